@@ -1,0 +1,63 @@
+"""A network as plain arrays: what every later stage works on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """The edges that count, in order, between numbered nodes.
+
+    A *step* is a group of simultaneous edges: one distinct time, or one row when ties are
+    ordered. "Before" always means "at an earlier step".
+
+    Nodes that can be chosen are numbered ``0 .. n_targets - 1`` in the order in which they
+    become candidates, so those present at any time are a prefix. The choosers of a bipartite
+    network follow them. Outside links all come from one such extra node.
+
+    Attributes
+    ----------
+    source, target, step : ndarray of int32
+        For each edge: the chooser, the other end and the step. Sorted by step, and within a
+        step by source and target, so that the order of the user's rows leaves no trace.
+    time : ndarray of float64
+        For each step, its time in ticks. Whole-number times and dates give whole numbers of
+        the largest tick that fits them all, so that a difference of two times is exact.
+    entry : ndarray of int32
+        For each node that can be chosen, the first step at which it is a candidate, or the
+        number of steps if that comes after the last edge. Never decreasing.
+    birth : ndarray of float64
+        For each node that can be chosen, its arrival or else its first edge, in ticks. Never
+        decreasing.
+    n_nodes : int
+        Nodes of both sides.
+    ticks_per_unit : float
+        An age is ``(time - birth) / ticks_per_unit``.
+    directed, repeats : bool
+        As in `TemporalNetwork`.
+    """
+
+    source: NDArray[np.int32]
+    target: NDArray[np.int32]
+    step: NDArray[np.int32]
+    time: NDArray[np.float64]
+    entry: NDArray[np.int32]
+    birth: NDArray[np.float64]
+    n_nodes: int
+    ticks_per_unit: float
+    directed: bool
+    repeats: bool
+
+    @property
+    def n_targets(self) -> int:
+        """The number of nodes that can be chosen at some time."""
+        return len(self.entry)
+
+    @property
+    def is_choice(self) -> NDArray[np.bool_]:
+        """For each edge, whether its target was a candidate."""
+        return self.entry[self.target] <= self.step
