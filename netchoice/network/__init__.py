@@ -1,0 +1,7 @@
+"""Read files, check edges and number the nodes."""
+
+from netchoice.network.read import read_network
+from netchoice.network.temporal import TemporalNetwork
+from netchoice.network.timeline import Timeline
+
+__all__ = ["TemporalNetwork", "Timeline", "read_network"]

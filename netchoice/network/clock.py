@@ -1,0 +1,201 @@
+"""Put the times of edges and arrivals on one exact scale."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from datetime import timedelta, tzinfo
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from netchoice.network.columns import first_row
+from netchoice.network.dates import parse_dates
+
+MISSING = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n")
+NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
+DAYS_IN = {"year": 365.25, "y": 365.25, "month": 365.25 / 12, "week": 7, "w": 7, "d": 1}
+
+
+def parse_times(
+    column: pd.Series, where: str, dayfirst: bool | None, date_format: str | None
+) -> pd.Series:
+    """Return a column as numbers, datetimes or durations, with missing values left missing."""
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    column = column.infer_objects()
+    if column.dtype.kind not in "iufMm":
+        column = _parse_text(column, where, dayfirst, date_format)
+    if column.dtype.kind in "Mm" or column.isna().all():
+        return column
+    # Compared as floats, which cannot overflow.
+    if max(-float(column.min()), float(column.max())) >= 2.0**63:
+        bad = (column.astype(float).abs() >= 2.0**63).to_numpy()
+        raise ValueError(
+            f"A time is infinite or too large in {where}, {first_row(column.index, bad)}."
+        )
+    if date_format == "unix":
+        if column.abs().max() > 9e9:
+            raise ValueError(f"The numbers in {where} are too large to be Unix times in seconds.")
+        return pd.to_datetime(column, unit="s")
+    if date_format and "%" in date_format:
+        return _parse_text(column.convert_dtypes(), where, dayfirst, date_format)
+    if date_format is None and column.min() >= 1800_01_01 and column.max() <= 2100_12_31:
+        days = column.dropna().drop_duplicates().convert_dtypes().astype(str)
+        if pd.to_datetime(days, format="%Y%m%d", errors="coerce").notna().all():
+            raise ValueError(
+                f"The numbers in {where}, such as {days.iloc[0]}, look like dates. Set "
+                "date_format='%Y%m%d' if they are, or date_format='number' if not."
+            )
+    return column
+
+
+def _parse_text(
+    column: pd.Series, where: str, dayfirst: bool | None, date_format: str | None
+) -> pd.Series:
+    codes, values = pd.factorize(column.astype(object))
+    text = np.array([str(value).strip() for value in values], dtype=object)
+    given = np.array([value.lower() not in MISSING for value in text], dtype=bool)
+    codes = np.append(np.where(given, given.cumsum() - 1, -1), -1)[codes]
+    text = text[given]
+    is_number = np.array([NUMBER.fullmatch(value) is not None for value in text], dtype=bool)
+    if not len(text):
+        return pd.Series(np.nan, index=column.index)
+    if is_number.mean() > 0.5 and "%" not in (date_format or ""):
+        parsed = pd.to_numeric(np.where(is_number, text, None), dtype_backend="numpy_nullable")
+    else:
+        parsed = parse_dates(list(text), where, dayfirst, date_format).array
+    bad = np.append(pd.isna(parsed), False)[codes]
+    if bad.any():
+        raise ValueError(
+            f"Cannot read {text[codes[bad][0]]!r} as a time in {where}, "
+            f"{first_row(column.index, bad)}. Spell all of its times one way, as numbers or as "
+            "dates, or describe the dates with date_format=."
+        )
+    return pd.Series(pd.array(parsed).take(codes, allow_fill=True), index=column.index)
+
+
+def _kind(times: pd.Series) -> str:
+    if times.dtype.kind == "M":
+        return "dates" if times.dt.tz is None else "dates with a time zone"
+    return "durations" if times.dtype.kind == "m" else "numbers"
+
+
+@dataclass(frozen=True)
+class Clock:
+    """The scale of a network's times.
+
+    A time's *value* is an int64 wherever that is exact, so that close times never merge. Its
+    *ticks* are ``(value - origin) / tick``.
+    """
+
+    kind: str
+    dtype: np.dtype  # what a value means: a number, or micro- or nanoseconds
+    zone: tzinfo | None
+    origin: int = 0
+    tick: int = 1
+    ticks_per_unit: float = 1.0
+
+    @classmethod
+    def fit(cls, columns: dict[str, pd.Series], time_unit: str | timedelta | None) -> Clock:
+        """Choose the scale for parsed columns without missing values, keyed by description."""
+        _check_alike(columns)
+        times = list(columns.values())
+        kind, zone = _kind(times[0]), getattr(times[0].dt, "tz", None) if _dated(times) else None
+        if _dated(times):
+            fine = any(t.dt.unit == "ns" and (t.astype("int64") % 1000).any() for t in times)
+            resolution = "ns" if fine else "us"
+            dtype = np.dtype(f"{times[0].dtype.kind}8[{resolution}]")
+            unit = _duration(time_unit) / pd.Timedelta(1, resolution)
+        elif time_unit is not None:
+            raise ValueError(
+                "time_unit= applies to dates, and these times are numbers. If they are Unix "
+                "times, add date_format='unix'."
+            )
+        elif all(t.dtype.kind != "f" or (t % 1 == 0).all() for t in times):
+            dtype, unit = np.dtype(np.int64), 1.0
+        elif any(t.dtype.kind != "f" and t.abs().max() > 2**53 for t in times):
+            raise ValueError("Integer times above 2**53 cannot be mixed with fractional times.")
+        else:
+            return cls(kind, np.dtype(np.float64), None)
+        values = [cls(kind, dtype, zone).values(t) for t in times]
+        origin = min(int(v.min()) for v in values)
+        tick = int(np.gcd.reduce([np.gcd.reduce((v - origin).view(np.uint64)) for v in values]))
+        return cls(kind, dtype, zone, origin, tick or 1, unit / (tick or 1))
+
+    def values(self, times: pd.Series) -> NDArray[Any]:
+        """Return the values of parsed times."""
+        if self.zone is not None:
+            times = times.dt.tz_convert(None)
+        values = times.to_numpy(self.dtype)
+        return values if self.kind == "numbers" else values.view(np.int64)
+
+    def ticks(self, values: NDArray[Any]) -> NDArray[np.float64]:
+        """Return the ticks of the network's own values."""
+        if self.dtype.kind == "f":
+            return values
+        # Unsigned, because the span of int64 values may not fit an int64.
+        return ((values - self.origin).view(np.uint64) // np.uint64(self.tick)).astype(np.float64)
+
+    def times(self, values: NDArray[Any]) -> pd.Index:
+        """Return values as the user knows them."""
+        times = pd.Index(values.view(self.dtype))
+        return times if self.zone is None else times.tz_localize("UTC").tz_convert(self.zone)
+
+    def value_of(self, time: object, dayfirst: bool | None, date_format: str | None) -> float:
+        """Return the value of one time. A date without a zone is in the network's zone."""
+        if self.kind == "numbers" and isinstance(time, int | float | np.integer | np.floating):
+            times = pd.Series([time])
+        else:
+            if isinstance(time, str) and self.dtype.kind == "M" and re.fullmatch(r"\d{4}", time):
+                time += "-01-01"
+            date_format = "number" if self.kind == "numbers" else date_format
+            times = parse_times(pd.Series([time]), "start= or stop=", dayfirst, date_format)
+        if self.zone is not None and _kind(times) == "dates":
+            local = times.dt.tz_localize(self.zone, ambiguous="NaT", nonexistent="shift_forward")
+            times = times if local.isna().any() else local
+        if times.isna().any() or _kind(times) != self.kind:
+            raise ValueError(f"The network's times are {self.kind}, and {time!r} is not like them.")
+        return (times.to_numpy() if self.kind == "numbers" else self.values(times))[0].item()
+
+
+def _dated(times: list[pd.Series]) -> bool:
+    return times[0].dtype.kind in "Mm"
+
+
+def _check_alike(columns: dict[str, pd.Series]) -> None:
+    (first, times), *others = columns.items()
+    for where, other in others:
+        kinds = [_kind(times), _kind(other)]
+        if kinds == ["numbers", "numbers"]:
+            years = [t.min() >= 1000 and t.max() <= 2100 for t in (times, other)]
+            if any(years) and max(times.min(), other.min()) > 1e8:
+                kinds = ["years" if is_year else "Unix times" for is_year in years]
+        if kinds[0] != kinds[1]:
+            advice = "Convert one of them to match the other."
+            if "numbers" in kinds:
+                advice += " date_format='%Y' reads years as 1 January; 'unix' reads Unix times."
+            raise ValueError(
+                f"The times in {first} are {kinds[0]}, but those in {where} are {kinds[1]}. {advice}"
+            )
+
+
+def _duration(unit: str | timedelta | None) -> pd.Timedelta:
+    given = unit
+    if unit is None:
+        unit = timedelta(days=1)
+    elif isinstance(unit, str) and unit.lower().removesuffix("s") in DAYS_IN:
+        unit = timedelta(days=DAYS_IN[unit.lower().removesuffix("s")])
+    elif isinstance(unit, str) and unit.isalpha():
+        unit = f"1{unit}"
+    try:
+        # pandas would take a bare number as nanoseconds.
+        if not NUMBER.fullmatch(str(unit)) and pd.Timedelta(unit) > pd.Timedelta(0):
+            return pd.Timedelta(unit)
+    except ValueError:
+        pass
+    raise ValueError(
+        f"time_unit={given!r} is not a length of time such as 'hours', 'years' or '30D'."
+    )

@@ -1,0 +1,196 @@
+"""Find the table in a text file: its separator, comments, title and header."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+
+from netchoice.network.clock import MISSING
+from netchoice.network.columns import fold
+from netchoice.network.ids import INTEGER
+
+SAMPLE_LINES = 200
+# A number or a date, which the name of a column seldom is.
+VALUE = re.compile(
+    r"[+-]?[.,]?\d[^A-Za-z]*(?:[eETZ][^A-Za-z]*)*$|.*\d:\d\d"
+    r"|(?:.*[\W\d])?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W+\d",
+    re.IGNORECASE,
+)
+LEADING_ZERO = re.compile(r"0(?<![\w.:/]0)(?<!\d-0)\d")
+
+
+@dataclass(frozen=True)
+class Delimited:
+    """A file's table, as integers or text and indexed by line, and how it was laid out."""
+
+    table: pd.DataFrame
+    has_header: bool = True
+    separator: str = ","
+    n_titles: int = 0
+
+
+def parse_table(
+    text: str, name: str, wanted: set[str], sep: str | None, header: bool | None
+) -> Delimited:
+    """Parse a text. `wanted` holds the folded names of columns that a header may have."""
+    declared = re.match(r"sep=(.)\n", text)  # as Excel reads and some programs write
+    if declared:
+        sep, text = sep or declared[1], text[declared.end() - 1 :]
+    head = _head(text)
+    plain = [line for line in head.values() if line[0] not in "#%"]
+    sep = sep or _separator(plain or list(head.values()))
+    # Where ids are text, "#python" may be one.
+    numeric = all(re.match(r"\W*\d", line) for line in plain[len(plain) // 2 :])
+    mark = r" *[#%]" if numeric and plain else rf" *[#%](?:[\s#%]|[^\n{re.escape(sep)}]*$)"
+    comments = [line for line in head.items() if re.match(mark, line[1])]
+    if "#" in text or "%" in text:
+        text = re.sub(rf"(?m)^(?={mark}).*", "", text)
+    rows = {number: _fields(line, sep) for number, line in _head(text).items()}
+    rows = {number: fields for number, fields in rows.items() if any(fields)}
+    if not rows:
+        raise ValueError(f"{name} is empty.")
+
+    start, has_header = _table_start(rows, wanted, header)
+    names = rows[start] if has_header else []
+    above = [_fields(line.lstrip("#% \t"), sep) for number, line in comments if number < start]
+    if header is not False and not has_header and above and _n_wanted(above[-1], wanted) >= 2:
+        names = above[-1] if len(above[-1]) == len(rows[start]) else []  # numpy.savetxt's header
+    body = [fields for number, fields in rows.items() if number >= start + has_header]
+    if not body:
+        raise ValueError(f"{name} is empty below its header, {names}.")
+    table = _read(text, name, sep, start + has_header, body, len(names))
+    if names:
+        table = _name_columns(table, names, name)
+    else:
+        table = table.set_axis(range(table.shape[1]), axis=1)
+    return Delimited(table, bool(names), sep, sum(number < start for number in rows))
+
+
+def _head(text: str) -> dict[int, str]:
+    """The first lines that are not blank, by line number from 0."""
+    lines = enumerate(match[0].rstrip("\n").lstrip(" ") for match in re.finditer(".*\n?", text))
+    return dict(islice(((i, line) for i, line in lines if line.strip()), SAMPLE_LINES))
+
+
+def _fields(line: str, sep: str) -> list[str]:
+    line = line.replace("\t", " ").strip() if sep == " " else line
+    # The csv module has a limit on a field's length, and the start of a line shows its layout.
+    fields = next(csv.reader([line[:100_000]], delimiter=sep, skipinitialspace=True))
+    return [field.strip() for field in fields]
+
+
+def _separator(lines: list[str]) -> str:
+    """The separator that splits most lines alike, and then into most fields; or else spaces."""
+    scores = {" ": (len(lines) // 2, 0)}
+    for sep in "\t;|,":
+        widths = Counter(len(_fields(line, sep)) for line in lines if sep in line)
+        del widths[1]
+        for width, count in widths.most_common(1):
+            scores[sep] = (count, width)
+    best = max(scores, key=lambda sep: scores[sep])
+    # Columns of numbers may be set off by any mix of tabs and spaces.
+    if best == "\t" and all(re.fullmatch(r"[\d.]+(?:\s+[\d.]+)+", line) for line in lines):
+        return "\t" if any(re.search(r"\t\s*\t", line) for line in lines) else " "
+    return best
+
+
+def _n_wanted(fields: list[str], wanted: set[str]) -> int:
+    return len(wanted & {fold(field.lstrip("#%")) for field in fields})
+
+
+def _table_start(
+    rows: dict[int, list[str]], wanted: set[str], header: bool | None
+) -> tuple[int, bool]:
+    """Return the table's first line, below any title, and whether that line is a header."""
+    tail = list(rows.values())[len(rows) // 2 :]
+    filled = Counter(sum(map(bool, fields)) for fields in tail).most_common(1)[0][0]
+    width = Counter(map(len, tail)).most_common(1)[0][0]
+    numeric_ids = all(VALUE.match(fields[0]) for fields in tail)
+    start = None
+    for number, fields in rows.items():
+        has_values, n_filled = any(map(VALUE.match, fields)), sum(map(bool, fields))
+        fits = len(fields) == width and n_filled >= min(filled, 2)
+        # A title may mention a column, and a node may be called "source".
+        needed = 2 if has_values or not fits else 1
+        if header is not False and _n_wanted(fields, wanted) >= needed and len(fields) <= width + 1:
+            return number, True
+        is_data = VALUE.match(fields[0]) and n_filled > 1
+        is_title = not (fits or VALUE.match(fields[0])) and (n_filled == 1 or numeric_ids)
+        if start is None and not is_title:
+            start = number
+        if is_data or (fits and has_values):
+            break
+    start = min(rows) if start is None else start
+    if header is None:
+        first, *others = (fields for number, fields in rows.items() if number >= start)
+        used = [f for i, f in enumerate(first) if any(any(row[i : i + 1]) for row in others)]
+        recurs = any(
+            field in row[:2] for row in others if row != first for field in first[:2] if field
+        )
+        gaps = any(field.lower() in MISSING for field in used[1:])
+        header = not (any(map(VALUE.match, first)) or recurs or gaps)
+    return start, header
+
+
+def _read(
+    text: str, name: str, sep: str, skip: int, sample: list[list[str]], n_names: int
+) -> pd.DataFrame:
+    width = max(n_names, *map(len, sample))
+    body = text.split("\n", skip)[-1].rstrip("\n").encode()
+
+    def read(as_text: list[int]) -> pd.DataFrame:
+        try:
+            return pd.read_csv(
+                io.BytesIO(body),
+                sep=r"\s+" if sep == " " else sep,
+                names=range(width),
+                dtype=dict.fromkeys(as_text, object),
+                na_filter=False,
+                skip_blank_lines=False,
+                skipinitialspace=True,
+                low_memory=False,
+            )
+        except pd.errors.ParserError as error:
+            problem = str(error).split("C error: ")[-1].strip()
+            problem = re.sub(r"(?<=line )\d+", lambda line: str(int(line[0]) + skip), problem)
+            raise ValueError(f"{name} is not a table: {problem}.") from None
+
+    # Text is slow, so pandas reads the columns where it cannot turn 007 into 7 or round an id.
+    integers = [
+        i for i in range(width) if all(INTEGER.fullmatch("".join(r[i : i + 1])) for r in sample)
+    ]
+    if integers and LEADING_ZERO.search(text):
+        integers = []
+    table = read([i for i in range(width) if i not in integers])
+    if any(table[i].dtype != np.int64 for i in integers):
+        table, integers = read(list(range(width))), []
+    table.index = pd.RangeIndex(skip + 1, skip + 1 + len(table))
+    blank = np.full(len(table), not integers)
+    for i in range(width):
+        if i not in integers:
+            table[i] = pd.Series([v.strip() for v in table[i].tolist()], table.index, dtype=object)
+            empty = (table[i] == "").to_numpy()
+            blank &= empty
+            if empty.all() and i >= n_names:
+                del table[i]
+    return table[~blank] if blank.any() else table
+
+
+def _name_columns(table: pd.DataFrame, names: list[str], name: str) -> pd.DataFrame:
+    extra = [i for i in table if i >= len(names)]
+    if extra:
+        line = table.index[(table[extra[0]] != "").argmax()]
+        raise ValueError(
+            f"Row {line} of {name} has more fields than the header, {names}. Name every column, "
+            "and put quotes around a field that holds the separator."
+        )
+    names = [names[0].lstrip("#% ") or names[0], *names[1:]]
+    table = table[[i for i in table if names[i] or (table[i] != "").any()]]
+    return table.set_axis([names[i] or f"Unnamed: {i}" for i in table], axis=1)

@@ -1,0 +1,131 @@
+"""Decide which ids name the same node."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from netchoice.network.columns import first_row, fold
+
+# The one spelling of each integer: 007 and +7 are text.
+INTEGER = re.compile(r"0|-?[1-9][0-9]*")
+
+
+def number_ids(columns: dict[str, pd.Series]) -> tuple[list[NDArray[np.int32]], pd.Index]:
+    """Give the ids of several columns one numbering, in sorted order.
+
+    The keys describe the columns in messages. Returns each column's numbers, and the ids.
+    """
+    codes, spellings = zip(*(_distinct(c, where) for where, c in columns.items()), strict=True)
+    text = [ids for ids in spellings if ids.dtype.kind != "i"]
+    if text:
+        # 7 in one column and "7" in another are one node.
+        some_integers = any(ids.inferred_type != "string" for ids in spellings)
+        spellings = tuple(ids.map(str) for ids in spellings)
+        if some_integers and all(INTEGER.fullmatch(i) for ids in text for i in map(str, ids)):
+            spellings = tuple(pd.Index([int(i) for i in ids], dtype=object) for ids in spellings)
+    numbers, ids = spellings[0].append(list(spellings[1:])).factorize(sort=True)
+    parts = np.split(numbers.astype(np.int32), np.cumsum([len(s) for s in spellings]))
+    return [part[c] for part, c in zip(parts, codes, strict=False)], ids.infer_objects()
+
+
+def _distinct(column: pd.Series, where: str) -> tuple[NDArray[np.int32], pd.Index]:
+    """Factorise one column, with its distinct ids as integers or stripped text."""
+    try:
+        codes, ids = pd.factorize(column)
+    except TypeError:
+        raise ValueError(f"Ids must be integers or text, but {where} holds lists.") from None
+    values = np.asarray(ids)
+    if values.dtype.kind == "i":
+        ids = pd.Index(values.astype(np.int64))
+    else:
+        # A float32 loses digits long before a float64 does.
+        exact = 2 ** (np.finfo(values.dtype).nmant + 1) if values.dtype.kind == "f" else 2**53
+        ids = pd.Index([_clean(i, exact, where) for i in ids.tolist()], dtype=object)
+        codes[np.isin(codes, np.flatnonzero(ids == ""))] = -1
+    if (codes < 0).any():
+        raise ValueError(
+            f"An id is missing in {where}, {first_row(column.index, codes < 0)}. "
+            "Fill it in or remove the row."
+        )
+    return codes.astype(np.int32), ids
+
+
+def _clean(value: object, exact: int, where: str) -> int | str:
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, int | np.integer) and not isinstance(value, bool):
+        return int(value)
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        if abs(value) >= exact:
+            raise ValueError(
+                f"The id {value!r} in {where} is a float too large to have kept all its digits. "
+                "Load the ids as integers or text."
+            )
+        return int(value)
+    raise ValueError(f"Ids must be integers or text, but {where} holds {value!r}.")
+
+
+def check_table(
+    table: pd.DataFrame,
+    name: str,
+    arrival: Hashable,
+    ids: pd.Index,
+    listed: NDArray[np.int32],
+    linked: NDArray[np.bool_],
+) -> None:
+    """Refuse a node table that does not line up with the edges.
+
+    `listed` numbers the table's rows, and `linked` marks the ids that the edges use.
+    """
+    repeated = pd.Index(listed).duplicated()
+    if repeated.any():
+        raise ValueError(
+            f"{name}= has duplicate ids, such as {ids[listed[repeated]].tolist()[0]!r}. "
+            "Keep one row for each node."
+        )
+    n_matched = linked[listed].sum()
+    if table.index.name is None and table.index.dtype.kind == "i":
+        _check_row_numbers(table.drop(columns=[arrival], errors="ignore"), name, ids[linked])
+    unlisted = linked.copy()
+    unlisted[listed] = False
+    in_edges, in_table = ids[unlisted].tolist(), ids[listed[~linked[listed]]].tolist()
+    if in_edges and ids.dtype.kind != "i":
+        spelled = {_loosely(i): i for i in in_table}
+        for i in in_edges:
+            if _loosely(i) in spelled:
+                raise ValueError(
+                    f"The edges have the id {i!r} where {name}= has {spelled[_loosely(i)]!r}. "
+                    "Spell the ids alike in both."
+                )
+    if not n_matched:
+        raise ValueError(
+            f"No id in {name}= matches an edge: it has {in_table[:3]} and the edges have "
+            f"{in_edges[:3]}. The ids must be a frame's index, or a file's first column."
+        )
+
+
+def _loosely(node: object) -> str:
+    """Ignore what spreadsheets change in an id: leading zeros, a trailing .0, letter case."""
+    return fold(node).removesuffix(".0").lstrip("0")
+
+
+def _check_row_numbers(table: pd.DataFrame, name: str, linked: pd.Index) -> None:
+    """Catch a forgotten ``set_index``: row numbers can match integer ids by accident."""
+    as_ids = str if linked.dtype.kind != "i" else np.int64
+    n_matched = table.index.astype(as_ids).isin(linked).sum()
+    for label, column in table.items():
+        if pd.api.types.infer_dtype(column) not in ("integer", "string") or not column.is_unique:
+            continue
+        n = (column.astype(str) if as_ids is str else column).isin(linked).sum()
+        called_id = fold(label) in ("id", "node", "node_id") and list(column) != list(table.index)
+        if n > n_matched or (called_id and n == n_matched):
+            raise ValueError(
+                f"The index of {name}= must hold the node ids, but column {label!r} matches the "
+                f"edges at least as well. Use {name}.set_index({label!r}) or, in a file, put it "
+                "first. If the index is right, give it a name."
+            )

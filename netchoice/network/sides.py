@@ -1,0 +1,107 @@
+"""One side of a network: its ids, arrivals and attributes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from netchoice.network.clock import Clock
+from netchoice.network.columns import match_column
+from netchoice.network.ids import check_table, number_ids
+
+
+class Side:
+    """Nodes that share one set of ids, numbered in the order of those ids.
+
+    Attributes
+    ----------
+    ids : Index
+    ends : list of ndarray
+        The given columns of the edges, as numbers.
+    table : DataFrame
+        The user's attributes, indexed by number.
+    arrivals : dict
+        The known arrivals by number, under their description. Empty if there are none.
+    """
+
+    def __init__(
+        self,
+        ends: dict[str, pd.Series],
+        table: pd.DataFrame | None,
+        name: str,
+        arrival: Hashable,
+        split: Mapping[Any, str],
+        parse: Callable[[pd.Series, str], pd.Series],
+    ) -> None:
+        self.arrivals: dict[str, pd.Series] = {}
+        if table is None:
+            self.ends, self.ids = number_ids(ends)
+            self.table = pd.DataFrame()
+            return
+        if not len(table):
+            raise ValueError(f"{name}= is empty.")
+        if not table.columns.is_unique:
+            twice = table.columns[table.columns.duplicated()][0]
+            raise ValueError(f"More than one column of {name}= is called {twice!r}.")
+        index = pd.Series(table.index.to_flat_index())
+        (*self.ends, listed), self.ids = number_ids({**ends, f"the index of {name}=": index})
+        self.ids.name = table.index.name
+        linked = np.zeros(len(self.ids), dtype=bool)
+        for end in self.ends:
+            linked[end] = True
+        arrival = None if arrival is None else match_column(table, arrival)
+        check_table(table, name, arrival, self.ids, listed, linked)
+
+        self.table = table.set_axis(listed).copy()
+        separators = {match_column(table, column): sep for column, sep in split.items()}
+        for label, column in table.items():
+            if label in separators:
+                self.table[label] = _objects([_split(v, separators[label]) for v in column])
+            elif column.dtype.kind == "O" and any(isinstance(v, COLLECTIONS) for v in column):
+                self.table[label] = _objects([_as_list(v) for v in column])
+        if arrival is not None:
+            where = f"column {arrival!r} of {name}="
+            times = parse(table[arrival], where).set_axis(listed)
+            known = times.dropna()
+            if times.dtype.kind in "iuf" and not isinstance(times.dtype, np.dtype):
+                # Formulas need plain numpy numbers.
+                times = times.astype(float if times.hasnans else times.dtype.numpy_dtype)
+            self.table[arrival] = times
+            if len(known):
+                self.arrivals[where] = known
+
+    def arrival_values(self, clock: Clock) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+        """Return each node's arrival on the clock, and whether it has one."""
+        values = np.zeros(len(self.ids), dtype=float if clock.dtype.kind == "f" else np.int64)
+        known = np.zeros(len(self.ids), dtype=bool)
+        for times in self.arrivals.values():
+            values[times.index], known[times.index] = clock.values(times), True
+        return values, known
+
+    def attributes(self, numbers: NDArray[np.intp]) -> pd.DataFrame:
+        """Return the attributes of these nodes, indexed by id."""
+        return self.table.reindex(numbers).set_axis(self.ids[numbers])
+
+
+COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
+
+
+def _objects(values: list[Any]) -> NDArray[np.object_]:
+    """Keep lists of equal length from becoming a matrix."""
+    return np.fromiter(values, dtype=object, count=len(values))
+
+
+def _as_list(value: Any) -> list[Any]:
+    if isinstance(value, COLLECTIONS):
+        return list(value)
+    return [] if pd.isna(value) else [value]
+
+
+def _split(value: Any, separator: str) -> list[Any]:
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(separator) if item.strip()]
+    return _as_list(value)
