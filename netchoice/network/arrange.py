@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from netchoice.network.clock import Clock
 from netchoice.network.columns import first_row
+from netchoice.network.sorting import rank, seen_before, stable_order
 from netchoice.network.timeline import Timeline
 
 
@@ -53,43 +54,32 @@ def arrange(
     dropped = {"self-loops": len(source) - len(rows)}
     if not len(rows):
         raise ValueError("Every edge is a self-loop, so there is no choice to model.")
-    rows = rows[np.argsort(time[rows], kind="stable")]
+    rows = rows[stable_order(time[rows])]
     source, target, time = source[rows], target[rows], time[rows]
     first = _first_edge(source, target, n)
     present = has_arrival | (first < len(rows))
     birth = np.where(has_arrival, arrival, time.take(first, mode="clip"))
 
-    keep = np.ones(len(rows), dtype=bool)
-    tied, disputed = np.zeros_like(keep), np.zeros_like(keep)
-    if chooser is None:
-        pair = _pair(source, target, n)
-    else:
-        pair = _pair(np.minimum(source, target), np.maximum(source, target), n)
-        event = _rank(pair, time if own_times else None)
-        mirrored = _mirrored(event, source < target)
-        if chooser == "newer":
-            by_row = np.where(has_arrival | (not ordered), -1, first)
-            seniority = _rank(birth, by_row)
-            tied = seniority[source] == seniority[target]
-            source, target = _swap(source, target, seniority[source] < seniority[target])
-        if mirrored.any():
-            count = pd.Series(event).groupby(event).cumcount().to_numpy()
-            keep = ~mirrored | (2 * count < np.bincount(event)[event])
-        dropped["listed from both ends"] = int((~keep).sum())
-        # Two rows for one edge that name different choosers, with nothing to decide between them.
-        rivals = mirrored
-        if not (repeats or ordered):
-            event, rivals = _rank(pair, time), np.ones_like(keep)
-        forward = np.bincount(event, source < target)
-        disputed = rivals & ((forward > 0) & (forward < np.bincount(event)))[event]
-        source, target = _swap(
-            source, target, disputed & (birth[source] == birth[target]) & (source < target)
+    mirror = tied = disputed = np.zeros(len(rows), dtype=bool)
+    if chooser is not None:
+        # Under ordered ties, of two nodes first seen at one time the later row's is the newer.
+        seniority = rank(birth, np.where(has_arrival | (not ordered), -1, first))
+        source, target, mirror, tied, disputed = _orient(
+            source,
+            target,
+            time,
+            seniority,
+            newer=chooser == "newer",
+            own_times=own_times,
+            one_per_time=not (repeats or ordered),
         )
-    n_before = int(keep.sum())
+    keep = ~mirror
     if not repeats:
-        keep &= ~pd.Series(pair, copy=False).duplicated().to_numpy()
-    del pair
-    dropped["repeats of an earlier edge"] = n_before - int(keep.sum())
+        ends = (source, target) if chooser is None else _sorted_ends(source, target)
+        keep &= ~seen_before(*ends)
+        del ends
+    dropped["listed from both ends"] = int(mirror.sum())
+    dropped["repeats of an earlier edge"] = int((~keep & ~mirror).sum())
     rows, source, target, time = rows[keep], source[keep], target[keep], time[keep]
     tied, disputed = tied[keep], disputed[keep]
 
@@ -131,8 +121,7 @@ def arrange(
     number[nodes] = np.arange(len(nodes))
     source, target = number[source], number[target]
     if len(step_time) < len(step):
-        order = np.argsort(_pair(source, target, n))
-        order = order[_stable_order(step[order])]
+        order = stable_order(step, source, target)
         rows, source, target = rows[order], source[order], target[order]
     targets = nodes[nodes < n_targets]
     timeline = Timeline(
@@ -152,21 +141,47 @@ def arrange(
     return Arrangement(timeline, rows, nodes, step_time, birth[nodes], dropped, n_tied)
 
 
-def _pair(a: NDArray[Any], b: NDArray[Any], n: int) -> NDArray[np.int64]:
-    return a.astype(np.int64) * n + b
+def _orient(
+    source: NDArray[Any],
+    target: NDArray[Any],
+    time: NDArray[Any],
+    seniority: NDArray[Any],
+    *,
+    newer: bool,
+    own_times: bool,
+    one_per_time: bool,
+) -> tuple[NDArray[Any], ...]:
+    """Put the chooser of each undirected edge first.
+
+    Also marks the rows that only mirror another, those whose ends arrived together, and those
+    that are *disputed*: another row gives the same edge the other chooser, with as good a claim.
+    """
+    low, high = _sorted_ends(source, target)
+    meeting = rank(low, high, time)
+    edge = meeting if own_times else rank(low, high)
+    # A few pairs that meet both ways at once are a coincidence. Most of the rows are not.
+    both_ends = (2 * np.bincount(edge, source < target) == np.bincount(edge))[edge]
+    both_ends &= both_ends.mean() > 0.5
+    mirror = both_ends.copy()
+    if both_ends.any():
+        mirror &= 2 * pd.Series(edge).groupby(edge).cumcount().to_numpy() >= np.bincount(edge)[edge]
+
+    tied = newer & (seniority[source] == seniority[target])
+    swap = newer & (seniority[source] < seniority[target])
+    forward = (source < target) != swap
+
+    def two_ways(group: NDArray[Any]) -> NDArray[np.bool_]:
+        n_forward = np.bincount(group, forward)
+        return ((n_forward > 0) & (n_forward < np.bincount(group)))[group]
+
+    disputed = (both_ends & two_ways(edge)) | (one_per_time & two_ways(meeting))
+    # A dispute is refused later unless it is harmless. Even then the row order must not decide.
+    forward &= ~disputed
+    return np.where(forward, low, high), np.where(forward, high, low), mirror, tied, disputed
 
 
-def _swap(
-    a: NDArray[Any], b: NDArray[Any], where: NDArray[np.bool_]
-) -> tuple[NDArray[Any], NDArray[Any]]:
-    return np.where(where, b, a), np.where(where, a, b)
-
-
-def _stable_order(key: NDArray[np.int32]) -> NDArray[np.int64]:
-    """A stable argsort, several times faster than numpy's: sort keys and positions as one."""
-    packed = _pair(key, np.arange(len(key)), len(key))
-    packed.sort()
-    return packed % len(key)
+def _sorted_ends(source: NDArray[Any], target: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    return np.minimum(source, target), np.maximum(source, target)
 
 
 def _first_edge(source: NDArray[Any], target: NDArray[Any], n: int) -> NDArray[np.int32]:
@@ -175,20 +190,3 @@ def _first_edge(source: NDArray[Any], target: NDArray[Any], n: int) -> NDArray[n
     for end in (source, target):
         np.minimum.at(first, end, np.arange(len(end), dtype=np.int32))
     return first
-
-
-def _rank(major: NDArray[Any], minor: NDArray[Any] | None) -> NDArray[np.intp]:
-    """Rank by two keys, with equal ranks for equal keys."""
-    rank = np.unique(major, return_inverse=True)[1]
-    if minor is None:
-        return rank
-    return _rank(_pair(rank, _rank(minor, None), len(rank)), None)
-
-
-def _mirrored(event: NDArray[np.intp], forward: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Mark the rows of a list that gives its edges once for each end.
-
-    A few pairs that meet both ways at once are a coincidence. Most of the rows are not.
-    """
-    balanced = (2 * np.bincount(event, forward) == np.bincount(event))[event]
-    return balanced & (balanced.mean() > 0.5)

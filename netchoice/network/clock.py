@@ -25,6 +25,8 @@ def parse_times(
     """Return a column as numbers, datetimes or durations, with missing values left missing."""
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
+    if isinstance(column.dtype, pd.ArrowDtype):
+        column = column.astype(object)
     column = column.infer_objects()
     if column.dtype.kind not in "iufMm":
         column = _parse_text(column, where, dayfirst, date_format)
@@ -103,8 +105,8 @@ class Clock:
         """Choose the scale for parsed columns without missing values, keyed by description."""
         _check_alike(columns)
         times = list(columns.values())
-        kind, zone = _kind(times[0]), getattr(times[0].dt, "tz", None) if _dated(times) else None
-        if _dated(times):
+        kind, zone = _kind(times[0]), getattr(times[0].dtype, "tz", None)
+        if kind != "numbers":
             fine = any(t.dt.unit == "ns" and (t.astype("int64") % 1000).any() for t in times)
             resolution = "ns" if fine else "us"
             dtype = np.dtype(f"{times[0].dtype.kind}8[{resolution}]")
@@ -161,10 +163,6 @@ class Clock:
         return (times.to_numpy() if self.kind == "numbers" else self.values(times))[0].item()
 
 
-def _dated(times: list[pd.Series]) -> bool:
-    return times[0].dtype.kind in "Mm"
-
-
 def _check_alike(columns: dict[str, pd.Series]) -> None:
     (first, times), *others = columns.items()
     for where, other in others:
@@ -178,7 +176,8 @@ def _check_alike(columns: dict[str, pd.Series]) -> None:
             if "numbers" in kinds:
                 advice += " date_format='%Y' reads years as 1 January; 'unix' reads Unix times."
             raise ValueError(
-                f"The times in {first} are {kinds[0]}, but those in {where} are {kinds[1]}. {advice}"
+                f"The times in {first} are {kinds[0]}, but those in {where} are {kinds[1]}. "
+                + advice
             )
 
 

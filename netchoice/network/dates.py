@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -29,7 +30,7 @@ def parse_dates(
     iso = [ISO.fullmatch(value) for value in text]
     if date_format and "%" in date_format:
         dates = pd.to_datetime(
-            text, format=date_format, errors="coerce", utc="%z" in date_format.lower()
+            _not_now(text), format=date_format, errors="coerce", utc="%z" in date_format.lower()
         )
         # One format serves the edges and the arrivals, and only one of them may need it.
         if dates.notna().any() or not all(iso):
@@ -50,11 +51,16 @@ def parse_dates(
     return pd.to_datetime(spelled, format="ISO8601", errors="coerce", utc=len(zones) > 1)
 
 
+def _not_now(text: Iterable[str]) -> list[str]:
+    """Blank the two words that pandas reads as the present, whatever the format."""
+    return ["" if value in ("now", "today") else value for value in text]
+
+
 def _iso_days(days: list[str], where: str, dayfirst: bool | None) -> dict[str, str]:
     """Respell days as ISO does, by the one order of day, month and year that fits them all."""
     words = pd.Series(days, dtype=object).str.replace(WEEKDAY_OR_ORDINAL, "", regex=True)
     words = words.str.replace(r"([A-Za-z]{3})[A-Za-z]*", r" \1 ", regex=True)
-    words = words.str.replace(r"[-/.,\s]+", " ", regex=True).str.strip()
+    words = pd.Series(_not_now(words.str.replace(r"[-/.,\s]+", " ", regex=True).str.strip()))
     formats = list(UNAMBIGUOUS)
     if dayfirst is not None:
         formats += DAY_FIRST if dayfirst else MONTH_FIRST

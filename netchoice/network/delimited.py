@@ -23,6 +23,7 @@ VALUE = re.compile(
     r"|(?:.*[\W\d])?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W+\d",
     re.IGNORECASE,
 )
+SPREADSHEET_ERROR = r"#(?:N/A|DIV/0!|NAME\?|NULL!|NUM!|REF!|VALUE!)"
 LEADING_ZERO = re.compile(r"0(?<![\w.:/]0)(?<!\d-0)\d")
 
 
@@ -49,6 +50,7 @@ def parse_table(
     # Where ids are text, "#python" may be one.
     numeric = all(re.match(r"\W*\d", line) for line in plain[len(plain) // 2 :])
     mark = r" *[#%]" if numeric and plain else rf" *[#%](?:[\s#%]|[^\n{re.escape(sep)}]*$)"
+    mark = rf"(?!{SPREADSHEET_ERROR}){mark}"
     comments = [line for line in head.items() if re.match(mark, line[1])]
     if "#" in text or "%" in text:
         text = re.sub(rf"(?m)^(?={mark}).*", "", text)
@@ -63,6 +65,13 @@ def parse_table(
     if header is not False and not has_header and above and _n_wanted(above[-1], wanted) >= 2:
         names = above[-1] if len(above[-1]) == len(rows[start]) else []  # numpy.savetxt's header
     body = [fields for number, fields in rows.items() if number >= start + has_header]
+    if header is None and not has_header and len(body) > 1:
+        words = body[0][1:2] not in ([], [""]) and not any(map(VALUE.match, body[0][:2]))
+        if words and all(VALUE.match(fields[0]) for fields in body[1:]):
+            raise ValueError(
+                f"Row {start + 1} of {name}, {body[0]}, is unlike the rows below it. Remove it if "
+                "it is a title; otherwise set header=True or header=False."
+            )
     if not body:
         raise ValueError(f"{name} is empty below its header, {names}.")
     table = _read(text, name, sep, start + has_header, body, len(names))
@@ -95,9 +104,9 @@ def _separator(lines: list[str]) -> str:
         for width, count in widths.most_common(1):
             scores[sep] = (count, width)
     best = max(scores, key=lambda sep: scores[sep])
-    # Columns of numbers may be set off by any mix of tabs and spaces.
-    if best == "\t" and all(re.fullmatch(r"[\d.]+(?:\s+[\d.]+)+", line) for line in lines):
-        return "\t" if any(re.search(r"\t\s*\t", line) for line in lines) else " "
+    # Columns may be set off by a mix of tabs and spaces.
+    if best == "\t" and scores[best][0] < len(lines) and len({len(x.split()) for x in lines}) == 1:
+        return " "
     return best
 
 
@@ -118,14 +127,14 @@ def _table_start(
         has_values, n_filled = any(map(VALUE.match, fields)), sum(map(bool, fields))
         fits = len(fields) == width and n_filled >= min(filled, 2)
         # A title may mention a column, and a node may be called "source".
-        needed = 2 if has_values or not fits else 1
+        needed = 1 if fits and (not has_values or numeric_ids or fold(fields[0]) == "id") else 2
         if header is not False and _n_wanted(fields, wanted) >= needed and len(fields) <= width + 1:
             return number, True
         is_data = VALUE.match(fields[0]) and n_filled > 1
         is_title = not (fits or VALUE.match(fields[0])) and (n_filled == 1 or numeric_ids)
         if start is None and not is_title:
             start = number
-        if is_data or (fits and has_values):
+        if is_data or (fits and has_values and not numeric_ids):
             break
     start = min(rows) if start is None else start
     if header is None:
@@ -135,7 +144,8 @@ def _table_start(
             field in row[:2] for row in others if row != first for field in first[:2] if field
         )
         gaps = any(field.lower() in MISSING for field in used[1:])
-        header = not (any(map(VALUE.match, first)) or recurs or gaps)
+        all_text = not any(VALUE.match(field) for row in others for field in row)
+        header = not (any(map(VALUE.match, first)) or gaps or (recurs and all_text))
     return start, header
 
 

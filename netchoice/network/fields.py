@@ -3,31 +3,38 @@
 from __future__ import annotations
 
 import re
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 
 from netchoice.network.clock import MISSING
+from netchoice.network.columns import first_row
+from netchoice.network.delimited import SPREADSHEET_ERROR
 from netchoice.network.ids import INTEGER
+
+# Integers that passed through floats on their way to the file are spelled 7.0 or, by R, 1e+05.
+WHOLE_ID = re.compile(rf"{INTEGER.pattern}|(?:0|-?[1-9]\d{{0,14}})[.,]0|[1-9][eE]\+(?:0\d|1[0-4])")
+DAMAGED_ID = re.compile(rf"\d[.,]\d+[eE]\+\d\d|{SPREADSHEET_ERROR}")
 
 
 def as_ids(column: pd.Series) -> pd.Series:
-    """Return ids as integers if that changes the spelling of none, and otherwise as text."""
+    """Return ids as integers if all of them are, and otherwise as text."""
     if column.dtype != object:
         return column
     codes, values = pd.factorize(column)
-    for value in values:
-        if re.fullmatch(r"\d[.,]\d+[eE]\+\d\d", value):
+    for code, value in enumerate(values):
+        if DAMAGED_ID.fullmatch(value):
+            row = first_row(column.index, codes == code)
             raise ValueError(
-                f"The id {value!r} in column {column.name!r} was rounded by the program that saved "
-                "it. Save the ids in full."
+                f"The id {value!r} in column {column.name!r}, {row}, "
+                "was rounded or lost by the program that saved it. Save the ids in full."
             )
-    # Integers that passed through floats on their way to the file all end in .0.
-    if all(value.endswith((".0", ",0")) and INTEGER.fullmatch(value[:-2]) for value in values):
-        values = [value[:-2] for value in values]
-    if not all(map(INTEGER.fullmatch, values)):
+    if not all(map(WHOLE_ID.fullmatch, values)):
         return column
-    ids = pd.Series([int(value) for value in values], dtype=object).infer_objects()
+    ids = pd.Series(
+        [int(Decimal(v.replace(",", "."))) for v in values], dtype=object
+    ).infer_objects()
     return pd.Series(ids.to_numpy()[codes], index=column.index, name=column.name)
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import re
+import unicodedata
 from collections.abc import Hashable
 
 import numpy as np
@@ -23,6 +25,7 @@ def number_ids(columns: dict[str, pd.Series]) -> tuple[list[NDArray[np.int32]], 
     codes, spellings = zip(*(_distinct(c, where) for where, c in columns.items()), strict=True)
     text = [ids for ids in spellings if ids.dtype.kind != "i"]
     if text:
+        _check_lost_digits(dict(zip(columns, spellings, strict=True)))
         # 7 in one column and "7" in another are one node.
         some_integers = any(ids.inferred_type != "string" for ids in spellings)
         spellings = tuple(ids.map(str) for ids in spellings)
@@ -31,6 +34,19 @@ def number_ids(columns: dict[str, pd.Series]) -> tuple[list[NDArray[np.int32]], 
     numbers, ids = spellings[0].append(list(spellings[1:])).factorize(sort=True)
     parts = np.split(numbers.astype(np.int32), np.cumsum([len(s) for s in spellings]))
     return [part[c] for part, c in zip(parts, codes, strict=False)], ids.infer_objects()
+
+
+def _check_lost_digits(spellings: dict[str, pd.Index]) -> None:
+    """Refuse "007" beside a column of integers with a 7, which may once have been "007" too."""
+    for (where, text), (other, integers) in itertools.permutations(spellings.items(), 2):
+        if text.inferred_type == "string" and integers.inferred_type == "integer":
+            unmatched = {_loosely(i): i for i in integers.map(str).difference(text)}
+            for i in text:
+                if _loosely(i) in unmatched:
+                    raise ValueError(
+                        f"The id {i!r} in {where} may or may not be the number "
+                        f"{unmatched[_loosely(i)]} in {other}. Spell the ids alike in both."
+                    )
 
 
 def _distinct(column: pd.Series, where: str) -> tuple[NDArray[np.int32], pd.Index]:
@@ -57,11 +73,11 @@ def _distinct(column: pd.Series, where: str) -> tuple[NDArray[np.int32], pd.Inde
 
 def _clean(value: object, exact: int, where: str) -> int | str:
     if isinstance(value, str):
-        return value.strip()
+        return unicodedata.normalize("NFC", value.strip())
     if isinstance(value, int | np.integer) and not isinstance(value, bool):
         return int(value)
     if isinstance(value, float | np.floating) and float(value).is_integer():
-        if abs(value) >= exact:
+        if abs(float(value)) >= exact:
             raise ValueError(
                 f"The id {value!r} in {where} is a float too large to have kept all its digits. "
                 "Load the ids as integers or text."

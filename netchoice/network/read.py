@@ -6,6 +6,7 @@ import lzma
 import os
 import re
 import tarfile
+import unicodedata
 import zipfile
 import zlib
 from collections.abc import Hashable
@@ -16,7 +17,8 @@ from typing import Any
 import pandas as pd
 from pandas.io.common import get_handle
 
-from netchoice.network.columns import fold, match_column
+from netchoice.network.clock import MISSING
+from netchoice.network.columns import find_column, fold, match_column
 from netchoice.network.delimited import Delimited, parse_table
 from netchoice.network.fields import as_ids, as_values
 from netchoice.network.temporal import TemporalNetwork
@@ -70,7 +72,7 @@ def read_network(
         raise ValueError(f"sep= must be one character, not {sep!r}.")
     reader = _Reader(options, encoding, decimal, notes=[])
     edges = reader.edges(_existing(path), sep, header)
-    tables = {
+    tables: dict[str, Any] = {
         name: reader.nodes(_existing(table)) if isinstance(table, str | os.PathLike) else table
         for name, table in {"nodes": nodes, "source_nodes": source_nodes}.items()
     }
@@ -93,6 +95,16 @@ def _existing(path: str | os.PathLike[str]) -> Path:
 
 def _is_parquet(path: Path) -> bool:
     return path.suffix.lower() in (".parquet", ".pq", ".parq")
+
+
+def _check_header(table: pd.DataFrame, ends: list[Hashable], path: Path) -> None:
+    """A first line of text ids looks like a header, so say so when it names no end."""
+    if all(end is None or match_column(table, end) is None for end in ends):
+        role, name = ("target", ends[1]) if ends[0] is None else ("source", ends[0])
+        try:
+            find_column(table, name, role, path.name)
+        except ValueError as error:
+            raise ValueError(f"{error} If that line is an edge, set header=False.") from None
 
 
 @dataclass
@@ -123,7 +135,21 @@ class _Reader:
         elif table.columns[0] == "Unnamed: 0" and "Unnamed: 0" not in named:
             table = table.iloc[:, 1:]  # the row numbers that pandas and R write
         ends = [self.options.get(role, role) for role in ROLES[:2]]
-        return self._typed(table, parsed.separator, ids=ends, text=[])
+        if parsed.has_header and header is None:
+            _check_header(table, ends, path)
+        typed = self._typed(table, parsed.separator, ids=ends, text=[])
+        # Where the ids of either end are text, all are: 007 and 7 are then two nodes.
+        labels = [match_column(table, end) for end in ends if end is not None]
+        if not self.options.get("bipartite") and any(
+            label is not None and isinstance(typed[label].iloc[0], str) for label in labels
+        ):
+            typed = typed.astype({label: str for label in labels if label is not None})
+        for label, column in typed.items():
+            if label in labels and column.dtype.kind != "i":
+                blanks = [i for i in column.unique() if i and fold(i) in MISSING]
+                if blanks:
+                    self.notes.append(f"{blanks} in column {label!r} are ids, not missing values.")
+        return typed
 
     def nodes(self, path: Path) -> pd.DataFrame:
         if _is_parquet(path):
@@ -149,7 +175,7 @@ class _Reader:
     def _text(self, path: Path) -> str:
         try:
             with get_handle(path, "r", encoding=self.encoding, compression="infer") as file:
-                return file.handle.read().replace("\r\n", "\n").replace("\r", "\n")
+                text = file.handle.read()
         except UnicodeError:
             raise ValueError(
                 f"{path.name} is not text in the encoding {self.encoding}. Save it as a UTF-8 CSV "
@@ -157,6 +183,7 @@ class _Reader:
             ) from None
         except DAMAGED as error:
             raise ValueError(f"Cannot read {path.name}: {error}") from None
+        return unicodedata.normalize("NFC", text).replace("\r\n", "\n").replace("\r", "\n")
 
     def _parse(
         self, text: str, path: Path, named: list[Hashable], sep: str | None, header: bool | None

@@ -107,6 +107,10 @@ class TemporalNetwork:
                     "An undirected graph does not record which end of an edge is its source. Set "
                     "chooser='newer', or pass a DiGraph with directed=False and chooser='source'."
                 )
+            if ties == "ordered":
+                raise ValueError(
+                    "A graph does not keep its edges in order, as ties='ordered' needs."
+                )
             directed = edges.is_directed() if directed is None else directed
             edges, graph_nodes, graph_choosers = graph_tables(edges, bipartite)
             nodes = graph_nodes if nodes is None else nodes
@@ -123,7 +127,7 @@ class TemporalNetwork:
         columns = _edge_columns(edges, source, target, time)
         described = {role: f"column {name!r} of the edges" for role, name in columns.items()}
 
-        parse = partial(parse_times, **self._date_options)
+        parse = partial(parse_times, dayfirst=dayfirst, date_format=date_format)
         side = partial(Side, arrival=arrival, split=split or {}, parse=parse)
         ends = [{described[r]: edges[columns[r]]} for r in ("source", "target") if r in columns]
         if bipartite:
@@ -200,7 +204,7 @@ class TemporalNetwork:
         self.n_choices = int(self.timeline.is_choice.sum())
         if done.n_tied:
             self.notes.append(
-                f"In {done.n_tied:,} choices the ends arrived together, so the source is the chooser."
+                f"In {done.n_tied:,} choices the ends arrived together, so the source chose."
             )
         self._step_values, self._birth_values = done.time, done.birth[: len(chosen)]
         self._has_arrival = known[chosen]
