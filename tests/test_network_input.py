@@ -64,6 +64,8 @@ def test_distinct_ids_stay_distinct(ids):
         ({"time": ["2020-01-01 10:00Z", "2020-01-01 11:00", "2020-01-02"]}, "has none"),
         ({"time": ["2020-01-01 10:00 EST"] * 3}, "Cannot read"),
         ({"time": [20200131, 20200201, 20200202]}, "look like dates"),
+        ({"time": [202011, 202012, 202101]}, "date_format='%Y%m'"),
+        ({"time": ["1", "2", "9" * 20]}, "too large.*row 2"),
         ({"time_unit": "hours"}, "applies to dates"),
         ({"time": ["2020-01-01"] * 3, "time_unit": "3"}, "not a length of time"),
         (

@@ -147,6 +147,8 @@ def test_konect(read):
         (CLEAN + "4,1,40,5\n", {}, "Row 5.*more fields"),
         (CLEAN + BODY * 99 + "4,1,40,5\n", {}, "line 302"),
         ("1 2 3 4\n", {}, "set time="),
+        ("0,1,2\n5,6,1600000000\n", {}, "header=True"),
+        (CLEAN + CLEAN, {}, "Row 5.*repeats the header"),
         ("Messages of 2004\n1 2 10\n2 3 20\n", {}, "Row 1.*title"),
         ("ann bo\ncy di\n", {"ties": "ordered"}, "header=False"),
         ("source,target,tme\n" + BODY, {}, "Did you mean 'tme'"),

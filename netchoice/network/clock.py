@@ -44,14 +44,23 @@ def parse_times(
         return pd.to_datetime(column, unit="s")
     if date_format and "%" in date_format:
         return _parse_text(column.convert_dtypes(), where, dayfirst, date_format)
-    if date_format is None and column.min() >= 1800_01_01 and column.max() <= 2100_12_31:
-        days = column.dropna().drop_duplicates().convert_dtypes().astype(str)
-        if pd.to_datetime(days, format="%Y%m%d", errors="coerce").notna().all():
-            raise ValueError(
-                f"The numbers in {where}, such as {days.iloc[0]}, look like dates. Set "
-                "date_format='%Y%m%d' if they are, or date_format='number' if not."
-            )
+    if date_format is None:
+        _refuse_packed_dates(column, where)
     return column
+
+
+def _refuse_packed_dates(column: pd.Series, where: str) -> None:
+    """As numbers, 20200131 and 20200201 would be 70 apart."""
+    low, high = column.min(), column.max()
+    for digits in (6, 8, 12, 14):
+        scale, packed = 10 ** (digits - 4), "%Y%m%d%H%M%S"[: digits - 2]
+        if 1800 * scale <= low < high < 2100 * scale:
+            text = column.dropna().drop_duplicates().convert_dtypes().astype(str)
+            if pd.to_datetime(text, format=packed, errors="coerce").notna().all():
+                raise ValueError(
+                    f"The numbers in {where}, such as {text.iloc[0]}, look like dates. Set "
+                    f"date_format={packed!r} if they are, or date_format='number' if not."
+                )
 
 
 def _parse_text(
@@ -66,7 +75,10 @@ def _parse_text(
     if not len(text):
         return pd.Series(np.nan, index=column.index)
     if is_number.mean() > 0.5 and "%" not in (date_format or ""):
-        parsed = pd.to_numeric(np.where(is_number, text, None), dtype_backend="numpy_nullable")
+        numbers = [
+            _number(value) if ok else None for value, ok in zip(text, is_number, strict=True)
+        ]
+        parsed = pd.array(numbers)
     else:
         parsed = parse_dates(list(text), where, dayfirst, date_format).array
     bad = np.append(pd.isna(parsed), False)[codes]
@@ -76,7 +88,12 @@ def _parse_text(
             f"{first_row(column.index, bad)}. Spell all of its times one way, as numbers or as "
             "dates, or describe the dates with date_format=."
         )
-    return pd.Series(pd.array(parsed).take(codes, allow_fill=True), index=column.index)
+    return pd.Series(parsed.take(codes, allow_fill=True), index=column.index)
+
+
+def _number(text: str) -> float:
+    """Read a number, as an integer wherever that is more exact than a float."""
+    return int(text) if text.lstrip("+-").isdigit() and abs(int(text)) < 2**63 else float(text)
 
 
 def _kind(times: pd.Series) -> str:

@@ -65,13 +65,11 @@ def parse_table(
     if header is not False and not has_header and above and _n_wanted(above[-1], wanted) >= 2:
         names = above[-1] if len(above[-1]) == len(rows[start]) else []  # numpy.savetxt's header
     body = [fields for number, fields in rows.items() if number >= start + has_header]
-    if header is None and not has_header and len(body) > 1:
-        words = body[0][1:2] not in ([], [""]) and not any(map(VALUE.match, body[0][:2]))
-        if words and all(VALUE.match(fields[0]) for fields in body[1:]):
-            raise ValueError(
-                f"Row {start + 1} of {name}, {body[0]}, is unlike the rows below it. Remove it if "
-                "it is a title; otherwise set header=True or header=False."
-            )
+    if header is None and not has_header and len(body) > 1 and _stands_out(body[0], body[1:]):
+        raise ValueError(
+            f"Row {start + 1} of {name}, {body[0]}, is unlike the rows below it. Remove it if it "
+            "is a title; otherwise set header=True or header=False."
+        )
     if not body:
         raise ValueError(f"{name} is empty below its header, {names}.")
     table = _read(text, name, sep, start + has_header, body, len(names))
@@ -149,6 +147,15 @@ def _table_start(
     return start, header
 
 
+def _stands_out(first: list[str], others: list[list[str]]) -> bool:
+    """Whether a first row that would do as data may well be a title or a header."""
+    if len(first) > 2 and first == [str(i) for i in range(len(first))]:
+        # What pandas writes for unnamed columns, unless small times follow.
+        return all(len(fields[-1]) >= 8 for fields in others)
+    words = len(first) > 1 and all(field and not VALUE.match(field) for field in first[:2])
+    return words and all(VALUE.match(fields[0]) for fields in others)
+
+
 def _read(
     text: str, name: str, sep: str, skip: int, sample: list[list[str]], n_names: int
 ) -> pd.DataFrame:
@@ -201,6 +208,9 @@ def _name_columns(table: pd.DataFrame, names: list[str], name: str) -> pd.DataFr
             f"Row {line} of {name} has more fields than the header, {names}. Name every column, "
             "and put quotes around a field that holds the separator."
         )
+    again = (table == names).all(axis=1)
+    if again.any():
+        raise ValueError(f"Row {again.idxmax()} of {name} repeats the header. Remove it.")
     names = [names[0].lstrip("#% ") or names[0], *names[1:]]
     table = table[[i for i in table if names[i] or (table[i] != "").any()]]
     return table.set_axis([names[i] or f"Unnamed: {i}" for i in table], axis=1)
