@@ -1,0 +1,1 @@
+"""Choice sets: as cells, as rows, sampled, and as the long table."""

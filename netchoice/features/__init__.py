@@ -1,0 +1,1 @@
+"""What a chooser sees at a time: one definition for each feature."""

@@ -1,0 +1,1 @@
+"""The likelihood and its optimiser: arrays in, arrays out."""

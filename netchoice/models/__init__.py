@@ -1,0 +1,1 @@
+"""The statsmodels classes: models, results, covariance and prediction."""

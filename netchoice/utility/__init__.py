@@ -1,0 +1,1 @@
+"""Utilities: formulas, nonlinear expressions and named growth models."""

@@ -1,0 +1,80 @@
+"""The two ways to say which *cells* make up each choice set, as plain arrays.
+
+A cell is one combination of feature values. N[s, c], the number of candidates of set s in cell
+c, is all that a likelihood needs to know. In `Rows` each candidate is a cell of its own. A
+`Replay` records N in space close to the number of edges, however many candidates there are.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from netchoice._types import Array
+
+#: Within a panel of ages, a utility is the polynomial through its values at this many knots.
+N_KNOTS = 12
+
+#: Chebyshev points on [-1, 1]. They include both ends, so that a jump near one shows.
+KNOTS = -np.cos(np.pi * np.arange(N_KNOTS) / (N_KNOTS - 1))
+
+#: Turns values at the knots into Chebyshev coefficients. The last two measure the error.
+TO_CHEBYSHEV = np.linalg.inv(chebyshev.chebvander(KNOTS, N_KNOTS - 1))
+
+
+class Rows(NamedTuple):
+    """Set s is the cells ``begin[s]`` to ``begin[s + 1]``; `node` is each one's candidate."""
+
+    begin: Array
+    node: Array
+
+
+class Spells(NamedTuple):
+    """To a stranger, `node` lies in `cell` from moment `start` until `stop`.
+
+    With a clock, `origin` is the time from which the node's age runs; otherwise it is empty.
+    """
+
+    node: Array
+    start: Array
+    stop: Array
+    cell: Array
+    origin: Array
+
+
+class Corrections(NamedTuple):
+    """Entries ``begin[s]`` to ``begin[s + 1]`` add `count` candidates in `cell` to set s.
+
+    They take out whoever is excluded, and move whoever is no stranger to the chooser. `node` is
+    empty if the entries of a cell are merged, and `age` is empty without a clock.
+    """
+
+    begin: Array
+    cell: Array
+    count: Array  # type: ignore[assignment]
+    node: Array
+    age: Array
+
+
+class Replay(NamedTuple):
+    """Set s is the spells that cover ``moment[s]``, plus its corrections.
+
+    `time` is the time of each moment. Cell c spans the ages ``low[c]`` to ``high[c]``, and
+    stands for `n_knots` rows of features, one for each knot in that panel.
+    """
+
+    spells: Spells
+    corrections: Corrections
+    moment: Array
+    time: Array
+    low: Array
+    high: Array
+    n_knots: int
+
+
+def knot_ages(low: Array, high: Array, n_knots: int) -> Array:
+    """The ages of the knots, with a row for each panel."""
+    ages = low[:, None] + (high - low)[:, None] * (KNOTS[:n_knots] + 1) / 2
+    return np.minimum(ages, high[:, None])

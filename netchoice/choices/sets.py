@@ -1,0 +1,269 @@
+"""Whole choice sets in batches of bounded size, as cells where that is cheaper than rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from netchoice._types import Array, Columns
+from netchoice.choices.layout import Replay, Rows, knot_ages
+from netchoice.choices.panels import AgeAxis, Panels
+from netchoice.choices.replay import count_found, find_corrections, find_spells, whole_rows
+from netchoice.features.graph import Walks
+from netchoice.features.view import View
+
+#: Rows in a batch on the dense road.
+BATCH_ROWS = 250_000
+
+#: Corrections, or the like in other work, in a batch of cells.
+BATCH_WORK = 2_000_000
+
+#: The fixed cost of a batch, in rows.
+BATCH_OVERHEAD = 10_000
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The whole sets of some choices.
+
+    Attributes
+    ----------
+    layout : Rows or Replay
+    features : dict
+        A row for each cell, or for each knot of each cell. With knots, a row for each chosen
+        node follows.
+    n_rows : int
+        The length of the features.
+    choices, set, chosen, target : ndarray
+        For each choice: its position among all, its set, its row of features and its node.
+    """
+
+    layout: Rows | Replay
+    features: Columns
+    n_rows: int
+    choices: Array
+    set: Array
+    chosen: Array
+    target: Array
+
+
+def thin(n: int, at_most: int) -> Array:
+    """Up to `at_most` of the positions below `n`, evenly spread."""
+    return np.unique(np.linspace(0, n - 1, min(n, at_most)).astype(np.int64))
+
+
+class ChoiceSets:
+    """The choice sets of the `edges` of a view's network, cut into batches.
+
+    Parameters
+    ----------
+    view : View
+    edges : ndarray
+        Positions in the timeline, in order.
+    terms : callable
+        Takes features and their length, and returns a row for each function of them that will
+        be used. It shows where age can be interpolated.
+    dense : str
+        A reason to use rows even where cells would be cheaper.
+    by_node : bool
+        Record the node of each correction.
+
+    Attributes
+    ----------
+    spans : list of ndarray
+        The choices of each batch, as positions in `edges`.
+    dense : str
+        Why the batches hold rows; empty if they hold cells.
+    """
+
+    def __init__(
+        self,
+        view: View,
+        edges: Array,
+        terms: Callable[[Columns, int], Array],
+        dense: str = "",
+        by_node: bool = False,
+    ) -> None:
+        self.view, self.edges, self.by_node = view, edges, by_node
+        line = view.timeline
+        self.chooser, self.target = line.source[edges], line.target[edges]
+        self.step = line.step[edges]
+        self.n_present = np.searchsorted(line.entry, self.step, side="right").astype(np.int32)
+        self._exclusion = Walks(view.walks.hops[:1], view.walks.cap[:1])
+        self.panels: Panels | None = None
+        self._batch_rows = BATCH_ROWS
+        self.dense = dense or self._plan_cells(terms)
+        if self.dense:
+            self.spans = self._dense_spans(np.arange(len(edges)))
+
+    @cached_property
+    def sizes(self) -> Array:
+        """The number of candidates of each choice."""
+        excluded = count_found(
+            self.view.graph, self._exclusion, self.chooser, self.step, self.n_present
+        )
+        return self.n_present - excluded
+
+    def narrow(self, n_terms: int) -> None:
+        """Make the batches smaller for a model with many terms, to keep their memory bounded."""
+        pieces = -(-n_terms // 24)
+        if pieces > 1:
+            self._batch_rows = BATCH_ROWS // pieces
+            if self.dense or self.panels is not None:
+                split = (np.array_split(span, min(pieces, len(span))) for span in self.spans)
+                self.spans = [piece for span in split for piece in span]
+
+    def batch(self, index: int) -> Batch:
+        """Batch number `index`."""
+        span = self.spans[index]
+        return self._rows(span) if self.dense else self._cells(span)
+
+    def dense_batches(self, choices: Array) -> Iterator[Batch]:
+        """Any of the choices, as rows."""
+        return map(self._rows, self._dense_spans(choices))
+
+    def chosen_rows(self, choices: Array) -> tuple[Array, Array, Array]:
+        """The raw statistics of the chosen nodes."""
+        begin = np.arange(len(choices) + 1)
+        chooser, step, target = self.chooser[choices], self.step[choices], self.target[choices]
+        return self.view.raw_rows(chooser, step, begin, target)
+
+    @cached_property
+    def age_axis(self) -> AgeAxis:
+        """The ages that the first clock can show."""
+        first = self.view.history.begin[self.view.clocks[0]]
+        origin = self.view.history.value[first[0] : first[self.view.timeline.n_targets]]
+        return AgeAxis(origin, self.view.timeline.time[self.step])
+
+    def _plan_cells(self, terms: Callable[[Columns, int], Array]) -> str:
+        """Cut the choices into batches of cells, or say why that will not do."""
+        view, n = self.view, len(self.edges)
+        if len(view.clocks) > 1:
+            return "it has more than one term that runs with time"
+        groups = self._chooser_groups()
+        n_targets, n_rows = view.timeline.n_targets, self.n_present.sum()
+        if len(groups) > 1 and len(groups) * (BATCH_OVERHEAD + 3 * n_targets) > n_rows:
+            return "it depends on the chooser or the time in too many distinct ways"
+        if view.clocks:
+            self.panels = self._panels(terms)
+            if self.panels is None:
+                return "it is not smooth enough in age to interpolate"
+
+        # Corrections are counted on a sample of the choices. Spells begin at each edge, and
+        # as each node passes from one panel to the next, and bring a row for each knot.
+        sample = thin(n, max(n // 64, 256))
+        found = count_found(
+            view.graph, view.walks, self.chooser[sample], self.step[sample], self.n_present[sample]
+        )
+        self._corrections = 2 * np.interp(np.arange(n), sample, found).astype(np.float32)
+        self._corrections[1:][(np.diff(self.step) == 0) & (np.diff(self.chooser) == 0)] = 0
+        per_edge, per_node = 4.0, 0.0
+        if self.panels is not None:
+            per_edge, per_node = 8.0, len(self.panels.low) * (2 + self.panels.n_knots / 4)
+        self.spans = []
+        for group in groups:
+            work = np.cumsum(self._corrections[group] + 8, dtype=np.float64)
+            work += per_edge * (self.edges[group] - self.edges[group[0]])
+            work += per_node * (self.n_present[group] - self.n_present[group[0]])
+            self.spans += _cut(group, work, max(BATCH_WORK, 8 * n_targets))
+        return ""
+
+    def _chooser_groups(self) -> list[Array]:
+        """The choices, grouped so that a stranger looks the same to all choosers of a group."""
+        if not self.view.of_chooser:
+            return [np.arange(len(self.edges))]
+        values = self.view.chooser_values(self.chooser, self.step)
+        order = np.lexsort(values)
+        return np.split(order, np.flatnonzero(np.diff(values[:, order]).any(axis=0)) + 1)
+
+    def _panels(self, terms: Callable[[Columns, int], Array]) -> Panels | None:
+        raw = self.chosen_rows(thin(len(self.edges), 20_000))
+        clock = self.view.clocks[0]
+        # A break may show only beside certain other values, so probe beside the extreme ones.
+        examples = np.unique([0, *np.vstack(raw).argmax(axis=1)])
+
+        def at_ages(ages: Array) -> Array:
+            candidate, chooser, pair = (np.repeat(x[:, examples], len(ages), axis=1) for x in raw)
+            candidate[clock] = np.tile(ages, len(examples))
+            features = self.view.evaluate(candidate, chooser, pair)
+            values = terms(features, candidate.shape[1])
+            return values.reshape(len(values) * len(examples), len(ages))
+
+        return self.age_axis.panels(at_ages, raw[0][clock])
+
+    def _dense_spans(self, choices: Array) -> list[Array]:
+        return _cut(choices, np.cumsum(self.n_present[choices], dtype=np.float64), self._batch_rows)
+
+    def _sets(self, span: Array) -> tuple[Array, Array]:
+        """Simultaneous choices of one chooser share a set: the first of each, and each one's."""
+        new = np.ones(len(span), bool)
+        new[1:] = (np.diff(self.step[span]) != 0) | (np.diff(self.chooser[span]) != 0)
+        return np.flatnonzero(new), np.cumsum(new) - 1
+
+    def _rows(self, span: Array) -> Batch:
+        first, set_of = self._sets(span)
+        chooser, step, target = self.chooser[span[first]], self.step[span[first]], self.target[span]
+        rows = whole_rows(
+            self.view.graph, self._exclusion, chooser, step, self.n_present[span[first]]
+        )
+        n = np.int64(self.view.timeline.n_targets)
+        key = np.repeat(np.arange(len(first)) * n, np.diff(rows.begin)) + rows.node
+        chosen = np.searchsorted(key, set_of * n + target)
+        features = self.view.rows(chooser, step, *rows)
+        return Batch(rows, features, len(rows.node), span, set_of, chosen, target)
+
+    def _cells(self, span: Array) -> Batch:
+        view, panels = self.view, self.panels
+        first, set_of = self._sets(span)
+        chooser, target = self.chooser[span[first]], self.target[span]
+        step, moment = np.unique(self.step[span[first]], return_inverse=True)
+        time = view.timeline.time[step]
+        n_knots = 1 if panels is None else panels.n_knots
+        clock, high = (-1, np.empty(0)) if panels is None else (view.clocks[0], panels.high)
+
+        spells, strangers = find_spells(view.history, view.timeline.entry, step, time, clock, high)
+        if n_knots == 1:
+            spells = spells._replace(origin=np.empty(0))
+        corrections, altered, chosen, chosen_age = find_corrections(
+            view.graph,
+            view.walks,
+            spells,
+            len(strangers),
+            chooser,
+            moment,
+            step,
+            time,
+            Rows(np.append(first, len(span)), target),
+            n_knots == 1 and not self.by_node,
+            int(1.1 * self._corrections[span].sum()),
+        )
+
+        candidate = np.vstack([strangers, strangers[altered[:, 0].astype(np.intp)]]).T
+        pair = np.vstack([np.zeros((len(strangers), len(view.of_pair))), altered[:, 1:]]).T
+        low = high = np.zeros(candidate.shape[1])
+        if panels is not None:
+            panel = candidate[clock].astype(np.intp)
+            low, high = panels.low[panel], panels.high[panel]
+            ages = knot_ages(low, high, n_knots).ravel()
+            if n_knots > 1:
+                row = np.concatenate([np.repeat(np.arange(len(panel)), n_knots), chosen])
+                candidate, pair = candidate[:, row], pair[:, row]
+                chosen, ages = len(ages) + np.arange(len(span)), np.append(ages, chosen_age)
+            candidate[clock] = ages
+        n_rows = candidate.shape[1]
+        of_chooser = np.repeat(view.chooser_values(chooser[:1], step[:1]), n_rows, axis=1)
+        features = view.evaluate(np.ascontiguousarray(candidate), of_chooser, pair.copy())
+        layout = Replay(spells, corrections, moment, time, low, high, n_knots)
+        return Batch(layout, features, n_rows, span, set_of, chosen, target)
+
+
+def _cut(items: Array, work: Array, limit: float) -> list[Array]:
+    """Split `items` into runs of about equal size, given the running total of their `work`."""
+    n_runs = int(np.ceil(work[-1] / limit))
+    # An even number keeps two cores busy to the end.
+    n_runs += n_runs > 1 and n_runs % 2
+    ends = np.searchsorted(work, np.arange(1, n_runs) * work[-1] / n_runs, side="right")
+    return [run for run in np.split(items, ends) if len(run)]

@@ -1,0 +1,136 @@
+"""What choosers see of a network: some features, and the arrays that compute them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from netchoice._arrays import group_order
+from netchoice._types import Array, Columns
+from netchoice.features.definitions import OUT, Catalogue
+from netchoice.features.graph import (
+    Graph,
+    History,
+    Walks,
+    node_values,
+    walk_values,
+)
+from netchoice.features.statistics import NodeStatistic, Statistic, Time, Walk
+
+
+class View:
+    """The features `names` of a network, ready to be read at any step.
+
+    Attributes
+    ----------
+    of_candidate, of_chooser, of_pair : list
+        The raw statistics behind the features, by what they depend on. Arrays of their values
+        have a row for each, in this order.
+    """
+
+    def __init__(self, catalogue: Catalogue, names: Iterable[str]) -> None:
+        self.catalogue = catalogue
+        self.network = catalogue.network
+        self.timeline = self.network.timeline
+        self.features = {name: catalogue.define(name) for name in names}
+        needed = list(dict.fromkeys(s for f in self.features.values() for s in f.statistics))
+        of_node = [s for s in needed if isinstance(s, NodeStatistic)]
+        self.of_candidate = [s for s in of_node if not s.chooser]
+        self.of_chooser: list[Statistic] = [s for s in of_node if s.chooser]
+        self.history = self._histories(self.of_candidate)
+        self._chooser_history = self._histories([s for s in of_node if s.chooser])
+        self._labels: dict[Statistic, Any] = {s: s.labels(self.network) for s in of_node}
+        if Time() in needed:
+            self.of_chooser.append(Time())
+            first_edge = np.searchsorted(self.timeline.step, np.arange(len(self.timeline.time)))
+            self._labels[Time()] = self.network.edges["time"].array.take(first_edge)
+        # A count that is wanted in full also answers whether it is above 0.
+        walks = [s for s in needed if isinstance(s, Walk)]
+        full = {w: replace(w, cap=np.inf) for w in walks}
+        self._walk_for = {w: full[w] if full[w] in walks else w for w in walks}
+        self.of_pair = list(dict.fromkeys(self._walk_for.values()))
+        self.graph, self.walks = self._graph()
+
+    @property
+    def clocks(self) -> list[int]:
+        """The positions of the clocks in `of_candidate`."""
+        return [q for q, statistic in enumerate(self.of_candidate) if statistic.is_clock]
+
+    def is_choosers(self, name: str) -> bool:
+        """Whether a feature is the same for all candidates of a choice."""
+        return all(s in self.of_chooser for s in self.features[name].statistics)
+
+    def chooser_values(self, chooser: Array, step: Array) -> Array:
+        """The statistics `of_chooser`, for each chooser at its step."""
+        values = node_values(self._chooser_history, step, np.arange(len(step) + 1), chooser)
+        return np.vstack([values, step]) if Time() in self.of_chooser else values
+
+    def raw_rows(
+        self, chooser: Array, step: Array, begin: Array, node: Array
+    ) -> tuple[Array, Array, Array]:
+        """The statistics of candidates ``node[begin[s]:begin[s + 1]]`` to ``chooser[s]``."""
+        size = np.diff(begin)
+        candidate = node_values(self.history, step, begin, node)
+        for q in self.clocks:
+            candidate[q] = np.repeat(self.timeline.time[step], size) - candidate[q]
+        pair = np.empty((0, len(node)))
+        if self.of_pair:
+            pair = walk_values(self.graph, self.walks, chooser, step, begin, node)
+        return candidate, np.repeat(self.chooser_values(chooser, step), size, axis=1), pair
+
+    def rows(self, chooser: Array, step: Array, begin: Array, node: Array) -> Columns:
+        """The features of the same rows as `raw_rows`."""
+        return self.evaluate(*self.raw_rows(chooser, step, begin, node))
+
+    def evaluate(self, candidate: Array, chooser: Array, pair: Array) -> Columns:
+        """The features, from raw statistics with clocks as ticks since."""
+        values: dict[Statistic, Any] = {}
+        statistics = [*self.of_candidate, *self.of_chooser, *self.of_pair]
+        for statistic, raw in zip(statistics, [*candidate, *chooser, *pair], strict=True):
+            labels = self._labels.get(statistic)
+            if labels is not None:
+                raw = pd.Series(labels, copy=False).take(raw.astype(np.intp)).array
+            elif getattr(statistic, "is_clock", False):
+                raw = raw / self.timeline.ticks_per_unit
+            values[statistic] = raw
+        values.update({walk: values[full] for walk, full in self._walk_for.items()})
+        return {name: feature.evaluate(values) for name, feature in self.features.items()}
+
+    def _histories(self, statistics: list[NodeStatistic]) -> History:
+        parts = [statistic.history(self.network) for statistic in statistics]
+        if len(parts) == 1:
+            return parts[0]
+        first = np.cumsum([0] + [len(part.step) for part in parts])
+        begin = np.array([p.begin[0] + n for p, n in zip(parts, first, strict=False)], np.int64)
+        return History(
+            begin.reshape(len(parts), self.timeline.n_nodes + 1),
+            np.concatenate([np.empty(0, np.int32)] + [part.step for part in parts]),
+            np.concatenate([np.empty(0)] + [part.value for part in parts]),
+        )
+
+    def _graph(self) -> tuple[Graph, Walks]:
+        linked = Walk(() if self.timeline.repeats else (OUT,), cap=1)
+        walks = [linked, *self.of_pair]
+        layers = list(dict.fromkeys(hop for walk in walks for hop in walk.hops))
+        hops = np.full((len(walks), max(1, *(len(walk.hops) for walk in walks))), -1)
+        for w, walk in enumerate(walks):
+            hops[w, : len(walk.hops)] = [layers.index(hop) for hop in walk.hops]
+
+        entries = [layer.entries(self.network) for layer in layers]
+        largest = [int(ends.max(initial=0)) + 1 for links in entries for ends in links[:2]]
+        n = max([self.timeline.n_nodes, *largest])
+        bounds = np.empty((len(layers), n + 1), np.int64)
+        other, step = [np.empty(0, np.uint32)], [np.empty(0, np.int32)]
+        for row, (start, end, made) in enumerate(entries):
+            begin, order = group_order(start, n)
+            bounds[row] = begin + sum(map(len, step))
+            other.append(end[order].view(np.uint32))
+            step.append(made[order])
+        graph = Graph(
+            bounds[:, :-1].copy(), bounds[:, 1:].copy(), np.concatenate(other), np.concatenate(step)
+        )
+        return graph, Walks(hops, np.array([walk.cap for walk in walks], np.float64))

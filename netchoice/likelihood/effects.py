@@ -1,0 +1,305 @@
+"""The likelihood with a fitness for each node, maximised over those for any other parameters.
+
+In log-fitness u, minus the Hessian is K = diag(m) - P'P, where m counts how often each node is
+expected to be chosen and P holds the choice probabilities. It is never formed: a product with
+it costs two passes of the operator, and conjugate gradients solve with it. With B the cross
+derivatives, the other parameters have the information A - B' inv(K) B.
+
+Where fitness scales only part of a weight, as in ``degree + fitness``, the likelihood of a
+node's own links looks locally like ``count * log(fitness + shift)``. The same steps are then
+taken in the log of that sum, the node's `level`. Without a shift the level is the fitness.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+from uuid import uuid4
+
+import numpy as np
+
+from netchoice._types import Array
+from netchoice.likelihood.logit import Logit, counts, quadratic, weighted_sum
+from netchoice.likelihood.newton import Quadratic
+from netchoice.likelihood.parts import Part, Parts
+from netchoice.likelihood.softmax import Softmax, softmaxes
+
+#: The fitnesses are final when less than this much log-likelihood is left to gain.
+GAIN_TOLERANCE = 1e-10
+
+MAX_NEWTON_STEPS, MAX_CG_STEPS = 200, 500
+
+
+class Point(NamedTuple):
+    """Where a pass is made. Passes with the same `key` share their probabilities."""
+
+    key: Any
+    params: Array
+    fitness: Array
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The likelihood as a function of the fitnesses, near one point.
+
+    Node j is chosen ``observed[j]`` times where ``expected[j]`` are expected, both counting
+    the prior. It is best at 0, given the others, if `vanishes`; it is `free` unless it is there.
+    """
+
+    point: Point
+    value: float
+    level: Array
+    observed: Array
+    exposure: Array
+    vanishes: Array
+    free: Array
+
+    @cached_property
+    def expected(self) -> Array:
+        return self.exposure * self.level
+
+
+class NodeEffects(Logit):
+    """The profile likelihood with free effects for `n_nodes` nodes.
+
+    Subclasses add a prior on the fitnesses, whose parameters come last.
+    """
+
+    n_prior_params = 0
+
+    def __init__(self, parts: Parts, n_choices: int, frequency: Array | None, n_nodes: int) -> None:
+        super().__init__(parts, n_choices, frequency)
+        self.n_nodes = n_nodes
+        self.start = np.ones(n_nodes)
+        self.settled = True
+        self._last: tuple[Array, Survey, Array] | None = None
+
+    def __call__(self, params: Array, curved: bool = True) -> Quadratic:
+        return self.profile(params, curved, 1e-9 if curved else 1e-13)[0]
+
+    def value(self, params: Array) -> float:
+        return self.solve(params).value
+
+    def by_choice(self, params: Array) -> tuple[Array, Array]:
+        """Log-probabilities, and scores less what the fitnesses would absorb of them."""
+        _, survey, response = self.profile(params, True, 1e-16)
+        results = self.parts.map(_projected_scores, survey.point, survey.level * response)
+        return self._collect(results, len(params))
+
+    def profile(self, params: Array, curved: bool, tolerance: float) -> tuple[Any, Survey, Array]:
+        """The profile's quadratic, the best fitnesses, and how fast their log-levels fall."""
+        survey = self.solve(params)
+        *sums, cross = self.parts.sum(_derivatives, survey.point, self._frequency, curved)
+        joint, cross = self._with_prior(Quadratic(*sums), cross * survey.level, params, survey)
+        if not np.isfinite([survey.value, cross.sum()]).all():
+            return joint._replace(value=-np.inf), survey, cross
+        guess = np.zeros_like(cross) if self._last is None else self._last[2]
+        response, residual = self.divide(survey, cross, tolerance, guess, survey.free)
+        # With the residual's term, the error is of second order in that of the solution.
+        absorbed = (cross * survey.free + residual) @ response.T
+        information = joint.information - (absorbed + absorbed.T) / 2
+        score = joint.score - response @ (survey.observed - survey.expected)
+        self._last = (params.copy(), survey, response)
+        return Quadratic(survey.value, score, information, joint.moments), survey, response
+
+    def solve(self, params: Array) -> Survey:
+        """The best fitnesses for `params`."""
+        here = self._first_guess(params)
+        for _ in range(MAX_NEWTON_STEPS):
+            if not np.isfinite(here.value):
+                return here
+            with np.errstate(all="ignore"):
+                alone = np.where(here.free, np.log(here.observed / here.expected), 0.0)
+            # The log of the ratio is Newton's step near the optimum, and safer far from it.
+            inside = here.free & ~here.vanishes
+            pull = (here.expected * np.where(inside, alone, 0.0))[None]
+            slope = np.where(here.free, here.observed - here.expected, 0.0)
+            leaving = (here.vanishes & here.free).any()
+            if not leaving and slope @ alone < 1e-3 * GAIN_TOLERANCE:
+                break
+            together = self.divide(here, pull, 1e-4, np.zeros_like(pull), inside)[0][0]
+            together = np.where(inside, np.clip(together, -10, 10), alone)
+            if not leaving and abs(slope @ together) < GAIN_TOLERANCE:
+                break
+            noise = 1e-10 + 1e-13 * abs(here.value)
+            for step in (together, together / 3, alone, alone / 3, alone / 30):
+                there = self._survey(params, self._moved(here, step))
+                if there.value > here.value - noise:
+                    break
+            else:
+                break
+            here = there
+        else:
+            self.settled = False
+            return here
+        self.settled = True
+        return here
+
+    def divide(
+        self, survey: Survey, targets: Array, tolerance: float, guess: Array, free: Array
+    ) -> tuple[Array, Array]:
+        """Solve K x = target over the `free` nodes for each row, and give the residuals.
+
+        `tolerance` bounds the squared size of a residual, relative to that of its target.
+        """
+        diagonal = np.where(free, survey.expected, 1.0)
+
+        def times(x: Array) -> Array:
+            (shared,) = self.parts.sum(
+                _competition, survey.point, self._frequency, x * survey.level
+            )
+            # The small excess keeps K invertible along the scale that no choice can see.
+            product = (1 + 1e-12) * diagonal * x - shared * survey.level
+            return (product + self._coupling(survey, x)) * free
+
+        x, residual = guess * free, targets * free
+        enough = tolerance * (residual**2 / diagonal).sum(axis=1) + 1e-26
+        if x.any():
+            residual = residual - times(x)
+        direction, size = residual / diagonal, (residual**2 / diagonal).sum(axis=1)
+        going = size > enough
+        for iteration in range(MAX_CG_STEPS):
+            if not going.any():
+                break
+            rows = np.flatnonzero(going)
+            product = times(direction[rows])
+            for row, along in zip(rows, product, strict=True):
+                stiffness = direction[row] @ along
+                if not stiffness > 0:
+                    x[row] += direction[row] * (iteration == 0)
+                    going[row] = False
+                    continue
+                x[row] += size[row] / stiffness * direction[row]
+                residual[row] -= size[row] / stiffness * along
+                scaled, before = residual[row] / diagonal, size[row]
+                size[row] = residual[row] @ scaled
+                direction[row] = scaled + size[row] / before * direction[row]
+                going[row] = size[row] > enough[row]
+        return x, residual
+
+    def _first_guess(self, params: Array) -> Survey:
+        if self._last is None:
+            return self._survey(params, self.start)
+        before, survey, response = self._last
+        if (params == before).all():
+            return survey
+        step = (before - params) @ response
+        guesses = [self._survey(params, self._moved(survey, np.clip(step, -30, 30)))]
+        if abs(step).max(initial=0) > 1:
+            guesses.append(self._survey(params, survey.point.fitness))
+        return max(guesses, key=lambda guess: np.nan_to_num(guess.value, nan=-np.inf))
+
+    def _moved(self, survey: Survey, step: Array) -> Array:
+        """The fitnesses after a `step` in the log-levels."""
+        fitness, level = survey.point.fitness, survey.level
+        # A node that some of its links cannot do without must not land on 0.
+        least = np.where(survey.vanishes, 0.0, fitness * np.exp(np.minimum(step, 0)) / 2)
+        shifted = np.maximum(fitness + level * np.expm1(step), least)
+        exact = np.where(survey.vanishes, 0.0, fitness * np.exp(step))
+        return np.where(level > fitness * (1 + 1e-9), shifted, exact)
+
+    def _survey(self, params: Array, fitness: Array) -> Survey:
+        point = Point(uuid4(), params[: len(params) - self.n_prior_params], fitness)
+        value, pull, bend, at_zero, exposure = self.parts.sum(_by_node, point, self._frequency)
+        with np.errstate(all="ignore"):
+            prior, weight, cost = self._prior(params, fitness)
+            if weight:
+                pull, bend, at_zero = pull + weight / fitness, bend + weight / fitness**2, np.inf
+            exposure = np.maximum(exposure, 0) + cost
+            level = np.where(bend > 0, pull / bend, fitness)
+            vanishes = at_zero <= exposure
+            free = ((fitness > 0) | ~vanishes) & (exposure * level > 0)
+            return Survey(point, value + prior, level, pull * level, exposure, vanishes, free)
+
+    def _prior(self, params: Array, fitness: Array) -> tuple[float, float, Any]:
+        """The log-prior, whose slope in each fitness is ``weight / fitness - cost``, and those."""
+        return 0.0, 0.0, 0.0
+
+    def _coupling(self, survey: Survey, x: Array) -> Any:
+        """What a prior that ties nodes together adds to K x."""
+        return 0.0
+
+    def _with_prior(
+        self, joint: Quadratic, cross: Array, params: Array, survey: Survey
+    ) -> tuple[Quadratic, Array]:
+        """Add the derivatives with respect to the prior's parameters."""
+        return joint, cross
+
+
+def at(part: Part, point: Point) -> Iterator[Softmax]:
+    """The probabilities of a part, which are kept for the next pass if none were in doubt."""
+    key, kept = part.memo.get("softmax", (None, None))
+    if key == point.key:
+        yield kept
+        return
+    part.memo.clear()
+    for softmax in softmaxes(part.blocks[0], point.params, point.fitness):
+        if len(softmax.choices) == len(part.blocks[0].choices):
+            part.memo["softmax"] = (point.key, softmax)
+        yield softmax
+
+
+def _by_node(part: Part, point: Point, frequency: Array | None) -> Iterator[tuple[Any, ...]]:
+    n = len(point.fitness)
+    for softmax in at(part, point):
+        count = counts(softmax, frequency)
+        used = count > 0
+        target, count_used = softmax.target[used], count[used]
+        now, at_zero = (x[used] for x in softmax.node_slopes)
+        with np.errstate(all="ignore"):
+            sums = [np.bincount(target, count_used * x, n) for x in (now, now**2, at_zero)]
+            rate = softmax.per_set(count) / softmax.total
+        exposure = softmax.operator.by_node(rate, softmax.weights[-1], n)
+        yield weighted_sum(softmax.log_p, count), *sums, exposure
+
+
+def _shift_of_sets(softmax: Softmax, change: Array) -> Array:
+    """The change in each log Z from a small `change` of the fitnesses."""
+    return softmax.operator.plain_sum(softmax.weights[-1], change) / softmax.total
+
+
+def _competition(
+    part: Part, point: Point, frequency: Array | None, changes: Array
+) -> Iterator[tuple[Array]]:
+    out = np.empty(changes.shape)
+    for softmax in at(part, point):
+        rate = softmax.per_set(counts(softmax, frequency)) / softmax.total
+        for row, change in zip(out, changes, strict=True):
+            shift = rate * _shift_of_sets(softmax, change)
+            row[:] = softmax.operator.by_node(shift, softmax.weights[-1], len(change))
+        yield (out.copy(),)
+
+
+def _derivatives(
+    part: Part, point: Point, frequency: Array | None, curved: bool
+) -> Iterator[tuple[Any, ...]]:
+    n = len(point.fitness)
+    for softmax in at(part, point):
+        count, by_node = counts(softmax, frequency), softmax.operator.by_node
+        rate, weight = softmax.per_set(count) / softmax.total, softmax.weights[-1]
+        gradient = softmax.components[-1].gradient
+        cross = np.empty((len(gradient), n))
+        with np.errstate(all="ignore"):
+            for a, term in enumerate(gradient):
+                cross[a] = by_node(rate, weight * term, n) - by_node(
+                    rate * softmax.mean[a], weight, n
+                )
+                if len(softmax.components) > 1:
+                    own = softmax.node_slopes[0] * (term[softmax.chosen] - softmax.observed[a])
+                    cross[a] -= np.bincount(softmax.target, np.where(count > 0, count * own, 0), n)
+        yield *quadratic(softmax, count, curved), cross
+
+
+def _projected_scores(part: Part, point: Point, changes: Array) -> list[tuple[Array, ...]]:
+    pieces = []
+    for softmax in at(part, point):
+        scores = np.zeros((len(changes), len(softmax.choices)))
+        scores[: len(point.params)] = softmax.scores
+        for row, change in zip(scores, changes, strict=True):
+            with np.errstate(invalid="ignore"):
+                row -= softmax.node_slopes[0] * change[softmax.target]
+            row += _shift_of_sets(softmax, change)[softmax.set]
+        pieces.append((softmax.choices, softmax.log_p, scores))
+    return pieces

@@ -1,0 +1,153 @@
+"""The optimiser: Newton's method in a trust region, which also recognises a limit at infinity."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from netchoice._types import Array
+
+#: Converged when the next step would move no utility by more than this ...
+STEP_TOLERANCE = 1e-6
+
+#: ... and the Newton decrement, twice the log-likelihood still to be gained, is below this.
+DECREMENT_TOLERANCE = 1e-8
+
+#: How far the first step may move a utility.
+FIRST_RADIUS = 10.0
+
+
+class Quadratic(NamedTuple):
+    """A log-likelihood with its score and information at one point.
+
+    The diagonal of the information is a remainder of `moments`, and only as exact as they are.
+    """
+
+    value: float
+    score: Array
+    information: Array
+    moments: Array
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """Where the search ended.
+
+    Attributes
+    ----------
+    params : ndarray
+        Finite, even if the likelihood rises for ever in some direction: they then lie so far
+        along it that the rest no longer matters.
+    value, decrement : float
+    covariance : ndarray
+        The inverse of the information, over the directions in which it is not zero.
+    flat : ndarray
+        A column for each of the other directions.
+    drift : ndarray
+        The direction, among those, in which the likelihood still rises.
+    """
+
+    params: Array
+    value: float
+    decrement: float
+    covariance: Array
+    flat: Array
+    drift: Array
+    converged: bool
+    iterations: int
+
+
+def maximize(
+    objective: Callable[[Array], Quadratic],
+    start: Array,
+    here: Quadratic,
+    directions: Array,
+    reach: Array,
+    maxiter: int = 100,
+    callback: Callable[[Array], None] | None = None,
+) -> Optimum:
+    """Maximise `objective` along the columns of `directions` from `start`, where it is `here`.
+
+    The directions should have an information of about 1 or more and be uncorrelated, roughly.
+    `reach` is the most that a unit of each parameter can change a utility. Both follow the
+    units of the parameters, so the search does not depend on those.
+    """
+    params = start
+    if not _finite(here):
+        raise ValueError("The likelihood is not finite at the start values.")
+    moves = reach[:, None] * directions
+    radius, stalls, last = FIRST_RADIUS, 0, np.inf
+    for iteration in range(maxiter + 1):
+        curvature, axes = np.linalg.eigh(directions.T @ here.information @ directions)
+        # Where the likelihood is not concave, go uphill all the same.
+        stiffness = np.maximum(abs(curvature), 1e-15 * abs(curvature).max(initial=1e-100))
+        slope = axes.T @ (directions.T @ here.score)
+        step = slope / stiffness
+        decrement = float(slope @ step)
+        small = decrement < DECREMENT_TOLERANCE
+        settled = small and abs(moves @ axes @ step).max(initial=0) < STEP_TOLERANCE
+        # Near a maximum the decrement is squared at each step. Toward a limit it only shrinks.
+        stalls = stalls + 1 if decrement < 1e-4 and decrement > 0.05 * last else 0
+        done = settled or (small and stalls >= 3)
+        if done or iteration == maxiter or radius < 1e-10:
+            break
+
+        bounded = _within(radius, slope, stiffness, moves @ axes)
+        expected = slope @ bounded - bounded @ (stiffness * bounded) / 2
+        trial = params + directions @ axes @ bounded
+        there = objective(trial)
+        gain = there.value - here.value if _finite(there) else -np.inf
+        noise = 1e-9 + 1e-11 * abs(here.value)
+        length = float(np.linalg.norm(moves @ axes @ bounded))
+        if gain < 0.25 * expected - noise:
+            radius = length / 3
+        elif gain > 0.7 * expected - noise:
+            radius = max(radius, 3 * length)
+        if gain > -noise:
+            params, here, last = trial, there, decrement
+            if callback is not None:
+                callback(params)
+
+    axes = directions @ axes
+    span = abs(reach[:, None] * axes).max(axis=0, initial=0)
+    flat = done & (stiffness < 1e-2) & (stiffness < 1e-5 * span**2)
+    flat &= (stalls >= 3) | (stiffness < 1e-12 * span**2)
+    if done:
+        params = params + axes[:, ~flat] @ step[~flat]
+    return Optimum(
+        params=params,
+        value=here.value + (slope[~flat] @ step[~flat] / 2 if done else 0.0),
+        decrement=decrement,
+        covariance=axes[:, ~flat] / curvature[~flat] @ axes[:, ~flat].T,
+        flat=axes[:, flat],
+        drift=axes[:, flat] @ step[flat],
+        converged=bool(done and (curvature[~flat] > 0).all()),
+        iterations=iteration,
+    )
+
+
+def _finite(point: Quadratic) -> bool:
+    return all(np.isfinite(part).all() for part in point)
+
+
+def _within(radius: float, slope: Array, stiffness: Array, moves: Array) -> Array:
+    """The best step of the quadratic model that moves utilities by at most `radius`."""
+    step = slope / stiffness
+    if np.linalg.norm(moves @ step) <= radius:
+        return step
+    # In these coordinates the region is a ball, and damping shortens the step monotonically.
+    to_ball = np.linalg.inv(np.linalg.qr(moves, mode="r"))
+    curvature, axes = np.linalg.eigh(to_ball.T * stiffness @ to_ball)
+    curvature, pull = np.maximum(curvature, 0), axes.T @ to_ball.T @ slope
+    high = np.linalg.norm(pull) / radius
+    low = high * 1e-18
+    for _ in range(40):
+        damping = np.sqrt(low) * np.sqrt(high)
+        if np.linalg.norm(pull / (curvature + damping)) > radius:
+            low = damping
+        else:
+            high = damping
+    return to_ball @ axes @ (pull / (curvature + high))

@@ -1,0 +1,229 @@
+"""The matrix N of candidates by set and cell, as something to multiply by.
+
+Both operators take values by *row* of a batch's features. `fitness`, where given, is a further
+factor for each node.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from netchoice._types import Array
+from netchoice.choices.layout import N_KNOTS, TO_CHEBYSHEV, Replay, Rows
+from netchoice.likelihood import replay_kernels as kernels
+from netchoice.likelihood.row_kernels import largest_by_set, subtract_by_set, sum_by_set
+
+#: A sum is in doubt below this share of its strangers' sum: the rest was subtracted.
+CANCELLED = 1e-5
+
+#: A sum is in doubt if the last Chebyshev terms of its weights exceed this share of it. The
+#: error of a smooth weight is about a hundredth of those terms.
+ROUGH = 2e-8
+
+#: A sum is in doubt below this, since it shares its scale with other sets.
+UNDERFLOW = 1e-150
+
+_POWERS = [chebyshev.cheb2poly(unit) for unit in np.eye(N_KNOTS)]
+_TO_POWERS = np.array([np.pad(row, (0, N_KNOTS - len(row))) for row in _POWERS])
+_FROM_KNOTS = np.ascontiguousarray(TO_CHEBYSHEV.T @ _TO_POWERS)
+_TO_KNOTS = np.ascontiguousarray(_FROM_KNOTS.T)
+_TO_TAIL = np.ascontiguousarray(TO_CHEBYSHEV[-2:].T)
+_NO_FITNESS = np.empty(0)
+
+
+class RowOperator:
+    """N for sets that are listed row by row."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.begin, self.node = rows
+        self.size = np.diff(self.begin)
+        self.n_sets, self.n_rows = len(self.size), int(self.begin[-1])
+        self.nbytes = self.node.nbytes + 2 * self.begin.nbytes
+
+    def centred(self, x: Array, chosen: Array, set_of: Array) -> Array:
+        """`x` less a value near the chosen one in each set, so that variances keep their digits."""
+        centre = np.zeros((len(x), self.n_sets))
+        centre[:, set_of] = x[:, chosen]
+        return subtract_by_set(self.begin, x, centre)
+
+    def peak(self, utility: Array) -> Array:
+        """For each set, a bound on its utilities."""
+        return largest_by_set(self.begin, utility)
+
+    def weights(self, utility: Array, peak: Array) -> Array:
+        """The exponential of each row's utility less its set's peak."""
+        relative = subtract_by_set(self.begin, utility[None], peak[None])[0]
+        return np.exp(relative, out=relative)
+
+    def total(self, weight: Array, fitness: Array | None = None) -> tuple[Array, Any]:
+        """The sum of `weight` over each set, and the least sum that would be beyond doubt."""
+        return np.add.reduceat(self._scaled(weight, fitness), self.begin[:-1]), 0.0
+
+    def plain_sum(self, weight: Array, fitness: Array | None) -> Array:
+        """The first result of `total`."""
+        return self.total(weight, fitness)[0]
+
+    def by_set(self, weight: Array, x: Array, fitness: Array | None = None) -> Array:
+        """``N @ (weight * x)``, with a row for each row of `x`."""
+        return sum_by_set(self.begin, self._scaled(weight, fitness), x)
+
+    def by_row(self, weight: Array, fitness: Array | None = None) -> Array:
+        """``N.T @ weight``."""
+        return self._scaled(np.repeat(weight, self.size), fitness)
+
+    def by_node(self, weight: Array, value: Array, n_nodes: int) -> Array:
+        """For each node, the sum over the sets that hold it of `weight` times its `value`."""
+        return np.bincount(self.node, np.repeat(weight, self.size) * value, n_nodes)
+
+    def in_use(self, sets: Array) -> Array:
+        """Whether each row describes a candidate of the `sets` that are true."""
+        return np.repeat(sets, self.size)
+
+    def count(self, rows: Array) -> Array:
+        """For each set, its number of candidates in the `rows` that are true."""
+        return np.add.reduceat(rows, self.begin[:-1], dtype=np.int64)
+
+    def offers(self, weight: Array, rows: Array, n_nodes: int) -> Array:
+        """`by_node` for the `rows` that are true, without the rounding of interpolation."""
+        return self.by_node(weight, rows, n_nodes)
+
+    def rivals(self, chosen: Array, rows: Array, n_nodes: int) -> tuple[Array, Array]:
+        """Pairs of nodes that link all the candidates of each set whose `chosen` is not -1."""
+        winner = np.repeat(chosen, self.size)
+        return winner[rows & (winner >= 0)], self.node[rows & (winner >= 0)]
+
+    def interpolates(self, x: Array, tolerance: float) -> bool:
+        """Whether `x` is smooth within every cell."""
+        return True
+
+    def _scaled(self, value: Array, fitness: Array | None) -> Array:
+        return value if fitness is None else value * fitness[self.node]
+
+
+class ReplayOperator:
+    """N for sets that are recorded as spells and corrections; see `RowOperator` for the methods.
+
+    With knots, the entries of N are the weights that interpolate each candidate's age.
+    """
+
+    def __init__(self, replay: Replay, n_rows: int) -> None:
+        self.n_knots, self.n_cells, self.n_rows = replay.n_knots, len(replay.low), n_rows
+        self.moment, self.n_sets = replay.moment, len(replay.moment)
+        width = replay.high - replay.low
+        stretch = np.divide(2, width, out=np.zeros(self.n_cells), where=width > 0)
+        middle = replay.low + width / 2
+        self.spells = kernels.sort_spells(replay.spells, replay.time, middle, stretch)
+        self.corrections = kernels.sort_corrections(replay.corrections, middle, stretch)
+        self.clock = (replay.time, float(replay.time[-1] - replay.time[0]) or 1.0, stretch)
+        arrays = (*self.spells, *self.corrections, self.moment, replay.time, stretch)
+        self.nbytes = sum(array.nbytes for array in arrays)
+
+    def centred(self, x: Array, chosen: Array, set_of: Array) -> Array:
+        return x - np.median(x[:, chosen[:: 1 + len(chosen) // 1000]], axis=1)[:, None]
+
+    def peak(self, utility: Array) -> Array:
+        return np.full(self.n_sets, utility.max())
+
+    def weights(self, utility: Array, peak: Array) -> Array:
+        return np.exp(utility - peak[0])
+
+    def total(self, weight: Array, fitness: Array | None = None) -> tuple[Array, Any]:
+        strangers, corrections = self._sums(self._polynomials(weight), fitness)
+        least = CANCELLED * strangers + UNDERFLOW
+        if self.n_knots > 1:
+            tail = self._tail(weight)
+            # The usual case, where each cell's tail is small beside its own weights, needs no sum.
+            if (tail > ROUGH * self._at_knots(weight).min(axis=1)).any():
+                least += abs(np.add(*self._sums(tail[:, None], fitness))) / ROUGH
+        return strangers + corrections, least
+
+    def plain_sum(self, weight: Array, fitness: Array | None) -> Array:
+        return np.add(*self._sums(self._polynomials(weight), fitness))
+
+    def by_set(self, weight: Array, x: Array, fitness: Array | None = None) -> Array:
+        sums = [self.plain_sum(weight * term, fitness) for term in x]
+        return np.reshape(sums, (len(x), self.n_sets))
+
+    def by_row(self, weight: Array, fitness: Array | None = None) -> Array:
+        sums = np.zeros((self.n_cells, self.n_knots))
+        self._transposed(weight, sums, _NO_FITNESS if fitness is None else fitness, False)
+        if self.n_knots > 1:
+            sums = kernels.times_matrix(sums, _TO_KNOTS, (0,) * N_KNOTS)
+        return np.append(sums, np.zeros(self.n_rows - sums.size))
+
+    def by_node(self, weight: Array, value: Array, n_nodes: int) -> Array:
+        out = np.zeros(n_nodes)
+        self._transposed(weight, self._polynomials(value), out, True)
+        return out
+
+    def in_use(self, sets: Array) -> Array:
+        counts = np.zeros((self.n_cells, 1))
+        self._transposed(sets.astype(np.float64), counts, _NO_FITNESS, False)
+        used = np.repeat(counts > 0, self.n_knots)
+        return np.append(used, np.zeros(self.n_rows - len(used), bool))
+
+    def count(self, rows: Array) -> Array:
+        return np.add(*self._sums(self._constants(rows), None)).astype(np.int64)
+
+    def offers(self, weight: Array, rows: Array, n_nodes: int) -> Array:
+        out = np.zeros(n_nodes)
+        self._transposed(weight, self._constants(rows), out, True)
+        return out
+
+    def rivals(self, chosen: Array, rows: Array, n_nodes: int) -> tuple[Array, Array]:
+        # Spread out from one chosen node at a time. Nearly always the first reaches all.
+        group, left = np.arange(n_nodes), chosen >= 0
+        while left.any():
+            first = chosen[left.argmax()]
+            members = np.arange(n_nodes) == first
+            while (
+                new := left & (np.add(*self._sums(self._constants(rows), members * 1.0)) > 0)
+            ).any():
+                members |= self.offers(new * 1.0, rows, n_nodes) > 0
+                left &= ~new
+            group[members] = first
+        return np.arange(n_nodes), group
+
+    def interpolates(self, x: Array, tolerance: float) -> bool:
+        return self.n_knots == 1 or all(
+            self._tail(term).max() <= tolerance * abs(term).max() for term in x
+        )
+
+    def _at_knots(self, value: Array) -> Array:
+        return value[: self.n_cells * self.n_knots].reshape(self.n_cells, self.n_knots)
+
+    def _constants(self, rows: Array) -> Array:
+        return self._at_knots(rows)[:, :1].astype(np.float64)
+
+    def _polynomials(self, value: Array) -> Array:
+        if self.n_knots == 1:
+            return self._at_knots(value)
+        return kernels.times_matrix(self._at_knots(value), _FROM_KNOTS, (0,) * N_KNOTS)
+
+    def _tail(self, value: Array) -> Array:
+        tail = abs(kernels.times_matrix(self._at_knots(value), _TO_TAIL, (0,) * N_KNOTS))
+        return tail[:, 0] + tail[:, 1]
+
+    def _sums(self, value: Array, fitness: Array | None) -> tuple[Array, Array]:
+        args = (value, _NO_FITNESS if fitness is None else fitness, (0,) * value.shape[1])
+        return (
+            kernels.spells_by_moment(self.spells, *self.clock, *args)[self.moment],
+            kernels.corrections_by_set(self.corrections, self.n_sets, *args),
+        )
+
+    def _transposed(self, weight: Array, value: Array, fitness: Array, by_node: bool) -> None:
+        args = (value, fitness, by_node, (0,) * value.shape[1])
+        at_moment = np.bincount(self.moment, weight, len(self.clock[0]))
+        kernels.spells_transposed(self.spells, *self.clock, at_moment, *args)
+        kernels.corrections_transposed(self.corrections, weight, *args)
+
+
+Operator = RowOperator | ReplayOperator
+
+
+def make_operator(layout: Rows | Replay, n_rows: int) -> Operator:
+    """The operator for a batch's layout."""
+    return RowOperator(layout) if isinstance(layout, Rows) else ReplayOperator(layout, n_rows)

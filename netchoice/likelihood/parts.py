@@ -1,0 +1,100 @@
+"""The data of a likelihood in parts, which are built when needed and kept while memory lasts."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from netchoice._parallel import run_in_order
+from netchoice.likelihood.softmax import Block
+
+
+@dataclass
+class Part:
+    """The blocks of one batch of choices.
+
+    `facts` is what its builder found out on the way, and `memo` lets a pass leave work for
+    the next.
+    """
+
+    blocks: list[Block]
+    facts: Any = None
+    memo: dict[Any, Any] = field(default_factory=dict)
+
+    @property
+    def nbytes(self) -> int:
+        operators = {id(block.operator): block.operator.nbytes for block in self.blocks}
+        return sum(operators.values()) + sum(block.nbytes for block in self.blocks)
+
+
+def cache_budget() -> float:
+    """The bytes of parts that all the models of a process may keep between them."""
+    return 1e6 * float(os.environ.get("NETCHOICE_CACHE_MB", 900))
+
+
+class Parts:
+    """Parts ``build(0), build(1), ...``, on the threads of this process."""
+
+    _all: weakref.WeakSet[Parts] = weakref.WeakSet()
+    _lock = threading.Lock()
+    _clock = itertools.count()
+
+    def __init__(self, build: Callable[[int], Part], n_parts: int) -> None:
+        self.build, self.n_parts = build, n_parts
+        self._kept: dict[int, Part] = {}
+        self._nbytes = self._last_used = 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Parts, (self.build, self.n_parts)
+
+    def share(self, value: Any) -> Any:
+        """A stand-in for an argument of `map` that is large and used often."""
+        return value
+
+    def map(self, function: Callable[..., Any], *args: Any) -> Iterator[Any]:
+        """``function(part, *args)`` for each part, in order."""
+        return run_in_order(
+            lambda index: function(self[index], *args), self.n_parts, "Pass over the choices"
+        )
+
+    def sum(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        """Item by item, the sum of the tuples that `function` yields for each part."""
+        return add_up(self.map(summed, function, *args))
+
+    def __getitem__(self, index: int) -> Part:
+        self._last_used = next(self._clock)
+        part = self._kept.get(index)
+        if part is None:
+            part = self.build(index)
+            self._keep(index, part)
+        return part
+
+    def _keep(self, index: int, part: Part) -> None:
+        with self._lock:
+            self._all.add(self)
+            room = cache_budget() - part.nbytes - sum(parts._nbytes for parts in self._all)
+            for other in sorted(self._all, key=lambda parts: parts._last_used):
+                if room < 0 and other is not self:
+                    room += other._nbytes
+                    other._kept, other._nbytes = {}, 0
+            if room >= 0 and index not in self._kept:
+                self._kept[index] = part
+                self._nbytes += part.nbytes
+
+
+def add_up(rows: Iterator[Any]) -> list[Any]:
+    """Item by item, the sum of some tuples."""
+    total = list(next(rows))
+    for row in rows:
+        total = [a + b for a, b in zip(total, row, strict=True)]
+    return total
+
+
+def summed(part: Part, function: Callable[..., Any], *args: Any) -> list[Any]:
+    """`add_up` what `function` yields for one part."""
+    return add_up(function(part, *args))

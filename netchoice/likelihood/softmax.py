@@ -1,0 +1,205 @@
+"""Choice probabilities and their derivatives: the one place where the likelihood is written.
+
+With weights w = exp(utility) and the matrix N of candidates by set and row,
+
+    Z = N w,   mean = N (w x) / Z,   score = x[chosen] - mean,
+    information = x' diag(w N'(n / Z)) x - mean' diag(n) mean,
+
+where x is the gradient of the utility and n counts the choices from each set.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from netchoice._types import Array
+from netchoice.likelihood.operators import Operator
+from netchoice.likelihood.row_kernels import gram, linear
+
+
+class Component(NamedTuple):
+    """One addend of the candidates' weights: ``exp(utility)``, times fitness if `per_node`.
+
+    `gradient` has a row for each parameter. `curvature` takes a number for each row and sums
+    the utility's second derivatives with those; it is None for a linear utility.
+    """
+
+    utility: Array
+    gradient: Array
+    curvature: Callable[[Array], Array] | None
+    per_node: bool
+
+
+class Terms(Protocol):
+    """A utility on the rows of one block. A component with fitness comes last."""
+
+    @property
+    def offset(self) -> Array: ...
+
+    @property
+    def nbytes(self) -> int: ...
+
+    def __call__(self, params: Array) -> list[Component]: ...
+
+
+@dataclass(frozen=True)
+class LinearTerms:
+    """The utility ``params @ x + offset``. An offset of -inf takes a row out of its set."""
+
+    x: Array
+    offset: Array
+
+    @property
+    def nbytes(self) -> int:
+        return self.x.nbytes + self.offset.nbytes
+
+    def __call__(self, params: Array) -> list[Component]:
+        return [Component(linear(self.x, params, self.offset), self.x, None, True)]
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some choices, ready for the likelihood.
+
+    Attributes
+    ----------
+    operator : RowOperator or ReplayOperator
+    terms : callable
+    choices, set, chosen, target : ndarray
+        For each choice: its position among all, its set, its row and its node.
+    as_rows : callable, optional
+        Rebuilds any of the choices row by row, for sums that are in doubt.
+    """
+
+    operator: Operator
+    terms: Terms
+    choices: Array
+    set: Array
+    chosen: Array
+    target: Array
+    as_rows: Callable[[Array], Iterator[Block]] | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return self.terms.nbytes + 4 * self.choices.nbytes
+
+
+class Softmax:
+    """The probabilities of a block's choices, other than those `in_doubt`.
+
+    Attributes
+    ----------
+    choices, set, chosen, target : ndarray
+        As in `Block`.
+    log_p : ndarray
+        The log-probability of each choice.
+    """
+
+    def __init__(
+        self, block: Block, components: list[Component], fitness: Array | None = None
+    ) -> None:
+        operator = self.operator = block.operator
+        self.components = components
+        self.factors = [fitness if c.per_node else None for c in components]
+        self.peak = np.maximum.reduce([operator.peak(c.utility) for c in components])
+        with np.errstate(all="ignore"):
+            self.weights = [operator.weights(c.utility, self.peak) for c in components]
+            totals = [
+                operator.total(*pair) for pair in zip(self.weights, self.factors, strict=True)
+            ]
+            total, least = (sum(parts) for parts in zip(*totals, strict=True))
+            # Parameters at which the utility is not a number fail on any road.
+            doubt = ~(total > least) & ~np.isnan(self.peak) & (block.as_rows is not None)
+            self.in_doubt = block.choices[doubt[block.set]]
+            sure = ~doubt[block.set] if len(self.in_doubt) else slice(None)
+            self.choices, self.set = block.choices[sure], block.set[sure]
+            self.chosen, self.target = block.chosen[sure], block.target[sure]
+            self.total = np.where(doubt | (total == 0), np.inf, total)
+
+            parts = [
+                c.utility[self.chosen] + (0 if f is None else np.log(f[self.target]))
+                for c, f in zip(components, self.factors, strict=True)
+            ]
+            chosen = parts[0] if len(parts) == 1 else np.logaddexp(*parts)
+            self._log_chosen = chosen
+            #: The share of each component in each chosen weight.
+            self.shares = [np.exp(part - chosen) for part in parts] if len(parts) > 1 else [1.0]
+            self.log_p = chosen - self.peak[self.set] - np.log(self.total[self.set])
+
+    @cached_property
+    def mean(self) -> Array:
+        """The expected gradient in each set."""
+        parts = zip(self.weights, self.components, self.factors, strict=True)
+        return sum(self.operator.by_set(w, c.gradient, f) for w, c, f in parts) / self.total
+
+    @cached_property
+    def observed(self) -> Array:
+        """The gradient of each chosen node's log-weight."""
+        parts = zip(self.shares, self.components, strict=True)
+        return np.add.reduce([share * c.gradient.take(self.chosen, axis=1) for share, c in parts])
+
+    @cached_property
+    def scores(self) -> Array:
+        """The score of each choice, with a row for each parameter."""
+        return self.observed - self.mean.take(self.set, axis=1)
+
+    @cached_property
+    def node_slopes(self) -> tuple[Array, Array]:
+        """The slope of each chosen log-weight in the node's fitness: now, and at a fitness of 0."""
+        scaled = self.components[-1].utility[self.chosen]
+        rest = self.components[0].utility[self.chosen] if len(self.components) > 1 else -np.inf
+        with np.errstate(all="ignore"):
+            return np.exp(scaled - self._log_chosen), np.exp(scaled - rest)
+
+    def per_set(self, frequency: Array) -> Array:
+        """The number of choices from each set, if each counts `frequency` times."""
+        return np.bincount(self.set, frequency, len(self.total))
+
+    def information(self, frequency: Array, curved: bool = True) -> tuple[Array, Array]:
+        """Minus the Hessian, and the second moments of which its diagonal is a remainder.
+
+        Without `curved` it leaves out the utility's second derivatives, as Fisher scoring does.
+        """
+        n = self.per_set(frequency)
+        result = -gram(self.mean, n)
+        moments = np.zeros(len(result))
+        for c, w, f, share in zip(
+            self.components, self.weights, self.factors, self.shares, strict=True
+        ):
+            expected = w * self.operator.by_row(n / self.total, f)
+            second = gram(c.gradient, expected)
+            result += second
+            moments += second.diagonal()
+            if len(self.components) > 1:
+                deviation = c.gradient.take(self.chosen, axis=1) - self.observed
+                result -= gram(deviation, frequency * share)
+            if curved and c.curvature is not None:
+                result += c.curvature(
+                    expected - np.bincount(self.chosen, frequency * share, len(w))
+                )
+        return result, moments
+
+    def row_log_p(self) -> Array:
+        """The log-probability of every row of a block that is listed row by row."""
+        with np.errstate(divide="ignore"):
+            ones = np.ones(len(self.total))
+            parts = [
+                c.utility + np.log(self.operator.by_row(ones, f))
+                for c, f in zip(self.components, self.factors, strict=True)
+            ]
+            normaliser = self.operator.by_row(self.peak + np.log(self.total))
+        return np.logaddexp.reduce(parts) - normaliser
+
+
+def softmaxes(block: Block, params: Array, fitness: Array | None = None) -> Iterator[Softmax]:
+    """The probabilities of all a block's choices: those in doubt are done again as rows."""
+    first = Softmax(block, block.terms(params), fitness)
+    yield first
+    if len(first.in_doubt) and block.as_rows is not None:
+        for rows in block.as_rows(first.in_doubt):
+            yield Softmax(rows, rows.terms(params), fitness)

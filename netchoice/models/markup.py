@@ -1,0 +1,98 @@
+"""Summaries in which names stay text, in LaTeX, HTML and spreadsheets."""
+
+from __future__ import annotations
+
+import copy
+import csv
+import html
+import io
+import re
+from collections.abc import Callable
+from typing import Any
+
+from statsmodels.iolib import summary, summary2
+
+_LATEX = {
+    **{character: "\\" + character for character in "#$%&_{}"},
+    **{character: "{" + character + "}" for character in "[]"},
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+}
+
+
+def latex_text(text: str) -> str:
+    """`text` as LaTeX that prints it."""
+    return text.translate(str.maketrans(_LATEX))
+
+
+def spreadsheet_text(text: str) -> str:
+    """`text` as a cell that a spreadsheet will not run as a formula."""
+    is_number = re.fullmatch(r"[-+]?(\d*\.?\d+(e[-+]?\d+)?|inf)", text)
+    return "'" + text if text.lstrip()[:1] in tuple("=+-@") and not is_number else text
+
+
+def _escaped(render: Callable[[Callable[[Any], Any]], str], escape: Callable[[str], str]) -> str:
+    """statsmodels escapes some characters and not others, so it is shown stand-ins instead."""
+    texts: list[str] = []
+
+    def stand_in(cell: Any) -> Any:
+        if not isinstance(cell, str) or escape(cell) == cell:
+            return cell
+        texts.append(cell)
+        return f"NETCHOICE{len(texts) - 1}TEXT"
+
+    return re.sub(r"NETCHOICE(\d+)TEXT", lambda m: escape(texts[int(m[1])]), render(stand_in))
+
+
+class Summary(summary.Summary):
+    """statsmodels' summary."""
+
+    def as_latex(self) -> str:
+        """The tables and notes in LaTeX; it needs the package booktabs."""
+        return _escaped(lambda change: summary.Summary.as_latex(self._with(change)), latex_text)
+
+    def as_html(self) -> str:
+        """The tables and notes in HTML."""
+        return _escaped(lambda change: summary.Summary.as_html(self._with(change)), html.escape)
+
+    def as_csv(self) -> str:
+        """The tables and notes as comma-separated values."""
+        rows = [[str(cell.data) for cell in row] for table in self.tables for row in table]
+        rows += [[line] for line in (self.extra_txt or "").splitlines()]
+        out = io.StringIO()
+        writer = csv.writer(out, lineterminator="\n")
+        writer.writerows([spreadsheet_text(cell.strip()) for cell in row] for row in rows)
+        return out.getvalue()
+
+    def _with(self, change: Callable[[Any], Any]) -> Summary:
+        twin = copy.deepcopy(self)
+        for table in twin.tables:
+            table.title = change(table.title)
+            for cell in (cell for row in table for cell in row):
+                cell.data = change(cell.data)
+        if twin.extra_txt is not None:
+            twin.extra_txt = "\n".join(map(change, twin.extra_txt.splitlines()))
+        return twin
+
+
+class Summary2(summary2.Summary):
+    """statsmodels' second style of summary."""
+
+    def as_latex(self, label: str = "") -> str:
+        """The tables and notes in LaTeX."""
+        render = summary2.Summary.as_latex
+        return _escaped(lambda change: render(self._with(change), label), latex_text)
+
+    def as_html(self) -> str:
+        """The tables and notes in HTML."""
+        return _escaped(lambda change: summary2.Summary.as_html(self._with(change)), html.escape)
+
+    def _with(self, change: Callable[[Any], Any]) -> Summary2:
+        twin = copy.copy(self)
+        twin.tables = [t.map(change).rename(index=change, columns=change) for t in self.tables]
+        twin.title, twin.extra_txt = change(self.title), list(map(change, self.extra_txt))
+        return twin

@@ -1,0 +1,178 @@
+"""The search for a model's estimates: constraints, start values, checks, then node effects."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from netchoice._parallel import progress
+from netchoice._types import Array
+from netchoice.likelihood.effects import NodeEffects
+from netchoice.likelihood.estimate import (
+    Estimate,
+    Space,
+    estimate,
+    free_directions,
+    identified,
+    linear_part,
+    on_search_scale,
+    refuse_unidentified,
+)
+from netchoice.likelihood.logit import Logit
+
+#: The share of a term's information that must survive the node effects.
+NOT_ABSORBED = 1e-9
+
+#: The shape of the gamma effects from which the search starts.
+FIRST_SHAPE = 2.0
+
+
+@dataclass(frozen=True)
+class Constraints:
+    """``matrix @ params == values``."""
+
+    matrix: Array
+    values: Array
+
+    @classmethod
+    def none(cls, k: int) -> Constraints:
+        return cls(np.zeros((0, k)), np.zeros(0))
+
+    def plus(self, matrix: Array, values: Array) -> Constraints:
+        return Constraints(np.vstack([self.matrix, matrix]), np.append(self.values, values))
+
+    def met_near(self, params: Array, space: Space) -> Array:
+        """The nearest parameters that meet the constraints."""
+        if not len(self.values):
+            return params
+        touched = self.matrix != 0
+        if (touched[:, space.positive].any(axis=1) & (touched.sum(axis=1) > 1)).any():
+            raise ValueError(
+                "A positive parameter can be fixed at a value, but not tied to others."
+            )
+        scaled = self.matrix / space.reach
+        size = np.maximum(abs(scaled).max(axis=1), 1e-300)
+        gap = (self.values - self.matrix @ params) / size
+        params = params + np.linalg.lstsq(scaled / size[:, None], gap, rcond=None)[0] / space.reach
+        for row in np.flatnonzero(touched.sum(axis=1) == 1):
+            params[touched[row]] = self.values[row] / self.matrix[row, touched[row]]
+        if not np.allclose(self.matrix @ params / size, self.values / size):
+            raise ValueError("The constraints contradict each other.")
+        if (bad := space.positive & (params <= 0)).any():
+            raise ValueError(f"{space.listed(bad)} must be positive.")
+        return params
+
+
+@dataclass(frozen=True)
+class Solution:
+    """An `Estimate`, with what was maximised out on the way.
+
+    Attributes
+    ----------
+    estimate : Estimate
+        The model's parameters, and after them those of the node effects' distribution.
+    df_model : int
+        Every parameter that counts toward AIC.
+    fitness : ndarray or None
+        Of each node, on the scale of the search.
+    node_effects : DataFrame or None
+        The same, as the user sees it.
+    """
+
+    estimate: Estimate
+    constraints: Constraints
+    df_model: int
+    fitness: Array | None = None
+    node_effects: pd.DataFrame | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def search(
+    plain: Logit,
+    effects: NodeEffects | None,
+    space: Space,
+    starts: list[Array],
+    constraints: Constraints,
+    maxiter: int,
+    callback: Callable[[Array], None] | None = None,
+) -> Estimate:
+    """Maximise the `plain` likelihood from each start, and go on with `effects` from the best."""
+    unmoved = space.reach == 0
+    space = replace(space, reach=np.where(unmoved, 1.0, space.reach))
+    free = free_directions(space, constraints.matrix)
+    refuse_unidentified(space, free[:, ~free[~unmoved].any(axis=0)], free[:, :0])
+    starts = [constraints.met_near(start, space) for start in starts]
+
+    with progress(None, "Newton steps") as bar:
+
+        def step(params: Array) -> None:
+            bar.update()
+            if callback is not None:
+                callback(params[: len(space.names)])
+
+        found = [_from(plain, space, start, free, maxiter, step) for start in starts]
+        best = max(range(len(found)), key=lambda i: round(found[i].llf, 6))
+        if effects is None:
+            return found[best]
+        regular = np.isin(found[best].status, ["estimated", "fixed"])
+        start = np.where(regular, found[best].params, starts[best])
+        return _with_effects(effects, space, start, free, maxiter, step)
+
+
+def _from(
+    likelihood: Logit,
+    space: Space,
+    start: Array,
+    free: Array,
+    maxiter: int,
+    callback: Callable[[Array], None],
+) -> Estimate:
+    # A formula's rank is judged where all candidates weigh alike, whatever the start.
+    reference = np.where(space.linear, 0.0, start)
+    point = on_search_scale(likelihood(reference, curved=False), reference, space, curved=False)
+    if not np.isfinite([point.value, *point.score]).all():
+        raise ValueError("The utility is not finite at the start values. Give others with start=.")
+    directions, constant, collinear = identified(point, free)
+    refuse_unidentified(space, constant, collinear)
+    known = point if space.linear.all() and not start.any() else None
+    unidentified = np.hstack([constant, collinear])
+    return estimate(likelihood, space, start, directions, unidentified, maxiter, callback, known)
+
+
+def _with_effects(
+    effects: NodeEffects,
+    space: Space,
+    start: Array,
+    free: Array,
+    maxiter: int,
+    callback: Callable[[Array], None],
+) -> Estimate:
+    extra = effects.n_prior_params
+    start = np.append(start, [FIRST_SHAPE] * extra)
+    space = with_shape(space, extra)
+    free = np.pad(free, ((0, extra), (0, 0)))
+    point = on_search_scale(effects(start, curved=False), start, space, curved=False)
+    directions, *weak = identified(point, free, NOT_ABSORBED)
+    unidentified = np.hstack(weak)
+    if (absorbed := linear_part(space, unidentified)).any():
+        raise ValueError(
+            f"The node effects absorb {space.listed(absorbed)}: within a choice, it differs "
+            "between nodes only by what stays with each node. Remove it, or use "
+            "node_effects='gamma'."
+        )
+    directions = np.hstack([directions, np.eye(len(start))[:, len(start) - extra :]])
+    found = estimate(effects, space, start, directions, unidentified, maxiter, callback)
+    return replace(found, converged=found.converged and effects.settled)
+
+
+def with_shape(space: Space, extra: int) -> Space:
+    """`space` and, if `extra` is 1, the shape of the gamma effects."""
+    return Space(
+        space.names + ["shape of the node effects"] * extra,
+        np.append(space.positive, np.ones(extra, bool)),
+        np.append(space.linear, np.zeros(extra, bool)),
+        np.append(space.reach, np.full(extra, 2.0)),
+    )

@@ -1,0 +1,304 @@
+"""The choices of a long table in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from netchoice._types import Array
+from netchoice.choices.layout import Rows
+from netchoice.features.expression import Expression, plain_column, unknown_name
+from netchoice.likelihood.operators import RowOperator
+from netchoice.likelihood.parts import Part, Parts
+from netchoice.likelihood.softmax import Block
+from netchoice.models.choice_data import (
+    ChoiceData,
+    Process,
+    checked_frequency,
+    make_terms,
+    refuse_not_finite,
+)
+from netchoice.utility.formula import Formula
+
+#: Rows in a part, so that its sums stay in the processor's cache.
+PART_ROWS = 100_000
+
+#: The most numbers that the design of a table may hold: 8 GB.
+MAX_DESIGN = 10**9
+
+SAMPLING_OFFSET = "sampling_offset"
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns of a table that are not features. `chosen` is None if it is not needed."""
+
+    chosen: Any
+    groups: Any
+    offset: Any = None
+    frequency: Any = None
+    node: Any = None
+    missing: str = "raise"
+
+
+def with_roles(data: Any, **given: Any) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """A frame that holds everything `given` as a name or as values, and the name of each."""
+    if isinstance(data, Mapping):
+        data = pd.DataFrame(data)
+    if not isinstance(data, pd.DataFrame):
+        raise TypeError(
+            f"The data must be a DataFrame, not {type(data).__name__}. For a network, use "
+            "from_network."
+        )
+    if data.columns.has_duplicates:
+        twice = data.columns[data.columns.duplicated()][0]
+        raise ValueError(f"The table has two columns called {twice!r}: rename one.")
+    # A shallow copy: it is safe from later sorting, and our own columns stay out of the user's.
+    frame, names = data.copy(deep=False), {}
+    for role, value in given.items():
+        names[role] = value
+        if value is None or (pd.api.types.is_scalar(value) and value in frame):
+            continue
+        if pd.api.types.is_scalar(value):
+            if value not in frame.index.names:
+                raise unknown_name(value, frame.columns, f"column, for {role}=")
+            value = frame.index.get_level_values(value)
+        names[role] = f"<{role}>"
+        frame[f"<{role}>"] = by_row(value, frame.index, role).array
+    return frame, names
+
+
+def by_row(values: Any, index: pd.Index, what: str) -> pd.Series:
+    """`values` as a column beside `index`. A Series is matched by its labels."""
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
+    if isinstance(values, pd.Series) and not values.index.equals(index):
+        if not (values.index.is_unique and index.is_unique and index.isin(values.index).all()):
+            raise ValueError(f"The index of {what} does not match that of the table.")
+        return values.reindex(index)
+    if getattr(values, "ndim", 1) == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    if getattr(values, "ndim", 1) != 1 or len(values) != len(index):
+        raise ValueError(f"{what} must have one value for each of the {len(index):,} rows.")
+    return pd.Series(values, copy=False)
+
+
+class TableData(ChoiceData):
+    """The choices of `frame`. With `learn`, the utility first takes levels and means from it.
+
+    Attributes
+    ----------
+    x : ndarray
+        The design, with a row for each term and a column for each row of `frame`.
+    order : ndarray or slice
+        The rows, with those of each choice together.
+    """
+
+    def __init__(self, frame: pd.DataFrame, roles: Roles, utility: Formula, learn: bool) -> None:
+        self.roles, self.processes = roles, [Process(utility)]
+        if absent := [name for name in utility.columns if name not in frame]:
+            raise unknown_name(absent[0], frame.columns, "column")
+        self._offsets = [c for c in dict.fromkeys([roles.offset, SAMPLING_OFFSET]) if c in frame]
+        record = frame.attrs.get("netchoice", {})
+        dropped = dict(record.get("dropped", {}))
+        self._group(frame)
+        if (removed := record.get("n_choices", 0) - len(self.size)) > 0:
+            dropped["left out of the table"] = removed
+        if n_incomplete := self._drop_incomplete(utility):
+            dropped["choices with a missing value"] = n_incomplete
+
+        frame = self.frame
+        self.chosen = self.begin[:-1] if roles.chosen is None else self._chosen_rows()
+        self.frequency = None
+        if roles.frequency is not None:
+            self.frequency = checked_frequency(self.labels(roles.frequency, "freq_weights"))
+        self.offset = np.zeros(len(frame))
+        for name in self._offsets:
+            column = plain_column(frame[name])
+            if column.dtype != np.float64 or not np.isfinite(column).all():
+                raise ValueError(f"The offset {name!r} must hold finite numbers.")
+            self.offset += column.to_numpy()
+        self.offset = self.offset[self.order]
+        self.node, self.node_ids = np.empty(0, np.int32), pd.Index([])
+        if roles.node is not None:
+            node, self.node_ids = pd.factorize(frame[roles.node], sort=True)
+            self.node = node[self.order].astype(np.int32)
+
+        columns = {name: frame[name].array for name in utility.columns}
+        if learn:
+            utility.learn_from(lambda: [(columns, len(frame))], self._is_constant)
+        if len(utility.input_names) * len(frame) > MAX_DESIGN:
+            raise ValueError(
+                f"{len(frame):,} rows by {len(utility.input_names):,} terms are more than the "
+                f"limit of {MAX_DESIGN:,} numbers. Use from_network, or a table on disk."
+            )
+        self.x = utility.matrix(columns, len(frame))
+        refuse_not_finite(self.x, utility, columns)
+
+        ends = np.searchsorted(self.begin, np.arange(0, len(frame), PART_ROWS))
+        self._spans = list(pairwise(np.unique(np.append(ends, len(self.size)))))
+        self.parts = Parts(self._part, len(self._spans))
+        reach = np.max(list(self.parts.map(_reach)), axis=0)
+        # What is left of a term that differs within choices only by rounding is no variation.
+        first = self.x[:, self.rows(self.chosen)]
+        self.reach = [np.where(reach > 1e-14 * abs(first).max(axis=1), reach, 0.0)]
+        sampling = ""
+        if SAMPLING_OFFSET in frame and frame[SAMPLING_OFFSET].any():
+            sampling = record.get("sampling") or "as sampling_offset records"
+        self._count(self._null_log_p(), sampling, record.get("among"), dropped)
+
+    @property
+    def index(self) -> pd.Index:
+        return self._ids
+
+    def rows(self, positions: Array) -> Array:
+        """The rows of the frame at these `positions` of `order`."""
+        return positions if isinstance(self.order, slice) else self.order[positions]
+
+    def nodes(self) -> tuple[Array, pd.Index]:
+        return self.node[self.chosen], self.node_ids
+
+    def labels(self, given: Any, what: str) -> pd.Series:
+        if pd.api.types.is_scalar(given):
+            frame, names = with_roles(self.frame, **{what: given})
+            given = frame[names[what]]
+        elif len(given) == len(self.size):
+            if not isinstance(given, pd.Series) or given.index.equals(pd.RangeIndex(len(given))):
+                given = pd.Series(given)
+                # A plain list of choices could follow the table or the sorted ids.
+                if not self._ids.is_monotonic_increasing:
+                    raise ValueError(
+                        f"The table's choices are not in the order of their ids, so give {what} "
+                        "as a column name or with a value for each row."
+                    )
+                return given
+            if given.index.isin(self.frame.index[self.rows(self.chosen)]).all() and not (
+                given.index.isin(self._ids).all()
+            ):
+                return given.reindex(self.frame.index[self.rows(self.chosen)])
+            return by_row(given, self._ids, what)
+        values = by_row(given, self.frame.index, what)
+        differs = self._differs(values)
+        if differs.any():
+            raise ValueError(
+                f"{what} must be constant within a choice, but differs within choice "
+                f"{_shown(self._ids[self.group[differs.argmax()]])}."
+            )
+        return values.iloc[self.rows(self.begin[:-1])]
+
+    def fingerprint(self) -> dict[str, int]:
+        frame, count = self.frame, self.frequency
+        of_rows = None if count is None else count[self.group]
+        chosen = frame.iloc[self.rows(self.chosen)]
+        if "target" in frame and "time" in frame:
+            keys = [name for name in ("source", "time") if name in frame]
+            edge = [chosen[name] for name in (*keys, "target")]
+            rows = {"candidates": [*(frame[name] for name in keys), frame["target"]]}
+        else:
+            edge, ids = [self._ids], frame[self.roles.groups]
+            used = [c for c in self.processes[0].columns if c != self.roles.groups]
+            rows = {f"column {c}": [ids, frame[c], frame[self.roles.chosen]] for c in used}
+        return {
+            "choices": self._digest(*edge, count=count),
+            "sizes": self._digest(*edge, self.size, count=count),
+            **{name: self._digest(*columns, count=of_rows) for name, columns in rows.items()},
+        }
+
+    def _group(self, frame: pd.DataFrame) -> None:
+        if not len(frame):
+            raise ValueError("No choice is left to model: the table has no rows.")
+        self.frame = frame
+        self.group, self._ids = pd.factorize(frame[self.roles.groups])
+        if self.group.min() < 0:
+            row = frame.index[self.group.argmin()]
+            raise ValueError(f"The choice id in {self.roles.groups!r} is missing in row {row}.")
+        self._ids = self._ids.rename(self.roles.groups) if self._ids.nlevels == 1 else self._ids
+        self.size = np.bincount(self.group)
+        self.begin = np.append(0, np.cumsum(self.size))
+        self.order: Any = slice(None)
+        if (self.group[1:] < self.group[:-1]).any():
+            self.order = np.argsort(self.group, kind="stable")
+
+    def _drop_incomplete(self, utility: Formula) -> int:
+        roles, incomplete = self.roles, np.zeros(len(self.size), bool)
+        others = [c for c in (roles.chosen, roles.frequency, roles.node) if c is not None]
+        for name in dict.fromkeys([*utility.columns, *others, *self._offsets]):
+            missing = self.frame[name].isna().to_numpy()
+            if missing.any() and roles.missing != "drop":
+                raise ValueError(
+                    f"The column {name!r} is missing in {missing.sum():,} rows, first in row "
+                    f"{self.frame.index[missing.argmax()]}. Fill it in, or use missing='drop' "
+                    "to leave out every choice with a missing value."
+                )
+            incomplete[self.group[missing]] = True
+        if incomplete.all():
+            raise ValueError("No choice is left to model: each has a missing value.")
+        if incomplete.any():
+            self._group(self.frame[~incomplete[self.group]])
+        return int(incomplete.sum())
+
+    def _chosen_rows(self) -> Array:
+        name = self.roles.chosen
+        column = self.frame[name]
+        if column.dtype.kind not in "biuf":
+            column = plain_column(column)
+        values = column.to_numpy()[self.order] if column.dtype.kind in "biuf" else np.array([2])
+        chosen = np.flatnonzero(values != 0)
+        if (values[chosen] != 1).any():
+            raise ValueError(f"{name!r} must be 1 or True for the chosen row, and 0 or False else.")
+        times = np.bincount(self.group[self.rows(chosen)], minlength=len(self.size))
+        if (times != 1).any():
+            bad = int(np.argmax(times != 1))
+            found = f"{times[bad]} chosen rows" if times[bad] else "no chosen row"
+            raise ValueError(
+                f"Choice {_shown(self._ids[bad])} has {found}, and each needs exactly one "
+                f"({(times != 1).sum():,} choices do not). Check {name!r} and groups=."
+            )
+        return chosen
+
+    def _differs(self, values: pd.Series) -> Array:
+        """Whether each row's value is another than in the first row of its choice."""
+        codes = pd.factorize(values)[0]
+        return codes != codes[self.rows(self.begin[:-1])][self.group]
+
+    def _is_constant(self, expression: Expression) -> bool:
+        columns = expression.columns
+        return bool(columns) and not any(self._differs(self.frame[c]).any() for c in columns)
+
+    def _null_log_p(self) -> Array:
+        if not self._offsets:
+            return -np.log(self.size)
+        rows = RowOperator(Rows(self.begin, self.node))
+        peak = rows.peak(self.offset)
+        total = rows.plain_sum(rows.weights(self.offset, peak), None)
+        return self.offset[self.chosen] - peak - np.log(total)
+
+    def _part(self, index: int) -> Part:
+        first, last = self._spans[index]
+        low, high = self.begin[first], self.begin[last]
+        operator = RowOperator(Rows(self.begin[first : last + 1] - low, self.node[low:high]))
+        rows = slice(low, high) if isinstance(self.order, slice) else self.order[low:high]
+        chosen, sets = self.chosen[first:last] - low, np.arange(last - first)
+        terms, reach = make_terms(
+            self.processes[0].utility,
+            self.x[:, rows],
+            self.offset[low:high],
+            operator,
+            chosen,
+            sets,
+        )
+        target = operator.node[chosen] if len(self.node) else sets
+        return Part([Block(operator, terms, first + sets, sets, chosen, target)], reach)
+
+
+def _reach(part: Part) -> Array:
+    return part.facts
+
+
+def _shown(label: Hashable) -> str:
+    return repr(label.item() if isinstance(label, np.generic) else label)
