@@ -1,4 +1,4 @@
-"""Run numbered jobs on threads, in a fixed order, with a progress bar if they take long."""
+"""Run jobs side by side, in a fixed order, with a progress bar if they take long."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 
 T = TypeVar("T")
 
@@ -30,6 +31,33 @@ def progress(items: Iterable[T] | None, label: str, total: int | None = None) ->
 def run_in_order(job: Callable[[int], T], n_jobs: int, label: str) -> Iterator[T]:
     """Yield ``job(0), job(1), ...``, so that sums do not depend on the number of threads."""
     yield from progress(_results(job, n_jobs), label, n_jobs)
+
+
+def replicate(
+    job: Callable[..., T],
+    shared: tuple[Any, ...],
+    n: int,
+    seed: Any,
+    n_jobs: int | None,
+    label: str,
+) -> list[T]:
+    """``job(rng, *shared)`` for `n` independent generators, on joblib's workers.
+
+    Each replication has its own stream of random numbers, so the workers do not matter.
+    """
+    from joblib import Parallel, delayed, effective_n_jobs
+
+    generators = np.random.default_rng(seed).spawn(n)
+    # In runs, so that a worker in another process gets `shared` a few times, not n times.
+    length = max(1, n // (10 * effective_n_jobs(n_jobs)))
+    runs = [generators[first : first + length] for first in range(0, n, length)]
+    parallel = Parallel(n_jobs, prefer="threads", return_as="generator")
+    done = parallel(delayed(_run)(job, run, shared) for run in runs)
+    return [result for results in progress(done, label, len(runs)) for result in results]
+
+
+def _run(job: Callable[..., T], generators: list[Any], shared: tuple[Any, ...]) -> list[T]:
+    return [job(rng, *shared) for rng in generators]
 
 
 def _results(job: Callable[[int], T], n_jobs: int) -> Iterator[T]:

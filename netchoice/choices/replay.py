@@ -135,7 +135,7 @@ def find_corrections(
     age of each chosen node. The new cells are numbered from `n_strangers`.
     """
     sight = new_sight(graph, walks)
-    paths, found = sight.count, sight.found
+    paths, found = sight.paths, sight.found
     width, aged = paths.shape[1], len(spells.origin) > 0
     cell_of, origin_of = np.full(len(paths), -1, np.int32), np.zeros(len(paths) if aged else 0)
     starts, order = group_order(spells.start, len(step))
@@ -227,7 +227,7 @@ def whole_rows(graph: Graph, walks: Walks, chooser: Array, step: Array, n_presen
         n_found = look(graph, walks, chooser[s], step[s], sight)
         for j in range(n_present[s]):
             node[n] = j
-            n += sight.count[j, 0] == 0.0
+            n += sight.paths[j, 0] == 0.0
         begin[s + 1] = n
         forget(sight, n_found)
     return Rows(begin, node[:n])

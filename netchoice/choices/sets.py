@@ -110,7 +110,7 @@ class ChoiceSets:
     def narrow(self, n_terms: int) -> None:
         """Make the batches smaller for a model with many terms, to keep their memory bounded."""
         pieces = -(-n_terms // 24)
-        if pieces > 1:
+        if BATCH_ROWS // max(pieces, 1) < self._batch_rows:
             self._batch_rows = BATCH_ROWS // pieces
             if self.dense or self.panels is not None:
                 split = (np.array_split(span, min(pieces, len(span))) for span in self.spans)

@@ -11,6 +11,7 @@ import pandas as pd
 from netchoice._parallel import run_in_order
 from netchoice._types import Array, Columns
 from netchoice.choices.layout import Replay, Rows
+from netchoice.choices.replay import whole_rows
 from netchoice.choices.sampling import Stratified, as_replay, check_count, draw
 from netchoice.choices.selection import Selection, select_choices
 from netchoice.choices.sets import Batch, ChoiceSets
@@ -73,6 +74,21 @@ def build_choices(
     builder = TableBuilder(catalogue, selection, features, negatives, pool, n_choices, seed, scope)
     builder.check_size(max_rows)
     return builder.table()
+
+
+def candidates_at(catalogue: Catalogue, source: Any, time: Any, names: list[str]) -> pd.DataFrame:
+    """The candidates that `source` would have at `time`, with their features."""
+    network, step = catalogue.network.with_step(time)
+    line = network.timeline
+    chooser = line.n_targets
+    if network.source_nodes is not None:
+        if source not in network.source_nodes.index:
+            raise ValueError(f"The network has no chooser with the id {source!r}.")
+        chooser = network.source_nodes.index.get_loc(source) + line.n_targets * network.bipartite
+    view = View(Catalogue(network, catalogue.registered), ["target", *names])
+    at = np.array([chooser], np.int32), np.array([step], np.int32)
+    n_present = np.searchsorted(line.entry, at[1], side="right").astype(np.int32)
+    return pd.DataFrame(view.rows(*at, *whole_rows(view.graph, view.walks, *at, n_present)))
 
 
 def checked_network(network: Any) -> TemporalNetwork:

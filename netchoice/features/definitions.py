@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import keyword
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -133,13 +133,22 @@ def _call_registered(name: str, function: Callable[..., Any], *values: Any) -> A
 
 
 class Catalogue:
-    """The features that one network offers, by name."""
+    """The features that one network offers, by name. `own` overrides the registered ones.
 
-    def __init__(self, network: TemporalNetwork) -> None:
+    Attributes
+    ----------
+    used : dict
+        The user's features that have been asked for.
+    """
+
+    def __init__(
+        self, network: TemporalNetwork, own: Mapping[str, Callable[..., Any]] | None = None
+    ) -> None:
         self.network = network
-        self.registered = dict(_REGISTERED)
+        self.registered = {**_REGISTERED, **(own or {})}
+        self.used: dict[str, Callable[..., Any]] = {}
         self._columns: dict[str, list[tuple[str, str]]] = {}
-        sources = pd.DataFrame() if network.outside else network.source_nodes
+        sources: Any = pd.DataFrame() if network.outside else network.source_nodes
         for column in network.nodes:
             self._offer("", column)
             if column in sources:
@@ -150,6 +159,9 @@ class Catalogue:
 
     def _offer(self, prefix: str, column: str) -> None:
         self._columns.setdefault(f"{prefix}{column}", []).append((prefix, column))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "registered": self.used}
 
     @property
     def names(self) -> list[str]:
@@ -174,7 +186,7 @@ class Catalogue:
             return BUILT_IN[name]
         if name in within:
             raise ValueError(f"The feature {name!r} needs itself: rename its parameter.")
-        function = self.registered[name]
+        function = self.used[name] = self.registered[name]
         needs = tuple(self.define(need, (*within, name)) for need in _parameters(function))
         return Feature(partial(_call_registered, name, function), needs)
 

@@ -128,7 +128,13 @@ class Expression:
     def _run(self, source: str, frame: Columns) -> Any:
         labels = self.code.startswith("C(")
         data = {name: plain_column(frame[name], labels) for name in self.columns}
-        names = {**ALWAYS_IN_SCOPE, **self.variables, "_data": data, "_state": self.transforms}
+        names = {
+            **ALWAYS_IN_SCOPE,
+            **self.variables,
+            "_np": np,
+            "_data": data,
+            "_state": self.transforms,
+        }
         try:
             # What is not finite gets an error of its own later, which names the term.
             with np.errstate(all="ignore"):
@@ -137,6 +143,8 @@ class Expression:
             reason = f"{type(error).__name__}: {error}"
             if "outermost knots" in reason:
                 reason = "some values lie outside its range; set lower_bound= and upper_bound="
+            if isinstance(error, TypeError) and set("&|~") & set(self.code):
+                reason += ". To combine conditions, write 'and', 'or' and 'not'"
             raise ValueError(f"Cannot evaluate {self.code!r}: {reason}") from error
 
 
@@ -185,6 +193,30 @@ class _Binder(ast.NodeTransformer):
             self.lessons.append(ast.unparse(node))
             node.func = _parse(f"{state}.transform")
         return node
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
+        return self._by_row("and" if isinstance(node.op, ast.And) else "or", node.values, node)
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        if isinstance(node.op, ast.Not):
+            return self._by_row("not", [node.operand], node)
+        return self.generic_visit(node)
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        if len(node.ops) == 1:
+            return self.generic_visit(node)
+        steps = zip([node.left, *node.comparators], node.ops, node.comparators, strict=False)
+        links = [_parse(ast.unparse(ast.Compare(a, [op], [b]))) for a, op, b in steps]
+        return self._by_row("and", links, node)
+
+    def _by_row(self, logic: str, operands: list[ast.expr], node: ast.expr) -> ast.AST:
+        """``and``, ``or``, ``not`` and ``a < x < b`` work row by row on columns."""
+        if not any(isinstance(n, ast.Name) and n.id in self.known for n in ast.walk(node)):
+            return self.generic_visit(node)
+        first, *others = (ast.unparse(self.visit(operand)) for operand in operands)
+        for other in others:
+            first = f"_np.logical_{logic}({first}, {other})"
+        return _parse(first if others else f"_np.logical_not({first})")
 
     def _column(self, name: str) -> ast.expr:
         self.columns.append(name)

@@ -42,9 +42,9 @@ class Walks(NamedTuple):
 
 
 class Sight(NamedTuple):
-    """Work space for `look`, and its result: ``count[j]`` for each j in `found`."""
+    """Work space for `look`, and its result: ``paths[j]`` for each j in `found`."""
 
-    count: Array
+    paths: Array
     found: Array
     seen: Array
     frontier: Array
@@ -133,7 +133,7 @@ def look(graph: Graph, walks: Walks, chooser: int, step: int, sight: Sight) -> i
 @kernel
 def forget(sight: Sight, n_found: int) -> None:
     """Clear what `look` found."""
-    count, found, seen = sight.count, sight.found, sight.seen
+    count, found, seen = sight.paths, sight.found, sight.seen
     for f in range(n_found):
         seen[found[f]] = 0
     for w in range(count.shape[1]):
@@ -148,7 +148,7 @@ def walk_values(
     """The counts of walks 1, 2, ... from each chooser to its rows of `node`."""
     out = np.empty((len(walks.hops) - 1, len(node)))
     sight = new_sight(graph, walks)
-    count = sight.count
+    count = sight.paths
     for s in range(len(step)):
         n_found = look(graph, walks, chooser[s], step[s], sight)
         for w in range(len(out)):

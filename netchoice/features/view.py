@@ -46,8 +46,7 @@ class View:
         self._labels: dict[Statistic, Any] = {s: s.labels(self.network) for s in of_node}
         if Time() in needed:
             self.of_chooser.append(Time())
-            first_edge = np.searchsorted(self.timeline.step, np.arange(len(self.timeline.time)))
-            self._labels[Time()] = self.network.edges["time"].array.take(first_edge)
+            self._labels[Time()] = self.network.step_times.array
         # A count that is wanted in full also answers whether it is above 0.
         walks = [s for s in needed if isinstance(s, Walk)]
         full = {w: replace(w, cap=np.inf) for w in walks}

@@ -15,29 +15,24 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import uuid4
 
 import numpy as np
 
 from netchoice._types import Array
-from netchoice.likelihood.logit import Logit, counts, quadratic, weighted_sum
+from netchoice.likelihood.logit import Logit, Point, counts, probabilities, quadratic, weighted_sum
 from netchoice.likelihood.newton import Quadratic
 from netchoice.likelihood.parts import Part, Parts
-from netchoice.likelihood.softmax import Softmax, softmaxes
+from netchoice.likelihood.softmax import Softmax
 
 #: The fitnesses are final when less than this much log-likelihood is left to gain.
 GAIN_TOLERANCE = 1e-10
 
+#: The information on the log of the mean fitness that stands for holding it fixed.
+HELD_MEAN = 1e9
+
 MAX_NEWTON_STEPS, MAX_CG_STEPS = 200, 500
-
-
-class Point(NamedTuple):
-    """Where a pass is made. Passes with the same `key` share their probabilities."""
-
-    key: Any
-    params: Array
-    fitness: Array
 
 
 @dataclass(frozen=True)
@@ -72,8 +67,8 @@ class NodeEffects(Logit):
     def __init__(self, parts: Parts, n_choices: int, frequency: Array | None, n_nodes: int) -> None:
         super().__init__(parts, n_choices, frequency)
         self.n_nodes = n_nodes
-        self.start = np.ones(n_nodes)
-        self.settled = True
+        self.start: Array = np.ones(n_nodes)
+        self.settled, self.mean_is_held = True, False
         self._last: tuple[Array, Survey, Array] | None = None
 
     def __call__(self, params: Array, curved: bool = True) -> Quadratic:
@@ -81,6 +76,13 @@ class NodeEffects(Logit):
 
     def value(self, params: Array) -> float:
         return self.solve(params).value
+
+    def afresh(self, params: Array) -> float:
+        """`value`, with the search for the fitnesses begun anew rather than where it last ended."""
+        self._last = None
+        survey = self.solve(params)
+        self._last = (params.copy(), survey, np.zeros((len(params), self.n_nodes)))
+        return survey.value
 
     def by_choice(self, params: Array) -> tuple[Array, Array]:
         """Log-probabilities, and scores less what the fitnesses would absorb of them."""
@@ -201,7 +203,7 @@ class NodeEffects(Logit):
         return np.where(level > fitness * (1 + 1e-9), shifted, exact)
 
     def _survey(self, params: Array, fitness: Array) -> Survey:
-        point = Point(uuid4(), params[: len(params) - self.n_prior_params], fitness)
+        point = Point(params[: len(params) - self.n_prior_params].copy(), fitness, key=uuid4())
         value, pull, bend, at_zero, exposure = self.parts.sum(_by_node, point, self._frequency)
         with np.errstate(all="ignore"):
             prior, weight, cost = self._prior(params, fitness)
@@ -218,8 +220,11 @@ class NodeEffects(Logit):
         return 0.0, 0.0, 0.0
 
     def _coupling(self, survey: Survey, x: Array) -> Any:
-        """What a prior that ties nodes together adds to K x."""
-        return 0.0
+        """What is added to K x by anything that ties nodes together."""
+        if not self.mean_is_held:
+            return 0.0
+        slope = survey.level * survey.free / survey.point.fitness.sum()
+        return HELD_MEAN * np.outer(x @ slope, slope)
 
     def _with_prior(
         self, joint: Quadratic, cross: Array, params: Array, survey: Survey
@@ -228,22 +233,9 @@ class NodeEffects(Logit):
         return joint, cross
 
 
-def at(part: Part, point: Point) -> Iterator[Softmax]:
-    """The probabilities of a part, which are kept for the next pass if none were in doubt."""
-    key, kept = part.memo.get("softmax", (None, None))
-    if key == point.key:
-        yield kept
-        return
-    part.memo.clear()
-    for softmax in softmaxes(part.blocks[0], point.params, point.fitness):
-        if len(softmax.choices) == len(part.blocks[0].choices):
-            part.memo["softmax"] = (point.key, softmax)
-        yield softmax
-
-
 def _by_node(part: Part, point: Point, frequency: Array | None) -> Iterator[tuple[Any, ...]]:
     n = len(point.fitness)
-    for softmax in at(part, point):
+    for softmax in probabilities(part, point):
         count = counts(softmax, frequency)
         used = count > 0
         target, count_used = softmax.target[used], count[used]
@@ -264,7 +256,7 @@ def _competition(
     part: Part, point: Point, frequency: Array | None, changes: Array
 ) -> Iterator[tuple[Array]]:
     out = np.empty(changes.shape)
-    for softmax in at(part, point):
+    for softmax in probabilities(part, point):
         rate = softmax.per_set(counts(softmax, frequency)) / softmax.total
         for row, change in zip(out, changes, strict=True):
             shift = rate * _shift_of_sets(softmax, change)
@@ -276,7 +268,7 @@ def _derivatives(
     part: Part, point: Point, frequency: Array | None, curved: bool
 ) -> Iterator[tuple[Any, ...]]:
     n = len(point.fitness)
-    for softmax in at(part, point):
+    for softmax in probabilities(part, point):
         count, by_node = counts(softmax, frequency), softmax.operator.by_node
         rate, weight = softmax.per_set(count) / softmax.total, softmax.weights[-1]
         gradient = softmax.components[-1].gradient
@@ -292,9 +284,9 @@ def _derivatives(
         yield *quadratic(softmax, count, curved), cross
 
 
-def _projected_scores(part: Part, point: Point, changes: Array) -> list[tuple[Array, ...]]:
+def _projected_scores(part: Part, point: Point, changes: Array) -> list[tuple[Any, ...]]:
     pieces = []
-    for softmax in at(part, point):
+    for softmax in probabilities(part, point):
         scores = np.zeros((len(changes), len(softmax.choices)))
         scores[: len(point.params)] = softmax.scores
         for row, change in zip(scores, changes, strict=True):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.linalg import null_space
@@ -33,12 +33,16 @@ class Space:
         Coefficients of a formula. It is an error if they are not identified.
     reach : ndarray
         The most that a unit on the scale of the search can change a utility.
+    shares : list of int
+        Positive parameters that add up to `share_total`.
     """
 
     names: list[str]
     positive: Array
     linear: Array
     reach: Array
+    shares: list[int] = field(default_factory=list)
+    share_total: float = 1.0
 
     def internal(self, params: Array) -> Array:
         """Parameters on the scale of the search."""
@@ -47,11 +51,19 @@ class Space:
     def natural(self, x: Array) -> Array:
         """The inverse of `internal`."""
         with np.errstate(over="ignore"):
-            return np.exp(x, out=x.copy(), where=self.positive)
+            params = np.exp(x, out=x.copy(), where=self.positive)
+        params[self.shares] /= params[self.shares].sum() / self.share_total
+        return params
 
     def slope(self, params: Array) -> Array:
-        """The derivative of `natural`."""
+        """The derivative of `natural`, along directions that are `balanced`."""
         return np.where(self.positive, params, 1.0)
+
+    def balanced(self, params: Array, directions: Array) -> Array:
+        """The same columns of `directions`, written so that the shares keep their sum."""
+        result = directions.copy()
+        result[self.shares] -= params[self.shares] @ directions[self.shares] / self.share_total
+        return result
 
     def involved(self, directions: Array) -> Array:
         """Which parameters move along any column of `directions`."""
@@ -99,14 +111,23 @@ def on_search_scale(point: Quadratic, params: Array, space: Space, curved: bool)
     """The derivatives with respect to the logs of the positive parameters."""
     slope = space.slope(params)
     with np.errstate(all="ignore"):
-        information = slope[:, None] * point.information * slope
+        score, information = slope * point.score, slope[:, None] * point.information * slope
+        portion = np.zeros(len(params))
+        if space.shares:
+            portion[space.shares] = params[space.shares] / space.share_total
+            balance = space.balanced(params, np.eye(len(params)))
+            score, information = score @ balance, balance.T @ information @ balance
         if curved:
-            information -= np.diag(space.positive * slope * point.score)
-        return Quadratic(point.value, slope * point.score, information, slope**2 * point.moments)
+            shift = np.outer(portion, score * (portion > 0))
+            information += shift + shift.T - np.diag(space.positive * score)
+        return Quadratic(point.value, score, information, slope**2 * point.moments)
 
 
 def free_directions(space: Space, held: Array) -> Array:
     """The directions that change no combination of parameters in the rows of `held`."""
+    if space.shares:
+        # Only the ratios of the shares matter, so the search can leave one of them alone.
+        held = np.vstack([held, np.eye(len(space.names))[space.shares[0]]])
     touched = (held != 0).any(axis=0)
     tied = np.zeros((len(touched), 0))
     if touched.any():
@@ -185,19 +206,29 @@ def estimate(
     here = objective(x) if at_start is None else at_start
     found = maximize(objective, x, here, directions, space.reach, maxiter, report)
     params = space.natural(found.params)
-    flat = np.hstack([found.flat, unidentified])
-    drifts = space.involved(found.drift[:, None]) & ~space.involved(unidentified)
-    free = (directions != 0).any(axis=1)
+    unidentified = space.balanced(params, unidentified)
+    flat = np.hstack([space.balanced(params, found.flat), unidentified])
+    drift = space.balanced(params, found.drift[:, None])
+    drifts = space.involved(drift) & ~space.involved(unidentified)
+    free = (abs(space.balanced(params, directions)) > 0).any(axis=1)
     conditions = [drifts, space.involved(flat), free]
     status = np.select(conditions, ["boundary", "not identified", "estimated"], "fixed")
     limit = np.where(status == "not identified", np.nan, params)
-    limit[drifts] = space.natural(np.where(found.drift > 0, np.inf, -np.inf))[drifts]
+    limit[drifts] = np.where(drift[:, 0] > 0, np.inf, np.where(space.positive, 0.0, -np.inf))[
+        drifts
+    ]
+    if len(space.shares) > 1 and drifts[space.shares].sum() == len(space.shares) - 1:
+        status[space.shares], limit[space.shares] = (
+            "boundary",
+            space.share_total * ~drifts[space.shares],
+        )
     slope = space.slope(params)
+    covariance = space.balanced(params, space.balanced(params, found.covariance).T)
     return Estimate(
         params=params,
         limit=limit,
         status=status.tolist(),
-        covariance=slope[:, None] * found.covariance * slope,
+        covariance=slope[:, None] * covariance * slope,
         flat=slope[:, None] * flat * space.involved(flat)[:, None],
         llf=float(found.value),
         n_free=directions.shape[1],

@@ -54,7 +54,7 @@ class FixedEffects(NodeEffects):
             self.unbounded |= always
             self.certain = self.certain | always[target]
         super().__init__(parts, len(target), left, n_nodes)
-        self.start = (chosen > 0) * 1.0
+        self.start = (chosen > 0).astype(np.float64)
 
     def by_choice(self, params: Array) -> tuple[Array, Array]:
         log_p, scores = super().by_choice(params)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,19 @@ from netchoice.likelihood.parts import Part, Parts
 from netchoice.likelihood.softmax import Block, Softmax, softmaxes
 
 
+class Point(NamedTuple):
+    """Where a pass over one `process` is made. Passes with one `key` share their probabilities."""
+
+    params: Array
+    fitness: Any = None
+    process: int = 0
+    key: Any = None
+
+
 class Logit:
     """The likelihood of `n_choices` choices, of which each counts `frequency` times.
+
+    For one `process` of a mixture, it is that of the choices that the process can make.
 
     Attributes
     ----------
@@ -24,32 +35,70 @@ class Logit:
 
     n_profiled = 0
 
-    def __init__(self, parts: Parts, n_choices: int, frequency: Array | None) -> None:
+    def __init__(
+        self, parts: Parts, n_choices: int, frequency: Array | None, process: int = 0
+    ) -> None:
+        self.process = process
         self.parts, self.n_choices, self.frequency = parts, n_choices, frequency
         self._frequency = parts.share(frequency)
 
     def __call__(self, params: Array, curved: bool = True) -> Quadratic:
         """The log-likelihood and its derivatives; see `Softmax.information` for `curved`."""
-        return Quadratic(*self.parts.sum(_quadratic, params, self._frequency, curved))
+        return self.at(Point(params, process=self.process), self._frequency, curved)
 
     def value(self, params: Array) -> float:
         """The log-likelihood alone."""
-        return float(self.parts.sum(_value, params, self._frequency)[0])
+        return float(
+            self.parts.sum(_value, Point(params, process=self.process), self._frequency)[0]
+        )
 
     def by_choice(self, params: Array) -> tuple[Array, Array]:
         """Each choice's log-probability, and its score as a row."""
-        return self._collect(self.parts.map(_by_choice, params), len(params))
+        return self.choices_at(Point(params, process=self.process))
 
     def unscored(self, params: Array) -> Array:
         """The part of the variance of the score that belongs to no single choice."""
         return np.zeros((len(params), len(params)))
 
+    def at(self, point: Point, frequency: Array | None, curved: bool) -> Quadratic:
+        """The quadratic of one process."""
+        return Quadratic(*self.parts.sum(_quadratic, point, frequency, curved))
+
+    def choices_at(self, point: Point) -> tuple[Array, Array]:
+        """`by_choice` for one process. A choice that it cannot make has probability 0."""
+        return self._collect(self.parts.map(_by_choice, point), len(point.params))
+
     def _collect(self, results: Iterator[Any], k: int) -> tuple[Array, Array]:
-        log_p, scores = np.empty(self.n_choices), np.empty((self.n_choices, k))
+        log_p, scores = np.full(self.n_choices, -np.inf), np.zeros((self.n_choices, k))
         for pieces in results:
             for choices, piece_log_p, piece_scores in pieces:
                 log_p[choices], scores[choices] = piece_log_p, piece_scores.T
         return log_p, scores
+
+
+def probabilities(part: Part, point: Point) -> Iterator[Softmax]:
+    """The softmaxes of a part. With a key, they are kept for the next pass unless in doubt."""
+    for position, block in enumerate(part.blocks):
+        if block.process != point.process:
+            continue
+        key, kept = part.memo.get(position, (None, None))
+        if key is not None and key == point.key:
+            yield kept
+            continue
+        # A search for the fitnesses makes many passes with the same parameters.
+        same = key is not None and np.array_equal(kept.params, point.params)
+        components = kept.components if same else block.terms(point.params)
+        part.memo.pop(position, None)
+        for softmax in softmaxes(block, point.params, components, point.fitness):
+            whole = softmax.operator is block.operator and not len(softmax.in_doubt)
+            if whole and point.key is not None:
+                part.memo[position] = (point.key, softmax)
+            yield softmax
+
+
+def row_log_p(part: Part, point: Point) -> Array:
+    """The log-probability of each row of a part that lists its candidates."""
+    return np.fmax.reduce([softmax.row_log_p() for softmax in probabilities(part, point)])
 
 
 def counts(of: Softmax | Block, frequency: Array | None) -> Array:
@@ -59,8 +108,9 @@ def counts(of: Softmax | Block, frequency: Array | None) -> Array:
 
 def weighted_sum(values: Array, count: Array) -> Any:
     """Sum over the last axis. A choice that does not count may have any value."""
-    with np.errstate(invalid="ignore"):
-        return np.where(count > 0, values * count, 0.0).sum(axis=-1)
+    if not count.all():
+        values = np.where(count > 0, values, 0.0)
+    return np.einsum("...i,i->...", values, count)
 
 
 def quadratic(softmax: Softmax, count: Array, curved: bool) -> Quadratic:
@@ -71,16 +121,17 @@ def quadratic(softmax: Softmax, count: Array, curved: bool) -> Quadratic:
 
 
 def _quadratic(
-    part: Part, params: Array, frequency: Array | None, curved: bool
+    part: Part, point: Point, frequency: Array | None, curved: bool
 ) -> Iterator[Quadratic]:
-    for softmax in softmaxes(part.blocks[0], params):
+    for softmax in probabilities(part, point):
         yield quadratic(softmax, counts(softmax, frequency), curved)
 
 
-def _value(part: Part, params: Array, frequency: Array | None) -> Iterator[tuple[float]]:
-    for softmax in softmaxes(part.blocks[0], params):
+def _value(part: Part, point: Point, frequency: Array | None) -> Iterator[tuple[float]]:
+    for softmax in probabilities(part, point):
         yield (weighted_sum(softmax.log_p, counts(softmax, frequency)),)
 
 
-def _by_choice(part: Part, params: Array) -> list[tuple[Array, Array, Array]]:
-    return [(s.choices, s.log_p, s.scores) for s in softmaxes(part.blocks[0], params)]
+def _by_choice(part: Part, point: Point) -> list[tuple[Array, Array, Array]]:
+    with np.errstate(all="ignore"):
+        return [(s.choices, s.log_p, s.scores) for s in probabilities(part, point)]

@@ -91,7 +91,7 @@ def maximize(
         settled = small and abs(moves @ axes @ step).max(initial=0) < STEP_TOLERANCE
         # Near a maximum the decrement is squared at each step. Toward a limit it only shrinks.
         stalls = stalls + 1 if decrement < 1e-4 and decrement > 0.05 * last else 0
-        done = settled or (small and stalls >= 3)
+        done = settled or (small and stalls >= 3 and decrement <= last)
         if done or iteration == maxiter or radius < 1e-10:
             break
 

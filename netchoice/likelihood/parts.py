@@ -8,7 +8,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 from netchoice._parallel import run_in_order
 from netchoice.likelihood.softmax import Block
@@ -40,7 +40,7 @@ def cache_budget() -> float:
 class Parts:
     """Parts ``build(0), build(1), ...``, on the threads of this process."""
 
-    _all: weakref.WeakSet[Parts] = weakref.WeakSet()
+    _all: ClassVar[weakref.WeakSet[Parts]] = weakref.WeakSet()
     _lock = threading.Lock()
     _clock = itertools.count()
 

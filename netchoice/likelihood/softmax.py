@@ -13,53 +13,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from netchoice._types import Array
 from netchoice.likelihood.operators import Operator
-from netchoice.likelihood.row_kernels import gram, linear
-
-
-class Component(NamedTuple):
-    """One addend of the candidates' weights: ``exp(utility)``, times fitness if `per_node`.
-
-    `gradient` has a row for each parameter. `curvature` takes a number for each row and sums
-    the utility's second derivatives with those; it is None for a linear utility.
-    """
-
-    utility: Array
-    gradient: Array
-    curvature: Callable[[Array], Array] | None
-    per_node: bool
-
-
-class Terms(Protocol):
-    """A utility on the rows of one block. A component with fitness comes last."""
-
-    @property
-    def offset(self) -> Array: ...
-
-    @property
-    def nbytes(self) -> int: ...
-
-    def __call__(self, params: Array) -> list[Component]: ...
-
-
-@dataclass(frozen=True)
-class LinearTerms:
-    """The utility ``params @ x + offset``. An offset of -inf takes a row out of its set."""
-
-    x: Array
-    offset: Array
-
-    @property
-    def nbytes(self) -> int:
-        return self.x.nbytes + self.offset.nbytes
-
-    def __call__(self, params: Array) -> list[Component]:
-        return [Component(linear(self.x, params, self.offset), self.x, None, True)]
+from netchoice.likelihood.row_kernels import gram
+from netchoice.likelihood.terms import Component, Terms
 
 
 @dataclass(frozen=True)
@@ -72,6 +32,8 @@ class Block:
     terms : callable
     choices, set, chosen, target : ndarray
         For each choice: its position among all, its set, its row and its node.
+    process : int
+        The class of a mixture that it belongs to.
     as_rows : callable, optional
         Rebuilds any of the choices row by row, for sums that are in doubt.
     """
@@ -82,6 +44,7 @@ class Block:
     set: Array
     chosen: Array
     target: Array
+    process: int = 0
     as_rows: Callable[[Array], Iterator[Block]] | None = None
 
     @property
@@ -101,12 +64,14 @@ class Softmax:
     """
 
     def __init__(
-        self, block: Block, components: list[Component], fitness: Array | None = None
+        self, block: Block, params: Array, components: list[Component], fitness: Array | None
     ) -> None:
         operator = self.operator = block.operator
-        self.components = components
+        self.params, self.components = params, components
         self.factors = [fitness if c.per_node else None for c in components]
-        self.peak = np.maximum.reduce([operator.peak(c.utility) for c in components])
+        self.peak = np.maximum.reduce(
+            [operator.peak(c.utility) for c in components], initial=-1e300
+        )
         with np.errstate(all="ignore"):
             self.weights = [operator.weights(c.utility, self.peak) for c in components]
             totals = [
@@ -186,7 +151,7 @@ class Softmax:
 
     def row_log_p(self) -> Array:
         """The log-probability of every row of a block that is listed row by row."""
-        with np.errstate(divide="ignore"):
+        with np.errstate(all="ignore"):
             ones = np.ones(len(self.total))
             parts = [
                 c.utility + np.log(self.operator.by_row(ones, f))
@@ -196,10 +161,12 @@ class Softmax:
         return np.logaddexp.reduce(parts) - normaliser
 
 
-def softmaxes(block: Block, params: Array, fitness: Array | None = None) -> Iterator[Softmax]:
+def softmaxes(
+    block: Block, params: Array, components: list[Component], fitness: Array | None
+) -> Iterator[Softmax]:
     """The probabilities of all a block's choices: those in doubt are done again as rows."""
-    first = Softmax(block, block.terms(params), fitness)
+    first = Softmax(block, params, components, fitness)
     yield first
     if len(first.in_doubt) and block.as_rows is not None:
         for rows in block.as_rows(first.in_doubt):
-            yield Softmax(rows, rows.terms(params), fitness)
+            yield Softmax(rows, params, rows.terms(params), fitness)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import warnings
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -17,10 +19,15 @@ from netchoice._types import Array
 from netchoice.features.expression import unknown_name
 from netchoice.likelihood.estimate import Space
 from netchoice.likelihood.logit import Logit
-from netchoice.models.choice_data import ChoiceData, Facts, Process
+from netchoice.likelihood.parts import Part
+from netchoice.models import prediction
+from netchoice.models.choice_data import ChoiceData, Facts
 from netchoice.models.covariance import Covariance
+from netchoice.models.network_data import NetworkData
 from netchoice.models.results import ChoiceResults, ChoiceResultsWrapper
 from netchoice.models.search import Constraints, Solution
+from netchoice.models.table_data import Roles, TableData
+from netchoice.utility.process import Bound
 
 #: statsmodels' names for its optimisers. All of them mean the same maximum.
 METHODS = ("newton", "nm", "bfgs", "lbfgs", "powell", "cg", "ncg", "basinhopping", "minimize")
@@ -35,15 +42,26 @@ class ChoiceModel(GenericLikelihoodModel):
 
     Attributes
     ----------
-    processes : list of Process
+    processes : list of Bound
         The utilities, with what they learnt from the data.
     facts : Facts
+    roles : Roles
+        The columns in which a table holds its choices.
+    registered : dict
+        The user's own features that the model reads.
     """
 
-    processes: list[Process]
+    roles = Roles("chosen", "choice", node="target")
+    registered: Mapping[str, Callable[..., Any]] = {}
+    processes: list[Bound]
     facts: Facts
 
     def _adopt(self, choices: ChoiceData, names: list[str], response: str, labelled: bool) -> None:
+        choices.survey()
+        if isinstance(choices, TableData):
+            self.roles = choices.roles
+        elif isinstance(choices, NetworkData):
+            self.registered = choices.catalogue.used
         self.processes, self.facts, self.choices = choices.processes, choices.facts, choices
         self._describe(names, response, labelled)
 
@@ -70,14 +88,36 @@ class ChoiceModel(GenericLikelihoodModel):
         rebuild = self.__dict__.get("_rebuild")
         if rebuild is None:
             raise ValueError("This needs the data of the fit, and they were removed from it.")
-        return rebuild(self.processes)
+        choices = rebuild(self.processes)
+        choices.survey()
+        return choices
 
-    def remove_data(self) -> None:
-        """Let go of the data, and keep what is needed to predict on others."""
-        for name in ("choices", "_rebuild", "_likelihood"):
-            self.__dict__.pop(name, None)
+    @cached_property
+    def fingerprint(self) -> dict[str, int]:
+        """Digests of the choices and candidates, which tell whether two fits can be compared."""
+        return self.choices.fingerprint()
 
-    @property
+    def on(self, choices: ChoiceData | None) -> ChoiceModel:
+        """The same model, with all that it has learnt, on other choices or on none."""
+        twin = copy.copy(self)
+        for name in ("choices", "_rebuild", "_likelihood", "_space", "fingerprint"):
+            twin.__dict__.pop(name, None)
+        if choices is None:
+            twin.fingerprint = self.fingerprint
+        else:
+            twin._adopt(choices, self.exog_names, self.endog_names, self._labelled)
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        # patsy's objects in `data` cannot be pickled.
+        state = {k: v for k, v in self.__dict__.items() if k not in ("data", "_likelihood")}
+        return {**state, "_names": (self.exog_names, self.endog_names, self._labelled)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._describe(*self.__dict__.pop("_names"))
+
+    @cached_property
     def _space(self) -> Space:
         raise NotImplementedError
 
@@ -91,12 +131,29 @@ class ChoiceModel(GenericLikelihoodModel):
     def _solve(
         self,
         constraints: Constraints,
-        start: Array | None = None,
-        frequency: Array | None = None,
+        start: Array | None,
+        frequency: Array | None,
         maxiter: int = 200,
         callback: Callable[[Array], None] | None = None,
     ) -> Solution:
-        """The estimates, for the data's own frequencies unless others are given."""
+        """The estimates if each choice counts `frequency` times."""
+        raise NotImplementedError
+
+    def _first_start(self) -> Array:
+        """Where the search would begin."""
+        raise NotImplementedError
+
+    @property
+    def _derived(self) -> list[int]:
+        """The parameters that follow from the node effects."""
+        return []
+
+    def _independent_units(self) -> Array | None:
+        """For each choice, the unit that it belongs to, if choices are not independent."""
+        return None
+
+    def _row_log_p(self, part: Part, params: Array, fitness: Array | None) -> Array:
+        """The log-probability of each row of a part that lists its candidates."""
         raise NotImplementedError
 
     def _complete(self, params: Any) -> Array:
@@ -140,6 +197,12 @@ class ChoiceModel(GenericLikelihoodModel):
     def information(self, params: Any) -> Array:
         """The observed information: minus the Hessian."""
         return -self.hessian(params)
+
+    def predict(self, params: Any, exog: Any = None, **roles: Any) -> Any:
+        """Each row's probability at `params`; see the fit's own ``predict``."""
+        if getattr(self, "node_effects", None):
+            raise NotImplementedError("With node effects, use the fit's own predict.")
+        return np.exp(prediction.row_log_p(self, self._complete(params), None, exog, **roles))
 
     def expandparams(self, params: Any) -> Any:
         """Not available: use ``fit(fixed=...)``."""
@@ -209,7 +272,9 @@ class ChoiceModel(GenericLikelihoodModel):
             held = held.plus(*self.linear_constraint(constraints))
         start = None if start_params is None else ChoiceModel._complete(self, start_params)
 
-        solution = self._solve(held, start, None, maxiter, callback)
+        solution = self._solve(held, start, self.choices.frequency, maxiter, callback)
+        if solution.likelihood is not None:
+            self._likelihood, solution = solution.likelihood, replace(solution, likelihood=None)
         results = ChoiceResults(self, solution, covariance.of(self, solution), bool(use_t))
         if not solution.estimate.converged:
             warnings.warn(results.problems[0], ConvergenceWarning, stacklevel=2)

@@ -8,28 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from netchoice._types import Array, Columns
-from netchoice.features.expression import Expression
-from netchoice.likelihood.operators import Operator
-from netchoice.likelihood.parts import Parts
-from netchoice.likelihood.softmax import LinearTerms, Terms
-from netchoice.utility.formula import Formula
-
-
-@dataclass(frozen=True)
-class Process:
-    """A utility, and a condition on the candidates that it weighs."""
-
-    utility: Formula
-    among: Expression | None = None
-
-    @property
-    def expressions(self) -> list[Expression]:
-        return self.utility.expressions + ([] if self.among is None else [self.among])
-
-    @property
-    def columns(self) -> list[str]:
-        return self.utility.columns + ([] if self.among is None else self.among.columns)
+from netchoice._types import Array
+from netchoice.likelihood.parts import Part, Parts
+from netchoice.models.blocks import Prepared
+from netchoice.utility.process import Bound
 
 
 @dataclass(frozen=True)
@@ -55,27 +37,34 @@ class Facts:
 
 
 class ChoiceData:
-    """Choices in parts.
+    """Choices in parts. `size`, `reach`, `typical` and `facts` are there after `survey`.
 
     Attributes
     ----------
-    processes : list of Process
+    processes : list of Bound
+        One, or the classes of a mixture.
     parts : Parts
-    size : ndarray
-        The number of candidates of each choice.
     frequency : ndarray or None
-        How many times each counts.
-    reach : list of ndarray
-        For each process, the largest change of each term within a choice, or a little more.
+        How many times each choice counts.
+    size : ndarray
+        Its number of candidates.
+    reach, typical : list of ndarray
+        For each process and row of its matrix: the largest change within a choice, or a
+        little more; and the mean size among the chosen.
     facts : Facts
     """
 
-    processes: list[Process]
+    processes: list[Bound]
     parts: Parts
-    size: Array
     frequency: Array | None
+    size: Array
     reach: list[Array]
+    typical: list[Array]
     facts: Facts
+
+    def survey(self) -> None:
+        """Make a first pass over the choices, which checks them too."""
+        raise NotImplementedError
 
     @property
     def index(self) -> pd.Index:
@@ -93,6 +82,28 @@ class ChoiceData:
     def fingerprint(self) -> dict[str, int]:
         """Digests of the choices and their candidates, whatever their order."""
         raise NotImplementedError
+
+    @staticmethod
+    def _part_of(prepared: list[Prepared]) -> Part:
+        findings = [(process.reach, process.total) for process in prepared]
+        return Part([block for process in prepared for block in process.blocks], findings)
+
+    def _measure(self, n_choices: int) -> None:
+        findings, explained = [], np.zeros(n_choices, bool)
+        for found, choices in self.parts.map(_findings):
+            findings.append(found)
+            explained[np.concatenate(choices)] = True
+        if not explained.all():
+            raise ValueError(
+                f"{(~explained).sum():,} choices, such as choice {self.index[explained.argmin()]}, "
+                "lie outside the candidates of every class. Add a class without among=."
+            )
+        self.reach, self.typical = [], []
+        for process in map(np.array, zip(*findings, strict=True)):
+            reach, typical = process[:, 0].max(axis=0), process[:, 1].sum(axis=0) / n_choices
+            # What differs within choices only by rounding does not differ.
+            self.reach.append(np.where(reach > 1e-14 * typical, reach, 0.0))
+            self.typical.append(typical)
 
     def _count(self, null_log_p: Array, sampling: str, among: Any, dropped: dict[str, int]) -> None:
         count = np.ones(len(self.size), np.int64) if self.frequency is None else self.frequency
@@ -136,32 +147,5 @@ def checked_frequency(values: Any) -> Array:
     return frequency
 
 
-def take(features: Columns, rows: Array) -> Columns:
-    """Some rows of some columns."""
-    return {name: values[rows] for name, values in features.items()}
-
-
-def refuse_not_finite(x: Array, utility: Formula, frame: Columns, where: str = "") -> None:
-    """Name the first term that is not finite, and the values at which it is not."""
-    for name, term in zip(utility.input_names, x, strict=True):
-        if not np.isfinite(term).all():
-            row = int(np.argmin(np.isfinite(term)))
-            values = [f"{c} = {np.asarray(frame[c])[row]}" for c in utility.columns if c in name]
-            advice = "Change the term, or leave such candidates out."
-            if "degree" in name and "log" in name:
-                advice = "For a degree that can be 0, use log_degree + has_degree."
-            elif "log" in name:
-                advice = "For a value that can be 0, use log1p."
-            place = f" where {', '.join(values)}" if values else ""
-            raise ValueError(f"The term {name!r} is not finite{place}{where}. {advice}")
-
-
-def make_terms(
-    utility: Formula, x: Array, offset: Array, operator: Operator, chosen: Array, set_of: Array
-) -> tuple[Terms, Array]:
-    """A utility on the rows of one block, and the reach of each term there."""
-    centred = operator.centred(x, chosen, set_of)
-    if offset.min() == -np.inf:
-        centred[:, offset == -np.inf] = 0.0
-    reach = np.maximum(centred.max(axis=1, initial=0), -centred.min(axis=1, initial=0))
-    return LinearTerms(centred, offset), reach
+def _findings(part: Part) -> tuple[Any, ...]:
+    return part.facts, [block.choices for block in part.blocks]

@@ -4,28 +4,33 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from netchoice._types import Array
+from netchoice.choices.selection import select_choices
 from netchoice.choices.table import checked_network
 from netchoice.features.definitions import Catalogue
-from netchoice.features.expression import Expression, callers_scope
+from netchoice.features.expression import callers_scope
 from netchoice.likelihood.effects import NodeEffects
 from netchoice.likelihood.estimate import Space, estimate
 from netchoice.likelihood.fixed import FixedEffects
 from netchoice.likelihood.gamma import GammaEffects
-from netchoice.likelihood.logit import Logit
+from netchoice.likelihood.logit import Logit, Point, row_log_p
+from netchoice.likelihood.parts import Part
+from netchoice.models import starts
 from netchoice.models.base import ChoiceModel
-from netchoice.models.choice_data import ChoiceData, Process
 from netchoice.models.network_data import NetworkData, Options
-from netchoice.models.node_effects import node_table
+from netchoice.models.node_effects import with_node_effects
 from netchoice.models.search import FIRST_SHAPE, Constraints, Solution, search, with_shape
-from netchoice.models.table_data import Roles, TableData, by_row, with_roles
+from netchoice.models.table_data import Roles, TableData, by_row, with_response, with_roles
 from netchoice.network import TemporalNetwork
-from netchoice.utility.formula import Formula, NamedColumns
+from netchoice.utility.formula import NamedColumns
+from netchoice.utility.nonlinear import Nonlinear, Utility
+from netchoice.utility.process import Bound, Process
 
 
 class ConditionalLogit(ChoiceModel):
@@ -71,17 +76,17 @@ class ConditionalLogit(ChoiceModel):
         frame = frame.rename(columns=str if labelled else lambda column: f"x{column + 1}")
         if not labelled and isinstance(endog, pd.Series) and len(endog) == len(frame):
             frame.index = endog.index
-        utility = NamedColumns(list(frame.columns))
+        process = Bound(NamedColumns(list(frame.columns)))
         given = {"chosen": by_row(endog, frame.index, "endog"), "groups": groups, "offset": offset}
         given |= {"frequency": freq_weights, "node": node if node_effects else None}
         frame, names = with_roles(frame, **given)
         response = str(getattr(endog, "name", None) or "y")
-        self._from_table(frame, names, utility, missing, node_effects, response, labelled)
+        self._from_table(frame, names, process, missing, node_effects, response, labelled)
 
     @classmethod
     def from_formula(
         cls,
-        formula: str,
+        formula: str | Utility | Process,
         data: Any,
         subset: Any = None,
         *,
@@ -97,7 +102,7 @@ class ConditionalLogit(ChoiceModel):
 
         Parameters
         ----------
-        formula : str
+        formula : str, Utility or Process
             A patsy formula. Its left side is ``chosen`` if there is none.
         data : DataFrame
             A column ``sampling_offset`` is added to the utility without being named.
@@ -111,27 +116,23 @@ class ConditionalLogit(ChoiceModel):
             Where the formula finds your functions and variables; by default, at the call.
         """
         scope = callers_scope(eval_env)
+        spec = Process.of(formula)
+        node_effects = node_effects or spec.node_effects
         given = {"groups": groups, "offset": offset, "frequency": freq_weights}
         frame, names = with_roles(data, **given, node=node if node_effects else None)
         if subset is not None:
             frame = frame.loc[subset]
-        utility = Formula(formula, frame.columns, scope, "column")
-        response = names["chosen"] = utility.response or "chosen"
-        if response not in frame:
-            left = Expression(response, frame.columns, scope, "column")
-            chosen = by_row(
-                left({c: frame[c].array for c in left.columns}), pd.RangeIndex(len(frame)), response
-            )
-            known = frame[left.columns].notna().all(axis=1).to_numpy()
-            frame = frame.assign(**{response: chosen.where(known).array})
+        process = spec.bind(frame.columns, scope, "column")
+        response = names["chosen"] = process.utility.response or "chosen"
+        frame = with_response(frame, response, scope)
         model = cls.__new__(cls)
-        model._from_table(frame, names, utility, missing, node_effects, response, True)
+        model._from_table(frame, names, process, missing, node_effects, response, True)
         return model
 
     @classmethod
     def from_network(
         cls,
-        formula: str,
+        formula: str | Utility | Process,
         network: TemporalNetwork,
         *,
         among: str | None = None,
@@ -146,7 +147,7 @@ class ConditionalLogit(ChoiceModel):
 
         Parameters
         ----------
-        formula : str
+        formula : str, Utility or Process
             A patsy formula in the network's features. ``chosen ~`` is optional.
         network : TemporalNetwork
         among : str, optional
@@ -166,42 +167,46 @@ class ConditionalLogit(ChoiceModel):
         """
         scope = callers_scope(eval_env)
         catalogue = Catalogue(checked_network(network))
-        utility = Formula(formula, catalogue.names, scope)
-        if utility.response not in (None, "chosen"):
-            raise ValueError(f"The left side must be 'chosen' or absent, not {utility.response!r}.")
-        pool = None if among is None else Expression(among, catalogue.names, scope)
+        spec = Process.of(formula)
+        if among is not None and spec.among is not None:
+            among = f"({spec.among}) and ({among})"
+        process = replace(spec, among=among or spec.among).bind(catalogue.names, scope)
+        if (left := process.utility.response) not in (None, "chosen"):
+            raise ValueError(f"The left side must be 'chosen' or absent, not {left!r}.")
         model = cls.__new__(cls)
-        model.node_effects = _checked_effects(node_effects)
-        options = Options(start, stop, freq_weights, dense, node_effects is not None)
-        choices = NetworkData(catalogue, options, [Process(utility, pool)], learn=True)
-        model._adopt(choices, utility.names, "chosen", True)
+        model.node_effects = _checked_effects(node_effects or spec.node_effects, process)
+        selection = select_choices(catalogue, process.among, start, stop)
+        options = Options(freq_weights, dense, model.node_effects is not None)
+        choices = NetworkData(catalogue, selection, options, [process], learn=True)
+        model._adopt(choices, process.utility.names, "chosen", True)
         return model
 
     def _from_table(
         self,
         frame: pd.DataFrame,
         names: dict[str, Any],
-        utility: Formula,
+        process: Bound,
         missing: str,
         node_effects: str | None,
         response: str,
         labelled: bool,
     ) -> None:
-        self.node_effects = _checked_effects(node_effects)
+        self.node_effects = _checked_effects(node_effects, process)
         if missing not in ("raise", "drop", "none"):
             raise ValueError(f"missing= must be 'raise' or 'drop', not {missing!r}.")
         for role, needed in (("groups", True), ("node", node_effects)):
             if needed and names[role] is None:
                 raise ValueError(f"{role}= is needed, with a value for each row.")
-        choices = TableData(frame, Roles(**names, missing=missing), utility, learn=True)
-        self._adopt(choices, utility.names, response, labelled)
+        choices = TableData(frame, Roles(**names, missing=missing), [process], learn=True)
+        self._adopt(choices, process.utility.names, response, labelled)
 
     def _describe(self, names: list[str], response: str, labelled: bool) -> None:
         super()._describe(names, response, labelled)
         self.utility = self.processes[0].utility
         self.formula = self.data.formula = self.utility.text
         # statsmodels reads one name or the other, depending on its version.
-        self.data.design_info = self.data.model_spec = self.utility.design_info
+        linear = not isinstance(self.utility, Nonlinear)
+        self.data.design_info = self.data.model_spec = self.utility.design_info if linear else None
 
     @property
     def endog(self) -> Array | None:
@@ -215,49 +220,53 @@ class ConditionalLogit(ChoiceModel):
     def exog(self) -> Array | None:
         """The design, with a row for each row of the table. An exact model has no table."""
         data = self.__dict__.get("choices")
-        return data.x.T if isinstance(data, TableData) else None
+        return data.x[0].T if isinstance(data, TableData) else None
 
-    @property
+    @cached_property
     def _space(self) -> Space:
-        k = self.nparams
-        return Space(self.exog_names, np.zeros(k, bool), np.ones(k, bool), self.choices.reach[0])
+        return starts.space_of(self.choices, 0)
 
     def _likelihood_for(self, frequency: Array | None) -> Logit:
-        data: ChoiceData = self.choices
+        data = self.choices
         if self.node_effects is None:
             return Logit(data.parts, len(data.size), frequency)
         target, ids = data.nodes()
         if self.node_effects == "gamma":
             n_chosen = np.bincount(target, frequency, len(ids))
             return GammaEffects(data.parts, len(target), frequency, n_chosen)
-        return FixedEffects(data.parts, frequency, target, data.size, len(ids), False)
+        sees_scale = self.utility.n_components > 1
+        return FixedEffects(data.parts, frequency, target, data.size, len(ids), sees_scale)
 
     def _solve(
         self,
         constraints: Constraints,
-        start: Array | None = None,
-        frequency: Array | None = None,
+        start: Array | None,
+        frequency: Array | None,
         maxiter: int = 200,
         callback: Callable[[Array], None] | None = None,
     ) -> Solution:
         data = self.choices
         # A likelihood remembers its last fitnesses, so each search gets one of its own.
-        own = frequency is None
-        frequency = data.frequency if own else frequency
         likelihood = self._likelihood_for(frequency)
-        effects = likelihood if isinstance(likelihood, NodeEffects) else None
-        plain = likelihood if effects is None else Logit(data.parts, len(data.size), frequency)
-        starts = [np.zeros(self.nparams) if start is None else start]
-        found = search(plain, effects, self._space, starts, constraints, maxiter, callback)
-        solution = Solution(found, constraints, found.n_free + likelihood.n_profiled)
-        if own:
-            self._likelihood = likelihood
-        if effects is None:
-            return solution
-        survey = effects.solve(found.params)
-        target, ids = data.nodes()
-        table = node_table(effects, survey, ids, np.bincount(target, frequency, len(ids)), True)
-        return replace(solution, fitness=survey.point.fitness, node_effects=table)
+        plain = Logit(data.parts, len(data.size), frequency)
+        points = starts.starts_of(data, plain) if start is None else [start]
+        if isinstance(likelihood, NodeEffects):
+            return with_node_effects(
+                self, plain, likelihood, points, constraints, maxiter, callback
+            )
+        found = search(plain, None, self._space, points, constraints, maxiter, callback)
+        return Solution(found, constraints, found.llf, found.n_free)
+
+    def _first_start(self) -> Array:
+        return starts.first_start(self.choices, 0)
+
+    @property
+    def _derived(self) -> list[int]:
+        scaled = isinstance(self.utility, Nonlinear) and self.utility.spec.scaled_with_nodes
+        return [self.exog_names.index(scaled)] if scaled else []
+
+    def _row_log_p(self, part: Part, params: Array, fitness: Array | None) -> Array:
+        return row_log_p(part, Point(params[: self.nparams], fitness))
 
     def _complete(self, params: Any) -> Array:
         params = super()._complete(params)
@@ -268,7 +277,12 @@ class ConditionalLogit(ChoiceModel):
         return estimate(self._likelihood, space, start, axes[:, -1:], axes[:, :0], 200).params
 
 
-def _checked_effects(node_effects: str | None) -> str | None:
+def _checked_effects(node_effects: str | None, process: Bound) -> str | None:
     if node_effects not in (None, "gamma", "fixed"):
         raise ValueError(f"node_effects= must be 'gamma' or 'fixed', not {node_effects!r}.")
+    if node_effects == "gamma" and process.utility.n_components > 1:
+        raise ValueError(
+            "Gamma effects must multiply the whole weight, and this utility's per-node parameter "
+            "scales only a part. Use node_effects='fixed'."
+        )
     return node_effects

@@ -26,6 +26,7 @@ class Spread:
     description: str
     n_groups: list[int] = field(default_factory=list)
     df: int | None = None
+    clusters: list[Array] = field(default_factory=list)
 
 
 def cluster_codes(choices: ChoiceData, groups: Any) -> dict[str, Array]:
@@ -101,6 +102,12 @@ class Covariance:
             description = "Standard errors are robust (HC0), with choices independent."
         else:
             ways = [codes[used] for codes in self.clusters.values()]
+            unit = model._independent_units()
+            for way in ways if unit is not None else []:
+                if pd.Series(way).groupby(unit).nunique().max() > 1:
+                    raise ValueError(
+                        "A class stays with a chooser, so a cluster must hold all its choices."
+                    )
             if len(ways) == 2:
                 ways.append(ways[0] * (ways[1].max() + 1) + ways[1])
             for sign, way in zip((1, 1, -1), ways, strict=False):
@@ -116,4 +123,6 @@ class Covariance:
             description = f"Standard errors are clustered by {' and '.join(named)}."
         df = min(n_groups) - 1 if n_groups and self.df_correction else None
         matrix = found.covariance @ meat @ found.covariance
-        return Spread(matrix, self.cov_type, description, n_groups[:2], df)
+        return Spread(
+            matrix, self.cov_type, description, n_groups[:2], df, list(self.clusters.values())
+        )

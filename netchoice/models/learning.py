@@ -14,7 +14,8 @@ from netchoice.choices.sets import ChoiceSets
 from netchoice.choices.table import TableBuilder
 from netchoice.features.expression import Expression
 from netchoice.likelihood.operators import make_operator
-from netchoice.models.choice_data import Process, take
+from netchoice.models.blocks import candidate_rows, pool_rows, take
+from netchoice.utility.process import Bound
 
 if TYPE_CHECKING:
     from netchoice.models.network_data import NetworkData
@@ -35,9 +36,9 @@ def learn_transforms(data: NetworkData, learn: bool) -> bool:
     whole = bool(sets.sizes.sum() <= WHOLE_TABLE)
     for process in stateful if learn else []:
         negatives, n_choices = (None, None) if whole else (SAMPLE_NEGATIVES, SAMPLE_CHOICES)
-        names = process.utility.columns
+        names, among = process.utility.columns, process.among if len(data.processes) == 1 else None
         table = TableBuilder(
-            data.catalogue, data.selection, names, negatives, process.among, n_choices, 0, {}
+            data.catalogue, data.selection, names, negatives, among, n_choices, 0, {}
         ).table()
         frames = [{name: table[name].array for name in names}]
         if not whole:
@@ -65,20 +66,23 @@ def learn_levels(data: NetworkData) -> None:
 
 
 def _candidate_rows(
-    data: NetworkData, sets: ChoiceSets, process: Process
+    data: NetworkData, sets: ChoiceSets, process: Bound, pooled: bool = True
 ) -> Iterator[tuple[Columns, int]]:
     def rows(index: int) -> tuple[Columns, int]:
         batch = sets.batch(index)
-        live = data.candidates(batch, make_operator(batch.layout, batch.n_rows), process)
+        operator = make_operator(batch.layout, batch.n_rows)
+        # A class of a mixture can turn to every candidate.
+        alone = len(data.processes) == 1 and pooled
+        live = pool_rows(batch, operator, process) if alone else candidate_rows(batch, operator)
         return take(batch.features, live), int(live.sum())
 
     return run_in_order(rows, len(sets.spans), "Looking at the candidates")
 
 
-def _extremes(data: NetworkData, sets: ChoiceSets, process: Process) -> list[Columns]:
+def _extremes(data: NetworkData, sets: ChoiceSets, process: Bound) -> list[Columns]:
     """The rows with the least and greatest value of each feature, so that splines span them."""
     names = process.utility.columns
-    found = [_extreme_rows(rows, names) for rows, n in _candidate_rows(data, sets, process) if n]
+    found = [_extreme_rows(rows, names) for rows, _ in _candidate_rows(data, sets, process, False)]
     merged = pd.concat(map(pd.DataFrame, found))
     frames = [_extreme_rows({name: merged[name].array for name in names}, names)]
     if sets.panels is not None:

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from netchoice._types import Array, Columns
 from netchoice.choices.layout import Rows
-from netchoice.choices.selection import select_choices
+from netchoice.choices.selection import Selection
 from netchoice.choices.sets import Batch, ChoiceSets, thin
 from netchoice.features.definitions import Catalogue
 from netchoice.features.expression import unknown_name
@@ -23,75 +23,77 @@ from netchoice.likelihood.operators import Operator, make_operator
 from netchoice.likelihood.parts import Part, Parts
 from netchoice.likelihood.softmax import Block
 from netchoice.models import learning
-from netchoice.models.choice_data import (
-    ChoiceData,
-    Process,
-    checked_frequency,
-    make_terms,
-    refuse_not_finite,
-    take,
-)
+from netchoice.models.blocks import NotSmooth, Prepared, prepare, take
+from netchoice.models.choice_data import ChoiceData, checked_frequency
+from netchoice.utility.process import Bound
 
 #: From this many rows on, the dense road takes long enough to warn of.
 LONG_DENSE_ROAD = 20_000_000
-
-#: The last Chebyshev terms of a column, as a share of its range, that show a missed kink.
-KINK = 2e-9
 
 
 class DenseRoadWarning(UserWarning):
     """A fit has to visit every candidate of every choice, which takes long."""
 
 
-class _NotSmooth(Exception):
-    """A term has a kink in age that the panels do not follow."""
-
-
 @dataclass(frozen=True)
 class Options:
-    """Which choices of a network to model, and how; see `ConditionalLogit.from_network`."""
+    """How to model the choices: `frequency` counts each, and the rest are as in `ChoiceSets`."""
 
-    start: Any = None
-    stop: Any = None
     frequency: Any = None
     dense: bool = False
     by_node: bool = False
 
 
-class _Census(NamedTuple):
-    choices: Array
-    size: Array
-    reach: list[Array]
-
-
 class NetworkData(ChoiceData):
-    """The choices of a network. With `learn`, the utilities first take levels and means from it."""
+    """Some choices of a network. With `learn`, the utilities first learn from them."""
 
     def __init__(
-        self, catalogue: Catalogue, options: Options, processes: list[Process], learn: bool
+        self,
+        catalogue: Catalogue,
+        selection: Selection,
+        options: Options,
+        processes: list[Bound],
+        learn: bool,
     ) -> None:
-        self.catalogue, self.network = catalogue, catalogue.network
+        self.catalogue, self.network, self.selection = catalogue, catalogue.network, selection
         self.options, self.processes = options, processes
-        among = processes[0].among
-        self.selection = select_choices(catalogue, among, options.start, options.stop)
         self.view = View(catalogue, [name for process in processes for name in process.columns])
-        self.frequency = None
-        if options.frequency is not None:
+        self.frequency = options.frequency
+        if learn and options.frequency is not None:
             self.frequency = checked_frequency(self.labels(options.frequency, "freq_weights"))
 
         small = learning.learn_transforms(self, learn)
-        self.sets = self.plan(dense="it learns from every row" if small else "")
+        dense = "it learns from every row" if small else "dense=True asks for it" * options.dense
+        self.sets = self.plan(dense)
         if learn:
-            learning.learn_levels(self)
-        if options.dense and not self.sets.dense:
-            self.sets = self.plan(dense="dense=True asks for it")
+            self._unless_kinked(lambda: learning.learn_levels(self))
+        self._divide()
+
+    def survey(self) -> None:
+        def measure() -> None:
+            self._divide()
+            self._measure(len(self.selection.edges))
+
+        self._unless_kinked(measure)
+        among = self.processes[0].among if len(self.processes) == 1 else None
+        if among is None:
+            self.size = self.sets.sizes
+        else:
+            self.size = np.empty(len(self.selection.edges), np.int64)
+            for choices, size in self.parts.map(_pool_sizes):
+                self.size[choices] = size
+        self._count(-np.log(self.size), "", among and among.code, self.selection.dropped)
+
+    def _unless_kinked(self, work: Callable[[], None]) -> None:
         try:
-            self._take_census()
-        except _NotSmooth:
-            self.sets = self.plan(dense="it has a kink in age that moves with another feature")
-            self._take_census()
-        code = None if among is None else among.code
-        self._count(-np.log(self.size), "", code, self.selection.dropped)
+            work()
+        except NotSmooth:
+            self.sets = self.plan("it has a kink in age that moves with another feature")
+            work()
+
+    def _divide(self) -> None:
+        self.sets.narrow(sum(len(process.utility.input_names) for process in self.processes))
+        self.parts = Parts(self._part, len(self.sets.spans))
 
     def plan(self, dense: str = "", smooth: bool = False) -> ChoiceSets:
         """The batches: as rows if `dense` gives a reason, and blind to kinks if `smooth`."""
@@ -152,14 +154,6 @@ class NetworkData(ChoiceData):
             "sizes": self._digest(*edge, self.size, count=self.frequency),
         }
 
-    def candidates(self, batch: Batch, operator: Operator, process: Process) -> Array:
-        """The rows of a batch that describe some candidate of a process."""
-        live = operator.in_use(np.ones(operator.n_sets, bool))
-        live[batch.chosen] = True
-        if process.among is not None:
-            live[live] = process.among.holds(take(batch.features, live), int(live.sum()))
-        return live
-
     def refuse_missing(self, features: Columns, names: list[str]) -> None:
         """Name a node column that is missing in the rows of a formula that uses it."""
         for name in names:
@@ -183,47 +177,32 @@ class NetworkData(ChoiceData):
             values = [f.outline(features, n_rows) for f in process.utility.factors.values()]
             if process.among is not None:
                 inside = process.among.holds(features, n_rows)[None]
-                values = [inside * 1.0, *(np.where(inside, value, 0.0) for value in values)]
+                used = inside | (len(self.processes) > 1)
+                values = [inside * 1.0, *(np.where(used, value, 0.0) for value in values)]
             rows += values
         return np.vstack(rows)
-
-    def _take_census(self) -> None:
-        self.sets.narrow(sum(len(process.utility.input_names) for process in self.processes))
-        self.parts = Parts(self._part, len(self.sets.spans))
-        self.size = np.empty(len(self.selection.edges), np.int32)
-        reaches = []
-        for census in self.parts.map(_census):
-            self.size[census.choices] = census.size
-            reaches.append(census.reach)
-        self.reach = [np.max(reach, axis=0) for reach in zip(*reaches, strict=True)]
 
     def _part(self, index: int) -> Part:
         batch = self.sets.batch(index)
         operator = make_operator(batch.layout, batch.n_rows)
-        block, reach = self._block(batch, operator, 0)
-        return Part([block], [reach])
+        return self._part_of(
+            [self._prepare(batch, operator, k) for k in range(len(self.processes))]
+        )
 
-    def _block(self, batch: Batch, operator: Operator, which: int) -> tuple[Block, Array]:
+    def _prepare(self, batch: Batch, operator: Operator, which: int) -> Prepared:
         process = self.processes[which]
-        live = self.candidates(batch, operator, process)
-        features = batch.features if live.all() else take(batch.features, live)
-        self.refuse_missing(features, process.utility.columns)
-        x = values = process.utility.matrix(features, int(live.sum()))
-        refuse_not_finite(values, process.utility, features)
-        if not live.all():
-            x = np.zeros((len(values), len(live)))
-            x[:, live] = values
-        if not operator.interpolates(np.vstack([live, x]) if process.among else x, KINK):
-            raise _NotSmooth
-        offset = np.where(live, 0.0, -np.inf)
-        terms, reach = make_terms(process.utility, x, offset, operator, batch.chosen, batch.set)
+
+        def matrix(rows: Array) -> Array:
+            features = take(batch.features, rows)
+            self.refuse_missing(features, process.utility.columns)
+            return process.utility.matrix(features, int(rows.sum()))
+
         as_rows = None if isinstance(batch.layout, Rows) else partial(self._as_rows, which)
-        per_choice = (batch.choices, batch.set, batch.chosen, batch.target)
-        return Block(operator, terms, *per_choice, as_rows), reach
+        return prepare(batch, operator, process, which, matrix, as_rows=as_rows)
 
     def _as_rows(self, which: int, choices: Array) -> Iterator[Block]:
         for batch in self.sets.dense_batches(choices):
-            yield self._block(batch, make_operator(batch.layout, batch.n_rows), which)[0]
+            yield from self._prepare(batch, make_operator(batch.layout, batch.n_rows), which).blocks
 
     def chosen_sample(self) -> tuple[Array, Array, Array]:
         """The raw statistics of some of the chosen nodes."""
@@ -234,7 +213,6 @@ def _no_terms(features: Columns, n_rows: int) -> Array:
     return np.empty((0, n_rows))
 
 
-def _census(part: Part) -> _Census:
+def _pool_sizes(part: Part) -> tuple[Array, Array]:
     block = part.blocks[0]
-    size = block.operator.count(block.terms.offset > -np.inf)
-    return _Census(block.choices, size[block.set], part.facts)
+    return block.choices, block.operator.count(block.terms.offset > -np.inf)[block.set]

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 from statsmodels.base import wrapper
 from statsmodels.base.model import GenericLikelihoodModelResults, LikelihoodModelResults
 
 from netchoice._types import Array
-from netchoice.models import summary, wald
+from netchoice.choices.sampling import Stratified
+from netchoice.models import inference, prediction, summary, wald
 from netchoice.models.covariance import Spread
+from netchoice.models.markup import Summary, Summary2
 from netchoice.models.search import Solution
+from netchoice.network import TemporalNetwork
+from netchoice.utility.nonlinear import Nonlinear
 
 if TYPE_CHECKING:
     from netchoice.models.base import ChoiceModel
@@ -46,6 +51,8 @@ class ChoiceResults(GenericLikelihoodModelResults):
     """
 
     method = "MLE"
+    model: Any
+    node_effects: Any
 
     def __init__(self, model: ChoiceModel, solution: Solution, spread: Spread, use_t: bool) -> None:
         found, facts, k = solution.estimate, model.facts, model.nparams
@@ -55,7 +62,7 @@ class ChoiceResults(GenericLikelihoodModelResults):
         regular = (self.status == "estimated").to_numpy()
         covariance = np.where(np.outer(regular, regular), spread.matrix[:k, :k], np.nan)
         LikelihoodModelResults.__init__(self, model, found.limit[:k], covariance, use_t=use_t)
-        self._cache = {"llf": found.llf}
+        self._cache = {"llf": solution.llf}
         self.nobs, self.n_candidates, self.llnull = facts.nobs, facts.n_candidates, facts.llnull
         self.dropped, self.node_effects = dict(facts.dropped), solution.node_effects
         self.df_model, self.df_resid = solution.df_model, facts.nobs - solution.df_model
@@ -86,10 +93,12 @@ class ChoiceResults(GenericLikelihoodModelResults):
 
     @property
     def llr_pvalue(self) -> float:
-        """The p-value of `llr`; NaN if constraints keep the null model from being a special case."""
-        if not self.df_model or self.solution.constraints.values.any():
+        """The p-value of `llr`; NaN unless the null model is an ordinary special case."""
+        regular = all(type(p.utility) is not Nonlinear for p in self.model.processes)
+        regular &= len(self.model.processes) == 1 and not self.solution.constraints.values.any()
+        if not (self.df_model and regular):
             return np.nan
-        return float(stats.chi2.sf(self.llr, self.df_model))
+        return inference.lr_pvalue(self.llr, self.df_model, self.fitness_shape is not None)
 
     @property
     def prsquared(self) -> float:
@@ -101,6 +110,26 @@ class ChoiceResults(GenericLikelihoodModelResults):
         """The shape of the gamma effects, whose variance is its inverse."""
         unseen = self.solution.estimate.limit[len(self.params) :]
         return float(unseen[0]) if len(unseen) else None
+
+    @property
+    def shares(self) -> pd.Series:
+        """The share of each class of a mixture."""
+        return self._by_class(self.params)
+
+    @property
+    def shares_bse(self) -> pd.Series:
+        """The standard errors of `shares`; a share of 0 or 1 has none."""
+        return self._by_class(self.bse)
+
+    @property
+    def posterior(self) -> pd.DataFrame:
+        """The probability of each class of a mixture: for each edge or, with ``by=``, chooser."""
+        return self.model.posterior(self.finite_params)
+
+    def _by_class(self, values: Array) -> pd.Series:
+        if not hasattr(self.model, "classes"):
+            raise AttributeError("Only a mixture has shares.")
+        return pd.Series(values[-len(self.model.classes) :], self.model.classes)
 
     @property
     def problems(self) -> list[str]:
@@ -148,13 +177,163 @@ class ChoiceResults(GenericLikelihoodModelResults):
         """Wald intervals, as in statsmodels."""
         return super().conf_int(alpha).reshape(-1, 2)
 
+    def profile_conf_int(
+        self, alpha: float = 0.05, params: Sequence[str] | None = None
+    ) -> pd.DataFrame:
+        """Profile-likelihood intervals, for all parameters or those named in `params`.
+
+        On thin data they cover better than `conf_int`, and they bound an infinite estimate from
+        one side. Each end costs several refits.
+        """
+        return inference.profile_conf_int(self, alpha, params)
+
+    def odds_ratios(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The factor by which a unit of each term multiplies a candidate's odds, with intervals."""
+        linear = [name for p in self.model.processes for name in p.utility.linear_names]
+        if len(linear) < len(self.params) and len(self.model.processes) > 1:
+            raise NotImplementedError("A mixture has no single odds ratio for a term.")
+        with np.errstate(over="ignore"):
+            ratios = np.exp(np.column_stack([self.params, self.conf_int(alpha)]))
+        return pd.DataFrame(ratios, self.model.exog_names, ["odds_ratio", "lower", "upper"]).loc[
+            linear
+        ]
+
+    def compare_lr_test(self, restricted: ChoiceResults) -> tuple[float, float, int]:
+        """Test a special case of this model by the likelihood ratio.
+
+        Where `restricted` lacks this fit's gamma effects or a class of its mixture, the null
+        lies on a boundary, and the p-value allows for that.
+
+        Returns
+        -------
+        statistic, pvalue, df
+        """
+        return inference.compare_lr_test(self, restricted)
+
+    def bootstrap(
+        self, nrep: int = 100, *, groups: Any = None, seed: Any = None, n_jobs: int | None = None
+    ) -> inference.Bootstrap:
+        """Refit on choices, or on whole clusters, drawn with replacement.
+
+        Parameters
+        ----------
+        nrep : int
+        groups : column name or labels, optional
+            The clusters; by default those of a fit with clustered errors.
+        seed : int or numpy.random.Generator, optional
+            The result depends on it, and not on the workers.
+        n_jobs : int, optional
+            As in joblib.
+
+        Returns
+        -------
+        Bootstrap
+            The tuple ``(mean, std, draws)``, with a method ``conf_int``.
+        """
+        return inference.bootstrap(self, nrep, groups, seed, n_jobs)
+
+    def check_sampling(
+        self, network: TemporalNetwork, negatives: int | Stratified | None = None, seed: Any = None
+    ) -> pd.DataFrame:
+        """Refit a sampled model's choices on whole sets, or on other `negatives`.
+
+        Returns
+        -------
+        DataFrame
+            By parameter: the ``sampled`` estimate and its ``bse``, the ``refit``, and the
+            ``drift`` from one to the other in those standard errors.
+        """
+        return inference.check_sampling(self, network, negatives, seed)
+
+    def predict(self, exog: Any = None, **roles: Any) -> Any:
+        """The probability that each row of a table is the one chosen from its choice.
+
+        Parameters
+        ----------
+        exog : DataFrame, optional
+            A long table; by default that of the fit. It needs no column of outcomes.
+        groups, offset, node : column name or array_like, optional
+            By default the columns of the same names as in the fit.
+        """
+        params, fitness = self.solution.estimate.params, prediction.fitness_by_id(self)
+        return np.exp(prediction.row_log_p(self.model, params, fitness, exog, **roles))
+
+    def get_prediction(self, exog: Any = None, **roles: Any) -> prediction.Prediction:
+        """`predict`, with delta-method standard errors, ``conf_int`` and ``summary_frame``."""
+        return prediction.get_prediction(self, exog, **roles)
+
+    def top_k(
+        self, source: Any, time: Any, k: int | None = 10, network: TemporalNetwork | None = None
+    ) -> pd.DataFrame:
+        """The `k` likeliest targets of `source` at `time`, or all if `k` is None.
+
+        The columns are ``target``, ``probability`` and the features, from the edges before
+        `time`. A fit to a table needs the `network`. For outside links, `source` is None.
+        """
+        return prediction.top_k(self, source, time, k, network)
+
+    def evaluate(
+        self,
+        data: Any = None,
+        *,
+        start: Any = None,
+        stop: Any = None,
+        n_candidates: int | None = None,
+        top: int | Sequence[int] = (5, 10),
+        seed: Any = 0,
+        **roles: Any,
+    ) -> pd.Series:
+        """Score the model on choices, usually ones that it was not fitted to.
+
+        Parameters
+        ----------
+        data : TemporalNetwork or DataFrame, optional
+            By default the data of the fit.
+        start, stop : time, optional
+            The network's choices to score. Each sees only the edges before it.
+        n_candidates : int, optional
+            Score among this many, the chosen and a uniform sample; by default among all.
+        top : int or list of int
+            The k of each top-k accuracy.
+        seed : int or numpy.random.Generator
+            For that sample.
+        chosen, groups, offset, node, freq_weights : column name or array_like, optional
+            For a table whose columns differ from those of the fit.
+
+        Returns
+        -------
+        Series
+            ``nobs``, ``llf``, the mean ``set_size``, ``accuracy``, ``top_5_accuracy`` and so on,
+            and ``mean_reciprocal_rank``. Tied candidates share the credit.
+        """
+        return prediction.evaluate(self, data, start, stop, n_candidates, top, seed, **roles)
+
+    def remove_data(self) -> None:
+        """Let go of the data. The summary, tests and predictions on other data still work."""
+        self.model, self.spread = self.model.on(None), replace(self.spread, clusters=[])
+
+    def save(self, fname: Any, remove_data: bool = False) -> None:
+        """Write the fit to a path or an open file, for `load` or ``sm.load``.
+
+        With `remove_data` the file leaves out the data; this fit keeps them. A save that fails
+        leaves any earlier file as it was.
+        """
+        from netchoice.models import storage
+
+        storage.save(self, fname, remove_data)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from netchoice.models import storage
+
+        return storage.Saved(self, with_data=True).__reduce__()
+
     def summary(
         self,
         yname: str | None = None,
         xname: list[str] | None = None,
         title: str | None = None,
         alpha: float = 0.05,
-    ) -> summary.Summary:
+    ) -> Summary:
         """The regression table, with notes on the data and on any doubtful estimate."""
         return summary.summary(self, yname, xname, title, alpha)
 
@@ -165,7 +344,7 @@ class ChoiceResults(GenericLikelihoodModelResults):
         title: str | None = None,
         alpha: float = 0.05,
         float_format: str = "%.4f",
-    ) -> summary.Summary2:
+    ) -> Summary2:
         """The regression table in statsmodels' second style, whose tables are data frames."""
         return summary.summary2(self, yname, xname, title, alpha, float_format)
 
@@ -178,6 +357,13 @@ class ChoiceResultsWrapper(wrapper.ResultsWrapper):
         "normalized_cov_params": "cov",
     }
     _wrap_methods: ClassVar = {"conf_int": "columns"}
+
+    def save(self, fname: Any, remove_data: bool = False) -> None:
+        """See `ChoiceResults.save`."""
+        self._results.save(fname, remove_data)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._results.__reduce__()
 
     def cov_params(self, *args: Any, **kwargs: Any) -> Any:
         """The covariance of the estimates, or of linear combinations of them."""

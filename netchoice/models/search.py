@@ -74,20 +74,26 @@ class Solution:
     ----------
     estimate : Estimate
         The model's parameters, and after them those of the node effects' distribution.
+    llf : float
+        The log-likelihood, without any adjustment or penalty that the search added to it.
     df_model : int
         Every parameter that counts toward AIC.
     fitness : ndarray or None
-        Of each node, on the scale of the search.
+        Of each node, as predictions use it.
     node_effects : DataFrame or None
         The same, as the user sees it.
+    likelihood : Logit or None
+        One that remembers those fitnesses, until the model takes it over.
     """
 
     estimate: Estimate
     constraints: Constraints
+    llf: float
     df_model: int
     fitness: Array | None = None
     node_effects: pd.DataFrame | None = None
     notes: list[str] = field(default_factory=list)
+    likelihood: Logit | None = None
 
 
 def search(
@@ -102,9 +108,11 @@ def search(
     """Maximise the `plain` likelihood from each start, and go on with `effects` from the best."""
     unmoved = space.reach == 0
     space = replace(space, reach=np.where(unmoved, 1.0, space.reach))
+    starts = [constraints.met_near(start, space) for start in starts]
+    if space.shares:
+        space, starts = _floating_shares(space, starts, constraints)
     free = free_directions(space, constraints.matrix)
     refuse_unidentified(space, free[:, ~free[~unmoved].any(axis=0)], free[:, :0])
-    starts = [constraints.met_near(start, space) for start in starts]
 
     with progress(None, "Newton steps") as bar:
 
@@ -118,8 +126,30 @@ def search(
         if effects is None:
             return found[best]
         regular = np.isin(found[best].status, ["estimated", "fixed"])
-        start = np.where(regular, found[best].params, starts[best])
-        return _with_effects(effects, space, start, free, maxiter, step)
+        points = [np.where(regular, found[best].params, starts[best])]
+        points += [] if space.linear.all() else starts
+        points = [np.append(point, [FIRST_SHAPE] * effects.n_prior_params) for point in points]
+        if len(points) > 1:
+            points.sort(key=lambda point: -np.nan_to_num(effects.afresh(point), nan=-np.inf))
+        found = []
+        for point in points[:2]:
+            found.append(_with_effects(effects, space, point, free, maxiter, step))
+            # A limit may be no more than a local optimum.
+            if found[0].converged and "boundary" not in found[0].status[: len(space.names)]:
+                break
+        return max(found, key=lambda result: round(result.llf, 6))
+
+
+def _floating_shares(
+    space: Space, starts: list[Array], constraints: Constraints
+) -> tuple[Space, list[Array]]:
+    """The shares that are not held fixed divide what the others leave."""
+    held = [a for a in space.shares if constraints.matrix[:, a].any()]
+    floating, left = [a for a in space.shares if a not in held], 1 - starts[0][held].sum()
+    if left <= 0 if floating else abs(left) > 1e-12:
+        raise ValueError("The shares must be positive and add up to 1.")
+    space = replace(space, shares=floating, share_total=left if floating else 1.0)
+    return space, [space.natural(space.internal(start)) for start in starts]
 
 
 def _from(
@@ -151,9 +181,9 @@ def _with_effects(
     callback: Callable[[Array], None],
 ) -> Estimate:
     extra = effects.n_prior_params
-    start = np.append(start, [FIRST_SHAPE] * extra)
     space = with_shape(space, extra)
     free = np.pad(free, ((0, extra), (0, 0)))
+    effects.afresh(start)
     point = on_search_scale(effects(start, curved=False), start, space, curved=False)
     directions, *weak = identified(point, free, NOT_ABSORBED)
     unidentified = np.hstack(weak)

@@ -27,9 +27,9 @@ def problems(fit: ChoiceResults) -> list[str]:
     limits = [f"{name} = {value:g}" for name, status, value in estimates if status == "boundary"]
     if limits:
         found.append(
-            f"The likelihood is highest in the limit {_listed(limits)}: a term separates the chosen "
-            "from the others, or a parameter is at the edge of its range. There is no standard "
-            "error there. The other estimates are those of the limit."
+            f"The likelihood is highest in the limit {_listed(limits)}: a term separates the "
+            "chosen from the others, or a parameter is at the edge of its range. There is no "
+            "standard error there. The other estimates are those of the limit."
         )
     if unknown := list(fit.status.index[fit.status == "not identified"]):
         found.append(f"Not identified by these data, so without an estimate: {_listed(unknown)}.")

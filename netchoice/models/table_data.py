@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -12,18 +13,13 @@ import pandas as pd
 
 from netchoice._types import Array
 from netchoice.choices.layout import Rows
+from netchoice.choices.sets import Batch
 from netchoice.features.expression import Expression, plain_column, unknown_name
 from netchoice.likelihood.operators import RowOperator
 from netchoice.likelihood.parts import Part, Parts
-from netchoice.likelihood.softmax import Block
-from netchoice.models.choice_data import (
-    ChoiceData,
-    Process,
-    checked_frequency,
-    make_terms,
-    refuse_not_finite,
-)
-from netchoice.utility.formula import Formula
+from netchoice.models.blocks import prepare
+from netchoice.models.choice_data import ChoiceData, checked_frequency
+from netchoice.utility.process import Bound
 
 #: Rows in a part, so that its sums stay in the processor's cache.
 PART_ROWS = 100_000
@@ -73,6 +69,17 @@ def with_roles(data: Any, **given: Any) -> tuple[pd.DataFrame, dict[str, Any]]:
     return frame, names
 
 
+def with_response(frame: pd.DataFrame, response: str, scope: Mapping[str, Any]) -> pd.DataFrame:
+    """`frame` with a column for the left side of a formula, which may be an expression."""
+    if response in frame:
+        return frame
+    left = Expression(response, frame.columns, scope, "column")
+    values = left({name: frame[name].array for name in left.columns})
+    chosen = by_row(np.asarray(values), frame.index, response)
+    known = frame[left.columns].notna().all(axis=1).to_numpy()
+    return frame.assign(**{response: chosen.where(known).array})
+
+
 def by_row(values: Any, index: pd.Index, what: str) -> pd.Series:
     """`values` as a column beside `index`. A Series is matched by its labels."""
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
@@ -89,28 +96,36 @@ def by_row(values: Any, index: pd.Index, what: str) -> pd.Series:
 
 
 class TableData(ChoiceData):
-    """The choices of `frame`. With `learn`, the utility first takes levels and means from it.
+    """The choices of `frame`. With `learn`, the utilities first take levels and means from it.
 
     Attributes
     ----------
-    x : ndarray
-        The design, with a row for each term and a column for each row of `frame`.
+    x : list of ndarray
+        The design of each process, with a row for each term and a column for each row of `frame`.
     order : ndarray or slice
         The rows, with those of each choice together.
     """
 
-    def __init__(self, frame: pd.DataFrame, roles: Roles, utility: Formula, learn: bool) -> None:
-        self.roles, self.processes = roles, [Process(utility)]
-        if absent := [name for name in utility.columns if name not in frame]:
+    def __init__(
+        self, frame: pd.DataFrame, roles: Roles, processes: list[Bound], learn: bool
+    ) -> None:
+        self.roles, self.processes, self.given = roles, processes, frame
+        self._names = list(dict.fromkeys(name for p in processes for name in p.columns))
+        if absent := [name for name in self._names if name not in frame]:
             raise unknown_name(absent[0], frame.columns, "column")
         self._offsets = [c for c in dict.fromkeys([roles.offset, SAMPLING_OFFSET]) if c in frame]
-        record = frame.attrs.get("netchoice", {})
-        dropped = dict(record.get("dropped", {}))
+        record = self.record = dict(frame.attrs.get("netchoice", {}))
+        dropped = record["dropped"] = dict(record.get("dropped", {}))
         self._group(frame)
         if (removed := record.get("n_choices", 0) - len(self.size)) > 0:
             dropped["left out of the table"] = removed
-        if n_incomplete := self._drop_incomplete(utility):
+        if n_incomplete := self._drop_incomplete():
             dropped["choices with a missing value"] = n_incomplete
+        among = processes[0].among
+        if among is not None and len(processes) == 1 and roles.chosen is not None:
+            record["among"] = among.code
+            if n_outside := self._keep_among(among):
+                dropped[f"not among {among.code}"] = n_outside
 
         frame = self.frame
         self.chosen = self.begin[:-1] if roles.chosen is None else self._chosen_rows()
@@ -129,28 +144,27 @@ class TableData(ChoiceData):
             node, self.node_ids = pd.factorize(frame[roles.node], sort=True)
             self.node = node[self.order].astype(np.int32)
 
-        columns = {name: frame[name].array for name in utility.columns}
-        if learn:
-            utility.learn_from(lambda: [(columns, len(frame))], self._is_constant)
-        if len(utility.input_names) * len(frame) > MAX_DESIGN:
-            raise ValueError(
-                f"{len(frame):,} rows by {len(utility.input_names):,} terms are more than the "
-                f"limit of {MAX_DESIGN:,} numbers. Use from_network, or a table on disk."
-            )
-        self.x = utility.matrix(columns, len(frame))
-        refuse_not_finite(self.x, utility, columns)
-
+        self._columns = {name: frame[name].array for name in self._names}
+        self.x = []
+        for utility in (process.utility for process in processes):
+            if learn:
+                utility.learn_from(lambda: [(self._columns, len(frame))], self._is_constant)
+            if len(utility.input_names) * len(frame) > MAX_DESIGN:
+                raise ValueError(
+                    f"{len(frame):,} rows by {len(utility.input_names):,} terms are more than "
+                    f"the limit of {MAX_DESIGN:,} numbers. Use from_network, or a table on disk."
+                )
+            self.x.append(utility.matrix(self._columns, len(frame)))
         ends = np.searchsorted(self.begin, np.arange(0, len(frame), PART_ROWS))
         self._spans = list(pairwise(np.unique(np.append(ends, len(self.size)))))
         self.parts = Parts(self._part, len(self._spans))
-        reach = np.max(list(self.parts.map(_reach)), axis=0)
-        # What is left of a term that differs within choices only by rounding is no variation.
-        first = self.x[:, self.rows(self.chosen)]
-        self.reach = [np.where(reach > 1e-14 * abs(first).max(axis=1), reach, 0.0)]
-        sampling = ""
-        if SAMPLING_OFFSET in frame and frame[SAMPLING_OFFSET].any():
+
+    def survey(self) -> None:
+        self._measure(len(self.size))
+        sampling, record = "", self.record
+        if SAMPLING_OFFSET in self.frame and self.frame[SAMPLING_OFFSET].any():
             sampling = record.get("sampling") or "as sampling_offset records"
-        self._count(self._null_log_p(), sampling, record.get("among"), dropped)
+        self._count(self._null_log_p(), sampling, record.get("among"), record["dropped"])
 
     @property
     def index(self) -> pd.Index:
@@ -201,7 +215,7 @@ class TableData(ChoiceData):
             rows = {"candidates": [*(frame[name] for name in keys), frame["target"]]}
         else:
             edge, ids = [self._ids], frame[self.roles.groups]
-            used = [c for c in self.processes[0].columns if c != self.roles.groups]
+            used = [c for c in self._names if c != self.roles.groups]
             rows = {f"column {c}": [ids, frame[c], frame[self.roles.chosen]] for c in used}
         return {
             "choices": self._digest(*edge, count=count),
@@ -224,10 +238,10 @@ class TableData(ChoiceData):
         if (self.group[1:] < self.group[:-1]).any():
             self.order = np.argsort(self.group, kind="stable")
 
-    def _drop_incomplete(self, utility: Formula) -> int:
+    def _drop_incomplete(self) -> int:
         roles, incomplete = self.roles, np.zeros(len(self.size), bool)
         others = [c for c in (roles.chosen, roles.frequency, roles.node) if c is not None]
-        for name in dict.fromkeys([*utility.columns, *others, *self._offsets]):
+        for name in dict.fromkeys([*self._names, *others, *self._offsets]):
             missing = self.frame[name].isna().to_numpy()
             if missing.any() and roles.missing != "drop":
                 raise ValueError(
@@ -241,6 +255,12 @@ class TableData(ChoiceData):
         if incomplete.any():
             self._group(self.frame[~incomplete[self.group]])
         return int(incomplete.sum())
+
+    def _keep_among(self, among: Expression) -> int:
+        inside = among.holds({c: self.frame[c].array for c in among.columns}, len(self.frame))
+        kept = inside[self.rows(self._chosen_rows())]
+        self._group(self.frame[inside & kept[self.group]])
+        return int((~kept).sum())
 
     def _chosen_rows(self) -> Array:
         name = self.roles.chosen
@@ -281,23 +301,21 @@ class TableData(ChoiceData):
     def _part(self, index: int) -> Part:
         first, last = self._spans[index]
         low, high = self.begin[first], self.begin[last]
-        operator = RowOperator(Rows(self.begin[first : last + 1] - low, self.node[low:high]))
+        layout = Rows(self.begin[first : last + 1] - low, self.node[low:high])
         rows = slice(low, high) if isinstance(self.order, slice) else self.order[low:high]
         chosen, sets = self.chosen[first:last] - low, np.arange(last - first)
-        terms, reach = make_terms(
-            self.processes[0].utility,
-            self.x[:, rows],
-            self.offset[low:high],
-            operator,
-            chosen,
-            sets,
-        )
-        target = operator.node[chosen] if len(self.node) else sets
-        return Part([Block(operator, terms, first + sets, sets, chosen, target)], reach)
+        features = {name: values[rows] for name, values in self._columns.items()}
+        target = layout.node[chosen] if len(self.node) else sets
+        batch = Batch(layout, features, high - low, first + sets, sets, chosen, target)
+        operator, prepared = RowOperator(layout), []
+        for which, process in enumerate(self.processes):
+            matrix = partial(_columns_where, self.x[which][:, rows])
+            prepared.append(prepare(batch, operator, process, which, matrix, self.offset[low:high]))
+        return self._part_of(prepared)
 
 
-def _reach(part: Part) -> Array:
-    return part.facts
+def _columns_where(x: Array, keep: Array) -> Array:
+    return x if keep.all() else x[:, keep]
 
 
 def _shown(label: Hashable) -> str:

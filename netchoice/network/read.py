@@ -176,7 +176,7 @@ class _Reader:
         try:
             with get_handle(path, "r", encoding=self.encoding, compression="infer") as file:
                 text = file.handle.read()
-        except UnicodeError:
+        except (UnicodeError, LookupError):
             raise ValueError(
                 f"{path.name} is not text in the encoding {self.encoding}. Save it as a UTF-8 CSV "
                 "file, or set encoding=, for example to 'cp1252' or 'utf-16'."

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 from bisect import bisect_left
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property, partial
 from typing import Any
@@ -195,7 +197,7 @@ class TemporalNetwork:
         self.timeline, self.dropped = done.timeline, done.dropped
         chosen, choosers = np.split(done.nodes, [self.timeline.n_targets])
         self.nodes = sides[0].attributes(chosen)
-        self.source_nodes = None if self.outside else self.nodes
+        self.source_nodes: Any = None if self.outside else self.nodes
         if bipartite:
             self.source_nodes = sides[1].attributes(choosers - n_targets)
         self.n_nodes = self.timeline.n_nodes - self.outside
@@ -280,6 +282,26 @@ class TemporalNetwork:
             key=lambda j: (self._birth_values[j].item(), not self._has_arrival[j]),
         )
         return step, (value - self.clock.origin) / self.clock.tick, n_present
+
+    @property
+    def step_times(self) -> pd.Index:
+        """The time of each step of the timeline."""
+        return self.clock.times(self._step_values)
+
+    def with_step(self, time: object) -> tuple[TemporalNetwork, int]:
+        """A copy with a step at `time` that has no edges, to look around from; and that step."""
+        step, ticks, n_present = self.locate(time)
+        line, twin = self.timeline, copy.copy(self)
+        present = np.arange(line.n_targets) < n_present
+        twin.timeline = replace(
+            line,
+            step=line.step + (line.step >= step),
+            time=np.insert(line.time, step, ticks),
+            entry=line.entry + (~present & (line.entry >= step)),
+        )
+        value = self.clock.value_of(time, **self._date_options)
+        twin._step_values = np.insert(self._step_values, step, value)
+        return twin, step
 
     def __repr__(self) -> str:
         kind = "directed" if self.directed else f"undirected, chooser={self.chooser!r}"

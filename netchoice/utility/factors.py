@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,19 @@ _Boxed = type(C([]))
 
 #: The most coefficients that a formula may have.
 MAX_COLUMNS = 1000
+
+
+@dataclass(frozen=True)
+class Coding:
+    """A contrast as its matrices and column suffixes: beside an intercept, and in its place."""
+
+    matrices: list[tuple[Array, list[str]]]
+
+    def code_without_intercept(self, levels: Any) -> patsy.ContrastMatrix:
+        return patsy.ContrastMatrix(*self.matrices[0])
+
+    def code_with_intercept(self, levels: Any) -> patsy.ContrastMatrix:
+        return patsy.ContrastMatrix(*self.matrices[1])
 
 
 class Factor(patsy.EvalFactor):
@@ -40,7 +54,22 @@ class Factor(patsy.EvalFactor):
         self.n_columns = 1
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__
+        # patsy's own contrasts cannot be pickled, but what they give for these levels can.
+        return {**self.__dict__, "contrast": self.coding}
+
+    @property
+    def coding(self) -> Any:
+        """`contrast` in plain values: None, a matrix, or a `Coding`."""
+        contrast = self.contrast
+        if isinstance(contrast, patsy.ContrastMatrix):
+            return Coding([(contrast.matrix, contrast.column_suffixes)] * 2)
+        if not hasattr(contrast, "code_with_intercept"):
+            return contrast
+        both = (
+            contrast.code_without_intercept(self.levels),
+            contrast.code_with_intercept(self.levels),
+        )
+        return Coding([(coded.matrix, coded.column_suffixes) for coded in both])
 
     def memorize_passes_needed(self, state: dict[str, Any], eval_env: Any) -> int:
         return 0
@@ -58,7 +87,7 @@ class Factor(patsy.EvalFactor):
         if box is None:
             self.n_columns = len(values)
             return False
-        self.contrast = box.contrast
+        self.contrast = box.contrast() if isinstance(box.contrast, type) else box.contrast
         if box.levels is not None:
             self.levels = list(box.levels)
         elif values.dtype == bool:

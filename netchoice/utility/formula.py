@@ -39,6 +39,9 @@ class Formula:
         while levels are coded, and then dropped.
     """
 
+    #: The addends of the weight, of which only the last has a node's fitness as a factor.
+    n_components = 1
+
     def __init__(
         self, text: str, known: Collection[str], scope: Mapping[str, Any], kind: str = "feature"
     ) -> None:
@@ -117,6 +120,11 @@ class Formula:
         return self.design_info.column_names
 
     @property
+    def linear_names(self) -> list[str]:
+        """Those of `names` that are coefficients of terms."""
+        return self.names
+
+    @property
     def input_names(self) -> list[str]:
         """The names of the rows of `matrix`."""
         return self.names
@@ -124,7 +132,7 @@ class Formula:
     def matrix(self, frame: Columns, n_rows: int) -> Array:
         """The design, with a row for each coefficient. A missing label gives NaN."""
         values = {factor: factor.numbers(frame, n_rows) for factor in self.factors.values()}
-        out = np.empty((len(self.names), n_rows))
+        out = np.empty((len(self.linear_names), n_rows))
         rows = iter(out)
         for subterm in itertools.chain(*(self.design_info.term_codings or {}).values()):
             parts = []

@@ -1,0 +1,246 @@
+"""A mixture of growth processes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from netchoice._types import Array
+from netchoice.choices.selection import select_choices
+from netchoice.choices.table import checked_network
+from netchoice.features.definitions import Catalogue
+from netchoice.features.expression import callers_scope
+from netchoice.likelihood.estimate import Estimate, Space
+from netchoice.likelihood.logit import Logit, Point, row_log_p
+from netchoice.likelihood.mixture import Mixture
+from netchoice.likelihood.parts import Part
+from netchoice.models import starts
+from netchoice.models.base import ChoiceModel
+from netchoice.models.choice_data import ChoiceData
+from netchoice.models.network_data import NetworkData, Options
+from netchoice.models.search import Constraints, Solution, search
+from netchoice.models.table_data import SAMPLING_OFFSET, Roles, TableData, with_roles
+from netchoice.network import TemporalNetwork
+from netchoice.utility.nonlinear import Utility
+from netchoice.utility.process import Process
+
+Classes = Mapping[str, str | Utility | Process]
+
+#: Seeded starts for classes with free parameters, beside the one from their own fits.
+N_STARTS = 3
+
+
+class MixtureLogit(ChoiceModel):
+    """Each choice comes from one of several processes, each with its own utility and candidates.
+
+    Make one with `from_network`. A class that has no candidate for some choice, like closure for
+    a newcomer, turns to all of that choice's candidates. Parameters are named ``class:term``
+    and ``share[class]``. Classes with the same process are ordered by their first parameter.
+
+    Attributes
+    ----------
+    classes : list of str
+    by : str or None
+    """
+
+    classes: list[str]
+    by: str | None
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise TypeError("Make a mixture with MixtureLogit.from_network or from_formula.")
+
+    @classmethod
+    def from_network(
+        cls,
+        classes: Classes,
+        network: TemporalNetwork,
+        *,
+        by: str | None = None,
+        start: Any = None,
+        stop: Any = None,
+        freq_weights: Any = None,
+        dense: bool = False,
+        eval_env: Any = 0,
+    ) -> MixtureLogit:
+        """An exact mixture model of a network's choices.
+
+        Parameters
+        ----------
+        classes : dict
+            By name, each class's formula, `Utility` or `Process`.
+        network : TemporalNetwork
+        by : str, optional
+            With ``"source"``, or another column, a class stays with a chooser through all its
+            choices. By default each choice draws its own.
+        start, stop, freq_weights, dense, eval_env
+            As for `ConditionalLogit.from_network`.
+        """
+        scope = callers_scope(eval_env)
+        catalogue = Catalogue(checked_network(network))
+        processes = [spec.bind(catalogue.names, scope) for spec in _checked(classes)]
+        selection = select_choices(catalogue, None, start, stop)
+        options = Options(freq_weights, dense)
+        return cls._of(classes, NetworkData(catalogue, selection, options, processes, True), by)
+
+    @classmethod
+    def from_formula(
+        cls,
+        classes: Classes,
+        data: Any,
+        *,
+        chosen: Any = "chosen",
+        groups: Any = "choice",
+        by: str | None = None,
+        freq_weights: Any = None,
+        eval_env: Any = 0,
+    ) -> MixtureLogit:
+        """A mixture model of a long table of whole choice sets; see `from_network`."""
+        scope = callers_scope(eval_env)
+        frame, names = with_roles(data, chosen=chosen, groups=groups, frequency=freq_weights)
+        if SAMPLING_OFFSET in frame and frame[SAMPLING_OFFSET].any():
+            raise ValueError(
+                "This table is sampled, and a mixture fitted to a sample of the candidates is "
+                "biased, whatever the weights. Use MixtureLogit.from_network, which is exact."
+            )
+        processes = [spec.bind(frame.columns, scope, "column") for spec in _checked(classes)]
+        return cls._of(classes, TableData(frame, Roles(**names), processes, learn=True), by)
+
+    @classmethod
+    def _of(cls, classes: Classes, choices: ChoiceData, by: str | None) -> MixtureLogit:
+        if by is not None and choices.frequency is not None:
+            raise ValueError("freq_weights cannot be used with by=.")
+        model = cls.__new__(cls)
+        model.classes, model.by = list(classes), by
+        pairs = zip(classes, choices.processes, strict=True)
+        names = [f"{name}:{term}" for name, process in pairs for term in process.utility.names]
+        model._adopt(choices, names + [f"share[{name}]" for name in classes], "chosen", True)
+        model._independent_units()
+        return model
+
+    def posterior(self, params: Any) -> pd.DataFrame:
+        """The probability of each class at `params`: for each edge or, with ``by=``, chooser."""
+        found = self._likelihood_for(self.choices.frequency).membership(self._complete(params))
+        index = self.choices.index
+        if self.by is not None:
+            index = pd.Index(self.choices.labels(self.by, "by").unique(), name=self.by)
+        elif isinstance(self.choices, NetworkData):
+            index = self.choices.edges.index
+        return pd.DataFrame(found.posterior.T, index, self.classes)
+
+    def _independent_units(self) -> Array | None:
+        if self.by is None:
+            return None
+        unit = pd.factorize(self.choices.labels(self.by, "by"))[0]
+        if (unit < 0).any():
+            raise ValueError(
+                f"{self.by!r} is missing for choice {self.choices.index[unit.argmin()]}."
+            )
+        return unit
+
+    @property
+    def _slices(self) -> list[slice]:
+        ends = np.cumsum([0] + [len(process.utility.names) for process in self.processes])
+        return [slice(a, b) for a, b in pairwise(ends)]
+
+    @cached_property
+    def _space(self) -> Space:
+        n, k = len(self.classes), self.nparams
+        own = [starts.space_of(self.choices, which) for which in range(n)]
+        positive = np.concatenate([*(space.positive for space in own), np.ones(n, bool)])
+        reach = np.concatenate([*(space.reach for space in own), np.full(n, 2.0)])
+        return Space(self.exog_names, positive, np.zeros(k, bool), reach, list(range(k - n, k)))
+
+    def _likelihood_for(self, frequency: Array | None) -> Mixture:
+        data, unit = self.choices, self._independent_units()
+        return Mixture(data.parts, len(data.size), frequency, self._slices, unit)
+
+    def _first_start(self) -> Array:
+        """Each class fitted alone to the choices that it can make, and equal shares."""
+        data, n, own = self.choices, len(self.classes), []
+        for which, process in enumerate(self.processes):
+            alone = Logit(data.parts, len(data.size), data.frequency, which)
+            points = starts.starts_of(data, alone)
+            own.append(points[0])
+            if k := len(process.utility.names):
+                space = replace(
+                    starts.space_of(data, which), names=self.exog_names[self._slices[which]]
+                )
+                found = search(alone, None, space, points, Constraints.none(k), 50)
+                own[-1] = np.where(np.array(found.status) == "estimated", found.params, points[0])
+        return np.concatenate([*own, np.full(n, 1 / n)])
+
+    def _solve(
+        self,
+        constraints: Constraints,
+        start: Array | None,
+        frequency: Array | None,
+        maxiter: int = 200,
+        callback: Callable[[Array], None] | None = None,
+    ) -> Solution:
+        space, n = self._space, len(self.classes)
+        points = [self._first_start() if start is None else start]
+        if start is None and self.nparams > n:
+            # Classes that start alike stay alike, so move each by a few units of utility.
+            moves = 2 * np.random.default_rng(0).normal(size=(N_STARTS, self.nparams)) / space.reach
+            moves[:, -n:] = 0
+            moved = [space.natural(space.internal(points[0]) + move) for move in moves]
+            points = moved if any(len(group) > 1 for group in self._twins()) else points + moved[:1]
+        found = search(
+            self._likelihood_for(frequency), None, space, points, constraints, maxiter, callback
+        )
+        if not len(constraints.values):
+            found = self._ordered(found)
+        status, limit = np.array(found.status, object), found.limit.copy()
+        for own, share in zip(self._slices, found.limit[-n:], strict=True):
+            if share == 0:
+                status[own], limit[own] = "not identified", np.nan
+        found = replace(found, status=status.tolist(), limit=limit)
+        notes = [] if self.by is None else [f"A class stays with each {self.by}."]
+        return Solution(found, constraints, found.llf, found.n_free, notes=notes)
+
+    def _twins(self) -> list[list[int]]:
+        """The classes with parameters, grouped by process."""
+        groups: dict[Any, list[int]] = {}
+        for which, p in enumerate(self.processes):
+            if p.utility.names:
+                groups.setdefault((p.utility.text, p.among and p.among.code), []).append(which)
+        return list(groups.values())
+
+    def _ordered(self, found: Estimate) -> Estimate:
+        """The same estimate with twin classes in the order of their first parameter."""
+        slices, order, n = self._slices, np.arange(self.nparams), len(self.classes)
+        for group in self._twins():
+            ranked = sorted(group, key=lambda which: found.params[slices[which].start])
+            for place, which in zip(group, ranked, strict=True):
+                order[slices[place]] = np.arange(slices[which].start, slices[which].stop)
+                order[place - n] = self.nparams - n + which
+        return replace(
+            found,
+            params=found.params[order],
+            limit=found.limit[order],
+            status=[found.status[a] for a in order],
+            covariance=found.covariance[np.ix_(order, order)],
+            flat=found.flat[order],
+        )
+
+    def _row_log_p(self, part: Part, params: Array, fitness: Array | None) -> Array:
+        shares = params[-len(self.classes) :]
+        by_class = [
+            row_log_p(part, Point(params[own], process=k)) for k, own in enumerate(self._slices)
+        ]
+        return np.logaddexp.reduce(np.log(shares / shares.sum())[:, None] + by_class)
+
+
+def _checked(classes: Classes) -> list[Process]:
+    if not isinstance(classes, Mapping) or len(classes) < 2:
+        raise ValueError("A mixture needs a dict of two or more classes, by name.")
+    specs = [Process.of(spec) for spec in classes.values()]
+    if any(spec.node_effects for spec in specs):
+        raise ValueError("The classes of a mixture cannot have node effects.")
+    return specs

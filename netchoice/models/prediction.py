@@ -1,0 +1,289 @@
+"""Probabilities of candidates, and how well they foretell other choices."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
+from netchoice._parallel import run_in_order
+from netchoice._types import Array
+from netchoice.choices.sampling import check_count
+from netchoice.choices.selection import select_choices
+from netchoice.choices.table import TableBuilder, candidates_at, checked_network
+from netchoice.features.definitions import Catalogue
+from netchoice.features.expression import Expression
+from netchoice.likelihood.parts import Part
+from netchoice.likelihood.row_kernels import count_rivals
+from netchoice.models.choice_data import ChoiceData
+from netchoice.models.network_data import DenseRoadWarning, NetworkData, Options
+from netchoice.models.table_data import Roles, TableData, with_response, with_roles
+from netchoice.network import TemporalNetwork
+from netchoice.utility.formula import NamedColumns
+from netchoice.utility.process import Bound
+
+if TYPE_CHECKING:
+    from netchoice.models.base import ChoiceModel
+    from netchoice.models.results import ChoiceResults
+
+#: Log-probabilities this close are a tie.
+TIE = 1e-11
+
+
+def table_for(model: ChoiceModel, table: Any, scored: bool, **given: Any) -> TableData:
+    """A model's own table, or a new one with the model's columns unless others are `given`."""
+    if table is None:
+        if not isinstance(model.choices, TableData):
+            raise ValueError(
+                "An exact fit has no table. Pass one from build_choices, or use fit.top_k for "
+                "one chooser."
+            )
+        return model.choices
+    utility, own = model.processes[0].utility, model.roles
+    if isinstance(utility, NamedColumns):
+        frame = pd.DataFrame(table)
+        if isinstance(table, np.ndarray | list) and frame.shape[1] == len(utility.names):
+            frame.columns = utility.names
+        table = frame.rename(columns=str)
+    wanted = {"groups": own.groups, "offset": own.offset}
+    wanted["node"] = own.node if getattr(model, "node_effects", None) else None
+    if unknown := set(given) - {*wanted, "chosen", "freq_weights"}:
+        raise TypeError(f"Unexpected keyword argument {unknown.pop()!r}.")
+    if scored:
+        weighted = own.frequency is not None and own.frequency in table
+        wanted |= {"chosen": own.chosen, "frequency": own.frequency if weighted else None}
+        given["frequency"] = given.pop("freq_weights", None)
+    for role, name in wanted.items():
+        if given.get(role) is not None:
+            wanted[role] = given[role]
+        elif name == f"<{role}>":
+            raise ValueError(
+                f"The model was given {role}= as values, so give those for these rows."
+            )
+        elif role == "chosen":
+            table = with_response(table, name, {})
+    frame, names = with_roles(table, **wanted)
+    names.setdefault("chosen", None)
+    return TableData(frame, Roles(**names), model.processes, learn=False)
+
+
+def _fitness_of(fitness: pd.Series | None, ids: pd.Index) -> Array | None:
+    """A node that the fit never saw has the mean fitness."""
+    if fitness is None:
+        return None
+    if not ids.isin(fitness.index).any():
+        raise ValueError("None of these nodes has an effect in the fit: are the ids of one type?")
+    return fitness.reindex(ids).fillna(fitness.attrs["mean"]).to_numpy()
+
+
+def fitness_by_id(fit: ChoiceResults) -> pd.Series | None:
+    """The fitnesses that predictions use."""
+    table = fit.solution.node_effects
+    if table is None:
+        return None
+    fitness = pd.Series(fit.solution.fitness, table.index)
+    fitness.attrs["mean"] = fitness[np.isfinite(table["fitness"])].mean()
+    return fitness
+
+
+def row_log_p(
+    model: ChoiceModel, params: Array, fitness: pd.Series | None, table: Any, **given: Any
+) -> Any:
+    """The log-probability of each row of a table, labelled as the table is."""
+    data = table_for(model, table, False, **given)
+    log_p = _log_p(model, data, params, fitness)
+    labelled = model._labelled if table is None else not isinstance(table, np.ndarray | list)
+    return pd.Series(log_p, data.frame.index) if labelled else log_p
+
+
+def _log_p(model: ChoiceModel, data: TableData, params: Array, fitness: pd.Series | None) -> Array:
+    log_p = np.empty(len(data.frame))
+    pieces = data.parts.map(model._row_log_p, params, _fitness_of(fitness, data.node_ids))
+    log_p[data.order] = np.concatenate(list(pieces))
+    return log_p
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Probabilities with delta-method standard errors."""
+
+    predicted: Array
+    se: Array
+    index: pd.Index
+    _se_of_logit: Array
+
+    @property
+    def predicted_mean(self) -> Array:
+        """Another name for `predicted`."""
+        return self.predicted
+
+    @property
+    def se_mean(self) -> Array:
+        """Another name for `se`."""
+        return self.se
+
+    def conf_int(self, alpha: float = 0.05) -> Array:
+        """Intervals, made on the logit scale so that they stay between 0 and 1."""
+        margin = stats.norm.isf(alpha / 2) * self._se_of_logit
+        return special.expit(special.logit(self.predicted)[:, None] + np.outer(margin, [-1, 1]))
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The columns ``predicted``, ``se``, ``ci_lower`` and ``ci_upper``."""
+        lower, upper = self.conf_int(alpha).T
+        columns = {"predicted": self.predicted, "se": self.se, "ci_lower": lower, "ci_upper": upper}
+        return pd.DataFrame(columns, self.index)
+
+
+def get_prediction(fit: ChoiceResults, table: Any, **given: Any) -> Prediction:
+    """See `ChoiceResults.get_prediction`."""
+    if fit.node_effects is not None:
+        raise NotImplementedError("Intervals for probabilities do not allow for node effects.")
+    model, params = fit.model, fit.finite_params
+    data = table_for(model, table, False, **given)
+    log_p = _log_p(model, data, params, None)
+    # Slopes by central differences along uncorrelated directions, which suits every utility.
+    sd = np.sqrt(abs(fit.spread.matrix.diagonal()))
+    sd[sd == 0] = 1.0
+    variances, axes = np.linalg.eigh(fit.spread.matrix / sd / sd[:, None])
+    variance, step = np.zeros(len(log_p)), 1e-4
+    for weight, axis in zip(variances, step * sd * axes.T, strict=True):
+        if abs(weight) > 1e-14:
+            up, down = (_log_p(model, data, params + sign * axis, None) for sign in (1, -1))
+            with np.errstate(invalid="ignore"):
+                variance += weight * np.where(up == down, 0.0, (up - down) / (2 * step)) ** 2
+    p = np.minimum(np.exp(log_p), 1.0)
+    with np.errstate(all="ignore"):
+        relative = np.sqrt(variance)
+        return Prediction(p, p * relative, data.frame.index, np.where(p < 1, relative / (1 - p), 0))
+
+
+def network_for(model: ChoiceModel, network: TemporalNetwork | None) -> Catalogue:
+    """The features of the given network, or else of the model's own."""
+    if network is None:
+        if not isinstance(model.choices, NetworkData):
+            raise ValueError("This fit was made on a table, so pass the network too.")
+        network = model.choices.network
+    catalogue = Catalogue(checked_network(network), model.registered)
+    for name in (name for process in model.processes for name in process.columns):
+        if name not in catalogue.names:
+            raise ValueError(
+                f"The model uses the column {name!r}, which is no feature of the network. Define "
+                "it with register_feature, or work on a table that has it."
+            )
+    if model.roles.offset is not None and model.roles.offset != "sampling_offset":
+        raise ValueError("The model has an offset that the network does not: work on a table.")
+    return catalogue
+
+
+def processes_for(model: ChoiceModel, catalogue: Catalogue) -> list[Bound]:
+    """The model's processes, with the condition under which its table was built."""
+    first = model.processes[0]
+    if model.facts.among is None or first.among is not None:
+        return model.processes
+    return [replace(first, among=Expression(model.facts.among, catalogue.names, {}))]
+
+
+def top_k(
+    fit: ChoiceResults, source: Any, time: Any, k: int | None, network: TemporalNetwork | None
+) -> pd.DataFrame:
+    """See `ChoiceResults.top_k`."""
+    catalogue = network_for(fit.model, network)
+    processes = processes_for(fit.model, catalogue)
+    table = candidates_at(catalogue, source, time, [n for p in processes for n in p.columns])
+    if len(table):
+        roles = Roles(None, "<groups>", node="target")
+        data = TableData(table.assign(**{"<groups>": 0}), roles, processes, learn=False)
+        log_p = _log_p(fit.model, data, fit.solution.estimate.params, fitness_by_id(fit))
+    table.insert(1, "probability", np.exp(log_p) if len(table) else [])
+    table = table.sort_values("probability", ascending=False, kind="stable", ignore_index=True)
+    return table if k is None else table.head(check_count(k, "k"))
+
+
+def evaluate(
+    fit: ChoiceResults,
+    data: Any,
+    start: Any,
+    stop: Any,
+    n_candidates: int | None,
+    ranks: int | Sequence[int],
+    seed: Any,
+    **given: Any,
+) -> pd.Series:
+    """See `ChoiceResults.evaluate`."""
+    model = fit.model
+    if isinstance(data, TemporalNetwork) or (
+        data is None and isinstance(model.choices, NetworkData)
+    ):
+        choices = _held_out(model, data, start, stop, n_candidates, seed)
+    elif start is None and stop is None and n_candidates is None:
+        choices = table_for(model, data, True, **given)
+    else:
+        raise ValueError(
+            "start=, stop= and n_candidates= need a network: fit.evaluate(network, ...)."
+        )
+    fitness = fitness_by_id(fit)
+    by_number = None if fitness is None else _fitness_of(fitness, choices.nodes()[1])
+
+    def standings(index: int) -> Array:
+        part = choices.parts.build(index)
+        log_p = model._row_log_p(part, fit.solution.estimate.params, by_number)
+        return _standings(part, log_p, choices.frequency)
+
+    log_p, above, tied, size, count = np.hstack(
+        list(run_in_order(standings, choices.parts.n_parts, "Evaluating"))
+    )
+
+    def mean(values: Array) -> float:
+        return float(np.average(values, weights=count))
+
+    # A chosen node that ties with others is equally likely to stand in each of their places.
+    result = {"nobs": count.sum(), "llf": (log_p * count)[count > 0].sum(), "set_size": mean(size)}
+    for k in dict.fromkeys([1, *np.atleast_1d(ranks).tolist()]):
+        name = "accuracy" if k == 1 else f"top_{check_count(k, 'top')}_accuracy"
+        result[name] = mean(np.clip(k - above, 0, tied) / tied)
+    harmonic = special.digamma(above + tied + 1) - special.digamma(above + 1)
+    return pd.Series({**result, "mean_reciprocal_rank": mean(harmonic / tied)})
+
+
+def _held_out(
+    model: ChoiceModel, network: Any, start: Any, stop: Any, n_candidates: int | None, seed: Any
+) -> ChoiceData:
+    catalogue = network_for(model, network)
+    processes = processes_for(model, catalogue)
+    among = processes[0].among if len(processes) == 1 else None
+    selection = select_choices(catalogue, among, start, stop)
+    own = model.__dict__.get("choices")
+    same = start is not None and isinstance(own, NetworkData) and own.network is catalogue.network
+    if same and (n_seen := int(np.isin(selection.edges, model.choices.selection.edges).sum())):  # type: ignore[attr-defined]
+        message = f"{n_seen:,} of these choices are not held out: fit the model with stop=."
+        warnings.warn(message, stacklevel=4)
+    if n_candidates is None:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DenseRoadWarning)
+            return NetworkData(catalogue, selection, Options(dense=True), processes, learn=False)
+    if check_count(n_candidates, "n_candidates") < 2:
+        raise ValueError("n_candidates counts the chosen node too, so it must be at least 2.")
+    if len(processes) > 1:
+        raise ValueError("A mixture is evaluated among all candidates: leave out n_candidates.")
+    names = processes[0].columns
+    table = TableBuilder(
+        catalogue, selection, names, n_candidates - 1, among, None, seed, {}
+    ).table()
+    return TableData(table, Roles("chosen", "choice", node="target"), processes, learn=False)
+
+
+def _standings(part: Part, log_p: Array, frequency: Array | None) -> Array:
+    """Rows for the chosen's log-probability, rivals above it, ties, set size and count."""
+    operator = part.blocks[0].operator
+    arrays = ([b.choices, b.set, b.chosen] for b in part.blocks)
+    choices, set_of, chosen = np.unique(np.hstack(list(arrays)), axis=1)
+    alone = len({block.process for block in part.blocks}) == 1
+    live = part.blocks[0].terms.offset > -np.inf if alone else np.ones(len(log_p), bool)
+    above, tied = count_rivals(operator.begin, set_of, chosen, log_p, live, TIE)  # type: ignore[union-attr]
+    count = np.ones(len(choices)) if frequency is None else frequency[choices]
+    return np.array([log_p[chosen], above, tied, operator.count(live)[set_of], count])
