@@ -67,7 +67,7 @@ class ChoiceModel(GenericLikelihoodModel):
 
     def _describe(self, names: list[str], response: str, labelled: bool) -> None:
         """Set up statsmodels' record of names, which needs no rows."""
-        endog, exog = pd.Series([], name=response, dtype=float), pd.DataFrame(columns=names)
+        endog, exog = pd.Series([], name=response, dtype=float), pd.DataFrame(columns=names, dtype=float)
         if not labelled:
             endog, exog = endog.to_numpy(), exog.to_numpy(float)
         self.data = self._handle_data(endog, exog, "none", False)

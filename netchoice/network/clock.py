@@ -163,6 +163,24 @@ class Clock:
         times = pd.Index(values.view(self.dtype))
         return times if self.zone is None else times.tz_localize("UTC").tz_convert(self.zone)
 
+    def ticks_in(self, length: object, what: str) -> float:
+        """Return the ticks in a length of time: a number for numbers, else such as ``"30D"``."""
+        is_number = isinstance(length, int | float | np.number) and not isinstance(length, bool)
+        if self.kind == "numbers":
+            if not is_number or not 0 < float(length) < np.inf:  # type: ignore[arg-type]
+                raise ValueError(
+                    f"The network's times are numbers, so the length in {what} must be a number "
+                    "above 0. If they are Unix times, read them with date_format='unix'."
+                )
+            return float(length) / self.tick  # type: ignore[arg-type]
+        if is_number or NUMBER.fullmatch(str(length)):
+            raise ValueError(
+                f"The network's times are {self.kind}, so the length in {what} needs a unit, as "
+                f"in '{length}D'."
+            )
+        resolution = np.datetime_data(self.dtype)[0]
+        return _duration(length, what) / pd.Timedelta(self.tick, resolution)  # type: ignore[arg-type]
+
     def value_of(self, time: object, dayfirst: bool | None, date_format: str | None) -> float:
         """Return the value of one time. A date without a zone is in the network's zone."""
         if self.kind == "numbers" and isinstance(time, int | float | np.integer | np.floating):
@@ -198,7 +216,7 @@ def _check_alike(columns: dict[str, pd.Series]) -> None:
             )
 
 
-def _duration(unit: str | timedelta | None) -> pd.Timedelta:
+def _duration(unit: str | timedelta | None, what: str = "time_unit=") -> pd.Timedelta:
     given = unit
     if unit is None:
         unit = timedelta(days=1)
@@ -213,5 +231,5 @@ def _duration(unit: str | timedelta | None) -> pd.Timedelta:
     except ValueError:
         pass
     raise ValueError(
-        f"time_unit={given!r} is not a length of time such as 'hours', 'years' or '30D'."
+        f"{given!r} in {what} is not a length of time such as 'hours', 'years' or '30D'."
     )

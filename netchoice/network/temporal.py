@@ -284,6 +284,11 @@ class TemporalNetwork:
         return step, (value - self.clock.origin) / self.clock.tick, n_present
 
     @property
+    def past(self) -> TemporalNetwork:
+        """The network whose edges make the features: this one, unless it stands for other choices."""
+        return self.__dict__.get("_past", self)
+
+    @property
     def step_times(self) -> pd.Index:
         """The time of each step of the timeline."""
         return self.clock.times(self._step_values)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,6 +40,9 @@ class Timeline:
         An age is ``(time - birth) / ticks_per_unit``.
     directed, repeats : bool
         As in `TemporalNetwork`.
+    end, departure : ndarray of float64, optional
+        For each edge, and for each node that can be chosen, the time in ticks from which it is
+        gone; infinite if it stays.
     """
 
     source: NDArray[np.int32]
@@ -51,13 +55,22 @@ class Timeline:
     ticks_per_unit: float
     directed: bool
     repeats: bool
+    end: NDArray[np.float64] | None = None
+    departure: NDArray[np.float64] | None = None
 
     @property
     def n_targets(self) -> int:
         """The number of nodes that can be chosen at some time."""
         return len(self.entry)
 
+    @cached_property
+    def exit(self) -> NDArray[np.int32]:
+        """For each node that can be chosen, the first step at which it is no longer a candidate."""
+        if self.departure is None:
+            return np.full(self.n_targets, len(self.time), np.int32)
+        return np.maximum(np.searchsorted(self.time, self.departure), self.entry).astype(np.int32)
+
     @property
     def is_choice(self) -> NDArray[np.bool_]:
         """For each edge, whether its target was a candidate."""
-        return self.entry[self.target] <= self.step
+        return (self.entry[self.target] <= self.step) & (self.step < self.exit[self.target])
