@@ -41,6 +41,11 @@ NETWORK_OPTIONS: Options = {
     "nodes": ("FILE", "attributes of the nodes, with their ids in the first column"),
     "source_nodes": ("FILE", "the same for the choosers of a bipartite network"),
     "arrival": ("COLUMN", "the node column that says from when a node is a candidate"),
+    "departure": ("COLUMN", "the node column that says from when it no longer is"),
+    "end": ("COLUMN", "the edge column that says from when an edge is gone"),
+    "pairs": ("FILE", "covariates of pairs: source, target and columns of numbers"),
+    "changes": ("FILE", "new values of the nodes' attributes: node, time and their columns"),
+    "source_changes": ("FILE", "the same for the choosers of a bipartite network"),
     "chooser": (["source", "newer"], "which end of an undirected edge chose"),
     "ties": (["simultaneous", "ordered"], "equal times happen at once (default) or row by row"),
     "time_unit": ("UNIT", "of age, if times are dates: hours, years, 30D, ... (default: days)"),
@@ -330,7 +335,8 @@ def _check_output(args: argparse.Namespace) -> None:
         return
     if not path.is_file():
         raise ValueError(f"Cannot write {path}: --output must name a regular file.")
-    for given in filter(None, map(vars(args).get, ["edges", "nodes", "source_nodes"])):
+    files = [keyword for keyword, (value, _) in NETWORK_OPTIONS.items() if value == "FILE"]
+    for given in filter(None, map(vars(args).get, ["edges", *files])):
         if path.samefile(Path(given).expanduser()):
             raise ValueError(f"--output would overwrite the input {given}. Choose another file.")
 

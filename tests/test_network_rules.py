@@ -183,7 +183,6 @@ def test_outside_links():
     [
         ({"source": "sorce"}, "Did you mean 'source'"),
         ({"time": "target"}, "different columns"),
-        ({"directed": False}, "who chose"),
         ({"chooser": "newer"}, "directed=False"),
         ({"ties": "order"}, "ties="),
         ({"repeats": "no"}, "True or False"),

@@ -159,7 +159,6 @@ def test_konect(read):
         ("% asym positive\n1 2 9\n", {}, "no times"),
         ("% asym positive\n1 2 9 5\n", {"time": 2}, "is a weight"),
         ("% asym dynamic\n1 2 +1 5\n1 2 -1 6\n", {}, "removals"),
-        ("% sym positive\n1 2 1 5\n", {}, "who chose"),
         (CLEAN, {"nodes": "id,x\n001,5\n002,6\n"}, "'001'"),
         (CLEAN, {"nodes": "id,x\n1,5\n,6\n"}, "id is missing.*row 3"),
         (CLEAN, {"nodes": ",paper,x\n0,1,5\n1,2,5\n2,3,5\n"}, "'paper'.*put it first"),

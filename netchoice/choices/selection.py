@@ -31,7 +31,7 @@ def select_choices(
     catalogue: Catalogue, among: Expression | None = None, start: Any = None, stop: Any = None
 ) -> Selection:
     """The choices with ``start <= time < stop`` whose target meets the condition `among`."""
-    network = catalogue.network
+    network = catalogue.network.for_choice("target")
     line = network.timeline
     dropped = {reason: count for reason, count in network.dropped.items() if count}
     selection = Selection(np.flatnonzero(line.is_choice), dropped)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from netchoice._kernel import kernel
 from netchoice.network.clock import Clock
 from netchoice.network.columns import first_row
 from netchoice.network.sorting import rank, seen_before, stable_order
@@ -25,7 +26,7 @@ class Arrangement:
     time: NDArray[Any]  # for each step, its exact value on the clock
     birth: NDArray[Any]  # and the same for each node
     dropped: dict[str, int]
-    n_tied: int  # choices whose chooser is the source only because the ends arrived together
+    notes: list[str]
 
 
 def arrange(
@@ -33,11 +34,13 @@ def arrange(
     target: NDArray[np.int32],
     time: NDArray[Any],
     arrival: NDArray[Any],
-    has_arrival: NDArray[np.bool_],
     *,
+    end: NDArray[Any] | None,
+    departure: NDArray[Any] | None,
     n_targets: int,
     clock: Clock,
     labels: pd.Index,
+    directed: bool,
     chooser: str | None,
     repeats: bool,
     ordered: bool,
@@ -45,11 +48,11 @@ def arrange(
 ) -> Arrangement:
     """Build the timeline.
 
-    Nodes come numbered by id, with the `n_targets` that can be chosen first. `chooser` is None
-    in a directed network, `labels` names the rows in messages, and `own_times` says that the
-    times came from a column of the edges.
+    Nodes come numbered by id, with the `n_targets` that can be chosen first. Times are values on
+    the clock, which are `never` where none is given. `labels` names the rows in messages, and
+    `own_times` says that the times came from a column of the edges.
     """
-    n = len(arrival)
+    n, has_arrival, notes = len(arrival), arrival != clock.never, []
     rows = np.flatnonzero(source != target)
     dropped = {"self-loops": len(source) - len(rows)}
     if not len(rows):
@@ -61,7 +64,7 @@ def arrange(
     birth = np.where(has_arrival, arrival, time.take(first, mode="clip"))
 
     mirror = tied = disputed = np.zeros(len(rows), dtype=bool)
-    if chooser is not None:
+    if not directed:
         # Under ordered ties, of two nodes first seen at one time the later row's is the newer.
         seniority = rank(birth, np.where(has_arrival | (not ordered), -1, first))
         source, target, mirror, tied, disputed = _orient(
@@ -73,10 +76,43 @@ def arrange(
             own_times=own_times,
             one_per_time=not (repeats or ordered),
         )
+        if chooser is None:
+            source, target = _sorted_ends(source, target)
+            disputed = np.zeros(len(rows), dtype=bool)
+
+    def refuse(bad: NDArray[np.bool_], problem: str) -> None:
+        if bad.any():
+            raise ValueError(problem.format(first_row(labels[rows], bad)))
+
+    if end is not None:
+        refuse(
+            end[rows] < time,
+            "The edge in {} ends before it starts. Correct one of the two times, or leave the end "
+            "blank if the edge still lasts.",
+        )
+    if departure is not None:
+        gone = departure[source] < time
+        refuse(
+            gone if directed or chooser else gone & (departure[target] < time),
+            "The edge in {} comes from a node that has departed. Correct the time or the "
+            "departure, or remove the edge.",
+        )
     keep = ~mirror
     if not repeats:
-        ends = (source, target) if chooser is None else _sorted_ends(source, target)
-        keep &= ~seen_before(*ends)
+        ends = (source, target) if directed else _sorted_ends(source, target)
+        if end is None:
+            keep &= ~seen_before(*ends)
+        else:
+            pair, until = rank(*ends), end[rows]
+            # Of simultaneous edges of one pair, the longest counts.
+            order = stable_order(pair) if ordered else stable_order(pair, time, -until)
+            repeat, n_longer = _repeats(order[keep[order]], pair, time, until, ordered)
+            keep &= ~repeat
+            if n_longer:
+                notes.append(
+                    f"{n_longer:,} repeats end later than the edge that they repeat, and do not "
+                    "prolong it."
+                )
         del ends
     dropped["listed from both ends"] = int(mirror.sum())
     dropped["repeats of an earlier edge"] = int((~keep & ~mirror).sum())
@@ -88,10 +124,6 @@ def arrange(
     step_time = time[starts_step]
     after_first = step.take(_first_edge(source, target, n), mode="clip") + 1
     entry = np.where(has_arrival, np.searchsorted(step_time, arrival), after_first)
-
-    def refuse(bad: NDArray[np.bool_], problem: str) -> None:
-        if bad.any():
-            raise ValueError(problem.format(first_row(labels[rows], bad)))
 
     # Who chose is of no consequence while neither end is a candidate.
     disputed[disputed] = (
@@ -106,13 +138,15 @@ def arrange(
         ),
     )
     if has_arrival.any():
+        early = time < birth[source]
         refuse(
-            time < birth[source],
+            early if directed or chooser else early & (time < birth[target]),
             "The edge in {} is older than its source: it comes before its chooser's arrival. "
             "Correct one of the two times, or remove the edge.",
         )
     del time
-    n_tied = int((entry[target[tied]] <= step[tied]).sum())
+    if n_tied := int((entry[target[tied]] <= step[tied]).sum()):
+        notes.append(f"In {n_tied:,} choices the ends arrived together, so the source chose.")
 
     # lexsort is stable, so the id has the last word.
     nodes = np.lexsort((entry, ~has_arrival, birth, np.arange(n) >= n_targets))
@@ -121,7 +155,7 @@ def arrange(
     number[nodes] = np.arange(len(nodes))
     source, target = number[source], number[target]
     if len(step_time) < len(step):
-        order = stable_order(step, source, target)
+        order = stable_order(step, source, target, *([] if end is None else [end[rows]]))
         rows, source, target = rows[order], source[order], target[order]
     targets = nodes[nodes < n_targets]
     timeline = Timeline(
@@ -133,12 +167,31 @@ def arrange(
         birth=clock.ticks(birth[targets]),
         n_nodes=len(nodes),
         ticks_per_unit=clock.ticks_per_unit,
-        directed=chooser is None,
+        directed=directed,
         repeats=repeats,
+        end=None if end is None else clock.ticks(end[rows]),
+        departure=None if departure is None else clock.ticks(departure[targets]),
+        pairs=not (directed or chooser),
     )
-    dropped["target not yet a candidate"] = int((~timeline.is_choice).sum())
+    dropped |= timeline.absences("an end" if timeline.pairs else "target")
     dropped = {reason: count for reason, count in dropped.items() if count}
-    return Arrangement(timeline, rows, nodes, step_time, birth[nodes], dropped, n_tied)
+    return Arrangement(timeline, rows, nodes, step_time, birth[nodes], dropped, notes)
+
+
+@kernel
+def _repeats(
+    order: NDArray[Any], pair: NDArray[Any], time: NDArray[Any], end: NDArray[Any], ordered: bool
+) -> tuple[NDArray[np.bool_], int]:
+    """Mark edges that start while a kept one of their pair lasts; count those that outlast it."""
+    repeat, n_longer, kept = np.zeros(len(pair), np.bool_), 0, order[0]
+    for e in order[1:]:
+        at_once = not ordered and time[e] == time[kept]
+        if pair[e] == pair[kept] and (time[e] < end[kept] or at_once):
+            repeat[e] = True
+            n_longer += end[e] > end[kept]
+        else:
+            kept = e
+    return repeat, n_longer
 
 
 def _orient(

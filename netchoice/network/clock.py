@@ -49,6 +49,11 @@ def parse_times(
     return column
 
 
+def open_ended(column: pd.Series) -> pd.Series:
+    """Return a column of ends or departures with infinity, which means never, as missing."""
+    return column.mask(column == np.inf) if column.dtype.kind == "f" else column
+
+
 def _refuse_packed_dates(column: pd.Series, where: str) -> None:
     """As numbers, 20200131 and 20200201 would be 70 apart."""
     low, high = column.min(), column.max()
@@ -151,12 +156,25 @@ class Clock:
         values = times.to_numpy(self.dtype)
         return values if self.kind == "numbers" else values.view(np.int64)
 
+    @property
+    def never(self) -> Any:
+        """A value after every time."""
+        return np.float64(np.inf) if self.dtype.kind == "f" else np.int64(2**63 - 1)
+
+    def spread(self, known: dict[str, pd.Series], n: int) -> NDArray[Any]:
+        """Return `n` values: those of times that are indexed by position, and `never` elsewhere."""
+        values = np.full(n, self.never)
+        for times in known.values():
+            values[times.index] = self.values(times)
+        return values
+
     def ticks(self, values: NDArray[Any]) -> NDArray[np.float64]:
         """Return the ticks of the network's own values."""
         if self.dtype.kind == "f":
             return values
         # Unsigned, because the span of int64 values may not fit an int64.
-        return ((values - self.origin).view(np.uint64) // np.uint64(self.tick)).astype(np.float64)
+        ticks = (values - self.origin).view(np.uint64) // np.uint64(self.tick)
+        return np.where(values == self.never, np.inf, ticks)
 
     def times(self, values: NDArray[Any]) -> pd.Index:
         """Return values as the user knows them."""

@@ -33,6 +33,9 @@ def read_network(
     *,
     nodes: str | os.PathLike[str] | pd.DataFrame | None = None,
     source_nodes: str | os.PathLike[str] | pd.DataFrame | None = None,
+    pairs: str | os.PathLike[str] | pd.DataFrame | None = None,
+    changes: str | os.PathLike[str] | pd.DataFrame | None = None,
+    source_changes: str | os.PathLike[str] | pd.DataFrame | None = None,
     sep: str | None = None,
     header: bool | None = None,
     decimal: str | None = None,
@@ -49,6 +52,8 @@ def read_network(
         columns, direction and sides.
     nodes, source_nodes : path or DataFrame, optional
         A file's first column is the id. With two columns and no header, the second is the arrival.
+    pairs, changes, source_changes : path or DataFrame, optional
+        A file needs a header, with the columns that `TemporalNetwork` asks for.
     sep : str, optional
         The edge file's separator, with ``" "`` for any run of spaces and tabs. Found by default.
     header : bool, optional
@@ -76,6 +81,16 @@ def read_network(
         name: reader.nodes(_existing(table)) if isinstance(table, str | os.PathLike) else table
         for name, table in {"nodes": nodes, "source_nodes": source_nodes}.items()
     }
+    ends = ["source", "target", *(reader.options.get(role) for role in ROLES[:2])]
+    node = ["node", "id", *(t.index.name for t in tables.values() if isinstance(t, pd.DataFrame))]
+    for name, table in {
+        "pairs": pairs,
+        "changes": changes,
+        "source_changes": source_changes,
+    }.items():
+        is_path = isinstance(table, str | os.PathLike)
+        ids = ends if name == "pairs" else node
+        tables[name] = reader.covariates(_existing(table), ids) if is_path else table  # type: ignore[arg-type]
     network = TemporalNetwork(edges, **tables, **reader.options)
     network.notes[:0] = reader.notes
     return network
@@ -163,7 +178,7 @@ class _Reader:
         if (table.iloc[:, 0] == "").any():
             line = table.index[(table.iloc[:, 0] == "").argmax()]
             raise ValueError(f"An id is missing in the first column of {path.name}, row {line}.")
-        if not parsed.has_header and table.shape[1] == 2:
+        if not parsed.has_header and table.shape[1] == 2 and self.options.get("departure") is None:
             arrival = self.options.setdefault("arrival", "arrival")
             if arrival is not None and fold(arrival) != "1":
                 table = table.set_axis([0, arrival], axis=1)
@@ -171,6 +186,15 @@ class _Reader:
         table = self._typed(table, parsed.separator, ids=[first], text=lists).set_index(first)
         name = None if first == "Unnamed: 0" else first if parsed.has_header else "node"
         return table.rename_axis(name)
+
+    def covariates(self, path: Path, ids: list[Any]) -> pd.DataFrame:
+        if _is_parquet(path):
+            return pd.read_parquet(path)
+        parsed = self._parse(self._text(path), path, ids, None, None)
+        if not parsed.has_header:
+            raise ValueError(f"{path.name} needs a header that names its columns.")
+        table = parsed.table.drop(columns="Unnamed: 0", errors="ignore")
+        return self._typed(table, parsed.separator, ids=ids, text=[])
 
     def _text(self, path: Path) -> str:
         try:
@@ -214,7 +238,7 @@ class _Reader:
         for role in ROLES:
             if options.get(role) == role:
                 del options[role]
-        taken = {fold(options[role]) for role in ROLES if role in options}
+        taken = {fold(options[role]) for role in (*ROLES, "end") if role in options}
         free = [i for i in range(width) if str(i) not in taken]
         for role in ROLES[:2]:
             if role not in options:

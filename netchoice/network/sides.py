@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from netchoice.network.clock import Clock
-from netchoice.network.columns import match_column
+from netchoice.network.clock import open_ended
+from netchoice.network.columns import first_row, match_column
 from netchoice.network.ids import check_table, number_ids
 
 
@@ -24,8 +24,10 @@ class Side:
         The given columns of the edges, as numbers.
     table : DataFrame
         The user's attributes, indexed by number.
-    arrivals : dict
-        The known arrivals by number, under their description. Empty if there are none.
+    arrivals, departures : dict
+        The known times by number, under their description. Empty if there are none.
+    time_columns : list
+        The columns of `table` that hold them.
     """
 
     def __init__(
@@ -34,10 +36,13 @@ class Side:
         table: pd.DataFrame | None,
         name: str,
         arrival: Hashable,
+        departure: Hashable,
         split: Mapping[Any, str],
         parse: Callable[[pd.Series, str], pd.Series],
     ) -> None:
         self.arrivals: dict[str, pd.Series] = {}
+        self.departures: dict[str, pd.Series] = {}
+        self.time_columns: list[Hashable] = []
         if table is None:
             self.ends, self.ids = number_ids(ends)
             self.table = pd.DataFrame()
@@ -63,24 +68,35 @@ class Side:
                 self.table[label] = _objects([_split(v, separators[label]) for v in column])
             elif column.dtype.kind == "O" and any(isinstance(v, COLLECTIONS) for v in column):
                 self.table[label] = _objects([_as_list(v) for v in column])
-        if arrival is not None:
-            where = f"column {arrival!r} of {name}="
-            times = parse(table[arrival], where).set_axis(listed)
+        departure = None if departure is None else match_column(table, departure)
+        for label, found in ((arrival, self.arrivals), (departure, self.departures)):
+            if label is None:
+                continue
+            where = f"column {label!r} of {name}="
+            column = table[label] if found is self.arrivals else open_ended(table[label])
+            times = parse(column, where).set_axis(listed)
             known = times.dropna()
             if times.dtype.kind in "iuf" and not isinstance(times.dtype, np.dtype):
                 # Formulas need plain numpy numbers.
                 times = times.astype(float if times.hasnans else times.dtype.numpy_dtype)
-            self.table[arrival] = times
+            self.table[label] = times
+            self.time_columns.append(label)
             if len(known):
-                self.arrivals[where] = known
+                found[where] = known
 
-    def arrival_values(self, clock: Clock) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-        """Return each node's arrival on the clock, and whether it has one."""
-        values = np.zeros(len(self.ids), dtype=float if clock.dtype.kind == "f" else np.int64)
-        known = np.zeros(len(self.ids), dtype=bool)
-        for times in self.arrivals.values():
-            values[times.index], known[times.index] = clock.values(times), True
-        return values, known
+    def find(self, column: pd.Series, where: str) -> NDArray[np.int32]:
+        """Return the numbers of the nodes that another table names."""
+        (own, named), ids = number_ids({"the network": pd.Series(self.ids), where: column})
+        number = np.full(len(ids), -1, dtype=np.int32)
+        number[own] = np.arange(len(own))
+        unknown = number[named] < 0
+        if unknown.any():
+            raise ValueError(
+                f"The id {column[unknown].tolist()[0]!r} in {where}, "
+                f"{first_row(column.index, unknown)}, is unknown: it is in neither the edges nor "
+                "the node table. Correct it or remove the row."
+            )
+        return number[named]
 
     def attributes(self, numbers: NDArray[np.intp]) -> pd.DataFrame:
         """Return the attributes of these nodes, indexed by id."""

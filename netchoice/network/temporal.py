@@ -13,9 +13,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from netchoice._types import Array
 from netchoice.network.arrange import arrange
-from netchoice.network.clock import Clock, parse_times
+from netchoice.network.clock import Clock, open_ended, parse_times
 from netchoice.network.columns import Default, find_column, first_row, fold, match_column
+from netchoice.network.covariates import Changes, pair_table
 from netchoice.network.graphs import graph_tables
 from netchoice.network.sides import Side
 
@@ -40,10 +42,21 @@ class TemporalNetwork:
     arrival : column name, optional
         The node column that says from when a node is a candidate; by default ``"arrival"``, if
         there is one. A node without an arrival is a candidate after its first edge.
+    departure : column name, optional
+        The node column that says from when a node is no longer a candidate. Blank if it stays.
+    end : column name, optional
+        The edge column that says from when an edge counts in no feature, and its pair is free
+        again. Blank if it lasts.
+    pairs : DataFrame, optional
+        Covariates of pairs: ``source``, ``target`` and columns of numbers. Other pairs have 0.
+    changes, source_changes : DataFrame, optional
+        New values of the attributes in `nodes` and `source_nodes`: ``node``, ``time`` and the
+        attributes' columns. A value holds from its time on, and a blank changes nothing.
     directed : bool, optional
         True by default, except for an undirected graph.
     chooser : {"source", "newer"}, optional
-        Which end of an undirected edge chose the other. Required if ``directed=False``.
+        Which end of an undirected edge chose the other. Without it, only ``choice="pair"`` can
+        be modelled.
     bipartite : bool
         Sources and targets have separate ids, and only targets are candidates.
     repeats : bool
@@ -65,6 +78,11 @@ class TemporalNetwork:
     nodes, source_nodes : DataFrame
         The attributes of the nodes that can be chosen and of the choosers, indexed by id, in the
         timeline's order. One frame in a one-mode network; no choosers for outside links.
+    pairs, changes : DataFrame or None
+        The covariates of pairs, and the new values of attributes in order of time.
+    pair_nodes, change_nodes, change_ticks : ndarray
+        Whom and when their rows concern, as the timeline numbers nodes and counts time.
+        `pair_nodes` is two arrays, and lists an undirected pair both ways.
     n_nodes, n_edges, n_choices : int
         Nodes of both sides, the edges that were kept, and those of them that are choices.
     dropped : dict
@@ -93,6 +111,11 @@ class TemporalNetwork:
         nodes: pd.DataFrame | None = None,
         source_nodes: pd.DataFrame | None = None,
         arrival: Hashable = ARRIVAL,
+        departure: Hashable = None,
+        end: Hashable = None,
+        pairs: pd.DataFrame | None = None,
+        changes: pd.DataFrame | None = None,
+        source_changes: pd.DataFrame | None = None,
         directed: bool | None = None,
         chooser: str | None = None,
         bipartite: bool = False,
@@ -104,7 +127,7 @@ class TemporalNetwork:
         date_format: str | None = None,
     ) -> None:
         if not isinstance(edges, pd.DataFrame) and hasattr(edges, "is_multigraph"):
-            if not (edges.is_directed() or bipartite) and (directed or chooser != "newer"):
+            if not (edges.is_directed() or bipartite) and (directed or chooser == "source"):
                 raise ValueError(
                     "An undirected graph does not record which end of an edge is its source. Set "
                     "chooser='newer', or pass a DiGraph with directed=False and chooser='source'."
@@ -124,13 +147,14 @@ class TemporalNetwork:
         self.notes: list[str] = []
         self._date_options: dict[str, Any] = {"dayfirst": dayfirst, "date_format": date_format}
         flags = {"directed": directed, "bipartite": bipartite, "repeats": repeats}
-        self._check_options({**flags, "dayfirst": dayfirst}, chooser, source_nodes is not None)
-        _check_tables(edges, nodes, source_nodes, arrival, split or {})
-        columns = _edge_columns(edges, source, target, time)
+        tables = {"source_nodes": source_nodes, "source_changes": source_changes, "pairs": pairs}
+        self._check_options({**flags, "dayfirst": dayfirst}, chooser, tables)
+        _check_tables(edges, nodes, source_nodes, arrival, departure, split or {})
+        columns = _edge_columns(edges, source, target, time, end)
         described = {role: f"column {name!r} of the edges" for role, name in columns.items()}
 
         parse = partial(parse_times, dayfirst=dayfirst, date_format=date_format)
-        side = partial(Side, arrival=arrival, split=split or {}, parse=parse)
+        side = partial(Side, arrival=arrival, departure=departure, split=split or {}, parse=parse)
         ends = [{described[r]: edges[columns[r]]} for r in ("source", "target") if r in columns]
         if bipartite:
             sides = [side(ends[1], nodes, "nodes"), side(ends[0], source_nodes, "source_nodes")]
@@ -161,16 +185,32 @@ class TemporalNetwork:
                 "in order of time, set ties='ordered'."
             )
         own = {} if times is None else {described.get("time", "the rows"): times}
-        self.clock = Clock.fit(own | arrivals, time_unit)
-        parts = [s.arrival_values(self.clock) for s in sides]
-        born, known = (np.concatenate(part) for part in zip(*parts, strict=True))
-        if self.outside:
-            born, known = np.append(born, 0), np.append(known, False)
+        others, endings = edges.drop(columns=[columns[r] for r in columns if r != "end"]), {}
+        if end is not None:
+            others[columns["end"]] = parse(open_ended(edges[columns["end"]]), described["end"])
+            if others[columns["end"]].notna().any():
+                endings[described["end"]] = others[columns["end"]].reset_index(drop=True).dropna()
+        options = [("changes", changes), ("source_changes", source_changes)]
+        changed = {
+            k: Changes(table, option, sides[k], columns.get("time"), parse)
+            for k, (option, table) in enumerate(options)
+            if table is not None
+        }
+        departures = sides[0].departures | sides[-1].departures
+        later = endings | departures | {c.where: c.times for c in changed.values()}
+        self.clock = clock = Clock.fit(own | arrivals | later, time_unit)
+        outsider = [np.full(int(self.outside), clock.never)]
+        born = np.concatenate([clock.spread(s.arrivals, len(s.ids)) for s in sides] + outsider)
+        gone = np.concatenate([clock.spread(s.departures, len(s.ids)) for s in sides] + outsider)
+        known = born != clock.never
+        if (early := known & (gone < born)).any():
+            node = [i for s in sides for i in s.ids.tolist()][early.argmax()]
+            raise ValueError(f"Node {node!r} departs before it arrives. Correct one of the times.")
         if times is not None:
             values = self.clock.values(times)
         else:
             # Either end may turn out to be the newer one.
-            other = targets if self.chooser == "newer" else sources
+            other = targets if not self.directed and self.chooser != "source" else sources
             undated = ~(known[sources] & known[other]) & (sources != targets)
             if undated.any():
                 raise ValueError(
@@ -185,10 +225,12 @@ class TemporalNetwork:
             targets,
             values,
             born,
-            known,
+            end=clock.spread(endings, len(edges)) if endings else None,
+            departure=gone if departures else None,
             n_targets=n_targets,
             clock=self.clock,
             labels=edges.index,
+            directed=self.directed,
             chooser=self.chooser,
             repeats=self.repeats,
             ordered=ties == "ordered",
@@ -204,31 +246,65 @@ class TemporalNetwork:
         self.n_nodes_left_out = len(born) - self.timeline.n_nodes
         self.n_edges = len(done.rows)
         self.n_choices = int(self.timeline.is_choice.sum())
-        if done.n_tied:
-            self.notes.append(
-                f"In {done.n_tied:,} choices the ends arrived together, so the source chose."
-            )
-        self._step_values, self._birth_values = done.time, done.birth[: len(chosen)]
-        self._has_arrival = known[chosen]
-        self._other_columns = edges.drop(columns=list(columns.values())).take(done.rows)
+        self.notes += done.notes
+        self._step_values, self._birth_values = done.time, done.birth
+        self._has_arrival, self._departure_values = known[done.nodes], gone[done.nodes]
+        self._end_values = clock.spread(endings, len(edges))[done.rows] if endings else None
+        self._other_columns = others.take(done.rows)
 
-    def _check_options(self, flags: dict[str, Any], chooser: str | None, two_tables: bool) -> None:
+        # A node that is left out is never seen, so its covariates are not needed.
+        number = np.full(len(born), -1, dtype=np.int32)
+        number[done.nodes] = np.arange(len(done.nodes))
+        numbers = [number[:n_targets], number[n_targets:]][: len(sides)]
+        self._set_pairs(pairs, sides, columns, numbers)
+        self._set_changes(changed, numbers)
+
+    def _set_pairs(
+        self, table: Any, sides: list[Side], columns: dict[str, Hashable], numbers: list[Array]
+    ) -> None:
+        self.pairs: pd.DataFrame | None = None
+        self.pair_nodes: tuple[Array, ...] = (np.empty(0, np.int32), np.empty(0, np.int32))
+        if table is not None:
+            values, source, target = pair_table(table, sides, columns, self.directed)
+            source, target = numbers[-1][source], numbers[0][target]
+            rows = np.lexsort((target, source))
+            rows = rows[((source >= 0) & (target >= 0) & (source != target))[rows]]
+            self.pairs = values.take(rows).reset_index(drop=True)
+            self.pair_nodes = source[rows], target[rows]
+
+    def _set_changes(self, changed: dict[int, Changes], numbers: list[Array]) -> None:
+        self.changes: pd.DataFrame | None = None
+        self.change_nodes, self.change_ticks = np.empty(0, np.int32), np.empty(0)
+        if changed:
+            nodes = np.concatenate([numbers[k][c.nodes] for k, c in changed.items()])
+            times = np.concatenate([self.clock.values(c.times) for c in changed.values()])
+            rows = np.lexsort((nodes, times))
+            rows = rows[nodes[rows] >= 0]
+            values = pd.concat([c.values for c in changed.values()])
+            self.changes = values.take(rows).reset_index(drop=True)
+            self.change_nodes, self.change_ticks = nodes[rows], self.clock.ticks(times[rows])
+
+    def _check_options(
+        self, flags: dict[str, Any], chooser: str | None, tables: dict[str, Any]
+    ) -> None:
         for name, flag in flags.items():
             if flag not in (True, False, None):
                 raise ValueError(f"{name}= must be True or False, not {flag!r}.")
         if self.ties not in ("simultaneous", "ordered"):
             raise ValueError(f"ties= must be 'simultaneous' or 'ordered', not {self.ties!r}.")
-        if not self.directed and chooser not in ("source", "newer"):
-            raise ValueError(
-                "In an undirected network you must say who chose: chooser='source', or "
-                "chooser='newer' for the end that arrived later."
-            )
+        if not self.directed and chooser not in (None, "source", "newer"):
+            raise ValueError(f"chooser= must be 'source' or 'newer', not {chooser!r}.")
         if self.directed and chooser not in (None, "source"):
             raise ValueError(f"chooser={chooser!r} needs a one-mode network with directed=False.")
         if self.bipartite and self.outside:
             raise ValueError("A bipartite network needs a source column, so not source=None.")
-        if two_tables and not self.bipartite:
-            raise ValueError("source_nodes= needs bipartite=True. Otherwise use nodes= alone.")
+        for name in ("nodes", "changes"):
+            if tables[f"source_{name}"] is not None and not self.bipartite:
+                raise ValueError(
+                    f"source_{name}= needs bipartite=True. Otherwise use {name}= alone."
+                )
+        if tables["pairs"] is not None and self.outside:
+            raise ValueError("pairs= needs edges with a source, so not source=None.")
         date_format = self._date_options["date_format"]
         if date_format not in (None, "unix", "number") and "%" not in date_format:
             raise ValueError(
@@ -271,21 +347,31 @@ class TemporalNetwork:
         ticks : float
             The time on the scale of ``timeline.time``.
         n_present : int
-            How many nodes are candidates for an edge at that time.
+            How many nodes have become candidates by that time, whether or not they have left.
         """
         value = self.clock.value_of(time, **self._date_options)
         # Python numbers compare exactly, where numpy would round an int64 to a float.
         step = bisect_left(self._step_values, value, key=lambda v: v.item())
         n_present = bisect_left(
-            range(len(self._birth_values)),
+            range(self.timeline.n_targets),
             (value, True),
             key=lambda j: (self._birth_values[j].item(), not self._has_arrival[j]),
         )
         return step, (value - self.clock.origin) / self.clock.tick, n_present
 
+    def for_choice(self, choice: str) -> TemporalNetwork:
+        """The network whose edges are the events that `choice` models."""
+        if self.timeline.pairs:
+            raise ValueError(
+                "In an undirected network you must say who chose: chooser='source', or "
+                "chooser='newer' for the end that arrived later. If nobody did, model which pair "
+                "links, with choice='pair'."
+            )
+        return self
+
     @property
     def past(self) -> TemporalNetwork:
-        """The network whose edges make the features: this one, unless it stands for other choices."""
+        """The network whose edges make the features: this one, unless it came from `for_choice`."""
         return self.__dict__.get("_past", self)
 
     @property
@@ -326,7 +412,12 @@ class TemporalNetwork:
 
 
 def _check_tables(
-    edges: Any, nodes: Any, source_nodes: Any, arrival: Hashable, split: Mapping[Any, str]
+    edges: Any,
+    nodes: Any,
+    source_nodes: Any,
+    arrival: Hashable,
+    departure: Hashable,
+    split: Mapping[Any, str],
 ) -> None:
     tables = [table for table in (nodes, source_nodes) if table is not None]
     for table in [edges, *tables]:
@@ -342,6 +433,8 @@ def _check_tables(
     named = [("split", column) for column in split]
     if arrival is not None and not isinstance(arrival, Default):
         named.append(("arrival", arrival))
+    if departure is not None:
+        named.append(("departure", departure))
     for option, name in named:
         if not tables:
             raise ValueError(f"{option}= names a node column, {name!r}, but there is no nodes=.")
@@ -350,14 +443,17 @@ def _check_tables(
 
 
 def _edge_columns(
-    edges: pd.DataFrame, source: Hashable, target: Hashable, time: Hashable
+    edges: pd.DataFrame, source: Hashable, target: Hashable, time: Hashable, end: Hashable
 ) -> dict[str, Hashable]:
     """Return the column that plays each role, leaving out the roles that none plays."""
     columns = {} if source is None else {"source": source}
     columns["target"] = target
+    if end is not None:
+        columns["end"] = end
     if time is not None and not (fold(time) == "time" and edges.shape[1] <= len(columns)):
         columns["time"] = time
     columns = {role: find_column(edges, name, role, "the edges") for role, name in columns.items()}
     if len(set(columns.values())) < len(columns):
-        raise ValueError(f"source=, target= and time= must name different columns, not {columns}.")
+        roles = ", ".join(f"{role}=" for role in columns)
+        raise ValueError(f"{roles} must name different columns, not {columns}.")
     return columns

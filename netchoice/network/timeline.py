@@ -43,6 +43,8 @@ class Timeline:
     end, departure : ndarray of float64, optional
         For each edge, and for each node that can be chosen, the time in ticks from which it is
         gone; infinite if it stays.
+    pairs : bool
+        Nobody chose: an edge is the choice of a pair, so both its ends must be candidates.
     """
 
     source: NDArray[np.int32]
@@ -57,6 +59,7 @@ class Timeline:
     repeats: bool
     end: NDArray[np.float64] | None = None
     departure: NDArray[np.float64] | None = None
+    pairs: bool = False
 
     @property
     def n_targets(self) -> int:
@@ -72,5 +75,21 @@ class Timeline:
 
     @property
     def is_choice(self) -> NDArray[np.bool_]:
-        """For each edge, whether its target was a candidate."""
-        return (self.entry[self.target] <= self.step) & (self.step < self.exit[self.target])
+        """For each edge, whether what it chose was a candidate."""
+        early, late = self._absent()
+        return ~(early | late)
+
+    def absences(self, who: str) -> dict[str, int]:
+        """Count the edges that are not choices, by reason. `who` is what they chose."""
+        early, late = self._absent()
+        return {
+            f"{who} not yet a candidate": int(early.sum()),
+            f"{who} has departed": int((late & ~early).sum()),
+        }
+
+    def _absent(self) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        early, late = self.step < self.entry[self.target], self.step >= self.exit[self.target]
+        if self.pairs:
+            early |= self.step < self.entry[self.source]
+            late |= self.step >= self.exit[self.source]
+        return early, late

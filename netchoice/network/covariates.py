@@ -1,0 +1,158 @@
+"""Tables beside the edges: covariates of pairs, and attributes that change over time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from netchoice.network.columns import first_row, match_column
+from netchoice.network.sides import COLLECTIONS, Side
+
+
+def _split_keys(
+    table: Any, option: str, names: list[list[Hashable]]
+) -> tuple[list[pd.Series], pd.DataFrame]:
+    """Take from a table its key columns, each under the first of its `names` that is there."""
+    if not isinstance(table, pd.DataFrame):
+        raise ValueError(
+            f"{option}= must be a DataFrame, not {type(table).__name__}. "
+            "For files, use read_network."
+        )
+    if not len(table):
+        raise ValueError(f"{option}= is empty.")
+    if not table.columns.is_unique:
+        twice = table.columns[table.columns.duplicated()][0]
+        raise ValueError(f"More than one column of {option}= is called {twice!r}.")
+    levels = [name for name in table.index.names if name is not None and name not in table]
+    labels, keys = [], []
+    for spellings in names:
+        found = [match_column([*table, *levels], n) for n in spellings if n is not None]
+        label = next((label for label in found if label is not None), None)
+        if label is None:
+            raise ValueError(
+                f"{option}= needs a column called {spellings[0]!r}, and has {list(table)}."
+            )
+        labels.append(label)
+        keys.append(
+            table.index.get_level_values(label).to_series(table.index)  # type: ignore[call-overload]
+            if label in levels
+            else table[label]
+        )
+    rest = table.drop(columns=labels, errors="ignore")
+    if not rest.shape[1]:
+        raise ValueError(f"{option}= has no column of values beside {labels}.")
+    return keys, rest
+
+
+def pair_table(
+    table: Any, sides: list[Side], columns: dict[str, Hashable], directed: bool
+) -> tuple[pd.DataFrame, NDArray[np.int32], NDArray[np.int32]]:
+    """Return the covariates of pairs, with each pair's source and target as its side numbers it.
+
+    `columns` has the edges' names for their ends, which the table may use too.
+    """
+    names: list[list[Hashable]] = [[role, columns[role]] for role in ("source", "target")]
+    ends, values = _split_keys(table, "pairs", names)
+    source = sides[-1].find(ends[0], "the sources of pairs=")
+    target = sides[0].find(ends[1], "the targets of pairs=")
+    for label, column in values.items():
+        numbers = pd.to_numeric(column.astype(object), errors="coerce").to_numpy(float)
+        if not np.isfinite(numbers).all():
+            raise ValueError(
+                f"Column {label!r} of pairs= is missing or not a finite number in "
+                f"{first_row(table.index, ~np.isfinite(numbers))}. Give every listed pair a "
+                "number; pairs that are not listed have 0."
+            )
+        values[label] = numbers
+
+    def refuse_twice(rows: NDArray[np.intp], remedy: str) -> None:
+        twice = pd.MultiIndex.from_arrays([source, target]).duplicated()
+        if twice.any():
+            row = rows[twice].min()
+            ids = tuple(end.iloc[[row]].tolist()[0] for end in ends)
+            raise ValueError(
+                f"pairs= has duplicate pairs, such as {ids} in "
+                f"{first_row(table.index[[row]], [True])}. {remedy}"
+            )
+
+    rows = np.arange(len(values))
+    refuse_twice(rows, "Keep one row for each pair.")
+    if not directed:
+        source, target, rows = np.r_[source, target], np.r_[target, source], np.r_[rows, rows]
+        # A symmetric matrix lists every pair both ways, and says nothing twice.
+        new = ~pd.DataFrame(np.c_[source, target, values.to_numpy()[rows]]).duplicated().to_numpy()
+        source, target, rows = source[new], target[new], rows[new]
+        refuse_twice(rows, "The network is undirected, so both ways round must have one value.")
+    return values.take(rows), source, target
+
+
+class Changes:
+    """New values of one side's attributes, which then all have a column in its table.
+
+    Attributes
+    ----------
+    nodes : ndarray
+        As the side numbers them.
+    times : Series
+    values : DataFrame
+    """
+
+    def __init__(
+        self,
+        table: Any,
+        option: str,
+        side: Side,
+        time: Hashable,
+        parse: Callable[[pd.Series, str], pd.Series],
+    ) -> None:
+        names: list[list[Hashable]] = [["node", "id", side.ids.name], ["time", time]]
+        (ids, times), values = _split_keys(table, option, names)
+        self.where = f"the times of {option}="
+        self.nodes = side.find(ids, f"the nodes of {option}=")
+        self.times = parse(times, self.where)
+        if self.times.hasnans:
+            raise ValueError(
+                f"A time is missing in {option}=, {first_row(table.index, self.times.isna())}. "
+                "Fill it in or remove the row."
+            )
+        self.values = pd.DataFrame(index=values.index)
+        for label, column in values.items():
+            known = match_column(side.table, label)
+            label = label if known is None else known
+            if column.dtype.kind == "O":
+                blank = [isinstance(value, str) and not value.strip() for value in column]
+                column = column.mask(np.array(blank)).infer_objects()
+            self._check(column, label, option, side)
+            self.values[label] = column
+            if known is None:
+                side.table[label] = column.iloc[:0].reset_index(drop=True).reindex(side.table.index)
+
+    def _check(self, column: pd.Series, label: Hashable, option: str, side: Side) -> None:
+        where = f"Column {label!r} of {option}="
+        before = side.table.get(label, column).dropna()
+        if label in side.time_columns:
+            raise ValueError(f"{where} would move a node's arrival or departure. Remove it.")
+        for values in (before, column):
+            if values.dtype.kind == "O" and any(isinstance(v, COLLECTIONS) for v in values):
+                raise ValueError(f"{where} is one of lists, which cannot change over time.")
+        given = column.notna().to_numpy()
+        if len(before) and given.any() and _is_text(before) != _is_text(column[given]):
+            raise ValueError(
+                f"{where} has values such as {column[given].tolist()[0]!r}, where the node table "
+                f"has {before.tolist()[0]!r}. Make both numbers, or both text."
+            )
+        cells = pd.DataFrame({"node": self.nodes, "time": self.times.array, "value": column.array})
+        clash = cells[given].duplicated(["node", "time"]) & ~cells[given].duplicated()
+        if clash.any():
+            raise ValueError(
+                f"{where} gives a node two values at one time, in "
+                f"{first_row(column.index[given], clash)}. Keep one."
+            )
+
+
+def _is_text(column: pd.Series) -> bool:
+    return any(isinstance(value, str) for value in column.unique())
