@@ -57,7 +57,7 @@ class AgeAxis:
         The terms are probed on a grid and at the ages `seen` in the data.
         """
         if self.whole and self.oldest <= FEW_AGES:
-            return self._every_age()
+            return self.every_age()
         low, high = [0.0] * self.has_zero, [0.0] * self.has_zero
         age = self.youngest
         while age <= self.oldest:
@@ -70,8 +70,8 @@ class AgeAxis:
         panels = [(a, b) for a, b, good in zip(low, high, passed, strict=True) if good]
         rough = [(a, b) for a, b, good in zip(low, high, passed, strict=True) if not good]
         while rough:
-            if len(panels) > len(low) + MAX_BREAKS:
-                return self._every_age() if self.whole and self.oldest <= MANY_AGES else None
+            if len(panels) > len(low) + MAX_BREAKS or probe.n_steps > MAX_BREAKS:
+                return self.every_age()
             start, end = rough.pop()
             reach = self._reach(probe, start, end)
             panels.append((start, reach))
@@ -93,7 +93,10 @@ class AgeAxis:
     def _round(self, age: float) -> float:
         return float(np.floor(age)) if self.whole else age
 
-    def _every_age(self) -> Panels:
+    def every_age(self) -> Panels | None:
+        """A panel for each age, which is exact for any term; None if there are too many."""
+        if not self.whole or self.oldest > MANY_AGES:
+            return None
         ages = np.arange(0.0 if self.has_zero else self.youngest, self.oldest + 1)
         return Panels(ages, ages)
 
@@ -104,6 +107,7 @@ class _Probe:
     def __init__(self, terms: Callable[[Array], Array], seen: Array, whole: bool) -> None:
         self.terms, self.seen, self.whole = terms, seen, whole
         self.allowed: Array | None = None
+        self.n_steps = 0
 
     def passes(self, low: Array, high: Array) -> Array:
         grid = np.linspace(low, high, 50, axis=1)
@@ -116,15 +120,18 @@ class _Probe:
             finite = [term[np.isfinite(term)] for term in values]
             scales = [TOLERANCE * np.ptp(x) + 1e-13 * abs(x).max() if len(x) else 0 for x in finite]
             self.allowed = np.array(scales)
+            steps = [len(np.unique(x)) for x in finite if (x % 1 == 0).all() and not self.whole]
+            self.n_steps = max(steps, default=0)
         with np.errstate(all="ignore"):
             place = 2 * (ages - low[panel]) / (high - low)[panel] - 1
             basis = chebyshev.chebvander(place, N_KNOTS - 1)
             good = np.ones(len(low), bool)
             for term, allowed in zip(values, self.allowed, strict=True):
-                # A term that is nowhere finite is a matter for the fit's own error.
-                if np.isfinite(term).any():
-                    fitted = term[: len(knots)].reshape(-1, N_KNOTS) @ TO_CHEBYSHEV.T
-                    error = np.einsum("ij,ij->i", basis, fitted[panel]) - term[len(knots) :]
-                    good &= abs(fitted[:, -2:]).sum(axis=1) <= allowed
-                    good[panel[~(abs(error) <= allowed)]] = False
+                at_knots = term[: len(knots)].reshape(-1, N_KNOTS)
+                fitted = at_knots @ TO_CHEBYSHEV.T
+                error = np.einsum("ij,ij->i", basis, fitted[panel]) - term[len(knots) :]
+                smooth = abs(fitted[:, -2:]).sum(axis=1) <= allowed
+                smooth[panel[~(abs(error) <= allowed)]] = False
+                # Where a term is nowhere finite, the fit raises an error or does not use it.
+                good &= smooth | ~np.isfinite(at_knots).any(axis=1)
         return good | (low == high)

@@ -53,7 +53,7 @@ def with_room(slots: Array, keys: Array, width: int, n: int, more: int) -> tuple
 
 @kernel
 def find_spells(
-    history: History, entry: Array, step: Array, time: Array, clock: int, high: Array
+    history: History, entry: Array, exit: Array, step: Array, time: Array, clock: int, high: Array
 ) -> tuple[Spells, Array]:
     """Cut each node's life over the moments (`step`, `time`) into spells in one cell.
 
@@ -72,14 +72,15 @@ def find_spells(
     at = np.empty(width, np.int64)
     for j in range(np.searchsorted(entry, step[-1], side="right")):
         m = moment_from[max(entry[j] - step[0], 0)]
+        gone = n_moments if exit[j] > step[-1] else moment_from[max(exit[j] - step[0], 0)]
         for q in range(width):
             at[q] = entry_at(since, first[q, j], first[q, j + 1], step[m])
-        while m < n_moments:
+        while m < gone:
             if 3 * n_cells + 3 > len(slots) or (n_cells + 1) * width > len(keys):
                 slots, keys = with_room(slots, keys, width, n_cells, 1)
             if 4 * n + 4 > len(spells):
                 spells = grown(spells, 4 * n + 4)
-            stop = n_moments
+            stop = gone
             for q in range(width):
                 while at[q] + 1 < first[q, j + 1] and since[at[q] + 1] <= step[m]:
                     at[q] += 1
@@ -139,6 +140,7 @@ def find_corrections(
     width, aged = paths.shape[1], len(spells.origin) > 0
     cell_of, origin_of = np.full(len(paths), -1, np.int32), np.zeros(len(paths) if aged else 0)
     starts, order = group_order(spells.start, len(step))
+    stops, ending = group_order(spells.stop, len(step) + 1)
 
     begin = np.zeros(len(chooser) + 1, np.int64)
     cell, count = np.empty(expected, np.int32), np.empty(expected, np.int32)
@@ -146,8 +148,11 @@ def find_corrections(
     chosen, chosen_age = np.empty(len(choices.node), np.int64), np.zeros(len(choices.node))
     slots, keys, n_new = np.full(256, -1, np.int32), np.empty(256), 0
     tally, seen_in = np.zeros(n_strangers, np.int32), np.empty(len(paths), np.int32)
-    n = begun = 0
+    n = begun = ended = 0
     for s in range(len(chooser)):
+        while ended < stops[moment[s] + 1]:
+            cell_of[spells.node[ending[ended]]] = -1
+            ended += 1
         while begun < starts[moment[s] + 1]:
             spell = order[begun]
             cell_of[spells.node[spell]] = spells.cell[spell]
@@ -206,19 +211,23 @@ def find_corrections(
 
 
 @kernel
-def count_found(graph: Graph, walks: Walks, chooser: Array, step: Array, n_present: Array) -> Array:
+def count_found(
+    graph: Graph, walks: Walks, chooser: Array, step: Array, n_present: Array, exit: Array
+) -> Array:
     """For each chooser, how many of the nodes present the walks reach, itself included."""
     sight, out = new_sight(graph, walks), np.zeros(len(chooser), np.int64)
     for s in range(len(chooser)):
         n_found = look(graph, walks, chooser[s], step[s], sight)
         for f in range(n_found):
-            out[s] += sight.found[f] < n_present[s]
+            out[s] += sight.found[f] < n_present[s] and step[s] < exit[sight.found[f]]
         forget(sight, n_found)
     return out
 
 
 @kernel
-def whole_rows(graph: Graph, walks: Walks, chooser: Array, step: Array, n_present: Array) -> Rows:
+def whole_rows(
+    graph: Graph, walks: Walks, chooser: Array, step: Array, n_present: Array, exit: Array
+) -> Rows:
     """Every candidate of each chooser, in the order of their numbers."""
     sight = new_sight(graph, walks)
     begin, node = np.zeros(len(chooser) + 1, np.int64), np.empty(n_present.sum() + 1, np.int32)
@@ -227,7 +236,7 @@ def whole_rows(graph: Graph, walks: Walks, chooser: Array, step: Array, n_presen
         n_found = look(graph, walks, chooser[s], step[s], sight)
         for j in range(n_present[s]):
             node[n] = j
-            n += sight.paths[j, 0] == 0.0
+            n += (sight.paths[j, 0] == 0.0) & (step[s] < exit[j])
         begin[s + 1] = n
         forget(sight, n_found)
     return Rows(begin, node[:n])

@@ -107,18 +107,26 @@ def draw(
     stratum_of, place = np.full(n_nodes, -1, np.int32), np.empty(n_nodes, np.int32)
     as_stranger = np.full(n_nodes, -1, np.int32)
     starts, order = group_order(spells.start, moment[-1] + 1)
+    stops, ending = group_order(spells.stop, moment[-1] + 2)
     begin, node, offset = np.zeros(len(target) + 1, np.int64), np.empty(0, np.int32), np.empty(0)
-    n = begun = 0
+    n = begun = ended = 0
     for c, s in enumerate(set_of):
         if c == 0 or s != set_of[c - 1]:
             if c > 0:
                 for j in corrections.node[corrections.begin[s - 1] : corrections.begin[s]]:
                     _put(members, size, stratum_of, place, j, as_stranger[j])
+            for spell in ending[ended : stops[moment[s] + 1]]:
+                as_stranger[spells.node[spell]] = -1
             while begun < starts[moment[s] + 1]:
                 j = spells.node[order[begun]]
                 as_stranger[j] = stratum[spells.cell[order[begun]]]
                 _put(members, size, stratum_of, place, j, as_stranger[j])
                 begun += 1
+            # A spell with no successor is a departure.
+            while ended < stops[moment[s] + 1]:
+                j = spells.node[ending[ended]]
+                _put(members, size, stratum_of, place, j, as_stranger[j])
+                ended += 1
             for e in range(corrections.begin[s], corrections.begin[s + 1]):
                 h = stratum[corrections.cell[e]] if corrections.count[e] > 0 else -1
                 _put(members, size, stratum_of, place, corrections.node[e], h)

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from netchoice._types import Array, Columns
 from netchoice.choices.layout import Replay, Rows, knot_ages
 from netchoice.choices.panels import AgeAxis, Panels
 from netchoice.choices.replay import count_found, find_corrections, find_spells, whole_rows
+from netchoice.features.expression import Expression
 from netchoice.features.graph import Walks
+from netchoice.features.statistics import Birth
 from netchoice.features.view import View
 
 #: Rows in a batch on the dense road.
@@ -63,9 +67,8 @@ class ChoiceSets:
     view : View
     edges : ndarray
         Positions in the timeline, in order.
-    terms : callable
-        Takes features and their length, and returns a row for each function of them that will
-        be used. It shows where age can be interpolated.
+    terms : list of Expression
+        The functions of the features that will be used. They show where age can be interpolated.
     dense : str
         A reason to use rows even where cells would be cheaper.
     by_node : bool
@@ -83,7 +86,7 @@ class ChoiceSets:
         self,
         view: View,
         edges: Array,
-        terms: Callable[[Columns, int], Array],
+        terms: list[Expression],
         dense: str = "",
         by_node: bool = False,
     ) -> None:
@@ -102,10 +105,11 @@ class ChoiceSets:
     @cached_property
     def sizes(self) -> Array:
         """The number of candidates of each choice."""
+        gone = self.view.timeline.exit
         excluded = count_found(
-            self.view.graph, self._exclusion, self.chooser, self.step, self.n_present
+            self.view.graph, self._exclusion, self.chooser, self.step, self.n_present, gone
         )
-        return self.n_present - excluded
+        return self.n_present - excluded - np.searchsorted(np.sort(gone), self.step, side="right")
 
     def narrow(self, n_terms: int) -> None:
         """Make the batches smaller for a model with many terms, to keep their memory bounded."""
@@ -138,7 +142,7 @@ class ChoiceSets:
         origin = self.view.history.value[first[0] : first[self.view.timeline.n_targets]]
         return AgeAxis(origin, self.view.timeline.time[self.step])
 
-    def _plan_cells(self, terms: Callable[[Columns, int], Array]) -> str:
+    def _plan_cells(self, terms: list[Expression]) -> str:
         """Cut the choices into batches of cells, or say why that will not do."""
         view, n = self.view, len(self.edges)
         if len(view.clocks) > 1:
@@ -150,19 +154,26 @@ class ChoiceSets:
         if view.clocks:
             self.panels = self._panels(terms)
             if self.panels is None:
-                return "it is not smooth enough in age to interpolate"
+                return "it has a function of age that is not safe to interpolate, such as your own"
 
         # Corrections are counted on a sample of the choices. Spells begin at each edge, and
         # as each node passes from one panel to the next, and bring a row for each knot.
         sample = thin(n, max(n // 64, 256))
         found = count_found(
-            view.graph, view.walks, self.chooser[sample], self.step[sample], self.n_present[sample]
+            view.graph,
+            view.walks,
+            self.chooser[sample],
+            self.step[sample],
+            self.n_present[sample],
+            view.timeline.exit,
         )
         self._corrections = 2 * np.interp(np.arange(n), sample, found).astype(np.float32)
         self._corrections[1:][(np.diff(self.step) == 0) & (np.diff(self.chooser) == 0)] = 0
         per_edge, per_node = 4.0, 0.0
         if self.panels is not None:
             per_edge, per_node = 8.0, len(self.panels.low) * (2 + self.panels.n_knots / 4)
+            # A clock that restarts at each edge passes through the panels again.
+            per_edge += per_node * (not isinstance(view.of_candidate[view.clocks[0]], Birth))
         self.spans = []
         for group in groups:
             work = np.cumsum(self._corrections[group] + 8, dtype=np.float64)
@@ -179,8 +190,11 @@ class ChoiceSets:
         order = np.lexsort(values)
         return np.split(order, np.flatnonzero(np.diff(values[:, order]).any(axis=0)) + 1)
 
-    def _panels(self, terms: Callable[[Columns, int], Array]) -> Panels | None:
-        raw = self.chosen_rows(thin(len(self.edges), 20_000))
+    def _panels(self, terms: list[Expression]) -> Panels | None:
+        witnesses = self.view.witnesses(terms)
+        if witnesses is None:
+            return self.age_axis.every_age()
+        raw = self.chosen_rows(thin(len(self.edges), 2000))
         clock = self.view.clocks[0]
         # A break may show only beside certain other values, so probe beside the extreme ones.
         examples = np.unique([0, *np.vstack(raw).argmax(axis=1)])
@@ -189,8 +203,10 @@ class ChoiceSets:
             candidate, chooser, pair = (np.repeat(x[:, examples], len(ages), axis=1) for x in raw)
             candidate[clock] = np.tile(ages, len(examples))
             features = self.view.evaluate(candidate, chooser, pair)
-            values = terms(features, candidate.shape[1])
-            return values.reshape(len(values) * len(examples), len(ages))
+            values = [_as_numbers(term.run(source, features)) for term, source in witnesses]
+            return np.vstack(
+                [np.empty((0, len(ages)))] + [x.reshape(-1, len(ages)) for x in values]
+            )
 
         return self.age_axis.panels(at_ages, raw[0][clock])
 
@@ -207,7 +223,12 @@ class ChoiceSets:
         first, set_of = self._sets(span)
         chooser, step, target = self.chooser[span[first]], self.step[span[first]], self.target[span]
         rows = whole_rows(
-            self.view.graph, self._exclusion, chooser, step, self.n_present[span[first]]
+            self.view.graph,
+            self._exclusion,
+            chooser,
+            step,
+            self.n_present[span[first]],
+            self.view.timeline.exit,
         )
         n = np.int64(self.view.timeline.n_targets)
         key = np.repeat(np.arange(len(first)) * n, np.diff(rows.begin)) + rows.node
@@ -224,7 +245,9 @@ class ChoiceSets:
         n_knots = 1 if panels is None else panels.n_knots
         clock, high = (-1, np.empty(0)) if panels is None else (view.clocks[0], panels.high)
 
-        spells, strangers = find_spells(view.history, view.timeline.entry, step, time, clock, high)
+        spells, strangers = find_spells(
+            view.history, view.timeline.entry, view.timeline.exit, step, time, clock, high
+        )
         if n_knots == 1:
             spells = spells._replace(origin=np.empty(0))
         corrections, altered, chosen, chosen_age = find_corrections(
@@ -258,6 +281,14 @@ class ChoiceSets:
         features = view.evaluate(np.ascontiguousarray(candidate), of_chooser, pair.copy())
         layout = Replay(spells, corrections, moment, time, low, high, n_knots)
         return Batch(layout, features, n_rows, span, set_of, chosen, target)
+
+
+def _as_numbers(values: Any) -> Array:
+    """A row for each column of `values`. Labels get numbers that change where they do."""
+    array = np.asarray(values)
+    if array.dtype.kind not in "biuf":
+        array = pd.util.hash_array(array.astype(str).astype(object)) % 2**20
+    return array.astype(np.float64).T
 
 
 def _cut(items: Array, work: Array, limit: float) -> list[Array]:

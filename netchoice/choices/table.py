@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
+from numbers import Integral
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from netchoice._parallel import run_in_order
+from netchoice._parallel import progress, run_in_order
 from netchoice._types import Array, Columns
+from netchoice.choices import parquet
 from netchoice.choices.layout import Replay, Rows
 from netchoice.choices.replay import whole_rows
+from netchoice.choices.rowwise import refuse_whole_column
 from netchoice.choices.sampling import Stratified, as_replay, check_count, draw
 from netchoice.choices.selection import Selection, select_choices
-from netchoice.choices.sets import Batch, ChoiceSets
+from netchoice.choices.sets import Batch, ChoiceSets, thin
 from netchoice.features.definitions import Catalogue
 from netchoice.features.expression import Expression, callers_scope
 from netchoice.features.view import View
@@ -22,6 +27,12 @@ from netchoice.network import TemporalNetwork
 
 #: The most rows that a table in memory may have: about 5 GB with six features.
 MAX_ROWS = 50_000_000
+
+#: The same on disk: about 20 GB.
+MAX_ROWS_ON_DISK = 10**9
+
+#: Rows that are drawn at a time. Another value gives other samples for a seed.
+DRAW_ROWS = 2_000_000
 
 KEYS = ("choice", "source", "target", "time", "chosen", "sampling_offset")
 
@@ -36,8 +47,11 @@ def build_choices(
     stop: Any = None,
     n_choices: int | None = None,
     seed: int | np.random.Generator | None = None,
-    max_rows: int = MAX_ROWS,
-) -> pd.DataFrame:
+    max_rows: int | None = None,
+    path: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    rows_per_file: int = parquet.PARTITION_ROWS,
+) -> Any:
     """Build the long table of a network's choices.
 
     Parameters
@@ -57,23 +71,42 @@ def build_choices(
         Keep a random sample of this many choices.
     seed : int or numpy.random.Generator, optional
         Makes the samples repeatable. They do not depend on `features`.
-    max_rows : int
-        Refuse a table with more rows than this, before building it.
+    max_rows : int, optional
+        Refuse a table with more rows than this, before building it. The default is 50 million,
+        or a billion with `path`.
+    path : path, optional
+        Write the table to this folder as Parquet files, a little at a time. A seed gives the
+        same rows as in memory.
+    overwrite : bool
+        Replace a table that this function wrote to `path`. Nothing else is ever replaced.
+    rows_per_file : int
+        The most rows in a file, unless one choice has more: a choice is never split.
 
     Returns
     -------
-    pandas.DataFrame
+    pandas.DataFrame, or with `path` the folder's Path
         The columns ``choice`` (its number among the network's choices), ``source``,
         ``target``, ``time``, ``chosen``, ``sampling_offset`` and the features.
         ``attrs["netchoice"]`` records the sampling and the edges that were not modelled.
     """
     catalogue = Catalogue(checked_network(network))
     scope = callers_scope()
+    folder = None if path is None else Path(path).expanduser().resolve()
+    if folder is not None:
+        parquet.need_pyarrow()
+        parquet.check_destination(folder, overwrite)
+        check_count(rows_per_file, "rows_per_file")
+    if max_rows is None:
+        max_rows = MAX_ROWS if folder is None else MAX_ROWS_ON_DISK
     pool = None if among is None else Expression(among, catalogue.names, scope)
     selection = select_choices(catalogue, pool, start, stop)
     builder = TableBuilder(catalogue, selection, features, negatives, pool, n_choices, seed, scope)
     builder.check_size(max_rows)
-    return builder.table()
+    if folder is None:
+        return builder.table()
+    record = {**builder.record, "seed": int(seed) if isinstance(seed, Integral) else None}
+    parquet.write_table(builder.frames(rows_per_file), folder, record, overwrite)
+    return folder
 
 
 def candidates_at(catalogue: Catalogue, source: Any, time: Any, names: list[str]) -> pd.DataFrame:
@@ -88,7 +121,7 @@ def candidates_at(catalogue: Catalogue, source: Any, time: Any, names: list[str]
     view = View(Catalogue(network, catalogue.registered), ["target", *names])
     at = np.array([chooser], np.int32), np.array([step], np.int32)
     n_present = np.searchsorted(line.entry, at[1], side="right").astype(np.int32)
-    return pd.DataFrame(view.rows(*at, *whole_rows(view.graph, view.walks, *at, n_present)))
+    return pd.DataFrame(view.rows(*at, *whole_rows(view.graph, view.walks, *at, n_present, line.exit)))
 
 
 def checked_network(network: Any) -> TemporalNetwork:
@@ -147,7 +180,11 @@ class TableBuilder:
 
         conditions = self.strata + ([] if among is None else [among])
         view = View(catalogue, [name for condition in conditions for name in condition.columns])
-        self.sets = ChoiceSets(view, selection.edges, self._stratum_row, by_node=True)
+        self.sets = ChoiceSets(view, selection.edges, conditions, by_node=True)
+        for condition in conditions:
+            raw = self.sets.chosen_rows(thin(len(selection.edges), 200))
+            advice = "candidates are drawn in batches. Put in the numbers themselves."
+            refuse_whole_column(condition, view.evaluate(*raw), raw[0].shape[1], advice)
         self._number = np.cumsum(self.network.timeline.is_choice)[selection.edges] - 1
 
     def check_size(self, max_rows: int) -> None:
@@ -164,12 +201,14 @@ class TableBuilder:
             raise ValueError(
                 f"The table would have {size} max_rows={max_rows:,}. Fit whole choice sets "
                 "with ConditionalLogit.from_network, which builds no table, or sample with "
-                "negatives= or n_choices=."
+                "negatives= or n_choices=. With path=, a table need not fit in memory."
             )
 
     def table(self) -> pd.DataFrame:
         """The whole table."""
-        drawn = run_in_order(self.sample, len(self.sets.spans), "Building the table")
+        drawn = run_in_order(
+            lambda index: list(self.sample(index)), len(self.sets.spans), "Building the table"
+        )
         pieces = [piece for batch in drawn for piece in batch]
         choices, size, node, offset = map(np.concatenate, zip(*pieces, strict=True))
         del pieces
@@ -179,16 +218,32 @@ class TableBuilder:
             choices, size, node, offset = choices[order], size[order], node[row], offset[row]
         return self.frame(choices, size, node, offset)
 
-    def sample(self, index: int) -> list[tuple[Array, Array, Array, Array]]:
+    def frames(self, n_rows: int) -> Iterator[pd.DataFrame]:
+        """The table in frames of whole choices, with up to `n_rows` rows each."""
+        held: list[tuple[Array, ...]] = []
+        room = n_rows
+        for index in progress(range(len(self.sets.spans)), "Building the table"):
+            for choices, size, node, offset in self.sample(index):
+                begin, first = np.append(0, np.cumsum(size)), 0
+                while first < len(choices):
+                    stop = int(np.searchsorted(begin, begin[first] + room, side="right")) - 1
+                    stop = max(stop, first if held else first + 1)
+                    rows = slice(begin[first], begin[stop])
+                    held.append((choices[first:stop], size[first:stop], node[rows], offset[rows]))
+                    room, first = room - (rows.stop - rows.start), stop
+                    if first < len(choices):
+                        yield self.frame(*map(np.concatenate, zip(*held, strict=True)))
+                        held, room = [], n_rows
+        yield self.frame(*map(np.concatenate, zip(*held, strict=True)))
+
+    def sample(self, index: int) -> Iterator[tuple[Array, Array, Array, Array]]:
         """The choices of one batch, their numbers of rows, and each row's node and offset."""
-        pieces = []
         for choices, rows, offset in self._draw(index, limit=2**62):
             size = np.diff(rows.begin)
             # In the order of the nodes, so that a row's place says nothing about the choice.
             key = np.repeat(np.arange(len(size)) << 32, size) + rows.node
             order = np.argsort(key, kind="stable")
-            pieces.append((choices, size, rows.node[order], offset[order]))
-        return pieces
+            yield choices, size, rows.node[order], offset[order]
 
     def frame(self, choices: Array, size: Array, node: Array, offset: Array) -> pd.DataFrame:
         """The table of sampled rows, with their features."""
@@ -212,17 +267,17 @@ class TableBuilder:
         table.attrs["netchoice"] = self.record
         return table
 
-    def _stratum_row(self, features: Columns, n_rows: int) -> Array:
-        stratum = np.full(n_rows, len(self.strata))
+    def _stratum(self, features: Columns, n_rows: int) -> Array:
+        stratum = np.full(n_rows, len(self.strata), np.int32)
         for h, condition in reversed(list(enumerate(self.strata))):
             stratum[condition.holds(features, n_rows)] = h
         if self.among is not None:
             stratum[~self.among.holds(features, n_rows)] = -1
-        return stratum[None].astype(np.float64)
+        return stratum
 
     def _strata(self, batch: Batch) -> Array | None:
         """Each cell's stratum, or None if some cell lies across two."""
-        stratum = self._stratum_row(batch.features, batch.n_rows)[0].astype(np.int32)
+        stratum = self._stratum(batch.features, batch.n_rows)
         if not isinstance(batch.layout, Replay) or batch.layout.n_knots == 1:
             return stratum
         at_knots = stratum[: -len(batch.choices)].reshape(-1, batch.layout.n_knots)
@@ -233,14 +288,11 @@ class TableBuilder:
         batch = self.sets.batch(index)
         mixed = self._strata(batch) is None
         for part in self.sets.dense_batches(batch.choices) if mixed else [batch]:
-            rows, offset = draw(
-                *as_replay(part.layout),
-                self._strata(part),
-                self.slots,
-                part.set,
-                part.target,
-                self.network.timeline.n_targets,
-                rng,
-                limit,
-            )
-            yield part.choices, rows, offset
+            sets = (*as_replay(part.layout), self._strata(part), self.slots)
+            n_nodes = self.network.timeline.n_targets
+            # Each draw begins by placing every node, so it should not have fewer rows than that.
+            most = np.minimum(self.sets.n_present[part.choices], self.slots.sum())
+            run = np.cumsum(most, dtype=np.int64) // max(DRAW_ROWS, n_nodes)
+            for some in np.split(np.arange(len(run)), np.flatnonzero(np.diff(run)) + 1):
+                rows, offset = draw(*sets, part.set[some], part.target[some], n_nodes, rng, limit)
+                yield part.choices[some], rows, offset

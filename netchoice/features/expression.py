@@ -6,6 +6,7 @@ import ast
 import builtins
 import difflib
 from collections.abc import Callable, Collection, Iterable, Mapping
+from datetime import timedelta
 from types import ModuleType
 from typing import Any
 
@@ -15,9 +16,11 @@ import patsy.builtins
 from patsy import EvalEnvironment
 
 from netchoice._types import Array, Columns
+from netchoice.features.calls import CALLS, gw, is_call, spelled_in
 
 ALWAYS_IN_SCOPE: dict[str, Any] = {
     "np": np,
+    "gw": gw,
     **{name: getattr(np, name) for name in ("log", "log1p", "exp", "sqrt")},
     **{name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__},
 }
@@ -79,6 +82,8 @@ class Expression:
 
     Attributes
     ----------
+    source : str
+        The code as it runs, with each column as ``_data[name]``.
     columns : list of str
         The columns that the code reads.
     variables : dict
@@ -96,21 +101,30 @@ class Expression:
             raise ValueError(f"Cannot read {code!r}: {error.msg}.") from None
         binder = _Binder(tree, known, scope, kind)
         self.code = code
-        self._source = ast.unparse(binder.visit(tree))
+        self.source = ast.unparse(binder.visit(tree))
         self.columns = list(dict.fromkeys(binder.columns))
         self.variables = binder.variables
         self.transforms = binder.transforms
         self._lessons = binder.lessons
 
+    def __getstate__(self) -> dict[str, Any]:
+        # patsy's transforms refuse to be pickled, though what they have learnt can be.
+        return {**self.__dict__, "transforms": [(type(t), vars(t)) for t in self.transforms]}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state, transforms=[kind() for kind, _ in state["transforms"]])
+        for transform, (_, learnt) in zip(self.transforms, state["transforms"], strict=True):
+            vars(transform).update(learnt)
+
     def learn(self, frames: Callable[[], Iterable[Columns]]) -> None:
         """Let each stateful transform see the data, which may come in pieces."""
         for transform, lesson in zip(self.transforms, self._lessons, strict=True):
             for frame in frames():
-                self._run(lesson, frame)
+                self.run(lesson, frame)
             transform.memorize_finish()
 
     def __call__(self, frame: Columns) -> Any:
-        return self._run(self._source, frame)
+        return self.run(self.source, frame)
 
     def holds(self, frame: Columns, n_rows: int) -> Array:
         """Evaluate a condition: true or nonzero for each row."""
@@ -125,13 +139,15 @@ class Expression:
             raise ValueError(f"The condition {self.code!r} must be true or false for each row.")
         return value != 0
 
-    def _run(self, source: str, frame: Columns) -> Any:
+    def run(self, source: str, frame: Columns | None) -> Any:
+        """Evaluate a part of `source`."""
         labels = self.code.startswith("C(")
-        data = {name: plain_column(frame[name], labels) for name in self.columns}
+        data = frame and {name: plain_column(frame[name], labels) for name in self.columns}
         names = {
             **ALWAYS_IN_SCOPE,
             **self.variables,
             "_np": np,
+            "_truth": _truth,
             "_data": data,
             "_state": self.transforms,
         }
@@ -183,6 +199,16 @@ class _Binder(ast.NodeTransformer):
             if name not in self.known:
                 raise unknown_name(name, self.known, self.kind)
             return self._column(name)
+        if node.func.id in CALLS and not callable(self.scope.get(node.func.id)):
+            call = self._with_constants(node)
+            name = spelled_in(call, self.known) or ast.unparse(call)
+            if is_call(call) and name in self.known:
+                return self._column(name)
+            if node.func.id != "gw":
+                raise ValueError(
+                    f"{name} is not a known {self.kind}. It must read like window(degree, '30D') "
+                    "and, for a table, be among the features that it was built with."
+                )
         function = self._variable(node.func.id, "function")
         node.args = [self.visit(argument) for argument in node.args]
         node.keywords = [self.visit(argument) for argument in node.keywords]
@@ -200,7 +226,22 @@ class _Binder(ast.NodeTransformer):
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
         if isinstance(node.op, ast.Not):
             return self._by_row("not", [node.operand], node)
-        return self.generic_visit(node)
+        node.operand = self._operand(node.operand, isinstance(node.op, ast.Invert))
+        return node
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        # In `degree > 1 & fof` the & binds first, and that must stay an error.
+        logical = isinstance(node.op, ast.BitAnd | ast.BitOr)
+        logical &= all(self._has_column(side) for side in (node.left, node.right))
+        node.left, node.right = (self._operand(side, logical) for side in (node.left, node.right))
+        return node
+
+    def _operand(self, node: ast.expr, logical: bool) -> ast.expr:
+        bound = self.visit(node)
+        return _parse(f"_truth({ast.unparse(bound)})") if logical else bound
+
+    def _has_column(self, node: ast.expr) -> bool:
+        return any(isinstance(n, ast.Name) and n.id in self.known for n in ast.walk(node))
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         if len(node.ops) == 1:
@@ -211,12 +252,28 @@ class _Binder(ast.NodeTransformer):
 
     def _by_row(self, logic: str, operands: list[ast.expr], node: ast.expr) -> ast.AST:
         """``and``, ``or``, ``not`` and ``a < x < b`` work row by row on columns."""
-        if not any(isinstance(n, ast.Name) and n.id in self.known for n in ast.walk(node)):
+        if not self._has_column(node):
             return self.generic_visit(node)
         first, *others = (ast.unparse(self.visit(operand)) for operand in operands)
         for other in others:
             first = f"_np.logical_{logic}({first}, {other})"
         return _parse(first if others else f"_np.logical_not({first})")
+
+    def _with_constants(self, call: Any) -> Any:
+        """A call of a feature, with the values of the user's variables for their names."""
+
+        def constant(node: ast.expr) -> ast.expr:
+            if isinstance(node, ast.Name) and node.id in self.scope:
+                value = self.variables[node.id] = self.scope[node.id]
+                value = str(pd.Timedelta(value)) if isinstance(value, timedelta) else value
+                return ast.Constant(value.item() if isinstance(value, np.generic) else value)
+            return node
+
+        if not (isinstance(call, ast.Call) and call.args):
+            return call
+        arguments = [self._with_constants(call.args[0]), *map(constant, call.args[1:])]
+        keywords = [ast.keyword(keyword.arg, constant(keyword.value)) for keyword in call.keywords]
+        return ast.Call(call.func, arguments, keywords)
 
     def _column(self, name: str) -> ast.expr:
         self.columns.append(name)
@@ -237,6 +294,12 @@ class _Binder(ast.NodeTransformer):
         if hasattr(builtins, name):
             return getattr(builtins, name)
         raise unknown_name(name, ALWAYS_IN_SCOPE if kind == "function" else self.known, kind)
+
+
+def _truth(values: Any) -> Any:
+    """A column of 0 and 1 as false and true, for ``&``, ``|`` and ``~``."""
+    is_binary = np.asarray(values).dtype.kind in "iuf" and np.isin(values, (0, 1)).all()
+    return values != 0 if is_binary else values
 
 
 def _parse(source: str) -> ast.expr:

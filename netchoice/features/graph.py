@@ -22,13 +22,27 @@ class History(NamedTuple):
     value: Array
 
 
+#: The kinds of layer. PLAIN links count 1 for ever. The others can end and fade, and several
+#: may join one pair: then its latest counts (TIES), or all (EACH), or the time since (LATEST).
+PLAIN, TIES, EACH, LATEST = range(4)
+
+
 class Graph(NamedTuple):
-    """Adjacency lists in layers (the rows of `begin` and `end`), each in the order of time."""
+    """Adjacency lists in layers (the rows of `begin` and `end`), each in the order of time.
+
+    A link counts after its `step`. Outside PLAIN layers it does so only before the step `until`,
+    and by its `weight`, which halves ``rate[layer]`` times a tick; `time` is that of each step.
+    """
 
     begin: Array
     end: Array
     other: Array
     step: Array
+    until: Array
+    weight: Array
+    kind: Array
+    rate: Array
+    time: Array
 
 
 class Walks(NamedTuple):
@@ -49,6 +63,7 @@ class Sight(NamedTuple):
     seen: Array
     frontier: Array
     ways: Array
+    held: Array
 
 
 @inline_kernel
@@ -77,6 +92,54 @@ def node_values(history: History, step: Array, begin: Array, node: Array) -> Arr
 
 
 @kernel
+def running_values(
+    begin: Array,
+    order: Array,
+    step: Array,
+    link: Array,
+    made: Array,
+    weight: Array,
+    time: Array,
+    initial: Array,
+    latest: bool,
+    rate: float,
+) -> tuple[Array, Array]:
+    """The steps and values of a history of each node's total weight, or of its `latest` link.
+
+    The events ``order[begin[j]:begin[j + 1]]`` of node j take effect at their `step`. Each adds
+    a `link`, or takes away link ``-1 - link``; if `link` is empty, event i adds link i.
+    """
+    since, value = (
+        np.zeros(len(order) + len(initial), np.int32),
+        np.empty(len(order) + len(initial)),
+    )
+    stack = np.empty(len(order) if latest else 0, np.int32)
+    gone = np.zeros(len(made) if latest else 0, np.bool_)
+    for j in range(len(initial)):
+        value[begin[j] + j], total, last, n_links, depth = initial[j], 0.0, 0.0, 0, 0
+        for i in range(begin[j], begin[j + 1]):
+            e = link[order[i]] if len(link) else order[i]
+            comes, e = e >= 0, max(e, -1 - e)
+            if latest:
+                if comes:
+                    stack[depth], depth = e, depth + 1
+                gone[e] = not comes
+                while depth and gone[stack[depth - 1]]:
+                    depth -= 1
+                total = time[made[stack[depth - 1]]] if depth else initial[j]
+            else:
+                amount = weight[e] if len(weight) else 1.0
+                if rate and comes:
+                    total, last = total * np.exp2(-rate * abs(time[made[e]] - last)), time[made[e]]
+                elif rate:
+                    amount *= np.exp2(-rate * (last - time[made[e]]))
+                n_links += 1 if comes else -1
+                total = (total + amount if comes else total - amount) if n_links else 0.0
+            since[i + j + 1], value[i + j + 1] = step[order[i]], total
+    return since, value
+
+
+@kernel
 def new_sight(graph: Graph, walks: Walks) -> Sight:
     """Empty work space."""
     n = graph.begin.shape[1]
@@ -86,6 +149,7 @@ def new_sight(graph: Graph, walks: Walks) -> Sight:
         np.zeros(n, np.uint8),
         np.empty((2, n), np.uint32),
         np.zeros((2, n)),
+        np.zeros(n),
     )
 
 
@@ -95,37 +159,64 @@ def look(graph: Graph, walks: Walks, chooser: int, step: int, sight: Sight) -> i
 
     Every other node is a stranger to the chooser: all its counts are 0.
     """
-    begin, end, other, made = graph
-    count, found, seen, frontier, ways = sight
+    begin, end, other, made, until, weight, kinds, rates, time = graph
+    count, found, seen, frontier, ways, held = sight
     found[0], seen[chooser], count[chooser, 0] = chooser, 1, 1.0
     n_found = 1
     for w, hops in enumerate(walks.hops):
-        if hops[0] < 0:
-            continue
-        frontier[0, 0], ways[0, chooser] = chooser, 1.0
+        n_hops = 0
+        for layer in hops:
+            n_hops += layer >= 0
+        frontier[0, 0], ways[0, chooser] = chooser, min(n_hops, 1)
         here, size, cap = 0, 1, walks.cap[w]
-        for h, layer in enumerate(hops):
-            last = h + 1 == len(hops) or hops[h + 1] < 0
-            there, reached = 1 - here, 0
+        for h in range(n_hops):
+            layer, last, turns = hops[h], h == n_hops - 1, n_hops == 3 and h == 1
+            kind, rate, there, reached = kinds[layer], rates[layer], 1 - here, 0
             for f in range(size):
                 k = frontier[here, f]
                 paths, ways[here, k] = ways[here, k], 0.0
-                for e in range(np.uint64(begin[layer, k]), np.uint64(end[layer, k])):
-                    if made[e] >= step:
-                        break
-                    j = other[e]
-                    if last:
+                low, high = np.uint64(begin[layer, k]), np.uint64(end[layer, k])
+                if kind == PLAIN and last:
+                    # Nearly all the time goes here, so this case has a loop of its own.
+                    for e in range(low, high):
+                        if made[e] >= step:
+                            break
+                        j = other[e]
                         count[j, w] = min(count[j, w] + paths, cap)
                         found[n_found] = j
                         n_found += 1 - seen[j]
                         seen[j] = 1
-                    else:
+                    continue
+                for e in range(low, high):
+                    if made[e] >= step:
+                        break
+                    j, worth, before = other[e], 1.0, 0.0
+                    if (turns and j == chooser) or (kind != PLAIN and until[e] <= step):
+                        continue
+                    if kind != PLAIN:
+                        age = time[step] - time[max(made[e], 0)]
+                        worth = weight[e] * np.exp2(-rate * age) if rate else weight[e]
+                        if kind == TIES:
+                            before, held[j] = held[j], worth
+                        elif kind == LATEST:
+                            before, worth = count[j, w], age
+                    if turns:
+                        # The third hop will come straight back to k, which is no path.
+                        count[k, w] -= paths * (worth**2 - before**2)
+                    amount = paths * (worth - before)
+                    if last:
+                        count[j, w] = worth if kind == LATEST else min(count[j, w] + amount, cap)
+                        found[n_found] = j
+                        n_found += 1 - seen[j]
+                        seen[j] = 1
+                    elif amount > 0.0:
                         if ways[there, j] == 0.0:
                             frontier[there, reached] = j
                             reached += 1
-                        ways[there, j] += paths
-            if last:
-                break
+                        ways[there, j] += amount
+                if kind == TIES:
+                    for e in range(low, high):
+                        held[other[e]] = 0.0
             here, size = there, reached
     return n_found
 

@@ -16,7 +16,9 @@ import pandas as pd
 
 from netchoice._arrays import group_order
 from netchoice._types import Array
-from netchoice.features.graph import History
+from netchoice.features.attributes import changes_of, groups, holds_lists, side
+from netchoice.features.graph import EACH, LATEST, History, running_values
+from netchoice.features.layers import Edges, Layer, Links, Memory
 from netchoice.network import TemporalNetwork
 
 
@@ -41,27 +43,43 @@ class NodeStatistic:
     def _constant(self, network: TemporalNetwork, values: Array) -> History:
         """A history in which the nodes of this statistic's side keep `values` for ever."""
         n = network.timeline.n_nodes
-        first = n - len(values) if self.chooser else 0
         padded = np.zeros(n)
-        padded[first : first + len(values)] = values
+        padded[side(network, self.chooser)] = values
         return History(np.arange(n + 1)[None], np.zeros(n, np.int32), padded)
 
 
 @dataclass(frozen=True)
 class Degree(NodeStatistic):
-    """The number of a node's edges, ``"in"`` or ``"out"``."""
+    """The number of a node's edges, ``"in"`` or ``"out"``, as `memory` counts them.
+
+    With a half-life it is the number as of the node's last edge, ended or not.
+    """
 
     direction: str
+    memory: Memory = field(default_factory=Memory)
 
     def history(self, network: TemporalNetwork) -> History:
-        node, _, step = Edges(self.direction).entries(network, distinct=False)
-        n = network.timeline.n_nodes
-        # Every node starts with an entry of its own, for a degree of 0.
-        begin, order = group_order(np.concatenate([np.arange(n, dtype=np.int32), node]), n)
-        since = np.concatenate([np.zeros(n, np.int32), step + 1])[order]
-        degree = np.arange(len(order), dtype=np.float64)
-        degree -= np.repeat(begin[:-1].astype(np.int32), np.diff(begin))
-        return History(begin[None], since, degree)
+        links = Edges(self.direction, EACH, self.memory).links(network)
+        return _running(network, links, np.zeros(network.timeline.n_nodes))
+
+
+@dataclass(frozen=True)
+class Since(NodeStatistic):
+    """The time of a node's last edge, ``"in"`` or ``"out"``, or else of its birth.
+
+    With `ended`, an edge that has ended still counts.
+    """
+
+    direction: str
+    ended: bool = False
+    is_clock = True
+
+    def history(self, network: TemporalNetwork) -> History:
+        line, links = network.timeline, Edges(self.direction, LATEST).links(network)
+        if self.ended:
+            links = links._replace(until=None)
+        born = np.append(line.birth, np.full(line.n_nodes - line.n_targets, line.time[0]))
+        return _running(network, links, born)
 
 
 @dataclass(frozen=True)
@@ -87,18 +105,36 @@ class Identity(NodeStatistic):
 
 @dataclass(frozen=True)
 class Attribute(NodeStatistic):
-    """A column of the node table."""
+    """A column of the node table, with its changes."""
 
     column: str
 
     def history(self, network: TemporalNetwork) -> History:
-        return self._constant(network, self._factorize(network)[0])
+        codes, n = self._factorize(network)[0], len(self._table(network))
+        first = self._constant(network, codes[:n])
+        if len(codes) == n:
+            return first
+        rows = self._changes(network).index
+        node = np.append(np.arange(len(first.step)), network.change_nodes[rows]).astype(np.int32)
+        step = np.searchsorted(network.timeline.time, network.change_ticks[rows]).astype(np.int32)
+        begin, order = group_order(node, len(first.step))
+        value = np.append(first.value, codes[n:])
+        return History(begin[None], np.append(first.step, step)[order], value[order])
 
     def labels(self, network: TemporalNetwork) -> Any:
         return self._factorize(network)[1].array
 
+    def _changes(self, network: TemporalNetwork) -> pd.Series:
+        changes, nodes = changes_of(network, self.column), side(network, self.chooser)
+        if changes is None:
+            return pd.Series([])
+        node = network.change_nodes[changes.index]
+        return changes[(node >= nodes.start) & (node < nodes.stop)]
+
     def _factorize(self, network: TemporalNetwork) -> tuple[Array, pd.Index]:
-        column = self._table(network)[self.column]
+        column, changes = self._table(network)[self.column], self._changes(network)
+        if len(changes):
+            column = pd.concat([column.astype(object), changes.astype(object)]).infer_objects()
         if holds_lists(column):
             column = column.map(tuple, na_action="ignore")
         return pd.factorize(column, use_na_sentinel=False)
@@ -111,8 +147,8 @@ class LargeGroup(NodeStatistic):
     column: str
 
     def history(self, network: TemporalNetwork) -> History:
-        group, large = _groups(network, self.column)
-        return self._constant(network, np.where(large, group, -1)[_side(network, self.chooser)])
+        group, large = groups(network, self.column)
+        return self._constant(network, np.where(large, group, -1)[side(network, self.chooser)])
 
 
 @dataclass(frozen=True)
@@ -121,88 +157,39 @@ class Time:
 
 
 @dataclass(frozen=True)
-class Edges:
-    """A layer of the graph that follows edges forward (``"out"``) or backward (``"in"``)."""
+class Walk:
+    """The paths from the chooser to the candidate through `hops`, counted up to `cap`.
 
-    direction: str
-
-    def entries(self, network: TemporalNetwork, distinct: bool = True) -> tuple[Array, ...]:
-        """Where each link starts and ends, and its step, in the order of time."""
-        line = network.timeline
-        start, end, step = line.source, line.target, line.step
-        if not line.directed:
-            start, end = np.column_stack([start, end]), np.column_stack([end, start])
-            start, end, step = start.ravel(), end.ravel(), np.repeat(step, 2)
-        elif self.direction == "in":
-            start, end = end, start
-        if distinct and line.repeats:
-            first = ~pd.Index(start.astype(np.int64) * line.n_nodes + end).duplicated()
-            start, end, step = start[first], end[first], step[first]
-        return start, end, step
-
-
-@dataclass(frozen=True)
-class Items:
-    """A layer from choosers to their items in a node column, or from items to candidates.
-
-    The items are those of a list or, in a plain column, a value that few candidates share.
+    A path counts the product of its links' weights. The third of three hops undoes the second,
+    and no node stands twice in such a path.
     """
 
-    column: str
-    to_candidates: bool
-
-    def entries(self, network: TemporalNetwork) -> tuple[Array, ...]:
-        """Where each link starts and ends, and a step before all others."""
-        values = _both_sides(network, self.column)
-        if holds_lists(values):
-            items = values.explode().dropna()
-            node, item = items.index.to_numpy(), pd.factorize(items)[0]
-        else:
-            group, large = _groups(network, self.column)
-            node = np.flatnonzero((group >= 0) & ~large)
-            item = group[node]
-        side = _side(network, chooser=not self.to_candidates)
-        keep = (node >= side.start) & (node < side.stop)
-        node, item = node[keep].astype(np.int32), item[keep].astype(np.int32)
-        always = np.full(len(node), -1, np.int32)
-        return (item, node, always) if self.to_candidates else (node, item, always)
-
-
-@dataclass(frozen=True)
-class Walk:
-    """The number of paths from the chooser to the candidate through `hops`, up to `cap`."""
-
-    hops: tuple[Edges | Items, ...]
+    hops: tuple[Layer, ...]
     cap: float = np.inf
+
+    @property
+    def is_time(self) -> bool:
+        """Whether it gives the ticks since the pair's last edge, rather than a count."""
+        return any(getattr(hop, "kind", None) == LATEST for hop in self.hops)
 
 
 Statistic = NodeStatistic | Walk | Time
 
 
-def holds_lists(column: pd.Series) -> bool:
-    """Whether a node column holds lists of items."""
-    return column.dtype == object and any(map(pd.api.types.is_list_like, column))
-
-
-def _side(network: TemporalNetwork, chooser: bool) -> slice:
+def _running(network: TemporalNetwork, links: Links, initial: Array) -> History:
+    """Each node's value, from `initial` on, as its links come and go."""
     line = network.timeline
-    if chooser and network.bipartite:
-        return slice(line.n_targets, line.n_nodes)
-    return slice(0, line.n_targets)
-
-
-def _both_sides(network: TemporalNetwork, column: str) -> pd.Series:
-    tables = [network.nodes, network.source_nodes] if network.bipartite else [network.nodes]
-    return pd.concat([table[column].astype(object) for table in tables], ignore_index=True)
-
-
-def _groups(network: TemporalNetwork, column: str) -> tuple[Array, Array]:
-    """Each node's value as a number (-1 if missing), and whether its group is large.
-
-    A small group is cheapest to visit member by member, and a large one by taking its choosers
-    together. The two costs meet near the square root of the number of nodes.
-    """
-    group, values = pd.factorize(_both_sides(network, column))
-    n = network.timeline.n_targets
-    size = np.bincount(group[:n] + 1, minlength=len(values) + 1)[group + 1]
-    return group, (group >= 0) & (size > np.sqrt(n))
+    node, step, link = links.start, links.step + np.int32(1), np.empty(0, np.int32)
+    if links.until is not None:
+        # A link is listed as it comes and, as -1 - its number, as it goes.
+        coming = np.arange(len(node), dtype=np.int32)
+        going = np.flatnonzero(links.until < len(line.time)).astype(np.int32)
+        step = np.append(step, np.maximum(links.until, step)[going])
+        order = np.argsort(step, kind="stable")
+        node, link = np.append(node, node[going])[order], np.append(coming, -1 - going)[order]
+        step = step[order]
+    weight = np.empty(0) if links.weight is None else links.weight
+    begin, order = group_order(node, line.n_nodes)
+    events = (begin, order, step, link, links.step, weight, line.time)
+    since, value = running_values(*events, initial, links.kind == LATEST, links.rate)
+    return History((begin + np.arange(len(begin)))[None], since, value)

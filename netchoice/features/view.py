@@ -12,13 +12,16 @@ import pandas as pd
 from netchoice._arrays import group_order
 from netchoice._types import Array, Columns
 from netchoice.features.definitions import OUT, Catalogue
+from netchoice.features.expression import Expression
 from netchoice.features.graph import (
+    PLAIN,
     Graph,
     History,
     Walks,
     node_values,
     walk_values,
 )
+from netchoice.features.smoothness import Shape, witnesses
 from netchoice.features.statistics import NodeStatistic, Statistic, Time, Walk
 
 
@@ -63,9 +66,24 @@ class View:
         """Whether a feature is the same for all candidates of a choice."""
         return all(s in self.of_chooser for s in self.features[name].statistics)
 
+    def witnesses(self, expressions: Iterable[Expression]) -> list[tuple[Expression, str]] | None:
+        """Code that shows every break of `expressions` in the clocks; None if some are hidden."""
+        clocks = {self.of_candidate[q] for q in self.clocks}
+        shapes = {
+            name: feature.shape if clocks & set(feature.statistics) else Shape.OTHER_FEATURES
+            for name, feature in self.features.items()
+        }
+        found = [(expression, witnesses(expression, shapes)) for expression in expressions]
+        if any(sources is None for _, sources in found):
+            return None
+        return [(expression, source) for expression, sources in found for source in sources or []]
+
     def chooser_values(self, chooser: Array, step: Array) -> Array:
         """The statistics `of_chooser`, for each chooser at its step."""
         values = node_values(self._chooser_history, step, np.arange(len(step) + 1), chooser)
+        for row, statistic in zip(values, self.of_chooser, strict=False):
+            if getattr(statistic, "is_clock", False):
+                row[:] = self.timeline.time[step] - row
         return np.vstack([values, step]) if Time() in self.of_chooser else values
 
     def raw_rows(
@@ -93,7 +111,7 @@ class View:
             labels = self._labels.get(statistic)
             if labels is not None:
                 raw = pd.Series(labels, copy=False).take(raw.astype(np.intp)).array
-            elif getattr(statistic, "is_clock", False):
+            elif getattr(statistic, "is_clock", False) or getattr(statistic, "is_time", False):
                 raw = raw / self.timeline.ticks_per_unit
             values[statistic] = raw
         values.update({walk: values[full] for walk, full in self._walk_for.items()})
@@ -119,17 +137,30 @@ class View:
         for w, walk in enumerate(walks):
             hops[w, : len(walk.hops)] = [layers.index(hop) for hop in walk.hops]
 
-        entries = [layer.entries(self.network) for layer in layers]
-        largest = [int(ends.max(initial=0)) + 1 for links in entries for ends in links[:2]]
+        self.layers = layers
+        links = [layer.links(self.network) for layer in layers]
+        largest = [int(ends.max(initial=0)) + 1 for layer in links for ends in layer[:2]]
         n = max([self.timeline.n_nodes, *largest])
         bounds = np.empty((len(layers), n + 1), np.int64)
         other, step = [np.empty(0, np.uint32)], [np.empty(0, np.int32)]
-        for row, (start, end, made) in enumerate(entries):
-            begin, order = group_order(start, n)
+        until, weight = [np.empty(0, np.int32)], [np.empty(0)]
+        for row, layer in enumerate(links):
+            begin, order = group_order(layer.start, n)
             bounds[row] = begin + sum(map(len, step))
-            other.append(end[order].view(np.uint32))
-            step.append(made[order])
+            other.append(layer.end[order].view(np.uint32))
+            step.append(layer.step[order])
+            if any(layer.kind != PLAIN for layer in links):
+                until.append(order if layer.until is None else layer.until[order])
+                weight.append(order if layer.weight is None else layer.weight[order])
         graph = Graph(
-            bounds[:, :-1].copy(), bounds[:, 1:].copy(), np.concatenate(other), np.concatenate(step)
+            bounds[:, :-1].copy(),
+            bounds[:, 1:].copy(),
+            np.concatenate(other),
+            np.concatenate(step),
+            np.concatenate(until),
+            np.concatenate(weight),
+            np.array([layer.kind for layer in links], np.int64),
+            np.array([layer.rate for layer in links], np.float64),
+            self.timeline.time,
         )
         return graph, Walks(hops, np.array([walk.cap for walk in walks], np.float64))

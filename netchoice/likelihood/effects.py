@@ -32,6 +32,9 @@ GAIN_TOLERANCE = 1e-10
 #: The information on the log of the mean fitness that stands for holding it fixed.
 HELD_MEAN = 1e9
 
+#: Parameters that call for a fitness beyond this, or its inverse, are out of bounds.
+MAX_FITNESS = 1e100
+
 MAX_NEWTON_STEPS, MAX_CG_STEPS = 200, 500
 
 
@@ -62,8 +65,6 @@ class NodeEffects(Logit):
     Subclasses add a prior on the fitnesses, whose parameters come last.
     """
 
-    n_prior_params = 0
-
     def __init__(self, parts: Parts, n_choices: int, frequency: Array | None, n_nodes: int) -> None:
         super().__init__(parts, n_choices, frequency)
         self.n_nodes = n_nodes
@@ -82,7 +83,7 @@ class NodeEffects(Logit):
         self._last = None
         survey = self.solve(params)
         self._last = (params.copy(), survey, np.zeros((len(params), self.n_nodes)))
-        return survey.value
+        return survey.value if self.settled else -np.inf
 
     def by_choice(self, params: Array) -> tuple[Array, Array]:
         """Log-probabilities, and scores less what the fitnesses would absorb of them."""
@@ -93,9 +94,16 @@ class NodeEffects(Logit):
     def profile(self, params: Array, curved: bool, tolerance: float) -> tuple[Any, Survey, Array]:
         """The profile's quadratic, the best fitnesses, and how fast their log-levels fall."""
         survey = self.solve(params)
+        if not np.isfinite(survey.value):
+            k = len(params)
+            return (
+                Quadratic(-np.inf, np.zeros(k), np.zeros((k, k)), np.zeros(k)),
+                survey,
+                np.zeros((k, 0)),
+            )
         *sums, cross = self.parts.sum(_derivatives, survey.point, self._frequency, curved)
         joint, cross = self._with_prior(Quadratic(*sums), cross * survey.level, params, survey)
-        if not np.isfinite([survey.value, cross.sum()]).all():
+        if not np.isfinite(cross).all():
             return joint._replace(value=-np.inf), survey, cross
         guess = np.zeros_like(cross) if self._last is None else self._last[2]
         response, residual = self.divide(survey, cross, tolerance, guess, survey.free)
@@ -103,40 +111,44 @@ class NodeEffects(Logit):
         absorbed = (cross * survey.free + residual) @ response.T
         information = joint.information - (absorbed + absorbed.T) / 2
         score = joint.score - response @ (survey.observed - survey.expected)
-        self._last = (params.copy(), survey, response)
-        return Quadratic(survey.value, score, information, joint.moments), survey, response
+        if self.settled:
+            self._last = (params.copy(), survey, response)
+        value = survey.value if self.settled else -np.inf
+        return Quadratic(value, score, information, joint.moments), survey, response
 
     def solve(self, params: Array) -> Survey:
         """The best fitnesses for `params`."""
-        here = self._first_guess(params)
+        here, was_far, self.settled = self._first_guess(params), False, False
         for _ in range(MAX_NEWTON_STEPS):
             if not np.isfinite(here.value):
-                return here
+                break
             with np.errstate(all="ignore"):
                 alone = np.where(here.free, np.log(here.observed / here.expected), 0.0)
-            # The log of the ratio is Newton's step near the optimum, and safer far from it.
-            inside = here.free & ~here.vanishes
-            pull = (here.expected * np.where(inside, alone, 0.0))[None]
             slope = np.where(here.free, here.observed - here.expected, 0.0)
-            leaving = (here.vanishes & here.free).any()
-            if not leaving and slope @ alone < 1e-3 * GAIN_TOLERANCE:
+            inside, leaving = here.free & ~here.vanishes, here.vanishes[here.free].any()
+            # Far from the optimum, each node's own best step is safer than Newton's.
+            steps, was_far = (
+                [alone, alone / 3, alone / 30],
+                not was_far and bool(abs(alone).max() > 1),
+            )
+            gain = np.inf if leaving or was_far else 1e3 * slope @ alone
+            if not was_far and gain >= GAIN_TOLERANCE:
+                joint = self.divide(here, slope[None], 1e-4, np.zeros((1, len(slope))), inside)[0][
+                    0
+                ]
+                gain = np.inf if leaving else max(slope @ joint, slope @ alone)
+                joint = np.where(inside, joint / max(1, abs(joint).max() / 5), alone)
+                steps = [joint, joint / 3, *steps]
+            if gain < GAIN_TOLERANCE:
+                self.settled = True
                 break
-            together = self.divide(here, pull, 1e-4, np.zeros_like(pull), inside)[0][0]
-            together = np.where(inside, np.clip(together, -10, 10), alone)
-            if not leaving and abs(slope @ together) < GAIN_TOLERANCE:
-                break
-            noise = 1e-10 + 1e-13 * abs(here.value)
-            for step in (together, together / 3, alone, alone / 3, alone / 30):
-                there = self._survey(params, self._moved(here, step))
-                if there.value > here.value - noise:
-                    break
-            else:
+            least = here.value - 1e-10 - 1e-13 * abs(here.value)
+            trials = (self._survey(params, self._moved(here, step)) for step in steps)
+            there = next((trial for trial in trials if trial.value > least), None)
+            if there is None:
+                self.settled = gain < 1e-6
                 break
             here = there
-        else:
-            self.settled = False
-            return here
-        self.settled = True
         return here
 
     def divide(
@@ -195,7 +207,7 @@ class NodeEffects(Logit):
 
     def _moved(self, survey: Survey, step: Array) -> Array:
         """The fitnesses after a `step` in the log-levels."""
-        fitness, level = survey.point.fitness, survey.level
+        fitness, level, step = survey.point.fitness, survey.level, np.minimum(step, 240)
         # A node that some of its links cannot do without must not land on 0.
         least = np.where(survey.vanishes, 0.0, fitness * np.exp(np.minimum(step, 0)) / 2)
         shifted = np.maximum(fitness + level * np.expm1(step), least)
@@ -204,6 +216,9 @@ class NodeEffects(Logit):
 
     def _survey(self, params: Array, fitness: Array) -> Survey:
         point = Point(params[: len(params) - self.n_prior_params].copy(), fitness, key=uuid4())
+        if not fitness.max() < MAX_FITNESS or fitness[fitness > 0].min(initial=1) < 1 / MAX_FITNESS:
+            nothing = np.zeros(len(fitness))
+            return Survey(point, -np.inf, nothing, nothing, nothing, nothing > 0, nothing > 0)
         value, pull, bend, at_zero, exposure = self.parts.sum(_by_node, point, self._frequency)
         with np.errstate(all="ignore"):
             prior, weight, cost = self._prior(params, fitness)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from scipy.sparse import coo_matrix
@@ -12,6 +13,9 @@ from netchoice._types import Array
 from netchoice.likelihood.effects import NodeEffects
 from netchoice.likelihood.logit import counts
 from netchoice.likelihood.parts import Part, Parts
+
+#: Nodes from which to look for the main body of nodes.
+MAX_ROOTS = 8
 
 
 class FixedEffects(NodeEffects):
@@ -55,11 +59,54 @@ class FixedEffects(NodeEffects):
             self.certain = self.certain | always[target]
         super().__init__(parts, len(target), left, n_nodes)
         self.start = (chosen > 0).astype(np.float64)
+        self._target, self._sees_scale = target, sees_scale
+
+    def outliers(self) -> tuple[Array, Array]:
+        """The nodes infinitely fitter than the main body of nodes, and infinitely less fit.
+
+        Fitnesses have a finite ratio only if each node beats the other, directly or through
+        others (Ford, "Solution of a ranking problem from binary comparisons"). The search drifts
+        toward such a limit by itself, so this matters only for what is reported.
+        """
+        if self._sees_scale:
+            return self.unbounded, np.zeros(self.n_nodes, bool)
+        used = np.greater(self.frequency, 0)  # type: ignore[arg-type]
+        n_chosen = np.bincount(self._target[used], minlength=self.n_nodes)
+        unplaced, best = n_chosen > 0, (np.zeros(self.n_nodes, bool),) * 2
+        for _ in range(MAX_ROOTS):
+            if unplaced.sum() <= (best[0] & best[1]).sum():
+                break
+            root = np.flatnonzero(unplaced)[unplaced.sum() // 2]
+            above, below = (self._closure(root, used, step) for step in (_winners, _losers))
+            unplaced &= ~(above & below)
+            if (above & below).sum() > (best[0] & best[1]).sum():
+                best = above, below
+        return self.unbounded | (best[0] & ~best[1]), best[1] & ~best[0]
+
+    def _closure(self, root: int, used: Array, step: Callable[..., Any]) -> Array:
+        members = np.arange(self.n_nodes) == root
+        while ((found := self.parts.sum(step, used, members)[0] > 0) & ~members).any():
+            members = members | found
+        return members
 
     def by_choice(self, params: Array) -> tuple[Array, Array]:
         log_p, scores = super().by_choice(params)
         log_p[self.certain], scores[self.certain] = 0.0, 0.0
         return log_p, scores
+
+
+def _winners(part: Part, used: Array, members: Array) -> Iterator[tuple[Array]]:
+    """How often each node was chosen over one of the `members`."""
+    block = part.blocks[0]
+    met = block.operator.count(block.terms.offset > -np.inf, members)[block.set] > 0
+    yield (np.bincount(block.target[met & used[block.choices]], minlength=len(members)),)
+
+
+def _losers(part: Part, used: Array, members: Array) -> Iterator[tuple[Array]]:
+    """How often each node was a candidate when one of the `members` was chosen."""
+    block = part.blocks[0]
+    won = np.bincount(block.set, members[block.target] & used[block.choices], block.operator.n_sets)
+    yield (block.operator.offers(won, block.terms.offset > -np.inf, len(members)),)
 
 
 def _offered(parts: Parts, frequency: Array, n_nodes: int) -> Array:

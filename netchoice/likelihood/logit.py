@@ -31,9 +31,11 @@ class Logit:
     ----------
     n_profiled : int
         Parameters that were maximised out, and count toward AIC.
+    n_prior_params : int
+        The last parameters, which describe the distribution of those.
     """
 
-    n_profiled = 0
+    n_profiled = n_prior_params = 0
 
     def __init__(
         self, parts: Parts, n_choices: int, frequency: Array | None, process: int = 0

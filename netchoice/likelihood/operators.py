@@ -82,8 +82,9 @@ class RowOperator:
         """Whether each row describes a candidate of the `sets` that are true."""
         return np.repeat(sets, self.size)
 
-    def count(self, rows: Array) -> Array:
-        """For each set, its number of candidates in the `rows` that are true."""
+    def count(self, rows: Array, nodes: Array | None = None) -> Array:
+        """For each set, its number of candidates in the `rows` and of the `nodes` that are true."""
+        rows = rows if nodes is None else rows & nodes[self.node]
         return np.add.reduceat(rows, self.begin[:-1], dtype=np.int64)
 
     def offers(self, weight: Array, rows: Array, n_nodes: int) -> Array:
@@ -132,7 +133,7 @@ class ReplayOperator:
 
     def total(self, weight: Array, fitness: Array | None = None) -> tuple[Array, Any]:
         strangers, corrections = self._sums(self._polynomials(weight), fitness)
-        least = CANCELLED * strangers + UNDERFLOW
+        least = CANCELLED * abs(strangers) + UNDERFLOW
         if self.n_knots > 1:
             tail = self._tail(weight)
             # The usual case, where each cell's tail is small beside its own weights, needs no sum.
@@ -165,8 +166,9 @@ class ReplayOperator:
         used = np.repeat(counts > 0, self.n_knots)
         return np.append(used, np.zeros(self.n_rows - len(used), bool))
 
-    def count(self, rows: Array) -> Array:
-        return np.add(*self._sums(self._constants(rows), None)).astype(np.int64)
+    def count(self, rows: Array, nodes: Array | None = None) -> Array:
+        counted = None if nodes is None else nodes * 1.0
+        return np.add(*self._sums(self._constants(rows), counted)).astype(np.int64)
 
     def offers(self, weight: Array, rows: Array, n_nodes: int) -> Array:
         out = np.zeros(n_nodes)
@@ -179,9 +181,7 @@ class ReplayOperator:
         while left.any():
             first = chosen[left.argmax()]
             members = np.arange(n_nodes) == first
-            while (
-                new := left & (np.add(*self._sums(self._constants(rows), members * 1.0)) > 0)
-            ).any():
+            while (new := left & (self.count(rows, members) > 0)).any():
                 members |= self.offers(new * 1.0, rows, n_nodes) > 0
                 left &= ~new
             group[members] = first

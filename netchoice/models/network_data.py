@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import sys
+import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -19,8 +22,9 @@ from netchoice.features.definitions import Catalogue
 from netchoice.features.expression import unknown_name
 from netchoice.features.statistics import Attribute
 from netchoice.features.view import View
+from netchoice.likelihood.cluster import make_parts
 from netchoice.likelihood.operators import Operator, make_operator
-from netchoice.likelihood.parts import Part, Parts
+from netchoice.likelihood.parts import Part
 from netchoice.likelihood.softmax import Block
 from netchoice.models import learning
 from netchoice.models.blocks import NotSmooth, Prepared, prepare, take
@@ -54,9 +58,10 @@ class NetworkData(ChoiceData):
         options: Options,
         processes: list[Bound],
         learn: bool,
+        client: Any = None,
     ) -> None:
         self.catalogue, self.network, self.selection = catalogue, catalogue.network, selection
-        self.options, self.processes = options, processes
+        self.options, self.processes, self.client = options, processes, client
         self.view = View(catalogue, [name for process in processes for name in process.columns])
         self.frequency = options.frequency
         if learn and options.frequency is not None:
@@ -93,19 +98,19 @@ class NetworkData(ChoiceData):
 
     def _divide(self) -> None:
         self.sets.narrow(sum(len(process.utility.input_names) for process in self.processes))
-        self.parts = Parts(self._part, len(self.sets.spans))
+        self.parts = make_parts(self._part, len(self.sets.spans), self.client)
 
     def plan(self, dense: str = "", smooth: bool = False) -> ChoiceSets:
         """The batches: as rows if `dense` gives a reason, and blind to kinks if `smooth`."""
-        outline = _no_terms if smooth else self._outline
-        sets = ChoiceSets(self.view, self.selection.edges, outline, dense, self.options.by_node)
+        terms = [] if smooth else [e for process in self.processes for e in process.expressions]
+        sets = ChoiceSets(self.view, self.selection.edges, terms, dense, self.options.by_node)
         if sets.dense and not smooth and (n_rows := sets.n_present.sum()) >= LONG_DENSE_ROAD:
             warnings.warn(
                 f"This model takes the dense road, since {sets.dense}. Each step of the fit visits "
                 f"about {n_rows:,} candidates, at roughly ten million a second. For a quicker "
                 "look, narrow start= and stop=, or sample with build_choices.",
                 DenseRoadWarning,
-                stacklevel=5,
+                stacklevel=_outside_netchoice(),
             )
         return sets
 
@@ -169,19 +174,6 @@ class NetworkData(ChoiceData):
                             "the others."
                         )
 
-    def _outline(self, features: Columns, n_rows: int) -> Array:
-        """Every function of the features that the model uses, for finding kinks in age."""
-        rows = [np.empty((0, n_rows))]
-        for process in self.processes:
-            self.refuse_missing(features, process.utility.columns)
-            values = [f.outline(features, n_rows) for f in process.utility.factors.values()]
-            if process.among is not None:
-                inside = process.among.holds(features, n_rows)[None]
-                used = inside | (len(self.processes) > 1)
-                values = [inside * 1.0, *(np.where(used, value, 0.0) for value in values)]
-            rows += values
-        return np.vstack(rows)
-
     def _part(self, index: int) -> Part:
         batch = self.sets.batch(index)
         operator = make_operator(batch.layout, batch.n_rows)
@@ -209,8 +201,12 @@ class NetworkData(ChoiceData):
         return self.sets.chosen_rows(thin(len(self.selection.edges), 200))
 
 
-def _no_terms(features: Columns, n_rows: int) -> Array:
-    return np.empty((0, n_rows))
+def _outside_netchoice() -> int:
+    """The `stacklevel` of the user's own call."""
+    modules = (
+        frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe(1))
+    )
+    return 1 + sum(1 for _ in takewhile(lambda name: name.startswith("netchoice."), modules))
 
 
 def _pool_sizes(part: Part) -> tuple[Array, Array]:

@@ -53,7 +53,10 @@ def with_node_effects(
     table = node_table(effects, survey, ids, n_chosen, model.utility.n_components == 1)
     fitness, known = survey.point.fitness.copy(), np.isfinite(table["fitness"].to_numpy())
     fitness[~known] = fitness[known].mean()
-    fitness[table["status"] == "unbounded"] = UNBOUNDED * fitness.max()
+    unbounded = (table["status"] == "unbounded").to_numpy()
+    fitness[unbounded] = np.where(
+        survey.point.fitness > 0, survey.point.fitness, UNBOUNDED * survey.point.fitness.max()
+    )[unbounded]
     llf, df_model = effects.value(found.params), found.n_free + effects.n_profiled
     return Solution(found, constraints, llf, df_model, fitness, table, likelihood=effects)
 
@@ -99,10 +102,12 @@ def node_table(
         upper = gammaincinv(count + fixed, 0.975) / survey.exposure - shift
     lower, upper = np.maximum(lower, 0), np.maximum(upper, fitness)
     if isinstance(effects, FixedEffects):
+        unbounded, vanishing = effects.outliers()
+        fitness[vanishing] = lower[vanishing] = 0.0
         status[fitness == 0] = "zero"
         for mask, label, value in (
             (~effects.seen | ~(survey.exposure > 0), "not identified", np.nan),
-            (effects.unbounded, "unbounded", np.inf),
+            (unbounded, "unbounded", np.inf),
         ):
             status[mask], fitness[mask], lower[mask], upper[mask] = label, value, np.nan, value
     scale = fitness[np.isfinite(fitness)].mean() if normalise else 1.0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from netchoice._parallel import progress
 from netchoice._types import Array
 from netchoice.likelihood.effects import NodeEffects
 from netchoice.likelihood.estimate import (
+    NO_VARIANCE,
     Estimate,
     Space,
     estimate,
@@ -22,6 +24,7 @@ from netchoice.likelihood.estimate import (
     refuse_unidentified,
 )
 from netchoice.likelihood.logit import Logit
+from netchoice.likelihood.newton import Quadratic
 
 #: The share of a term's information that must survive the node effects.
 NOT_ABSORBED = 1e-9
@@ -46,6 +49,9 @@ class Constraints:
 
     def met_near(self, params: Array, space: Space) -> Array:
         """The nearest parameters that meet the constraints."""
+        if not np.isfinite(self.values).all():
+            bad: Any = self.matrix[~np.isfinite(self.values)].any(axis=0)
+            raise ValueError(f"The value at which {space.listed(bad)} is held must be finite.")
         if not len(self.values):
             return params
         touched = self.matrix != 0
@@ -128,12 +134,19 @@ def search(
         regular = np.isin(found[best].status, ["estimated", "fixed"])
         points = [np.where(regular, found[best].params, starts[best])]
         points += [] if space.linear.all() else starts
-        points = [np.append(point, [FIRST_SHAPE] * effects.n_prior_params) for point in points]
+        extra, found = effects.n_prior_params, []
+        points = [np.append(point, [FIRST_SHAPE] * extra) for point in points]
         if len(points) > 1:
-            points.sort(key=lambda point: -np.nan_to_num(effects.afresh(point), nan=-np.inf))
-        found = []
-        for point in points[:2]:
-            found.append(_with_effects(effects, space, point, free, maxiter, step))
+            values = np.nan_to_num(
+                [effects.afresh(point) for point in points], nan=-np.inf, neginf=-np.inf
+            )
+            points = [points[i] for i in np.argsort(-values)[:2] if values[i] > -np.inf] or points[
+                :1
+            ]
+        for point in points:
+            effects.afresh(point)
+            wider = with_shape(space, extra), point, np.pad(free, ((0, extra), (0, 0)))
+            found.append(_from(effects, *wider, maxiter, step))
             # A limit may be no more than a local optimum.
             if found[0].converged and "boundary" not in found[0].status[: len(space.names)]:
                 break
@@ -160,42 +173,47 @@ def _from(
     maxiter: int,
     callback: Callable[[Array], None],
 ) -> Estimate:
+    """Search along what is identified at the start, and then along what is identified there."""
+    found, n_found = None, -1
+    while True:
+        directions, unidentified, at_start = _directions(likelihood, space, start, free)
+        if found is not None and directions.shape[1] <= n_found:
+            return found
+        found = estimate(
+            likelihood, space, start, directions, unidentified, maxiter, callback, at_start
+        )
+        # A start can be special: at beta = 1, node effects absorb the theta of a stretched decay.
+        if not unidentified.size or not found.converged:
+            return found
+        start, n_found = found.params, directions.shape[1]
+
+
+def _directions(
+    likelihood: Logit, space: Space, start: Array, free: Array
+) -> tuple[Array, Array, Quadratic | None]:
+    """The identified directions and the others, and the quadratic at `start` if that is known."""
+    effects = isinstance(likelihood, NodeEffects)
     # A formula's rank is judged where all candidates weigh alike, whatever the start.
-    reference = np.where(space.linear, 0.0, start)
+    reference = start if effects else np.where(space.linear, 0.0, start)
     point = on_search_scale(likelihood(reference, curved=False), reference, space, curved=False)
     if not np.isfinite([point.value, *point.score]).all():
-        raise ValueError("The utility is not finite at the start values. Give others with start=.")
-    directions, constant, collinear = identified(point, free)
-    refuse_unidentified(space, constant, collinear)
-    known = point if space.linear.all() and not start.any() else None
+        raise ValueError(
+            "The likelihood is not finite at the start values. Give others with start=."
+        )
+    directions, constant, collinear = identified(
+        point, free, NOT_ABSORBED if effects else NO_VARIANCE
+    )
     unidentified = np.hstack([constant, collinear])
-    return estimate(likelihood, space, start, directions, unidentified, maxiter, callback, known)
-
-
-def _with_effects(
-    effects: NodeEffects,
-    space: Space,
-    start: Array,
-    free: Array,
-    maxiter: int,
-    callback: Callable[[Array], None],
-) -> Estimate:
-    extra = effects.n_prior_params
-    space = with_shape(space, extra)
-    free = np.pad(free, ((0, extra), (0, 0)))
-    effects.afresh(start)
-    point = on_search_scale(effects(start, curved=False), start, space, curved=False)
-    directions, *weak = identified(point, free, NOT_ABSORBED)
-    unidentified = np.hstack(weak)
-    if (absorbed := linear_part(space, unidentified)).any():
+    if effects and (absorbed := linear_part(space, unidentified)).any():
         raise ValueError(
             f"The node effects absorb {space.listed(absorbed)}: within a choice, it differs "
             "between nodes only by what stays with each node. Remove it, or use "
             "node_effects='gamma'."
         )
-    directions = np.hstack([directions, np.eye(len(start))[:, len(start) - extra :]])
-    found = estimate(effects, space, start, directions, unidentified, maxiter, callback)
-    return replace(found, converged=found.converged and effects.settled)
+    refuse_unidentified(space, constant, collinear)
+    known = point if space.linear.all() and (reference == start).all() else None
+    prior = np.eye(len(start))[:, len(start) - likelihood.n_prior_params :]
+    return np.hstack([directions, prior]), unidentified, known
 
 
 def with_shape(space: Space, extra: int) -> Space:

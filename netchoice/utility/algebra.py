@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 
+from netchoice.features.calls import is_call
 from netchoice.features.expression import unknown_name
 from netchoice.utility.jets import FUNCTIONS
 
@@ -28,6 +29,8 @@ def _checked(node: ast.expr) -> ast.expr:
         return ast.UnaryOp(node.op, _checked(node.operand))
     if isinstance(node, ast.BinOp) and isinstance(node.op, _OPERATORS):
         return ast.BinOp(_checked(node.left), node.op, _checked(node.right))
+    if is_call(node):
+        return ast.Name(ast.unparse(node))
     if isinstance(node, ast.Call):
         function = ast.unparse(node.func).removeprefix("np.")
         if function not in FUNCTIONS:

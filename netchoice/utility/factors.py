@@ -123,13 +123,6 @@ class Factor(patsy.EvalFactor):
             )
         return np.array([*(position[label] for label in labels), -1], np.intp)[codes]
 
-    def outline(self, frame: Columns, n_rows: int) -> Array:
-        """Numbers that change exactly where the factor does, before any levels are known."""
-        values, box = self._evaluate(frame, n_rows)
-        if box is None:
-            return values
-        return pd.util.hash_array(values.to_numpy(object).astype(str))[None] % 2**20 * 1.0
-
     def _evaluate(self, frame: Columns, n_rows: int | None) -> tuple[Any, Any]:
         """A matrix with a row for each column, and None; or labels, and patsy's box for them."""
         result = self.expression(frame)
@@ -148,6 +141,17 @@ class Factor(patsy.EvalFactor):
                 f"The term {self.code!r} holds dates or durations. Turn it into numbers, such as "
                 "days, or write C() around it to have a level for each."
             )
+        if (
+            box is None
+            and column.dtype == object
+            and pd.api.types.infer_dtype(column).startswith("mixed")
+        ):
+            words = [value for value in column if isinstance(value, str)]
+            if 0 < len(words) < len(column) / 2:
+                raise ValueError(
+                    f"The term {self.code!r} holds numbers but also text, such as {words[0]!r}. "
+                    "Correct those cells, or write C() around it to have a level for each value."
+                )
         if column.dtype == object and any(map(pd.api.types.is_list_like, column[:100])):
             raise ValueError(f"The term {self.code!r} holds lists: use shared_{self.code}.")
         return column, box or C(column)

@@ -1,0 +1,51 @@
+"""Features that take arguments, such as ``window(degree, "30D")``."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+CALLS = ("window", "decay", "weighted", "gw")
+
+
+def gw(count: Any, alpha: float = 0.69) -> Any:
+    """A count with geometrically falling weights: 1 for the first, and at most exp(alpha)."""
+    if not alpha >= 0:
+        raise ValueError(f"alpha must be 0 or more, not {alpha}.")
+    return np.exp(alpha) * (1 - (-np.expm1(-alpha)) ** count)
+
+
+def is_call(node: ast.AST) -> bool:
+    """Whether a tree is a call of one of `CALLS` on a name or such a call, and on constants."""
+    if not (isinstance(node, ast.Call) and getattr(node.func, "id", None) in CALLS and node.args):
+        return False
+    others = [*node.args[1:], *(keyword.value for keyword in node.keywords)]
+    first = isinstance(node.args[0], ast.Name) or is_call(node.args[0])
+    return first and all(isinstance(other, ast.Constant) for other in others)
+
+
+def parse_call(name: Any) -> ast.Call | None:
+    """The tree of a feature's name, if that is a call."""
+    if not (isinstance(name, str) and name.strip().startswith(CALLS)):
+        return None
+    try:
+        tree = ast.parse(name.strip(), mode="eval").body
+    except SyntaxError:
+        return None
+    return tree if isinstance(tree, ast.Call) and is_call(tree) else None
+
+
+def spelled_in(call: ast.AST, names: Iterable[Any]) -> str | None:
+    """The one of `names` that is this call, whatever its spaces and quotes."""
+    text = ast.unparse(call)
+    return next((n for n in names if (tree := parse_call(n)) and ast.unparse(tree) == text), None)
+
+
+class Names(list[str]):
+    """A network's features by name. Every call is among them too."""
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or parse_call(name) is not None
