@@ -173,7 +173,7 @@ def arrange(
         departure=None if departure is None else clock.ticks(departure[targets]),
         pairs=not (directed or chooser),
     )
-    dropped |= timeline.absences("an end" if timeline.pairs else "target")
+    dropped |= timeline.absences()
     dropped = {reason: count for reason, count in dropped.items() if count}
     return Arrangement(timeline, rows, nodes, step_time, birth[nodes], dropped, notes)
 

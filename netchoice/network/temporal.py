@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from netchoice._types import Array
+from netchoice.network import events
 from netchoice.network.arrange import arrange
 from netchoice.network.clock import Clock, open_ended, parse_times
 from netchoice.network.columns import Default, find_column, first_row, fold, match_column
@@ -100,6 +101,9 @@ class TemporalNetwork:
     >>> TemporalNetwork(edges).n_choices
     1
     """
+
+    #: What its edges are choices of; see `for_choice`.
+    choice = "target"
 
     def __init__(
         self,
@@ -360,14 +364,17 @@ class TemporalNetwork:
         return step, (value - self.clock.origin) / self.clock.tick, n_present
 
     def for_choice(self, choice: str) -> TemporalNetwork:
-        """The network whose edges are the events that `choice` models."""
-        if self.timeline.pairs:
-            raise ValueError(
-                "In an undirected network you must say who chose: chooser='source', or "
-                "chooser='newer' for the end that arrived later. If nobody did, model which pair "
-                "links, with choice='pair'."
-            )
-        return self
+        """The network whose `edges` are the events that a ``choice=`` models.
+
+        What was chosen is always their ``target``: for ``"source"``, the node that acted.
+        `n_choices` and `dropped` count those events. It goes wherever a network goes.
+        """
+        return events.for_choice(self, choice)
+
+    @property
+    def origin(self) -> TemporalNetwork:
+        """The network as it was given: this one, unless it came from `for_choice`."""
+        return self.__dict__.get("_origin", self)
 
     @property
     def past(self) -> TemporalNetwork:
@@ -392,6 +399,8 @@ class TemporalNetwork:
         )
         value = self.clock.value_of(time, **self._date_options)
         twin._step_values = np.insert(self._step_values, step, value)
+        if self.past is not self:
+            vars(twin)["_past"] = self.past.with_step(time)[0]
         return twin, step
 
     def __repr__(self) -> str:
@@ -403,6 +412,8 @@ class TemporalNetwork:
             f"{self.n_nodes:,} nodes, {self.n_edges:,} edges, {self.n_choices:,} choices",
             f"Times from {start} to {stop}",
         ]
+        if self.choice != "target":
+            lines[0] = f"TemporalNetwork (choices of {events.CHOICES[self.choice]})"
         if self.dropped:
             lines.append("Edges dropped or not modelled:")
             lines += [f"  {reason}: {count:,}" for reason, count in self.dropped.items()]

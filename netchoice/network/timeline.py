@@ -79,9 +79,9 @@ class Timeline:
         early, late = self._absent()
         return ~(early | late)
 
-    def absences(self, who: str) -> dict[str, int]:
+    def absences(self, who: str = "target") -> dict[str, int]:
         """Count the edges that are not choices, by reason. `who` is what they chose."""
-        early, late = self._absent()
+        (early, late), who = self._absent(), "an end" if self.pairs else who
         return {
             f"{who} not yet a candidate": int(early.sum()),
             f"{who} has departed": int((late & ~early).sum()),

@@ -1,0 +1,178 @@
+"""Networks that stand for the other choices: who acts, which tie ends, which pair links.
+
+The edges of such a network are the events to model, each with what was chosen as its target.
+Its `past` holds the real edges, on the same steps and node numbers, and features read only that.
+"""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from netchoice._types import Array
+from netchoice.network.sorting import stable_order
+from netchoice.network.timeline import Timeline
+
+if TYPE_CHECKING:
+    from netchoice.network.temporal import TemporalNetwork
+
+#: What each kind of choice is about, as a summary says it.
+CHOICES = {
+    "target": "whom a node links to",
+    "source": "which node acts next",
+    "removal": "which of its ties a node drops",
+    "pair": "which pair links next, with node terms summed over its two ends",
+}
+
+
+def for_choice(network: TemporalNetwork, choice: str) -> TemporalNetwork:
+    """See `TemporalNetwork.for_choice`."""
+    if not isinstance(choice, str) or choice not in CHOICES:
+        raise ValueError(f"choice= must be one of {list(CHOICES)}, not {choice!r}.")
+    if network.choice != "target":
+        return (
+            network if choice in ("target", network.choice) else network.origin.for_choice(choice)
+        )
+    if network.timeline.pairs and choice in ("target", "source"):
+        raise ValueError(
+            "In an undirected network you must say who chose: chooser='source', or "
+            "chooser='newer' for the end that arrived later. If nobody did, model which pair "
+            "links, with choice='pair'."
+        )
+    if choice == "target":
+        return network
+    if network.outside:
+        raise ValueError(f"choice={choice!r} needs edges with a source, so not source=None.")
+    return {"source": _sources, "removal": _removals, "pair": _pairs}[choice](network)
+
+
+def _sources(network: TemporalNetwork) -> TemporalNetwork:
+    """Like links from outside, each to the node that acted."""
+    line, past = network.timeline, network
+    # The choosers come first, and so change places with the targets of a bipartite network.
+    first = line.n_targets if network.bipartite else 0
+    order = np.roll(np.arange(line.n_nodes, dtype=np.int32), -first)
+    number = np.argsort(order).astype(np.int32)
+    actors = order[: len(network.source_nodes)]
+    entry = line.entry
+    if network.bipartite:
+        past = _twin(network, replace(line, source=number[line.source], target=number[line.target]))
+        past.edges = network.edges
+        first_step = np.full(line.n_nodes, len(line.time), np.int32)
+        np.minimum.at(first_step, line.source, line.step)
+        arrived = np.searchsorted(network._step_values, network._birth_values)
+        entry = np.where(network._has_arrival, arrived, first_step + 1)[actors].astype(np.int32)
+    departure = network.clock.ticks(network._departure_values[actors])
+    events = replace(
+        line,
+        source=np.full_like(line.source, line.n_nodes),
+        target=number[line.source],
+        entry=entry,
+        birth=network.clock.ticks(network._birth_values[actors]),
+        n_nodes=line.n_nodes + 1,
+        repeats=True,
+        end=None,
+        departure=None if line.departure is None else departure,
+    )
+    derived = _derived(network, "source", events, past, np.arange(len(line.step)), {})
+    derived.nodes, derived.source_nodes, derived.pairs = network.source_nodes, None, None
+    derived.outside, derived.bipartite = True, False
+    derived.change_nodes = number[network.change_nodes]
+    derived._birth_values = network._birth_values[actors]
+    derived._has_arrival = network._has_arrival[actors]
+    return derived
+
+
+def _removals(network: TemporalNetwork) -> TemporalNetwork:
+    """The ends of edges, each at a step of its own time that comes before any new edge."""
+    line, ends, clock = network.timeline, network._end_values, network.clock
+    if ends is None or line.end is None:
+        raise ValueError("choice='removal' needs edges that end: name their column with end=.")
+    if not network.directed:
+        raise ValueError(
+            "choice='removal' needs a directed network: nothing says which end of an undirected "
+            "edge dropped it."
+        )
+    gone = network._departure_values
+    reasons = {
+        "has not ended": ends == clock.never,
+        "ended as it started": ends == network._step_values[line.step],
+        "ended with a departure or after it": ends
+        >= np.minimum(gone[line.source], gone[line.target]),
+    }
+    left, dropped = np.ones(len(ends), dtype=bool), {}
+    for reason, applies in reasons.items():
+        dropped[reason] = int((left & applies).sum())
+        left &= ~applies
+    rows = np.flatnonzero(left)
+    if not len(rows):
+        counts = "; ".join(f"{reason}: {n:,}" for reason, n in dropped.items() if n)
+        raise ValueError(f"No removal is left to model. Edges not modelled: {counts}.")
+    rows = rows[stable_order(ends[rows], line.source[rows], line.target[rows])]
+
+    new = np.unique(ends[rows])
+    values = np.sort(np.concatenate([new, network._step_values]))
+    moved = np.arange(len(line.time)) + np.searchsorted(new, network._step_values, side="right")
+    arrived = np.searchsorted(values, network._birth_values[: line.n_targets])
+    entry = np.where(network._has_arrival[: line.n_targets], arrived, moved[line.entry - 1] + 1)
+    real = replace(
+        line,
+        step=moved[line.step].astype(np.int32),
+        time=clock.ticks(values),
+        entry=entry.astype(np.int32),
+        # A tie is still there for the choice that ends it.
+        end=np.nextafter(line.end, np.inf),
+    )
+    past = _twin(network, real)
+    events = replace(
+        real,
+        source=line.source[rows],
+        target=line.target[rows],
+        step=np.searchsorted(values, ends[rows]).astype(np.int32),
+        repeats=False,
+        end=None,
+    )
+    derived = _derived(network, "removal", events, past, rows, dropped)
+    derived._step_values = past._step_values = values
+    return derived
+
+
+def _pairs(network: TemporalNetwork) -> TemporalNetwork:
+    """The edges, each with the end of the lower number as its source."""
+    if network.directed:
+        raise ValueError("choice='pair' needs a one-mode network with directed=False.")
+    line = network.timeline
+    low, high = np.minimum(line.source, line.target), np.maximum(line.source, line.target)
+    rows = stable_order(line.step, low, high)
+    events = replace(line, source=low[rows], target=high[rows], end=None, pairs=True)
+    return _derived(network, "pair", events, network, rows, {})
+
+
+def _twin(network: TemporalNetwork, timeline: Timeline) -> Any:
+    twin = copy.copy(network)
+    vars(twin).pop("edges", None)
+    twin.timeline = timeline
+    return twin
+
+
+def _derived(
+    network: TemporalNetwork,
+    choice: str,
+    events: Timeline,
+    past: TemporalNetwork,
+    rows: Array,
+    dropped: dict[str, int],
+) -> Any:
+    """A network of `events`, which come from these `rows` of the timeline of `network`."""
+    derived = _twin(network, events)
+    derived.choice, derived._past, derived._origin = choice, past, network
+    derived._other_columns = network._other_columns.take(rows)
+    derived.n_edges, derived.n_choices = len(rows), int(events.is_choice.sum())
+    no_longer = network.timeline.absences()
+    counts = {reason: n for reason, n in network.dropped.items() if reason not in no_longer}
+    counts |= dropped | events.absences("source" if choice == "source" else "target")
+    derived.dropped = {reason: n for reason, n in counts.items() if n}
+    return derived
