@@ -13,13 +13,13 @@ import pandas as pd
 
 from netchoice._parallel import progress, run_in_order
 from netchoice._types import Array, Columns
-from netchoice.choices import parquet
+from netchoice.choices import pairs, parquet
+from netchoice.choices.kinds import SETS
 from netchoice.choices.layout import Replay, Rows
-from netchoice.choices.replay import whole_rows
 from netchoice.choices.rowwise import refuse_whole_column
 from netchoice.choices.sampling import Stratified, as_replay, check_count, draw
 from netchoice.choices.selection import Selection, select_choices
-from netchoice.choices.sets import Batch, ChoiceSets, thin
+from netchoice.choices.sets import Batch, thin
 from netchoice.features.definitions import Catalogue
 from netchoice.features.expression import Expression, callers_scope
 from netchoice.features.view import View
@@ -41,6 +41,7 @@ def build_choices(
     network: TemporalNetwork,
     features: Sequence[str] | str,
     *,
+    choice: str = "target",
     negatives: int | Stratified | None = None,
     among: str | None = None,
     start: Any = None,
@@ -59,6 +60,9 @@ def build_choices(
     network : TemporalNetwork
     features : list of str
         The feature columns to compute.
+    choice : {"target", "source", "removal", "pair"}
+        As for `ConditionalLogit.from_network`. The candidate is always in the column ``target``.
+        A pair is ``source`` and ``target``, and its node features ``source_x`` and ``target_x``.
     negatives : int or Stratified, optional
         How many other candidates to draw beside the chosen one, uniformly or by stratum. The
         default takes whole choice sets.
@@ -89,7 +93,7 @@ def build_choices(
         ``target``, ``time``, ``chosen``, ``sampling_offset`` and the features.
         ``attrs["netchoice"]`` records the sampling and the edges that were not modelled.
     """
-    catalogue = Catalogue(checked_network(network))
+    catalogue = Catalogue(checked_network(network).for_choice(choice))
     scope = callers_scope()
     folder = None if path is None else Path(path).expanduser().resolve()
     if folder is not None:
@@ -103,9 +107,10 @@ def build_choices(
     builder = TableBuilder(catalogue, selection, features, negatives, pool, n_choices, seed, scope)
     builder.check_size(max_rows)
     if folder is None:
-        return builder.table()
+        return pairs.named_by_end(builder.table())
     record = {**builder.record, "seed": int(seed) if isinstance(seed, Integral) else None}
-    parquet.write_table(builder.frames(rows_per_file), folder, record, overwrite)
+    frames = map(pairs.named_by_end, builder.frames(rows_per_file))
+    parquet.write_table(frames, folder, record, overwrite)
     return folder
 
 
@@ -113,15 +118,18 @@ def candidates_at(catalogue: Catalogue, source: Any, time: Any, names: list[str]
     """The candidates that `source` would have at `time`, with their features."""
     network, step = catalogue.network.with_step(time)
     line = network.timeline
+    view = View(Catalogue(network, catalogue.registered), ["target", *names])
+    if line.pairs and source is None:
+        return pairs.all_at(view, step)
     chooser = line.n_targets
+    if network.choice == "source" and source is not None:
+        raise ValueError("This model says which node acts, so there is no source: pass None.")
     if network.source_nodes is not None:
         if source not in network.source_nodes.index:
             raise ValueError(f"The network has no chooser with the id {source!r}.")
         chooser = network.source_nodes.index.get_loc(source) + line.n_targets * network.bipartite
-    view = View(Catalogue(network, catalogue.registered), ["target", *names])
     at = np.array([chooser], np.int32), np.array([step], np.int32)
-    n_present = np.searchsorted(line.entry, at[1], side="right").astype(np.int32)
-    return pd.DataFrame(view.rows(*at, *whole_rows(view.graph, view.walks, *at, n_present, line.exit)))
+    return pd.DataFrame(view.rows(*at, *SETS[network.choice].candidates(view, *at)))
 
 
 def checked_network(network: Any) -> TemporalNetwork:
@@ -166,12 +174,13 @@ class TableBuilder:
             self.strata = [Expression(code, catalogue.names, scope) for code in negatives.strata]
             slots, sampling = [*negatives.strata.values(), negatives.rest], str(negatives)
         elif negatives is None:
-            slots, sampling = [self.network.timeline.n_targets], ""
+            slots, sampling = [2**62], ""
         else:
             slots = [check_count(negatives, "negatives") + 1]
             sampling = f"{negatives} uniform negatives"
         self.slots = np.array(slots, np.int64)
         self.record = {
+            "choice": self.network.choice,
             "sampling": sampling,
             "among": None if among is None else among.code,
             "n_choices": len(selection.edges),
@@ -180,7 +189,7 @@ class TableBuilder:
 
         conditions = self.strata + ([] if among is None else [among])
         view = View(catalogue, [name for condition in conditions for name in condition.columns])
-        self.sets = ChoiceSets(view, selection.edges, conditions, by_node=True)
+        self.sets = SETS[self.network.choice](view, selection.edges, conditions, by_node=True)
         for condition in conditions:
             raw = self.sets.chosen_rows(thin(len(selection.edges), 200))
             advice = "candidates are drawn in batches. Put in the numbers themselves."
@@ -241,7 +250,7 @@ class TableBuilder:
         for choices, rows, offset in self._draw(index, limit=2**62):
             size = np.diff(rows.begin)
             # In the order of the nodes, so that a row's place says nothing about the choice.
-            key = np.repeat(np.arange(len(size)) << 32, size) + rows.node
+            key = np.repeat(np.arange(len(size)) * (int(rows.node.max()) + 1), size) + rows.node
             order = np.argsort(key, kind="stable")
             yield choices, size, rows.node[order], offset[order]
 
@@ -250,15 +259,22 @@ class TableBuilder:
         sets, edges = self.sets, self.network.edges
         edge = np.repeat(sets.edges[choices], size)
         columns: Columns = {"choice": np.repeat(self._number[choices], size)}
-        if not self.network.outside:
+        chooser, step = sets.chooser[choices], sets.step[choices]
+        begin = np.append(0, np.cumsum(size))
+        if self.network.timeline.pairs:
+            chooser, step, begin, node = pairs.by_source(self.view, step, size, node)
+            source = np.repeat(chooser, np.diff(begin))
+            columns["source"] = self.network.nodes.index.array.take(source)
+        elif not self.network.outside:
             columns["source"] = edges["source"].array.take(edge)
         columns["target"] = self.network.nodes.index.array.take(node)
         columns["time"] = edges["time"].array.take(edge)
         del edge
         columns["chosen"] = (node == np.repeat(sets.target[choices], size)).astype(np.int64)
+        if self.network.timeline.pairs:
+            columns["chosen"] &= source == np.repeat(sets.chooser[choices], size)
         columns["sampling_offset"] = offset
-        begin = np.append(0, np.cumsum(size))
-        features = self.view.rows(sets.chooser[choices], sets.step[choices], begin, node)
+        features = self.view.rows(chooser, step, begin, node)
         # Two features can be one array, and the user may change either.
         for name, values in features.items():
             shared = any(values is other for other in columns.values())
@@ -289,10 +305,12 @@ class TableBuilder:
         mixed = self._strata(batch) is None
         for part in self.sets.dense_batches(batch.choices) if mixed else [batch]:
             sets = (*as_replay(part.layout), self._strata(part), self.slots)
-            n_nodes = self.network.timeline.n_targets
+            n_nodes = self.network.timeline.n_targets if part.pair is None else part.n_rows
             # Each draw begins by placing every node, so it should not have fewer rows than that.
-            most = np.minimum(self.sets.n_present[part.choices], self.slots.sum())
+            most = np.minimum(self.sets.most_rows[part.choices], self.slots.sum())
             run = np.cumsum(most, dtype=np.int64) // max(DRAW_ROWS, n_nodes)
             for some in np.split(np.arange(len(run)), np.flatnonzero(np.diff(run)) + 1):
                 rows, offset = draw(*sets, part.set[some], part.target[some], n_nodes, rng, limit)
+                if part.pair is not None and len(rows.node) == rows.begin[-1]:
+                    rows = Rows(rows.begin, part.pair[rows.node])
                 yield part.choices[some], rows, offset

@@ -6,9 +6,9 @@ import itertools
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from netchoice._parallel import run_in_order
 from netchoice.likelihood.softmax import Block
@@ -64,7 +64,8 @@ class Parts:
 
     def sum(self, function: Callable[..., Any], *args: Any) -> list[Any]:
         """Item by item, the sum of the tuples that `function` yields for each part."""
-        return add_up(self.map(summed, function, *args))
+        totals = enumerate(self.map(summed, function, *args))
+        return add_up(run.total for run in in_pairs(Run(i, 1, total) for i, total in totals))
 
     def __getitem__(self, index: int) -> Part:
         self._last_used = next(self._clock)
@@ -93,6 +94,28 @@ def add_up(rows: Iterator[Any]) -> list[Any]:
     for row in rows:
         total = [a + b for a, b in zip(total, row, strict=True)]
     return total
+
+
+class Run(NamedTuple):
+    """The `total` of `length` parts from number `first` on."""
+
+    first: int
+    length: int
+    total: list[Any]
+
+
+def in_pairs(runs: Iterable[Run]) -> list[Run]:
+    """Add neighbouring runs as far as one fixed binary tree over the parts allows.
+
+    So a sum has the same rounding however the parts are divided among workers.
+    """
+    done: list[Run] = []
+    for run in runs:
+        while done and done[-1].length == run.length and done[-1].first % (2 * run.length) == 0:
+            left = done.pop()
+            run = Run(left.first, 2 * run.length, add_up(iter([left.total, run.total])))
+        done.append(run)
+    return done
 
 
 def summed(part: Part, function: Callable[..., Any], *args: Any) -> list[Any]:

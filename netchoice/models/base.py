@@ -23,6 +23,7 @@ from netchoice.likelihood.parts import Part
 from netchoice.models import prediction
 from netchoice.models.choice_data import ChoiceData, Facts
 from netchoice.models.covariance import Covariance
+from netchoice.models.disk_data import DiskData
 from netchoice.models.network_data import NetworkData
 from netchoice.models.results import ChoiceResults, ChoiceResultsWrapper
 from netchoice.models.search import Constraints, Solution
@@ -58,7 +59,7 @@ class ChoiceModel(GenericLikelihoodModel):
 
     def _adopt(self, choices: ChoiceData, names: list[str], response: str, labelled: bool) -> None:
         choices.survey()
-        if isinstance(choices, TableData):
+        if isinstance(choices, TableData | DiskData):
             self.roles = choices.roles
         elif isinstance(choices, NetworkData):
             self.registered = choices.catalogue.used
@@ -67,7 +68,10 @@ class ChoiceModel(GenericLikelihoodModel):
 
     def _describe(self, names: list[str], response: str, labelled: bool) -> None:
         """Set up statsmodels' record of names, which needs no rows."""
-        endog, exog = pd.Series([], name=response, dtype=float), pd.DataFrame(columns=names, dtype=float)
+        endog, exog = (
+            pd.Series([], name=response, dtype=float),
+            pd.DataFrame(columns=names, dtype=float),
+        )
         if not labelled:
             endog, exog = endog.to_numpy(), exog.to_numpy(float)
         self.data = self._handle_data(endog, exog, "none", False)

@@ -26,6 +26,8 @@ class Facts:
         How the candidates were sampled; empty for whole sets.
     dropped : dict
         Edges or choices that are not modelled, by reason.
+    choice : str
+        What is chosen, as in ``from_network``.
     """
 
     nobs: float
@@ -34,6 +36,7 @@ class Facts:
     sampling: str
     among: str | None
     dropped: dict[str, int]
+    choice: str
 
 
 class ChoiceData:
@@ -52,6 +55,10 @@ class ChoiceData:
         For each process and row of its matrix: the largest change within a choice, or a
         little more; and the mean size among the chosen.
     facts : Facts
+    record : dict
+        How the choices were made from a network, as far as that is known.
+    client : distributed.Client or None
+        Whose workers hold the parts. A pickle leaves it behind.
     """
 
     processes: list[Bound]
@@ -61,6 +68,11 @@ class ChoiceData:
     reach: list[Array]
     typical: list[Array]
     facts: Facts
+    record: dict[str, Any]
+    client: Any = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "client"}
 
     def survey(self) -> None:
         """Make a first pass over the choices, which checks them too."""
@@ -110,9 +122,8 @@ class ChoiceData:
         if not (self.size[count > 0] > 1).any():
             raise ValueError("No choice is left to model: none has more than one candidate.")
         nobs, n_rows = int(count.sum()), int((count * self.size).sum())
-        self.facts = Facts(
-            nobs, n_rows, float((count * null_log_p).sum()), sampling, among, dropped
-        )
+        llnull, choice = float((count * null_log_p).sum()), self.record.get("choice", "target")
+        self.facts = Facts(nobs, n_rows, llnull, sampling, among, dropped, choice)
 
     def _digest(self, *columns: Any, count: Array | None = None) -> int:
         """A sum of hashes, with frequencies, so that weights and repeated rows agree."""
@@ -132,8 +143,9 @@ def _comparable(values: Any) -> Any:
         return column.astype(np.int64)
     if column.dtype.kind == "f":
         numbers = column.to_numpy(np.float64, na_value=np.nan)
-        whole = np.isfinite(numbers).all() and (numbers == numbers.round()).all()
-        return numbers.astype(np.int64) if whole and abs(numbers).max() < 2**62 else numbers
+        # Value by value, so that the digests of a table's pieces add up to its own.
+        whole = (numbers == numbers.round()) & (abs(numbers) < 2**62)
+        return np.where(whole, np.where(whole, numbers, 0).astype(np.int64), numbers.view(np.int64))
     return column.astype(str).astype(object)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from netchoice.choices.selection import select_choices
 from netchoice.choices.table import checked_network
 from netchoice.features.definitions import Catalogue
 from netchoice.features.expression import callers_scope
+from netchoice.likelihood.cluster import checked_client
 from netchoice.likelihood.effects import NodeEffects
 from netchoice.likelihood.estimate import Space, estimate
 from netchoice.likelihood.fixed import FixedEffects
@@ -23,8 +24,11 @@ from netchoice.likelihood.logit import Logit, Point, row_log_p
 from netchoice.likelihood.parts import Part
 from netchoice.models import starts
 from netchoice.models.base import ChoiceModel
+from netchoice.models.choice_data import ChoiceData
+from netchoice.models.disk_data import DiskData
 from netchoice.models.network_data import NetworkData, Options
 from netchoice.models.node_effects import with_node_effects
+from netchoice.models.pieces import is_on_disk, open_table
 from netchoice.models.search import FIRST_SHAPE, Constraints, Solution, search, with_shape
 from netchoice.models.table_data import Roles, TableData, by_row, with_response, with_roles
 from netchoice.network import TemporalNetwork
@@ -81,7 +85,8 @@ class ConditionalLogit(ChoiceModel):
         given |= {"frequency": freq_weights, "node": node if node_effects else None}
         frame, names = with_roles(frame, **given)
         response = str(getattr(endog, "name", None) or "y")
-        self._from_table(frame, names, process, missing, node_effects, response, labelled)
+        choices = partial(TableData, frame)
+        self._from_table(choices, names, process, missing, node_effects, response, labelled)
 
     @classmethod
     def from_formula(
@@ -96,6 +101,7 @@ class ConditionalLogit(ChoiceModel):
         missing: str = "raise",
         node_effects: str | None = None,
         node: Any = "target",
+        client: Any = None,
         eval_env: Any = 0,
     ) -> ConditionalLogit:
         """A model of any long table, with a row for each candidate of each choice.
@@ -104,14 +110,18 @@ class ConditionalLogit(ChoiceModel):
         ----------
         formula : str, Utility or Process
             A patsy formula. Its left side is ``chosen`` if there is none.
-        data : DataFrame
-            A column ``sampling_offset`` is added to the utility without being named.
+        data : DataFrame, Dask DataFrame or path
+            A column ``sampling_offset`` is added to the utility without being named. A path is
+            that of a Parquet file or folder, which is read in pieces; the options below must
+            then name columns.
         subset : array_like, optional
             The rows to use, as for ``data.loc``.
         groups, offset, freq_weights, node : column name or array_like
             As for the class.
         missing, node_effects
             As for the class.
+        client : distributed.Client, optional
+            Share a table on disk among the workers of this Dask cluster.
         eval_env : int or patsy.EvalEnvironment
             Where the formula finds your functions and variables; by default, at the call.
         """
@@ -119,14 +129,27 @@ class ConditionalLogit(ChoiceModel):
         spec = Process.of(formula)
         node_effects = node_effects or spec.node_effects
         given = {"groups": groups, "offset": offset, "frequency": freq_weights}
-        frame, names = with_roles(data, **given, node=node if node_effects else None)
-        if subset is not None:
-            frame = frame.loc[subset]
-        process = spec.bind(frame.columns, scope, "column")
+        given["node"] = node if node_effects else None
+        choices: Callable[..., ChoiceData]
+        if is_on_disk(data):
+            if subset is not None:
+                raise ValueError(
+                    "subset= needs a table in memory. Filter a Dask DataFrame instead."
+                )
+            table, names = open_table(data, checked_client(client)), given
+            columns, choices = table.columns, partial(DiskData, table, client=client, scope=scope)
+        elif client is not None:
+            raise ValueError("client= needs a table on disk: pass a path or a Dask DataFrame.")
+        else:
+            frame, names = with_roles(data, **given)
+            frame = frame if subset is None else frame.loc[subset]
+            columns = frame.columns
+        process = spec.bind(columns, scope, "column")
         response = names["chosen"] = process.utility.response or "chosen"
-        frame = with_response(frame, response, scope)
+        if not is_on_disk(data):
+            choices = partial(TableData, with_response(frame, response, scope))
         model = cls.__new__(cls)
-        model._from_table(frame, names, process, missing, node_effects, response, True)
+        model._from_table(choices, names, process, missing, node_effects, response, True)
         return model
 
     @classmethod
@@ -135,12 +158,14 @@ class ConditionalLogit(ChoiceModel):
         formula: str | Utility | Process,
         network: TemporalNetwork,
         *,
+        choice: str = "target",
         among: str | None = None,
         start: Any = None,
         stop: Any = None,
         freq_weights: Any = None,
         node_effects: str | None = None,
         dense: bool = False,
+        client: Any = None,
         eval_env: Any = 0,
     ) -> ConditionalLogit:
         """An exact model of a network's choices: over whole choice sets, without their table.
@@ -150,6 +175,9 @@ class ConditionalLogit(ChoiceModel):
         formula : str, Utility or Process
             A patsy formula in the network's features. ``chosen ~`` is optional.
         network : TemporalNetwork
+        choice : {"target", "source", "removal", "pair"}
+            What is modelled: whom a node links to, which node acts next, which of its ties a
+            node drops, or which pair of an undirected network links next.
         among : str, optional
             A condition on candidates, such as ``"fof"``. Choices of a node that does not meet
             it are left out and counted.
@@ -162,11 +190,13 @@ class ConditionalLogit(ChoiceModel):
             effects bias the terms that go with success, such as degree.
         dense : bool
             Visit every candidate, even where there is a faster road to the same answer.
+        client : distributed.Client, optional
+            Give each worker of this Dask cluster a span of time.
         eval_env : int or patsy.EvalEnvironment
             Where the formula finds your functions and variables; by default, at the call.
         """
         scope = callers_scope(eval_env)
-        catalogue = Catalogue(checked_network(network))
+        catalogue = Catalogue(checked_network(network).for_choice(choice))
         spec = Process.of(formula)
         if among is not None and spec.among is not None:
             among = f"({spec.among}) and ({among})"
@@ -177,13 +207,15 @@ class ConditionalLogit(ChoiceModel):
         model.node_effects = _checked_effects(node_effects or spec.node_effects, process)
         selection = select_choices(catalogue, process.among, start, stop)
         options = Options(freq_weights, dense, model.node_effects is not None)
-        choices = NetworkData(catalogue, selection, options, [process], learn=True)
+        choices = NetworkData(
+            catalogue, selection, options, [process], True, checked_client(client)
+        )
         model._adopt(choices, process.utility.names, "chosen", True)
         return model
 
     def _from_table(
         self,
-        frame: pd.DataFrame,
+        make_choices: Callable[..., ChoiceData],
         names: dict[str, Any],
         process: Bound,
         missing: str,
@@ -197,7 +229,7 @@ class ConditionalLogit(ChoiceModel):
         for role, needed in (("groups", True), ("node", node_effects)):
             if needed and names[role] is None:
                 raise ValueError(f"{role}= is needed, with a value for each row.")
-        choices = TableData(frame, Roles(**names, missing=missing), [process], learn=True)
+        choices = make_choices(Roles(**names, missing=missing), [process], learn=True)
         self._adopt(choices, process.utility.names, response, labelled)
 
     def _describe(self, names: list[str], response: str, labelled: bool) -> None:

@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from netchoice._types import Array, Columns
+from netchoice.choices.kinds import SETS
 from netchoice.choices.layout import Rows
 from netchoice.choices.selection import Selection
 from netchoice.choices.sets import Batch, ChoiceSets, thin
@@ -29,6 +30,7 @@ from netchoice.likelihood.softmax import Block
 from netchoice.models import learning
 from netchoice.models.blocks import NotSmooth, Prepared, prepare, take
 from netchoice.models.choice_data import ChoiceData, checked_frequency
+from netchoice.utility.nonlinear import Nonlinear
 from netchoice.utility.process import Bound
 
 #: From this many rows on, the dense road takes long enough to warn of.
@@ -63,7 +65,9 @@ class NetworkData(ChoiceData):
         self.catalogue, self.network, self.selection = catalogue, catalogue.network, selection
         self.options, self.processes, self.client = options, processes, client
         self.view = View(catalogue, [name for process in processes for name in process.columns])
-        self.frequency = options.frequency
+        self.frequency, self.record = options.frequency, {"choice": self.network.choice}
+        if self.network.timeline.pairs:
+            _check_for_pairs(processes, options)
         if learn and options.frequency is not None:
             self.frequency = checked_frequency(self.labels(options.frequency, "freq_weights"))
 
@@ -103,8 +107,10 @@ class NetworkData(ChoiceData):
     def plan(self, dense: str = "", smooth: bool = False) -> ChoiceSets:
         """The batches: as rows if `dense` gives a reason, and blind to kinks if `smooth`."""
         terms = [] if smooth else [e for process in self.processes for e in process.expressions]
-        sets = ChoiceSets(self.view, self.selection.edges, terms, dense, self.options.by_node)
-        if sets.dense and not smooth and (n_rows := sets.n_present.sum()) >= LONG_DENSE_ROAD:
+        kind = SETS[self.network.choice]
+        sets = kind(self.view, self.selection.edges, terms, dense, self.options.by_node)
+        slow = sets.dense and sets.has_cells and not smooth
+        if slow and (n_rows := sets.n_present.sum()) >= LONG_DENSE_ROAD:
             warnings.warn(
                 f"This model takes the dense road, since {sets.dense}. Each step of the fit visits "
                 f"about {n_rows:,} candidates, at roughly ten million a second. For a quicker "
@@ -137,6 +143,8 @@ class NetworkData(ChoiceData):
             line, begin = network.timeline, np.arange(len(edges) + 1)
             view = View(self.catalogue, [given])
             values = view.rows(line.source[edges], line.step[edges], begin, line.target[edges])
+            if len(values) > 1:
+                raise ValueError(f"A pair has two values of {given!r}, so it cannot be {what}.")
             return pd.Series(values[given])
         # The network sorts its edges, so positions in the user's frame are not positions here.
         n_given = network.n_choices + sum(network.dropped.values())
@@ -190,7 +198,7 @@ class NetworkData(ChoiceData):
             return process.utility.matrix(features, int(rows.sum()))
 
         as_rows = None if isinstance(batch.layout, Rows) else partial(self._as_rows, which)
-        return prepare(batch, operator, process, which, matrix, as_rows=as_rows)
+        return prepare(batch, operator, process, which, matrix, batch.offset, as_rows)
 
     def _as_rows(self, which: int, choices: Array) -> Iterator[Block]:
         for batch in self.sets.dense_batches(choices):
@@ -211,4 +219,21 @@ def _outside_netchoice() -> int:
 
 def _pool_sizes(part: Part) -> tuple[Array, Array]:
     block = part.blocks[0]
-    return block.choices, block.operator.count(block.terms.offset > -np.inf)[block.set]
+    # A row of pairs stands for as many as its offset says.
+    count = np.rint(np.exp(block.terms.offset)).astype(np.int64)
+    return block.choices, block.operator.count(count)[block.set]
+
+
+def _check_for_pairs(processes: list[Bound], options: Options) -> None:
+    """Refuse what has no meaning yet as a sum over two ends."""
+    if options.by_node:
+        raise ValueError("node_effects= is not available with choice='pair'.")
+    for process in processes:
+        if isinstance(process.utility, Nonlinear):
+            raise ValueError("A Utility is not available with choice='pair': use a formula.")
+        for expression in process.utility.expressions:
+            if expression.transforms:
+                raise ValueError(
+                    f"{expression.code!r} learns from the rows, which is not available with "
+                    "choice='pair'. Put in the numbers themselves, as in I(degree - 3)."
+                )

@@ -1,9 +1,7 @@
-"""Probabilities of candidates, and how well they foretell other choices."""
+"""The probabilities of candidates: the rows of a table, or one chooser's at one time."""
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -11,18 +9,17 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-from netchoice._parallel import run_in_order
 from netchoice._types import Array
+from netchoice.choices.pairs import named_by_end
 from netchoice.choices.sampling import check_count
-from netchoice.choices.selection import select_choices
-from netchoice.choices.table import TableBuilder, candidates_at, checked_network
+from netchoice.choices.table import candidates_at, checked_network
 from netchoice.features.definitions import Catalogue
 from netchoice.features.expression import Expression
-from netchoice.likelihood.parts import Part
-from netchoice.likelihood.row_kernels import count_rivals
-from netchoice.models.choice_data import ChoiceData
-from netchoice.models.network_data import DenseRoadWarning, NetworkData, Options
+from netchoice.models.disk_data import DiskData
+from netchoice.models.network_data import NetworkData
+from netchoice.models.pieces import is_on_disk, open_table
 from netchoice.models.table_data import Roles, TableData, with_response, with_roles
+from netchoice.models.wald import checked_alpha
 from netchoice.network import TemporalNetwork
 from netchoice.utility.formula import NamedColumns
 from netchoice.utility.process import Bound
@@ -31,31 +28,34 @@ if TYPE_CHECKING:
     from netchoice.models.base import ChoiceModel
     from netchoice.models.results import ChoiceResults
 
-#: Log-probabilities this close are a tie.
-TIE = 1e-11
 
-
-def table_for(model: ChoiceModel, table: Any, scored: bool, **given: Any) -> TableData:
+def table_for(model: ChoiceModel, table: Any, scored: bool, **given: Any) -> TableData | DiskData:
     """A model's own table, or a new one with the model's columns unless others are `given`."""
+    if unknown := set(given) - {"groups", "offset", "node", "chosen", "freq_weights"}:
+        raise TypeError(f"Unexpected keyword argument {unknown.pop()!r}.")
+    if isinstance(table, TemporalNetwork):
+        raise TypeError("This takes a table, as from build_choices. For a network, use fit.top_k.")
     if table is None:
-        if not isinstance(model.choices, TableData):
+        if given:
+            raise ValueError(f"{next(iter(given))}= describes a new table, so pass that too.")
+        if not isinstance(model.choices, TableData | DiskData):
             raise ValueError(
                 "An exact fit has no table. Pass one from build_choices, or use fit.top_k for "
                 "one chooser."
             )
         return model.choices
     utility, own = model.processes[0].utility, model.roles
-    if isinstance(utility, NamedColumns):
+    if on_disk := is_on_disk(table):
+        table = open_table(table)
+    elif isinstance(utility, NamedColumns):
         frame = pd.DataFrame(table)
         if isinstance(table, np.ndarray | list) and frame.shape[1] == len(utility.names):
             frame.columns = utility.names
         table = frame.rename(columns=str)
     wanted = {"groups": own.groups, "offset": own.offset}
     wanted["node"] = own.node if getattr(model, "node_effects", None) else None
-    if unknown := set(given) - {*wanted, "chosen", "freq_weights"}:
-        raise TypeError(f"Unexpected keyword argument {unknown.pop()!r}.")
     if scored:
-        weighted = own.frequency is not None and own.frequency in table
+        weighted = own.frequency is not None and own.frequency in getattr(table, "columns", table)
         wanted |= {"chosen": own.chosen, "frequency": own.frequency if weighted else None}
         given["frequency"] = given.pop("freq_weights", None)
     for role, name in wanted.items():
@@ -65,14 +65,18 @@ def table_for(model: ChoiceModel, table: Any, scored: bool, **given: Any) -> Tab
             raise ValueError(
                 f"The model was given {role}= as values, so give those for these rows."
             )
-        elif role == "chosen":
+        elif role == "chosen" and not on_disk:
             table = with_response(table, name, {})
+    if on_disk:
+        return DiskData(
+            table, Roles(wanted.pop("chosen", None), **wanted), model.processes, learn=False
+        )
     frame, names = with_roles(table, **wanted)
     names.setdefault("chosen", None)
     return TableData(frame, Roles(**names), model.processes, learn=False)
 
 
-def _fitness_of(fitness: pd.Series | None, ids: pd.Index) -> Array | None:
+def fitness_of(fitness: pd.Series | None, ids: pd.Index) -> Array | None:
     """A node that the fit never saw has the mean fitness."""
     if fitness is None:
         return None
@@ -98,12 +102,14 @@ def row_log_p(
     data = table_for(model, table, False, **given)
     log_p = _log_p(model, data, params, fitness)
     labelled = model._labelled if table is None else not isinstance(table, np.ndarray | list)
-    return pd.Series(log_p, data.frame.index) if labelled else log_p
+    return pd.Series(log_p, data.row_index) if labelled else log_p
 
 
-def _log_p(model: ChoiceModel, data: TableData, params: Array, fitness: pd.Series | None) -> Array:
-    log_p = np.empty(len(data.frame))
-    pieces = data.parts.map(model._row_log_p, params, _fitness_of(fitness, data.node_ids))
+def _log_p(
+    model: ChoiceModel, data: TableData | DiskData, params: Array, fitness: pd.Series | None
+) -> Array:
+    log_p = np.empty(data.size.sum())
+    pieces = data.parts.map(model._row_log_p, params, fitness_of(fitness, data.node_ids))
     log_p[data.order] = np.concatenate(list(pieces))
     return log_p
 
@@ -129,7 +135,7 @@ class Prediction:
 
     def conf_int(self, alpha: float = 0.05) -> Array:
         """Intervals, made on the logit scale so that they stay between 0 and 1."""
-        margin = stats.norm.isf(alpha / 2) * self._se_of_logit
+        margin = stats.norm.isf(checked_alpha(alpha) / 2) * self._se_of_logit
         return special.expit(special.logit(self.predicted)[:, None] + np.outer(margin, [-1, 1]))
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -159,7 +165,7 @@ def get_prediction(fit: ChoiceResults, table: Any, **given: Any) -> Prediction:
     p = np.minimum(np.exp(log_p), 1.0)
     with np.errstate(all="ignore"):
         relative = np.sqrt(variance)
-        return Prediction(p, p * relative, data.frame.index, np.where(p < 1, relative / (1 - p), 0))
+        return Prediction(p, p * relative, data.row_index, np.where(p < 1, relative / (1 - p), 0))
 
 
 def network_for(model: ChoiceModel, network: TemporalNetwork | None) -> Catalogue:
@@ -168,7 +174,7 @@ def network_for(model: ChoiceModel, network: TemporalNetwork | None) -> Catalogu
         if not isinstance(model.choices, NetworkData):
             raise ValueError("This fit was made on a table, so pass the network too.")
         network = model.choices.network
-    catalogue = Catalogue(checked_network(network), model.registered)
+    catalogue = Catalogue(checked_network(network).for_choice(model.facts.choice), model.registered)
     for name in (name for process in model.processes for name in process.columns):
         if name not in catalogue.names:
             raise ValueError(
@@ -195,95 +201,14 @@ def top_k(
     catalogue = network_for(fit.model, network)
     processes = processes_for(fit.model, catalogue)
     table = candidates_at(catalogue, source, time, [n for p in processes for n in p.columns])
+    if len(processes) == 1 and (among := processes[0].among) is not None:
+        table = table[among.holds({name: table[name].array for name in table}, len(table))]
+    log_p = np.empty(0)
     if len(table):
         roles = Roles(None, "<groups>", node="target")
         data = TableData(table.assign(**{"<groups>": 0}), roles, processes, learn=False)
         log_p = _log_p(fit.model, data, fit.solution.estimate.params, fitness_by_id(fit))
-    table.insert(1, "probability", np.exp(log_p) if len(table) else [])
+    table = named_by_end(table)
+    table.insert(list(table).index("target") + 1, "probability", np.exp(log_p))
     table = table.sort_values("probability", ascending=False, kind="stable", ignore_index=True)
     return table if k is None else table.head(check_count(k, "k"))
-
-
-def evaluate(
-    fit: ChoiceResults,
-    data: Any,
-    start: Any,
-    stop: Any,
-    n_candidates: int | None,
-    ranks: int | Sequence[int],
-    seed: Any,
-    **given: Any,
-) -> pd.Series:
-    """See `ChoiceResults.evaluate`."""
-    model = fit.model
-    if isinstance(data, TemporalNetwork) or (
-        data is None and isinstance(model.choices, NetworkData)
-    ):
-        choices = _held_out(model, data, start, stop, n_candidates, seed)
-    elif start is None and stop is None and n_candidates is None:
-        choices = table_for(model, data, True, **given)
-    else:
-        raise ValueError(
-            "start=, stop= and n_candidates= need a network: fit.evaluate(network, ...)."
-        )
-    fitness = fitness_by_id(fit)
-    by_number = None if fitness is None else _fitness_of(fitness, choices.nodes()[1])
-
-    def standings(index: int) -> Array:
-        part = choices.parts.build(index)
-        log_p = model._row_log_p(part, fit.solution.estimate.params, by_number)
-        return _standings(part, log_p, choices.frequency)
-
-    log_p, above, tied, size, count = np.hstack(
-        list(run_in_order(standings, choices.parts.n_parts, "Evaluating"))
-    )
-
-    def mean(values: Array) -> float:
-        return float(np.average(values, weights=count))
-
-    # A chosen node that ties with others is equally likely to stand in each of their places.
-    result = {"nobs": count.sum(), "llf": (log_p * count)[count > 0].sum(), "set_size": mean(size)}
-    for k in dict.fromkeys([1, *np.atleast_1d(ranks).tolist()]):
-        name = "accuracy" if k == 1 else f"top_{check_count(k, 'top')}_accuracy"
-        result[name] = mean(np.clip(k - above, 0, tied) / tied)
-    harmonic = special.digamma(above + tied + 1) - special.digamma(above + 1)
-    return pd.Series({**result, "mean_reciprocal_rank": mean(harmonic / tied)})
-
-
-def _held_out(
-    model: ChoiceModel, network: Any, start: Any, stop: Any, n_candidates: int | None, seed: Any
-) -> ChoiceData:
-    catalogue = network_for(model, network)
-    processes = processes_for(model, catalogue)
-    among = processes[0].among if len(processes) == 1 else None
-    selection = select_choices(catalogue, among, start, stop)
-    own = model.__dict__.get("choices")
-    same = start is not None and isinstance(own, NetworkData) and own.network is catalogue.network
-    if same and (n_seen := int(np.isin(selection.edges, model.choices.selection.edges).sum())):  # type: ignore[attr-defined]
-        message = f"{n_seen:,} of these choices are not held out: fit the model with stop=."
-        warnings.warn(message, stacklevel=4)
-    if n_candidates is None:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", DenseRoadWarning)
-            return NetworkData(catalogue, selection, Options(dense=True), processes, learn=False)
-    if check_count(n_candidates, "n_candidates") < 2:
-        raise ValueError("n_candidates counts the chosen node too, so it must be at least 2.")
-    if len(processes) > 1:
-        raise ValueError("A mixture is evaluated among all candidates: leave out n_candidates.")
-    names = processes[0].columns
-    table = TableBuilder(
-        catalogue, selection, names, n_candidates - 1, among, None, seed, {}
-    ).table()
-    return TableData(table, Roles("chosen", "choice", node="target"), processes, learn=False)
-
-
-def _standings(part: Part, log_p: Array, frequency: Array | None) -> Array:
-    """Rows for the chosen's log-probability, rivals above it, ties, set size and count."""
-    operator = part.blocks[0].operator
-    arrays = ([b.choices, b.set, b.chosen] for b in part.blocks)
-    choices, set_of, chosen = np.unique(np.hstack(list(arrays)), axis=1)
-    alone = len({block.process for block in part.blocks}) == 1
-    live = part.blocks[0].terms.offset > -np.inf if alone else np.ones(len(log_p), bool)
-    above, tied = count_rivals(operator.begin, set_of, chosen, log_p, live, TIE)  # type: ignore[union-attr]
-    count = np.ones(len(choices)) if frequency is None else frequency[choices]
-    return np.array([log_p[chosen], above, tied, operator.count(live)[set_of], count])

@@ -12,7 +12,6 @@ import pickle
 import sys
 from collections.abc import Mapping
 from contextlib import nullcontext
-from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -20,6 +19,7 @@ from typing import Any
 import numpy as np
 
 from netchoice._files import write_whole
+from netchoice.choices.parquet import ParquetTable
 from netchoice.choices.selection import Selection
 from netchoice.features.definitions import Catalogue
 from netchoice.features.expression import Expression
@@ -27,9 +27,11 @@ from netchoice.likelihood.estimate import Estimate
 from netchoice.models.choice_data import ChoiceData, Facts
 from netchoice.models.conditional_logit import ConditionalLogit
 from netchoice.models.covariance import Spread
+from netchoice.models.disk_data import DiskData
 from netchoice.models.mixture_logit import MixtureLogit
 from netchoice.models.network_data import NetworkData, Options
 from netchoice.models.plain import from_plain, to_plain
+from netchoice.models.refits import has_data
 from netchoice.models.results import ChoiceResults, ChoiceResultsWrapper
 from netchoice.models.search import Constraints, Solution
 from netchoice.models.table_data import Roles, TableData
@@ -53,19 +55,19 @@ KEYS = {
     "solution": "llf df_model fitness node_effects notes",
     "constraints": "matrix values",
     "spread": "matrix cov_type description n_groups df",
-    "facts": "nobs n_candidates llnull sampling among dropped",
+    "facts": "nobs n_candidates llnull sampling among dropped choice",
     "roles": "chosen groups offset frequency node missing",
     "utility": "expression start positive per_node scaled_with_nodes node_effects linear",
     "selection": "edges dropped",
     "options": "dense by_node",
-    "timeline": "source target step time entry birth n_nodes ticks_per_unit directed repeats",
+    "timeline": "source target step time entry birth n_nodes ticks_per_unit directed repeats "
+    "end departure pairs",
     "clock": "kind origin tick ticks_per_unit",
     "network": "outside bipartite ties directed repeats chooser notes dropped nodes n_nodes "
     "n_nodes_left_out n_edges n_choices _date_options _step_values _birth_values _has_arrival "
-    "_other_columns",
+    "_other_columns _departure_values _end_values pairs pair_nodes changes change_nodes "
+    "change_ticks",
 }
-
-_SCOPE: ContextVar[Mapping[str, Any] | None] = ContextVar("scope", default=None)
 
 
 def _fields(thing: Any, kind: str) -> dict[str, Any]:
@@ -82,7 +84,7 @@ class Saved:
     def __reduce__(self) -> tuple[Any, ...]:
         fit, model, solution = self.fit, self.fit.model, self.fit.solution
         kind = next(kind for kind, cls in MODELS.items() if isinstance(model, cls))
-        has_data = self.with_data and bool({"choices", "_rebuild"} & set(vars(model)))
+        with_data = self.with_data and has_data(model)
         content = {
             "kind": kind,
             "model": _fields(model, kind),
@@ -96,9 +98,9 @@ class Saved:
             "estimate": _fields(solution.estimate, "estimate"),
             "constraints": _fields(solution.constraints, "constraints"),
             "spread": _fields(fit.spread, "spread"),
-            "clusters": fit.spread.clusters if has_data else [],
+            "clusters": fit.spread.clusters if with_data else [],
             "use_t": fit.use_t,
-            "data": _data_record(model.choices) if has_data else None,
+            "data": _data_record(model.choices) if with_data else None,
         }
         record = {"format": FORMAT, "content": to_plain(content)}
         return sys.modules["netchoice"]._restore, (record,)
@@ -123,21 +125,27 @@ def load(file: Any, scope: Mapping[str, Any] | None = None) -> ChoiceResultsWrap
         Your own functions and features, by their names in the formula. They are stored with
         the fit, but those defined in a script open only in the same version of Python.
     """
-    token = _SCOPE.set(scope)
-    try:
-        with nullcontext(file) if hasattr(file, "read") else open(os.fspath(file), "rb") as opened:
-            fit = pickle.load(opened)
-    except (pickle.UnpicklingError, EOFError) as error:
-        raise ValueError(f"{file} is not a saved fit, or is damaged: {error}.") from None
-    finally:
-        _SCOPE.reset(token)
-    if not isinstance(fit, ChoiceResultsWrapper):
-        raise ValueError(f"{file} holds a {type(fit).__name__}, not a netchoice fit.")
-    return fit
+    with nullcontext(file) if hasattr(file, "read") else open(os.fspath(file), "rb") as opened:
+        try:
+            record = _RecordReader(opened).load()
+        except (pickle.UnpicklingError, EOFError, ValueError) as error:
+            raise ValueError(f"{file} is not a saved fit, or is damaged: {error}.") from None
+    if not isinstance(record, dict) or not {"format", "content"} <= set(record):
+        raise ValueError(f"{file} is not a saved fit: it holds a {type(record).__name__}.")
+    return restore(record, scope)
 
 
-def restore(record: dict[str, Any]) -> ChoiceResultsWrapper:
-    """The fit that a record describes."""
+class _RecordReader(pickle.Unpickler):
+    """Reads a file's record without making the fit."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) != ("netchoice", "_restore"):
+            raise pickle.UnpicklingError(f"it names {name[:40]!r}")
+        return dict
+
+
+def restore(record: dict[str, Any], scope: Mapping[str, Any] | None = None) -> ChoiceResultsWrapper:
+    """The fit that a record describes; `scope` is as in `load`."""
     if record["format"] > FORMAT:
         raise ValueError(
             f"This fit was saved in format {record['format']}, and this version of netchoice "
@@ -146,9 +154,9 @@ def restore(record: dict[str, Any]) -> ChoiceResultsWrapper:
     content = from_plain(record["content"])
     model: Any = object.__new__(MODELS[content["kind"]])
     vars(model).update(content["model"], fingerprint=content["fingerprint"])
-    model.processes = [_process(process) for process in content["processes"]]
+    model.processes = [_process(process, scope) for process in content["processes"]]
     model.facts, model.roles = Facts(**content["facts"]), Roles(**content["roles"])
-    model.registered = _overridden(content["registered"])
+    model.registered = _overridden(content["registered"], scope)
     model._describe(*content["names"])
     if content["data"] is not None:
         vars(model)["_rebuild"] = partial(_data, content["data"], model.roles, model.registered)
@@ -158,9 +166,8 @@ def restore(record: dict[str, Any]) -> ChoiceResultsWrapper:
     return ChoiceResultsWrapper(ChoiceResults(model, solution, spread, content["use_t"]))
 
 
-def _overridden(variables: dict[str, Any]) -> dict[str, Any]:
-    scope = _SCOPE.get() or {}
-    return {name: scope.get(name, value) for name, value in variables.items()}
+def _overridden(variables: dict[str, Any], scope: Mapping[str, Any] | None) -> dict[str, Any]:
+    return {name: (scope or {}).get(name, value) for name, value in variables.items()}
 
 
 def _process_record(process: Bound) -> dict[str, Any]:
@@ -186,8 +193,8 @@ def _process_record(process: Bound) -> dict[str, Any]:
     }
 
 
-def _process(record: dict[str, Any]) -> Bound:
-    known, scope = record["columns"], _overridden(record["variables"])
+def _process(record: dict[str, Any], given: Mapping[str, Any] | None) -> Bound:
+    known, scope = record["columns"], _overridden(record["variables"], given)
     if record["matrix"]:
         return Bound(NamedColumns(known))
     spec = record["utility"]
@@ -211,9 +218,12 @@ def _process(record: dict[str, Any]) -> Bound:
 def _data_record(data: ChoiceData) -> dict[str, Any]:
     if isinstance(data, TableData):
         return {"table": data.given}
+    if isinstance(data, DiskData):
+        return {"path": str(data.table.path), "digest": data.table.digest(), "scope": data.scope}
     assert isinstance(data, NetworkData)
-    network = data.network
+    network = data.network.origin
     return {
+        "choice": data.network.choice,
         "network": _fields(network, "network"),
         "timeline": _fields(network.timeline, "timeline"),
         "clock": {**_fields(network.clock, "clock"), "dtype": network.clock.dtype.str},
@@ -229,11 +239,17 @@ def _data(
 ) -> ChoiceData:
     if "table" in record:
         return TableData(record["table"], roles, processes, learn=False)
+    if "path" in record:
+        table = ParquetTable(record["path"])
+        if table.digest() != record["digest"]:
+            raise ValueError(f"The table at {table.path} is not the one that this fit was made on.")
+        return DiskData(table, roles, processes, learn=False, scope=record["scope"])
     network = object.__new__(TemporalNetwork)
     vars(network).update(record["network"], timeline=Timeline(**record["timeline"]))
     clock = {**record["clock"], "dtype": np.dtype(record["clock"]["dtype"])}
     network.clock = Clock(**clock, zone=getattr(record["no_times"], "tz", None))
     one_mode = not (network.bipartite or network.outside)
     network.source_nodes = network.nodes if one_mode else record["source_nodes"]
+    network = network.for_choice(record["choice"])
     selection, options = Selection(**record["selection"]), Options(**record["options"])
     return NetworkData(Catalogue(network, registered), selection, options, processes, learn=False)

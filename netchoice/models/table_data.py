@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
@@ -14,7 +14,7 @@ import pandas as pd
 from netchoice._types import Array
 from netchoice.choices.layout import Rows
 from netchoice.choices.sets import Batch
-from netchoice.features.expression import Expression, plain_column, unknown_name
+from netchoice.features.expression import OTHER_END, Expression, plain_column, unknown_name
 from netchoice.likelihood.operators import RowOperator
 from netchoice.likelihood.parts import Part, Parts
 from netchoice.models.blocks import prepare
@@ -28,6 +28,9 @@ PART_ROWS = 100_000
 MAX_DESIGN = 10**9
 
 SAMPLING_OFFSET = "sampling_offset"
+
+#: The columns that say which edge a row stands for.
+EDGE = ("source", "time", "target")
 
 
 @dataclass(frozen=True)
@@ -95,37 +98,52 @@ def by_row(values: Any, index: pd.Index, what: str) -> pd.Series:
     return pd.Series(values, copy=False)
 
 
-class TableData(ChoiceData):
-    """The choices of `frame`. With `learn`, the utilities first take levels and means from it.
+class NothingLeft(ValueError):
+    """Every choice of a table was left out, for the reasons in `dropped`."""
+
+    dropped: dict[str, int]
+
+
+def sampling_of(record: Mapping[str, Any]) -> str:
+    """How the candidates of a table with sampling offsets were drawn."""
+    return record.get("sampling") or "as sampling_offset records"
+
+
+class TableChoices(ChoiceData):
+    """The choices of `frame` that are modelled, checked.
 
     Attributes
     ----------
-    x : list of ndarray
-        The design of each process, with a row for each term and a column for each row of `frame`.
+    columns : dict
+        Those that the processes read.
     order : ndarray or slice
         The rows, with those of each choice together.
     """
 
-    def __init__(
-        self, frame: pd.DataFrame, roles: Roles, processes: list[Bound], learn: bool
-    ) -> None:
+    def __init__(self, frame: pd.DataFrame, roles: Roles, processes: list[Bound]) -> None:
         self.roles, self.processes, self.given = roles, processes, frame
         self._names = list(dict.fromkeys(name for p in processes for name in p.columns))
+        self._names += [other for n in self._names if (other := f"{OTHER_END}{n}") in frame]
         if absent := [name for name in self._names if name not in frame]:
             raise unknown_name(absent[0], frame.columns, "column")
         self._offsets = [c for c in dict.fromkeys([roles.offset, SAMPLING_OFFSET]) if c in frame]
+        if len(self._offsets) == 2 and frame[roles.offset].equals(frame[SAMPLING_OFFSET]):
+            self._offsets = [SAMPLING_OFFSET]
+        # Given as values, the sampling offset still counts once.
+        if len(self._offsets) == 2 and pd.Series.equals(
+            *(plain_column(frame[c].array) for c in self._offsets)
+        ):
+            self._offsets = [SAMPLING_OFFSET]
         record = self.record = dict(frame.attrs.get("netchoice", {}))
         dropped = record["dropped"] = dict(record.get("dropped", {}))
         self._group(frame)
         if (removed := record.get("n_choices", 0) - len(self.size)) > 0:
             dropped["left out of the table"] = removed
-        if n_incomplete := self._drop_incomplete():
-            dropped["choices with a missing value"] = n_incomplete
+        self._drop_incomplete()
         among = processes[0].among
         if among is not None and len(processes) == 1 and roles.chosen is not None:
             record["among"] = among.code
-            if n_outside := self._keep_among(among):
-                dropped[f"not among {among.code}"] = n_outside
+            self._keep_among(among)
 
         frame = self.frame
         self.chosen = self.begin[:-1] if roles.chosen is None else self._chosen_rows()
@@ -144,27 +162,22 @@ class TableData(ChoiceData):
             node, self.node_ids = pd.factorize(frame[roles.node], sort=True)
             self.node = node[self.order].astype(np.int32)
 
-        self._columns = {name: frame[name].array for name in self._names}
-        self.x = []
-        for utility in (process.utility for process in processes):
-            if learn:
-                utility.learn_from(lambda: [(self._columns, len(frame))], self._is_constant)
-            if len(utility.input_names) * len(frame) > MAX_DESIGN:
-                raise ValueError(
-                    f"{len(frame):,} rows by {len(utility.input_names):,} terms are more than "
-                    f"the limit of {MAX_DESIGN:,} numbers. Use from_network, or a table on disk."
-                )
-            self.x.append(utility.matrix(self._columns, len(frame)))
-        ends = np.searchsorted(self.begin, np.arange(0, len(frame), PART_ROWS))
-        self._spans = list(pairwise(np.unique(np.append(ends, len(self.size)))))
-        self.parts = Parts(self._part, len(self._spans))
+        self.columns = {name: frame[name].array for name in self._names}
 
-    def survey(self) -> None:
-        self._measure(len(self.size))
-        sampling, record = "", self.record
-        if SAMPLING_OFFSET in self.frame and self.frame[SAMPLING_OFFSET].any():
-            sampling = record.get("sampling") or "as sampling_offset records"
-        self._count(self._null_log_p(), sampling, record.get("among"), record["dropped"])
+    @property
+    def is_sampled(self) -> bool:
+        """Whether some choice has only a sample of its candidates."""
+        return SAMPLING_OFFSET in self.frame and bool(self.frame[SAMPLING_OFFSET].any())
+
+    @property
+    def row_index(self) -> pd.Index:
+        """The labels of the rows that are modelled."""
+        return self.frame.index
+
+    def chosen_rows(self, columns: list[str]) -> pd.DataFrame:
+        """The chosen row of each choice, in those of the `columns` that the table has."""
+        columns = [name for name in dict.fromkeys(columns) if name in self.frame]
+        return self.frame[columns].iloc[self.rows(self.chosen)]
 
     @property
     def index(self) -> pd.Index:
@@ -208,15 +221,11 @@ class TableData(ChoiceData):
     def fingerprint(self) -> dict[str, int]:
         frame, count = self.frame, self.frequency
         of_rows = None if count is None else count[self.group]
-        chosen = frame.iloc[self.rows(self.chosen)]
+        rows = {f"column {c}": [frame[c], frame[self.roles.chosen]] for c in self._names}
+        edge = [self._ids]
         if "target" in frame and "time" in frame:
-            keys = [name for name in ("source", "time") if name in frame]
-            edge = [chosen[name] for name in (*keys, "target")]
-            rows = {"candidates": [*(frame[name] for name in keys), frame["target"]]}
-        else:
-            edge, ids = [self._ids], frame[self.roles.groups]
-            used = [c for c in self._names if c != self.roles.groups]
-            rows = {f"column {c}": [ids, frame[c], frame[self.roles.chosen]] for c in used}
+            edge = [column for _, column in self.chosen_rows(list(EDGE)).items()]
+            rows["candidates"] = [frame[name] for name in EDGE if name in frame]
         return {
             "choices": self._digest(*edge, count=count),
             "sizes": self._digest(*edge, self.size, count=count),
@@ -238,7 +247,7 @@ class TableData(ChoiceData):
         if (self.group[1:] < self.group[:-1]).any():
             self.order = np.argsort(self.group, kind="stable")
 
-    def _drop_incomplete(self) -> int:
+    def _drop_incomplete(self) -> None:
         roles, incomplete = self.roles, np.zeros(len(self.size), bool)
         others = [c for c in (roles.chosen, roles.frequency, roles.node) if c is not None]
         for name in dict.fromkeys([*self._names, *others, *self._offsets]):
@@ -250,17 +259,24 @@ class TableData(ChoiceData):
                     "to leave out every choice with a missing value."
                 )
             incomplete[self.group[missing]] = True
-        if incomplete.all():
-            raise ValueError("No choice is left to model: each has a missing value.")
         if incomplete.any():
+            self._count_out(incomplete, "choices with a missing value", "has a missing value")
             self._group(self.frame[~incomplete[self.group]])
-        return int(incomplete.sum())
 
-    def _keep_among(self, among: Expression) -> int:
+    def _keep_among(self, among: Expression) -> None:
         inside = among.holds({c: self.frame[c].array for c in among.columns}, len(self.frame))
         kept = inside[self.rows(self._chosen_rows())]
+        if not kept.all():
+            self._count_out(~kept, f"not among {among.code}", f"is not among {among.code}")
         self._group(self.frame[inside & kept[self.group]])
-        return int((~kept).sum())
+
+    def _count_out(self, gone: Array, reason: str, fault: str) -> None:
+        dropped = self.record["dropped"]
+        dropped[reason] = dropped.get(reason, 0) + int(gone.sum())
+        if gone.all():
+            error = NothingLeft(f"No choice is left to model: each {fault}.")
+            error.dropped = dropped
+            raise error
 
     def _chosen_rows(self) -> Array:
         name = self.roles.chosen
@@ -286,11 +302,13 @@ class TableData(ChoiceData):
         codes = pd.factorize(values)[0]
         return codes != codes[self.rows(self.begin[:-1])][self.group]
 
-    def _is_constant(self, expression: Expression) -> bool:
+    def is_constant(self, expression: Expression) -> bool:
+        """Whether `expression` reads only what is the same for all rows of a choice."""
         columns = expression.columns
         return bool(columns) and not any(self._differs(self.frame[c]).any() for c in columns)
 
-    def _null_log_p(self) -> Array:
+    def null_log_p(self) -> Array:
+        """The log-probability of each choice if only the offsets count."""
         if not self._offsets:
             return -np.log(self.size)
         rows = RowOperator(Rows(self.begin, self.node))
@@ -298,15 +316,56 @@ class TableData(ChoiceData):
         total = rows.plain_sum(rows.weights(self.offset, peak), None)
         return self.offset[self.chosen] - peak - np.log(total)
 
+
+class TableData(TableChoices):
+    """Those choices in parts. With `learn`, the utilities first take levels and means from them.
+
+    Attributes
+    ----------
+    x : list of ndarray
+        The design of each process, with a row for each term and a column for each row of `frame`.
+    """
+
+    def __init__(
+        self, frame: pd.DataFrame, roles: Roles, processes: list[Bound], learn: bool
+    ) -> None:
+        super().__init__(frame, roles, processes)
+        frame = self.frame
+        self.x = []
+        for utility in (process.utility for process in processes):
+            if learn:
+                utility.learn_from(lambda: [(self.columns, len(frame))], self.is_constant)
+            if len(utility.input_names) * len(frame) > MAX_DESIGN:
+                raise ValueError(
+                    f"{len(frame):,} rows by {len(utility.input_names):,} terms are more than "
+                    f"the limit of {MAX_DESIGN:,} numbers. Use from_network, or a table on disk."
+                )
+            self.x.append(utility.matrix(self.columns, len(frame)))
+        ends = np.searchsorted(self.begin, np.arange(0, len(frame), PART_ROWS))
+        self._spans = list(pairwise(np.unique(np.append(ends, len(self.size)))))
+
+    @cached_property
+    def parts(self) -> Parts:  # type: ignore[override]
+        # On demand: they refer back to the table, and so keep its memory from being freed at once.
+        return Parts(self._part, len(self._spans))
+
+    def survey(self) -> None:
+        self._measure(len(self.size))
+        sampling = sampling_of(self.record) if self.is_sampled else ""
+        self._count(self.null_log_p(), sampling, self.record.get("among"), self.record["dropped"])
+
     def _part(self, index: int) -> Part:
-        first, last = self._spans[index]
+        return self.part(*self._spans[index])
+
+    def part(self, first: int, last: int, n_before: int = 0) -> Part:
+        """The choices from `first` up to `last`, in a whole that has `n_before` ahead of ours."""
         low, high = self.begin[first], self.begin[last]
         layout = Rows(self.begin[first : last + 1] - low, self.node[low:high])
         rows = slice(low, high) if isinstance(self.order, slice) else self.order[low:high]
         chosen, sets = self.chosen[first:last] - low, np.arange(last - first)
-        features = {name: values[rows] for name, values in self._columns.items()}
+        features = {name: values[rows] for name, values in self.columns.items()}
         target = layout.node[chosen] if len(self.node) else sets
-        batch = Batch(layout, features, high - low, first + sets, sets, chosen, target)
+        batch = Batch(layout, features, high - low, n_before + first + sets, sets, chosen, target)
         operator, prepared = RowOperator(layout), []
         for which, process in enumerate(self.processes):
             matrix = partial(_columns_where, self.x[which][:, rows])

@@ -1,0 +1,47 @@
+"""Where rows come in batches, ``degree - degree.mean()`` would mean something else in each."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from netchoice._types import Array, Columns
+from netchoice.features.expression import Expression
+
+
+def refuse_whole_column(expression: Expression, sample: Columns, n_rows: int, advice: str) -> None:
+    """Raise if `expression` gives some rows of `sample` other values apart from the rest."""
+
+    def values(rows: Array) -> Any:
+        result = expression({name: sample[name][rows] for name in expression.columns})
+        return np.asarray(result.data if hasattr(result, "contrast") else result)
+
+    every = np.arange(n_rows)
+    whole = values(every)
+    if whole.shape[:1] != (n_rows,):
+        raise ValueError(f"The term {expression.code!r} must give one value for each row.")
+    order = np.argsort(whole.reshape(n_rows, -1)[:, 0].astype(str if _is_text(whole) else float))
+    # Each extreme alone, and as a rarity beside the other, moves every mean and quantile.
+    ends = [np.repeat(order[[0, -1]], n) for n in ((2, 0), (0, 2), (2000, 1), (1, 2000))]
+    for rows in (every[: (n_rows + 2) // 3], every[::-2], *ends):
+        try:
+            part = values(rows)
+        except ValueError:
+            part = np.empty(0)
+        if not _same(part, whole[rows]):
+            raise ValueError(
+                f"The value of {expression.code!r} in one row depends on other rows, and {advice}"
+            )
+
+
+def _is_text(values: Array) -> bool:
+    return values.dtype.kind not in "biuf"
+
+
+def _same(a: Array, b: Array) -> bool:
+    if a.shape != b.shape:
+        return False
+    if _is_text(a) or _is_text(b):
+        return bool((a.astype(str) == b.astype(str)).all())
+    return np.allclose(a.astype(float), b.astype(float), rtol=1e-9, atol=1e-12, equal_nan=True)

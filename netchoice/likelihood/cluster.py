@@ -1,0 +1,137 @@
+"""Parts on the workers of a Dask cluster, each of which holds a run of them."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+import pickle
+import threading
+from collections.abc import Callable, Iterator
+from importlib.util import find_spec
+from typing import Any
+
+from netchoice.likelihood.parts import Part, Parts, Run, add_up, in_pairs, summed
+
+
+def make_parts(build: Callable[[int], Part], n_parts: int, client: Any) -> Parts:
+    """Parts on the cluster of `client`, or in this process if that is None."""
+    return Parts(build, n_parts) if client is None else ClusterParts(build, n_parts, client)
+
+
+def checked_client(client: Any) -> Any:
+    """`client`, if it is None or can take work."""
+    if client is None:
+        return None
+    if find_spec("distributed") is None:
+        raise ImportError('client= needs Dask: pip install "netchoice[dask]"')
+    from distributed import Client
+
+    if not isinstance(client, Client):
+        raise TypeError(f"client= must be a distributed.Client, not {type(client).__name__}.")
+    if client.status != "running" or client.asynchronous:
+        raise ValueError("The client is closed or asynchronous. Pass an ordinary, running one.")
+    return client
+
+
+class Resident:
+    """A value that is sent to the cluster once, and of which each worker keeps a copy.
+
+    It is the result of a task, not scattered data, so Dask restores it when a worker dies.
+    """
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+        self._sent: Any = None
+        self._copies: dict[str, Any] = {}
+
+    def on(self, client: Any, workers: list[str]) -> dict[str, Any]:
+        """The future of each worker's copy."""
+        if self._sent is None:
+            import cloudpickle
+
+            self._sent = _submit(client, None, pickle.loads, cloudpickle.dumps(self.value))
+        if list(self._copies) != workers:
+            # Dask drops replicas between passes, so each worker gets a result of its own. A copy
+            # of parts has none built, which makes room for the worker's new run.
+            self._copies = {
+                worker: _submit(client, worker, copy.copy, self._copies.get(worker, self._sent))
+                for worker in workers
+            }
+        return self._copies
+
+
+class ClusterParts(Parts):
+    """Parts that are built and kept by workers; in this process again once `client` closes.
+
+    A pickle holds plain `Parts`, so a model that is sent to a worker runs on that worker alone.
+    """
+
+    def __init__(self, build: Callable[[int], Part], n_parts: int, client: Any) -> None:
+        super().__init__(build, n_parts)
+        self.client, self._resident = client, Resident(Parts(build, n_parts))
+
+    def share(self, value: Any) -> Any:
+        return None if value is None else Resident(value)
+
+    def map(self, function: Callable[..., Any], *args: Any) -> Iterator[Any]:
+        if self.client.status != "running":
+            return super().map(function, *(a.value if isinstance(a, Resident) else a for a in args))
+        return self._on_workers(_map_run, function, args)
+
+    def sum(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        if self.client.status != "running":
+            return super().sum(function, *args)
+        return add_up(run.total for run in in_pairs(self._on_workers(_sum_run, function, args)))
+
+    def _on_workers(
+        self, task: Callable[..., list[Any]], function: Callable[..., Any], args: tuple[Any, ...]
+    ) -> Iterator[Any]:
+        """`task` for a run of parts on each thread of each worker; the results in order."""
+        client, futures = self.client, []
+        # A cluster may still be starting, or replacing its only worker.
+        while not (threads := client.nthreads()):
+            client.wait_for_workers(1)
+        seats = [worker for worker in sorted(threads) for _ in range(threads[worker])]
+        if len(seats) > self.n_parts:
+            seats = [seats[i * len(seats) // self.n_parts] for i in range(self.n_parts)]
+        ends = [i * self.n_parts // len(seats) for i in range(len(seats) + 1)]
+        workers = sorted(set(seats))
+        with _SUBMITTING:
+            for worker, (first, stop) in zip(seats, itertools.pairwise(ends), strict=True):
+                given = (
+                    a.on(client, workers)[worker] if isinstance(a, Resident) else _Opaque(a)
+                    for a in (self._resident, function, *args)
+                )
+                futures.append(_submit(client, worker, _work, task, first, stop, *given))
+        return itertools.chain.from_iterable(client.gather(futures))
+
+
+_SUBMITTING = threading.Lock()
+
+
+class _Opaque:
+    """Keeps Dask from searching an argument for futures, and from rebuilding it."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _submit(client: Any, worker: str | None, function: Callable[..., Any], *args: Any) -> Any:
+    import dask
+
+    # A preference and no more, so that another worker takes over from one that dies.
+    place = {} if worker is None else {"workers": [worker], "allow_other_workers": True}
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": 2**62}):
+        return client.submit(function, *args, pure=False, **place)
+
+
+def _work(task: Callable[..., list[Any]], first: int, stop: int, *args: Any) -> list[Any]:
+    return task(range(first, stop), *(a.value if isinstance(a, _Opaque) else a for a in args))
+
+
+def _map_run(run: range, parts: Parts, function: Callable[..., Any], *args: Any) -> list[Any]:
+    return [function(parts[index], *args) for index in run]
+
+
+def _sum_run(run: range, parts: Parts, function: Callable[..., Any], *args: Any) -> list[Run]:
+    return in_pairs(Run(index, 1, summed(parts[index], function, *args)) for index in run)

@@ -1,0 +1,259 @@
+"""The choices of a long table on disk. Each piece of it is checked as a table in memory is."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, cached_property, partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from netchoice._parallel import run_in_order
+from netchoice._types import Array, Columns
+from netchoice.choices.parquet import ParquetTable
+from netchoice.choices.rowwise import refuse_whole_column
+from netchoice.choices.sets import thin
+from netchoice.features.expression import Expression, unknown_name
+from netchoice.likelihood.cluster import make_parts
+from netchoice.likelihood.parts import Part
+from netchoice.models.choice_data import ChoiceData
+from netchoice.models.pieces import Pieces, each, plain_index
+from netchoice.models.table_data import (
+    EDGE,
+    SAMPLING_OFFSET,
+    NothingLeft,
+    Roles,
+    TableChoices,
+    TableData,
+    by_row,
+    sampling_of,
+    with_response,
+)
+from netchoice.models.transforms import learn_in_pieces
+from netchoice.utility.process import Bound
+
+
+class _Checked(NamedTuple):
+    """What a first look at a piece showed. `sample` has some rows, the extreme ones among them."""
+
+    ids: pd.Index
+    size: Array
+    frequency: Array | None
+    null_log_p: Array
+    sampled: bool
+    sample: pd.DataFrame
+
+
+class DiskData(ChoiceData):
+    """The choices of `table`. Only a few numbers for each choice stay in this process.
+
+    Parameters
+    ----------
+    table, roles, processes, learn
+        As in `TableData`; each role is the name of a column.
+    client : distributed.Client or None
+    scope : mapping
+        The variables that an expression for `roles.chosen` reads.
+    """
+
+    def __init__(
+        self,
+        table: ParquetTable,
+        roles: Roles,
+        processes: list[Bound],
+        learn: bool,
+        client: Any = None,
+        scope: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.table, self.roles, self.processes, self.client = table, roles, processes, client
+        self._names = list(dict.fromkeys(name for p in processes for name in p.columns))
+        self._response = None
+        if roles.chosen is not None and roles.chosen not in table.columns:
+            self._response = Expression(roles.chosen, table.columns, scope or {}, "column")
+        self.scope = {} if self._response is None else self._response.variables
+        self._needed = self._columns_needed()
+        self.pieces = Pieces(table, roles.groups, client)
+
+        self.record = dict(table.attrs.get("netchoice", {}))
+        dropped: Counter[str] = Counter(self.record.get("dropped", {}))
+        if (removed := self.record.get("n_choices", 0) - len(self.pieces.ids)) > 0:
+            dropped["left out of the table"] = removed
+        self._live, found = [], []
+        for index, (checked, gone) in enumerate(each(self._check, len(self.pieces), client)):
+            dropped.update(gone)
+            if checked is not None:
+                self._live.append(index)
+                found.append(checked)
+        if not found:
+            raise ValueError(
+                "No choice is left to model: each has a missing value or is outside among."
+            )
+        self.record["dropped"] = dict(dropped)
+        if len(processes) == 1 and processes[0].among is not None and roles.chosen is not None:
+            self.record["among"] = processes[0].among.code
+        ids, size, frequency, null_log_p, sampled, samples = zip(*found, strict=True)
+        self._ids, self._sampled = ids[0].append(list(ids[1:])), any(sampled)
+        self._first = np.cumsum([0, *map(len, size)])
+        self.size, self._null_log_p = np.concatenate(size), np.concatenate(null_log_p)
+        self.frequency = None if roles.frequency is None else np.concatenate(frequency)
+
+        self.node_ids = pd.Index([])
+        if roles.node is not None:
+            met = self._here(lambda piece: plain_index(piece.node_ids))
+            self.node_ids = reduce(pd.Index.union, met).sort_values()
+        sample = pd.concat(samples)
+        self._settle(({name: sample[name].array for name in sample}, len(sample)), learn)
+        self.parts = make_parts(self._part, len(self._live), client)
+
+    def survey(self) -> None:
+        self._measure(len(self.size))
+        sampling = sampling_of(self.record) if self._sampled else ""
+        self._count(self._null_log_p, sampling, self.record.get("among"), self.record["dropped"])
+
+    @property
+    def index(self) -> pd.Index:
+        return self._ids
+
+    def nodes(self) -> tuple[Array, pd.Index]:
+        return self._target, self.node_ids
+
+    def chosen_rows(self, columns: list[str]) -> pd.DataFrame:
+        """See `TableChoices.chosen_rows`."""
+        return pd.concat(
+            self._anywhere(partial(TableChoices.chosen_rows, columns=columns), columns)
+        )
+
+    def labels(self, given: Any, what: str) -> pd.Series:
+        if isinstance(given, pd.Series) and len(given) == len(self.size):
+            return by_row(given, self._ids, what)
+        if not pd.api.types.is_scalar(given):
+            raise ValueError(
+                f"For a table on disk, give {what} as the name of a column, or as a Series with "
+                "the ids of the choices as its index."
+            )
+        if given not in self.table.columns:
+            raise unknown_name(given, self.table.columns, f"column, for {what}=")
+        job = partial(TableChoices.labels, given=given, what=what)
+        return pd.concat(self._anywhere(job, [given]), ignore_index=True)
+
+    def fingerprint(self) -> dict[str, int]:
+        # Each digest is a sum over rows.
+        found = list(self._anywhere(TableChoices.fingerprint, list(EDGE)))
+        return {key: sum(digests[key] for digests in found) % 2**64 for key in found[0]}
+
+    @cached_property
+    def order(self) -> Array:
+        """For the rows of the parts, their positions among the rows that are modelled."""
+        return np.cumsum(self._is_modelled)[self._positions] - 1
+
+    @property
+    def row_index(self) -> pd.Index:
+        """The labels of the rows that are modelled, as pandas would read them."""
+        table, names = self.table, self.table.index_columns
+        if not names:
+            return pd.Index(np.flatnonzero(self._is_modelled))
+        stored = pd.concat(table.read(i, names) for i in range(len(table.begin) - 1))
+        index = stored.set_index(names).index[self._is_modelled]
+        return index.set_names([None if name.startswith("__") else name for name in names])
+
+    def __getstate__(self) -> dict[str, Any]:
+        by_row = ("order", "_positions", "_is_modelled")
+        return {key: value for key, value in super().__getstate__().items() if key not in by_row}
+
+    @cached_property
+    def _positions(self) -> Array:
+        return np.concatenate(list(self._here(lambda p: p.frame.index.to_numpy()[p.order])))
+
+    @cached_property
+    def _is_modelled(self) -> Array:
+        modelled = np.zeros(self.table.begin[-1], bool)
+        modelled[self._positions] = True
+        return modelled
+
+    @cached_property
+    def _target(self) -> Array:
+        return self._numbered(self.chosen_rows([self.roles.node])[self.roles.node])
+
+    def _numbered(self, nodes: Any) -> Array:
+        return self.node_ids.searchsorted(plain_index(nodes)).astype(np.int32)
+
+    def _columns_needed(self) -> list[str]:
+        roles, known = self.roles, self.table.columns
+        given = {"groups": roles.groups, "offset": roles.offset, "node": roles.node}
+        given["freq_weights"] = roles.frequency
+        for role, name in given.items():
+            if name is not None and not isinstance(name, str):
+                raise ValueError(f"For a table on disk, {role}= must be the name of a column.")
+            if name is not None and name not in known:
+                raise unknown_name(name, known, f"column, for {role}=")
+        if absent := [name for name in self._names if name not in known]:
+            raise unknown_name(absent[0], known, "column")
+        chosen = [roles.chosen] if self._response is None else self._response.columns
+        return [*self._names, *chosen, *given.values(), SAMPLING_OFFSET]
+
+    def _frame(self, index: int, more: list[str]) -> pd.DataFrame:
+        frame = self.pieces.read(index, [c for c in self._needed + more if c in self.table.columns])
+        if self._response is None:
+            return frame
+        return with_response(frame, self.roles.chosen, self.scope)
+
+    def _apply(self, job: Callable[[TableChoices], Any], more: list[str], position: int) -> Any:
+        frame = self._frame(self._live[position], more)
+        return job(TableChoices(frame, self.roles, self.processes))
+
+    def _here(self, job: Callable[[TableChoices], Any]) -> Iterator[Any]:
+        """`job` for each piece, in this process and a few at a time: its results may be large."""
+        return run_in_order(partial(self._apply, job, []), len(self._live), "Reading the table")
+
+    def _anywhere(self, job: Callable[[TableChoices], Any], more: list[str]) -> Iterator[Any]:
+        """`job` for each piece with `more` columns, on the workers if there are any."""
+        return each(partial(self._apply, job, more), len(self._live), self.client)
+
+    def _check(self, index: int) -> tuple[_Checked | None, dict[str, int]]:
+        frame = self._frame(index, [])
+        try:
+            piece = TableChoices(frame, self.roles, self.processes)
+        except NothingLeft as nothing:
+            return None, nothing.dropped
+        except ValueError as error:
+            place = f"rows {frame.index.min():,} to {frame.index.max():,}"
+            raise ValueError(f"In {place} of the table: {error}") from None
+        frame = piece.frame
+        numbers = [frame[name].to_numpy() for name in frame if frame[name].dtype.kind in "biuf"]
+        rows = [*thin(len(frame), 20), *(f(x) for x in numbers for f in (np.argmin, np.argmax))]
+        per_choice = (plain_index(piece.index), piece.size, piece.frequency, piece.null_log_p())
+        checked = _Checked(*per_choice, piece.is_sampled, frame.iloc[np.unique(rows)])
+        return checked, piece.record["dropped"]
+
+    def _settle(self, sample: tuple[Columns, int], learn: bool) -> None:
+        """Let the utilities learn from the whole table, and refuse what a piece cannot know."""
+
+        def frames() -> Iterator[tuple[Columns, int]]:
+            return self._here(lambda piece: (piece.columns, len(piece.frame)))
+
+        @cache
+        def is_constant(expression: Expression) -> bool:
+            return all(self._here(lambda piece: piece.is_constant(expression)))
+
+        advice = (
+            "a table on disk is read in pieces. Use center() or standardize(), put in the numbers "
+            "themselves, or add the term to the table as a column."
+        )
+        if self._response is not None:
+            refuse_whole_column(self._response, *sample, advice)
+        for process in self.processes:
+            for expression in process.utility.expressions if learn else []:
+                learn_in_pieces(expression, lambda: (f for f, _ in frames()), int(self.size.sum()))
+            for expression in process.expressions:
+                refuse_whole_column(expression, *sample, advice)
+            if learn:
+                process.utility.settle(sample, frames, is_constant)
+
+    def _part(self, position: int) -> Part:
+        frame = self._frame(self._live[position], [])
+        piece = TableData(frame, self.roles, self.processes, learn=False)
+        if self.roles.node is not None:
+            piece.node = self._numbered(piece.node_ids)[piece.node]
+        return piece.part(0, len(piece.size), self._first[position])

@@ -1,0 +1,216 @@
+"""Fits on a real Dask cluster, of worker processes on this machine, equal those in one process."""
+
+import logging
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import time
+
+import dask.dataframe as dd
+import joblib
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+from pandas.testing import assert_frame_equal, assert_series_equal
+from simulators import random_network
+
+import netchoice as nc
+from netchoice._parallel import replicate
+from netchoice.choices import parquet, sets
+from netchoice.likelihood.cluster import ClusterParts
+from netchoice.likelihood.parts import Part, Parts, Run, add_up, in_pairs
+
+FORMULA = "log_degree + fof + np.log1p(age)"
+
+
+@pytest.fixture(scope="module")
+def client():
+    with (
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            memory_limit=0,
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture(autouse=True)
+def small_parts(monkeypatch):
+    monkeypatch.setattr(sets, "BATCH_WORK", 5000)
+    monkeypatch.setattr(sets, "BATCH_ROWS", 3000)
+    monkeypatch.setattr(parquet, "PARTITION_ROWS", 300)
+
+
+@pytest.fixture(scope="module")
+def network():
+    edges, options = random_network(1, n_nodes=60, n_edges=500, span=200, whole=False)
+    return nc.TemporalNetwork(edges, **options)
+
+
+def assert_same_fit(a, b):
+    assert isinstance(a.model.choices.parts, ClusterParts)
+    assert a.model.choices.parts.n_parts >= 2
+    assert_series_equal(a.params, b.params, rtol=1e-9, atol=0)
+    assert_series_equal(a.bse, b.bse, rtol=1e-9, atol=0)
+    assert a.llf == pytest.approx(b.llf, rel=1e-12)
+    assert a.model.fingerprint == b.model.fingerprint
+
+
+@given(n=st.integers(1, 70), cuts=st.sets(st.integers(0, 70)))
+def test_a_sum_does_not_depend_on_how_the_parts_are_divided(n, cuts):
+    rng = np.random.default_rng(n)
+    values = rng.normal(size=(n, 20)) * 10.0 ** rng.integers(-8, 8, (n, 20))
+    (expected,) = Parts(lambda i: Part([], values[i]), n).sum(lambda part: iter([(part.facts,)]))
+    shares = np.split(np.arange(n), sorted(cuts))
+    runs = [run for share in shares for run in in_pairs(Run(i, 1, [values[i]]) for i in share)]
+    assert_array_equal(add_up(run.total for run in in_pairs(runs))[0], expected)
+    np.testing.assert_allclose(expected, values.sum(axis=0), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        (FORMULA + " + team", {"freq_weights": "has_degree"}),
+        ("bs(x, df=4) + center(degree)", {"among": "degree > 0"}),
+        (nc.Utility("a * log(degree + 1) - age * b", start={"a": 1, "b": 0.01}), {}),
+        ("log_degree + fof", {"node_effects": "gamma"}),
+        ("fof", {"node_effects": "fixed"}),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::netchoice.BoundaryWarning")
+def test_exact_fits(client, network, formula, options):
+    errors = {"cov_type": "cluster", "cov_kwds": {"groups": "source"}}
+    errors = {} if "node_effects" in options else errors
+    found, expected = (
+        nc.ConditionalLogit.from_network(formula, network, client=c, **options).fit(**errors)
+        for c in (client, None)
+    )
+    assert_same_fit(found, expected)
+    if "node_effects" in options:
+        assert_frame_equal(found.node_effects, expected.node_effects, rtol=1e-9)
+
+
+def test_your_functions_and_features_reach_the_workers(client, network, register_feature):
+    power = 0.3
+    register_feature("damped", lambda degree: degree**power)
+
+    def squash(values):
+        return np.tanh(values * power)
+
+    found = nc.ConditionalLogit.from_network("damped + squash(x)", network, client=client).fit()
+    assert_same_fit(found, nc.ConditionalLogit.from_network("damped + squash(x)", network).fit())
+    with pytest.raises(ValueError, match="not finite where degree = 0"):
+        nc.ConditionalLogit.from_network("log(degree)", network, client=client)
+
+
+@pytest.mark.parametrize("kind", ["folder", "persisted"])
+def test_fits_from_disk(client, network, tmp_path, kind):
+    options = {"features": ["log_degree", "fof", "age", "team"], "negatives": 6, "seed": 0}
+    table = nc.build_choices(network, **options)
+    data = nc.build_choices(network, **options, path=tmp_path / "table", rows_per_file=250)
+    if kind == "persisted":
+        data = client.persist(dd.from_pandas(table, 7))
+    errors = {"cov_type": "cluster", "cov_kwds": {"groups": "source"}}
+    formula = "standardize(log_degree) + bs(age, df=4) + team"
+    found = nc.ConditionalLogit.from_formula(formula, data, client=client).fit(**errors)
+    expected = nc.ConditionalLogit.from_formula(formula, table).fit(**errors)
+    assert_same_fit(found, expected)
+    assert_series_equal(found.evaluate(), expected.evaluate(), rtol=1e-9)
+    assert_series_equal(found.predict(), expected.predict(), rtol=1e-8)
+
+
+def test_each_worker_gets_the_data_once_and_builds_its_own_run_once(client, tmp_path):
+    def note(text):
+        with (tmp_path / f"{os.getpid()}").open("a") as file:
+            file.write(f"{text} ")
+
+    def arrived():
+        note("data")
+        return Data()
+
+    class Data:
+        def __reduce__(self):
+            return arrived, ()
+
+    def build(index, data=None):
+        note(index)
+        return Part([], index)
+
+    data = Data()
+    parts = ClusterParts(lambda index: build(index, data), 7, client)
+    for step in range(4):
+        assert parts.sum(lambda part, k: iter([(k * part.facts,)]), step) == [21 * step]
+        # Long enough, in all, for Dask's memory manager to drop what it takes for spare.
+        time.sleep(0.8)
+    notes = sorted(file.read_text() for file in tmp_path.iterdir())
+    assert notes == ["data 0 1 2 ", "data 3 4 5 6 "]
+
+
+def test_replications_do_not_depend_on_the_workers(client, network):
+    fit = nc.ConditionalLogit.from_network("center(x) + fof", network, client=client).fit()
+    alone = nc.ConditionalLogit.from_network("center(x) + fof", network).fit()
+    expected = alone.bootstrap(4, seed=1).draws
+    with joblib.parallel_config(backend="dask", client=client):
+        assert_frame_equal(fit.bootstrap(4, seed=1).draws, expected, rtol=1e-9)
+        pids = replicate(lambda rng: os.getpid(), (), 4, 0, None, "")
+    assert set(pids) <= set(client.run(os.getpid).values())
+    assert_frame_equal(fit.bootstrap(4, seed=1, n_jobs=2).draws, expected, rtol=1e-9)
+
+
+def test_a_fit_outlives_its_client(client, network, tmp_path):
+    with Client(client.cluster, set_as_default=False) as own:
+        model = nc.ConditionalLogit.from_network(
+            FORMULA, network, client=own, freq_weights="has_degree"
+        )
+        fit = model.fit()
+        fit.save(tmp_path / "fit")
+        assert pickle.loads(pickle.dumps(model)).loglike(fit.params) == pytest.approx(fit.llf)
+    assert model.loglike(fit.params) == pytest.approx(fit.llf, rel=1e-12)
+    with pytest.raises(ValueError, match="closed"):
+        nc.ConditionalLogit.from_network(FORMULA, network, client=own)
+    code = (
+        "import sys; sys.modules['dask'] = sys.modules['distributed'] = None; import netchoice; "
+        "fit = netchoice.load(sys.argv[1]); print(fit.model.loglike(fit.params))"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", code, tmp_path / "fit"], text=True)
+    assert float(printed) == pytest.approx(fit.llf, rel=1e-12)
+
+
+def test_a_worker_is_killed_between_steps_and_another_within_one(client, network, tmp_path):
+    before, driver = set(client.run(os.getpid).values()), os.getpid()
+    fuse, steps = tmp_path / "fuse", []
+
+    def fatal(values):
+        # Once armed, this ends the next worker that has to build a part.
+        if os.getpid() != driver:
+            try:
+                fuse.unlink()
+            except FileNotFoundError:
+                return values
+            os._exit(1)
+        return values
+
+    def kill(params):
+        steps.append(params)
+        if len(steps) == 1:
+            fuse.touch()
+            os.kill(min(before), signal.SIGTERM)
+
+    formula = FORMULA + " + fatal(x)"
+    found = nc.ConditionalLogit.from_network(formula, network, client=client).fit(callback=kill)
+    assert len(steps) > 2
+    assert not fuse.exists()
+    assert_same_fit(found, nc.ConditionalLogit.from_network(formula, network).fit())
+    client.wait_for_workers(2, timeout=60)
+    assert min(before) not in client.run(os.getpid).values()
