@@ -40,6 +40,9 @@ class Utility:
         ``log(I * exp(-age / theta) + R)``. It is reported for a mean of 1 in `per_node`.
     node_effects : {"gamma", "fixed"}, optional
         The default for the model's option of that name.
+    age_penalty : float
+        With free effects, subtract this times max(r, 0)**2 from the log-likelihood per choice,
+        where r is the correlation of the nodes' arrival times and their effects.
     linear : str
         A patsy formula to add.
 
@@ -56,6 +59,7 @@ class Utility:
     per_node: str | None = None
     scaled_with_nodes: str | None = None
     node_effects: str | None = None
+    age_penalty: float = 0.0
     linear: str = "1"
 
     def __post_init__(self) -> None:
@@ -75,6 +79,8 @@ class Utility:
                 raise ValueError(f"The start value of {name!r} must be {kind}, not {value}.")
         if self.scaled_with_nodes and not (self.per_node and self.scaled_with_nodes in positive):
             raise ValueError("scaled_with_nodes= names a positive parameter, and needs per_node=.")
+        if not 0 <= self.age_penalty < np.inf:
+            raise ValueError(f"The age penalty must be 0 or more, not {self.age_penalty}.")
         algebra.components(tree, self.per_node)
 
     @property
