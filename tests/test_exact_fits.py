@@ -1,0 +1,379 @@
+"""The fast road, the dense road and the whole table are one model."""
+
+import threading
+
+import numba
+import numpy as np
+import oracle
+import pandas as pd
+import patsy
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from simulators import KINDS, random_network
+
+import netchoice as nc
+from netchoice.choices import sets
+from netchoice.models import learning, network_data
+
+from_network = nc.ConditionalLogit.from_network
+from_formula = nc.ConditionalLogit.from_formula
+
+OF_CANDIDATE = ["log_degree", "has_degree", "out_degree", "np.log1p(age)", "x", "x:np.sqrt(age)"]
+OF_PAIR = ["fof", "log_fof_count", "reciprocal", "same_team", "same_club", "shared_tags"]
+MIXED = ["fof_count:degree", "reciprocal:age", "C(team)", "I(source_team == 'a'):degree"]
+FEATURES = [*oracle.FEATURES, "x", "team"]
+
+
+@pytest.fixture(autouse=True)
+def no_detour(monkeypatch):
+    """Small networks take the fast road here even where the dense one would be quicker."""
+    monkeypatch.setattr(sets, "BATCH_OVERHEAD", -(10**6))
+
+
+def network(seed=0, kind="directed", **options):
+    edges, options = random_network(
+        seed, kind, **{"n_nodes": 40, "n_edges": 300, "span": 400, **options}
+    )
+    return nc.TemporalNetwork(edges, **options)
+
+
+def whole_table(net, **options):
+    of_pair = ["source_x", "source_team", "same_team", "same_club", "shared_tags"]
+    wanted = FEATURES + ([] if net.outside else of_pair) if "x" in net.nodes else oracle.FEATURES
+    return nc.build_choices(net, list(wanted), **options)
+
+
+def three_roads(formula, net, fast=True, **options):
+    models = [from_network(formula, net, dense=dense, **options) for dense in (False, True)]
+    assert models[1].choices.sets.dense
+    assert not (fast and models[0].choices.sets.dense)
+    return [*models, from_formula(formula, whole_table(net, **options))]
+
+
+def assert_same_likelihood(models, params):
+    """Hold each model to a plain loop over the design of the last, which has a table."""
+    tabled = models[-1]
+    choice = tabled.choices.frame["choice"]
+    log_p, scores, hessian = oracle.logit(tabled.exog, tabled.endog, choice, params)
+    unit = np.maximum(np.ptp(tabled.exog, axis=0), 1e-3)
+    for model in models:
+        assert model.exog_names == tabled.exog_names
+        assert model.facts.n_candidates == len(choice)
+        assert_allclose(model.loglikeobs(params), log_p, rtol=1e-8, atol=1e-7)
+        assert_allclose(model.loglike(params), log_p.sum(), rtol=1e-8, atol=1e-7)
+        assert_allclose(model.score_obs(params) / unit, scores / unit, atol=1e-7)
+        assert_allclose(model.score(params) / unit, scores.sum(axis=0) / unit, atol=1e-6)
+        square = np.outer(unit, unit)
+        assert_allclose(model.hessian(params) / square, hessian / square, atol=1e-6)
+
+
+def assert_same_fit(models, **options):
+    *fits, expected = (model.fit(**options) for model in models)
+    for fit in fits:
+        assert fit.converged and fit.nobs == expected.nobs
+        assert_allclose([fit.llf, fit.llnull], [expected.llf, expected.llnull], rtol=1e-9)
+        assert_allclose(fit.params / fit.bse, expected.params / fit.bse, atol=1e-6)
+        assert_allclose(fit.bse, expected.bse, rtol=1e-6)
+
+
+def some_params(model, seed=0, scale=1.0):
+    spread = np.maximum(model.exog.std(axis=0), 0.1)
+    return scale * np.random.default_rng(seed).normal(size=len(spread)) / spread
+
+
+@settings(max_examples=80)
+@given(
+    seed=st.integers(0, 10**6),
+    kind=st.sampled_from(KINDS),
+    terms=st.lists(st.sampled_from(OF_CANDIDATE + OF_PAIR + MIXED), min_size=1, max_size=4),
+    clock=st.sampled_from([(20, True), (400, True), (400, False)]),
+    arrivals=st.sampled_from([0, 0.5, 1]),
+    repeats=st.booleans(),
+    ties=st.sampled_from(["simultaneous", "ordered"]),
+    options=st.sampled_from([{}, {"among": "degree > 0"}, {"among": "x > -1"}, {"start": 8}]),
+    scale=st.sampled_from([0.5, 5, 100]),
+)
+def test_three_roads_one_likelihood(
+    seed, kind, terms, clock, arrivals, repeats, ties, options, scale
+):
+    formula = " + ".join(terms)
+    assume(kind != "outside" or not any(word in formula for word in ("same", "shared", "source")))
+    shape = {"n_nodes": 20, "n_edges": 90, "span": clock[0], "whole": clock[1]}
+    repeats = repeats or kind == "outside"
+    net = network(seed, kind, **shape, arrivals=arrivals, repeats=repeats, ties=ties)
+    models = three_roads(formula, net, **options)
+    assert_same_likelihood(models, some_params(models[-1], seed, scale))
+
+
+@pytest.mark.parametrize("whole", [True, False])
+@pytest.mark.parametrize(
+    ("kind", "formula", "options"),
+    [
+        ("directed", " + ".join(OF_CANDIDATE + OF_PAIR), {}),
+        ("directed", "log_degree + np.log1p(age) + reciprocal", {"among": "fof", "stop": 350}),
+        ("directed", "x + I(abs(x - source_x)) + degree:time", {"fast": False}),
+        ("newer", "log_degree * fof + same_team + age", {}),
+        ("bipartite", "log_degree + same_team + shared_tags + age", {"start": 50}),
+        ("outside", "log_degree + x + bs(x, df=3):age", {"fast": False}),
+    ],
+)
+def test_three_roads_one_fit(kind, formula, options, whole):
+    models = three_roads(formula, network(1, kind, whole=whole), **options)
+    assert_same_fit(models)
+    if kind != "outside":
+        assert_same_fit(models, cov_type="cluster", cov_kwds={"groups": "source"})
+    assert_same_fit(models, cov_type="HC0")
+
+
+def test_an_exact_fit_matches_the_plain_loops_from_end_to_end():
+    edges, options = random_network(2, n_nodes=15, n_edges=80, span=300, whole=False)
+    features = ["log_degree", "fof", "reciprocal", "age", "same_team"]
+    table = oracle.long_table(edges, features, **options)
+    fit = from_network(" + ".join(features), nc.TemporalNetwork(edges, **options)).fit()
+    log_p, scores, hessian = oracle.logit(
+        table[features], table["chosen"], table["choice"], fit.params
+    )
+    assert fit.llf == pytest.approx(log_p.sum(), abs=1e-8)
+    assert_allclose(scores.sum(axis=0) * fit.bse, 0, atol=1e-6)
+    assert_allclose(fit.cov_params(), np.linalg.inv(-hessian), rtol=1e-6)
+
+
+def test_clusters_and_weights_follow_their_edges():
+    edges, options = random_network(0, n_nodes=40, n_edges=300, whole=False)
+    edges = edges.drop_duplicates(["source", "target", "time"])
+    edges = edges.assign(batch=np.arange(len(edges)) % 11, count=np.arange(len(edges)) % 3)
+    net = nc.TemporalNetwork(edges, **options)
+    table = whole_table(net)
+    of_choice = table.query("chosen == 1")[["choice", "source", "target", "time"]].merge(edges)
+    table = table.merge(of_choice[["choice", "batch", "count"]])
+    formula = "log_degree + fof + age"
+    tabled = from_formula(formula, table, freq_weights="count")
+    for count, groups in [("count", ["source", "batch"]), (edges["count"], [edges["batch"]])]:
+        fit = from_network(formula, net, freq_weights=count).fit(
+            cov_type="cluster", cov_kwds={"groups": groups}
+        )
+        names = [getattr(way, "name", way) for way in groups]
+        expected = tabled.fit(cov_type="cluster", cov_kwds={"groups": names})
+        assert (fit.nobs, fit.n_candidates) == (expected.nobs, expected.n_candidates)
+        assert_allclose(fit.bse, expected.bse, rtol=1e-7)
+
+
+@pytest.mark.parametrize("whole", [True, False])
+@pytest.mark.parametrize("size", [20, 40, 700, 2000, -2000])
+@pytest.mark.parametrize("term", ["I(degree == 7)", "I(1.0 * (age < 10))", "I(fof * degree / 9)"])
+def test_one_huge_weight_that_comes_and_goes(term, size, whole):
+    models = three_roads(f"{term} + log_degree", network(whole=whole))
+    assert_same_likelihood(models, [size, 1.0])
+
+
+@pytest.mark.parametrize("age", ["", "+ np.log1p(age)"])
+@pytest.mark.parametrize("exponent", [1, 2, 3, 5, 10, 300, -300])
+def test_an_excluded_hub(exponent, age):
+    # Everybody links to the hub first, so that it outweighs all the candidates of the next link.
+    rng = np.random.default_rng(0)
+    new = np.arange(2, 250)
+    first = pd.DataFrame({"source": new, "target": 0, "time": new})
+    second = pd.DataFrame({"source": new, "target": rng.integers(1, new), "time": new + 0.5})
+    models = three_roads(f"log_degree {age}", nc.TemporalNetwork(pd.concat([first, second])))
+    assert_same_likelihood(models, [exponent, -1.0][: 1 + bool(age)])
+
+
+@pytest.mark.parametrize("whole", [True, False])
+@pytest.mark.parametrize(
+    ("term", "fast"),
+    [
+        ("age", True),
+        ("np.sqrt(age)", True),
+        ("np.log(age + 1e-6)", True),
+        ("np.exp(-age / 3)", True),
+        ("I(age < 3.3)", True),
+        ("I(age <= 100)", True),
+        ("I(age == 3)", True),
+        ("I(age == 171)", True),
+        ("I(abs(age - 77.7))", True),
+        ("np.minimum(age, 150):fof", True),
+        ("I((age > 200.5) & (age < 201.2))", True),
+        ("I((age > 200.5) & (age < 200.7))", True),
+        ("I((age < 50) & (degree == 2))", False),
+        ("I((age > 200) & (age < 203) & (degree == 2))", False),
+        ("I(age < degree)", False),
+        ("I(age < 10 * degree)", False),
+        ("I(age == 20 * degree)", False),
+        ("I(age / (1 + degree) > 30)", False),
+        ("np.maximum(age - 100 * x, 0)", False),
+        ("I(age % 7 < 1)", False),
+        ("I(age // 30)", False),
+        ("bs(age, df=5)", False),
+        ("bs(age, knots=[3.3, 90], degree=1)", False),
+        ("C(np.digitize(age, [5, 50, 200]))", True),
+    ],
+)
+def test_kinks_and_jumps_in_age(term, fast, whole):
+    models = three_roads(f"log_degree + {term}", network(whole=whole), fast)
+    for scale in (1, 30):
+        assert_same_likelihood(models, some_params(models[-1], scale=scale))
+
+
+@pytest.mark.parametrize("term", ["I(age == 3)", "I(age == 171)", "I((age > 170) & (age < 172))"])
+def test_a_single_whole_age_among_times_that_are_not_all_whole(term):
+    edges, options = random_network(0, n_nodes=40, n_edges=300, span=400)
+    edges = edges.assign(time=edges["time"] + 0.5 * (edges.index % 5 == 0))
+    models = three_roads(f"log_degree + {term}", nc.TemporalNetwork(edges, **options), False)
+    assert models[-1].exog[:, 0].any()
+    assert_same_likelihood(models, [2.0, 1.0])
+
+
+@pytest.mark.parametrize("whole", [True, False])
+@pytest.mark.parametrize("slope", [-50, -2, -0.1, 0.1, 2, 50])
+def test_steep_decay_in_age(slope, whole):
+    models = three_roads("age + np.log1p(age) + fof", network(whole=whole))
+    assert_same_likelihood(models, [slope, 0, 1])
+    assert_same_likelihood(models, [0, 10 * slope, 1])
+
+
+@pytest.mark.parametrize("span", [12, 90])
+def test_each_whole_age_as_a_level(span):
+    models = three_roads("C(age) + log_degree", network(span=span))
+    assert_same_likelihood(models, some_params(models[-1]))
+
+
+@pytest.mark.parametrize("among", ["age < 33.3", "age > 10 * degree", "(age > 99) & (age < 130)"])
+@pytest.mark.parametrize("whole", [True, False])
+def test_among_a_range_of_ages(among, whole):
+    models = three_roads("log_degree + age", network(whole=whole), False, among=among)
+    assert_same_likelihood(models, some_params(models[-1]))
+
+
+def test_terms_need_to_be_finite_only_for_candidates():
+    net = network(arrivals=0, whole=False)
+    assert_same_fit(three_roads("np.log(degree) + np.log(age)", net, among="degree > 0"))
+    with pytest.raises(ValueError, match=r"np\.log\(degree\).*log_degree \+ has_degree"):
+        from_network("np.log(degree)", net).fit()
+    with pytest.raises(ValueError, match=r"np\.log\(age\).*log1p"):
+        from_network("np.log(age)", network(arrivals=1))
+
+
+@pytest.mark.parametrize("step", ["1D", "1s", "1ns"])
+def test_ages_from_dates(step):
+    edges, _ = random_network(0, n_nodes=40, n_edges=300, span=400, whole=False)
+    when = pd.Timestamp("2020-01-01") + pd.to_timedelta(edges["time"], "D").dt.floor(step)
+    net = nc.TemporalNetwork(edges.assign(time=when))
+    assert_same_fit(three_roads("log_degree + np.log(age) + I(age < 30)", net))
+
+
+STATEFUL = "center(degree):fof + standardize(age) + bs(degree, df=4)"
+
+
+def test_transforms_learn_from_the_rows_of_the_table():
+    net = network()
+    models = three_roads(STATEFUL, net, False, start=100)
+    assert_allclose(models[-1].exog, patsy.dmatrix(STATEFUL, whole_table(net, start=100))[:, 1:])
+    assert_same_likelihood(models, some_params(models[-1]))
+
+
+@pytest.mark.parametrize("whole", [True, False])
+def test_on_a_large_network_both_roads_learn_from_one_sample(monkeypatch, whole):
+    monkeypatch.setattr(learning, "WHOLE_TABLE", 0)
+    monkeypatch.setattr(learning, "SAMPLE_CHOICES", 20)
+    net = network(whole=whole)
+    fast, dense, _ = three_roads("center(degree):fof + bs(age, df=4) + bs(x, df=4)", net)
+    assert_same_fit([fast, dense])
+
+
+def test_a_statistic_of_a_whole_column_is_refused():
+    with pytest.raises(ValueError, match=r"degree\.mean.*center"):
+        from_network("I(degree - degree.mean()):fof", network())
+
+
+@pytest.mark.parametrize("fast", [False, True])
+def test_terms_that_say_nothing_are_named(fast):
+    net = network(whole=False)
+    for formula, message in [
+        ("log_degree + source_x + age", "constant.*'source_x'"),
+        ("log_degree + np.log1p(time)", "constant.*time"),
+        ("age + I(age - time)", "collinear.*'age'"),
+        ("fof + I(fof_count > 0) + np.log1p(age)", "collinear.*'fof'"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            from_network(formula, net, dense=not fast).fit()
+
+
+@pytest.mark.parametrize("whole", [True, False])
+def test_a_separating_term_on_every_road(whole):
+    net = network(whole=whole)
+    table = whole_table(net)
+    never = set(table["target"]) - set(table.query("chosen == 1")["target"])
+    formula = f"log_degree + np.log1p(age) + I(target == {min(never)})"
+    with pytest.warns(nc.BoundaryWarning):
+        *fits, expected = (model.fit() for model in three_roads(formula, net))
+    assert expected.params.iloc[0] == -np.inf
+    for fit in fits:
+        assert_allclose(fit.params, expected.params, atol=1e-6)
+        assert_allclose(fit.bse, expected.bse, atol=1e-6)
+
+
+BUSY = "log_degree + fof + reciprocal + same_team + np.log1p(age) + I(age < 33.3)"
+
+
+@pytest.fixture
+def many_batches(monkeypatch):
+    monkeypatch.setattr(sets, "BATCH_WORK", 3000)
+    monkeypatch.setattr(sets, "BATCH_ROWS", 1000)
+
+
+@pytest.mark.usefixtures("many_batches")
+@pytest.mark.parametrize("whole", [True, False])
+@pytest.mark.parametrize("budget", ["0", "900"])
+def test_many_batches_kept_or_regenerated(monkeypatch, budget, whole):
+    monkeypatch.setenv("NETCHOICE_CACHE_MB", budget)
+    models = three_roads(BUSY, network(whole=whole))
+    assert all(len(model.choices.sets.spans) > 5 for model in models[:2])
+    built, build = [], sets.ChoiceSets.batch
+    monkeypatch.setattr(sets.ChoiceSets, "batch", lambda *a: built.append(a) or build(*a))
+    assert_same_fit(models, cov_type="cluster", cov_kwds={"groups": "source"})
+    assert bool(built) == (budget == "0")
+    assert_same_likelihood(models, some_params(models[-1], scale=30))
+
+
+@pytest.mark.usefixtures("many_batches")
+@pytest.mark.parametrize("dense", [False, True])
+def test_the_thread_count_changes_nothing(monkeypatch, dense):
+    def noted(x):
+        threads.add(threading.get_ident())
+        return x
+
+    net, fits, samples = network(whole=False), [], []
+    for n_threads in (1, 4):
+        threads = set()
+        monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", n_threads)
+        fits.append(from_network(f"{BUSY} + noted(x)", net, dense=dense).fit())
+        samples.append(nc.build_choices(net, [], negatives=3, among="age > 5", seed=0))
+        assert (len(threads) > 1) == (n_threads > 1)
+    assert_allclose(fits[0].params, fits[1].params, rtol=1e-12)
+    assert_allclose(fits[0].bse, fits[1].bse, rtol=1e-12)
+    pd.testing.assert_frame_equal(*samples)
+
+
+def test_a_long_dense_road_is_announced_before_the_fit(monkeypatch):
+    monkeypatch.setattr(network_data, "LONG_DENSE_ROAD", 1000)
+    net = network(whole=False)
+    with pytest.warns(nc.DenseRoadWarning, match="age") as caught:
+        model = from_network("I(age < 10 * degree)", net)
+    assert model.choices.sets.dense
+    assert [warning.filename for warning in caught] == [__file__]
+    assert not from_network("log_degree + age", net).choices.sets.dense
+
+
+def test_the_row_order_changes_nothing():
+    edges, options = random_network(0, n_nodes=40, n_edges=300, span=30)
+    nets = [nc.TemporalNetwork(e, **options) for e in (edges, edges.sample(frac=1, random_state=0))]
+    assert_same_fit([from_network("log_degree + fof + reciprocal + age", net) for net in nets])
+
+
+def test_every_edge_is_accounted_for():
+    fit = from_network("chosen ~ log_degree", network(), among="fof", start=50, stop=350).fit()
+    assert fit.nobs + sum(fit.dropped.values()) == 300
+    text = " ".join(str(fit.summary()).split())
+    assert all(f"{reason}: {count}" in text for reason, count in fit.dropped.items())
