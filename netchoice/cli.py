@@ -25,6 +25,7 @@ from netchoice.models.markup import spreadsheet_text
 from netchoice.models.summary import notes
 from netchoice.network import TemporalNetwork, read_network
 from netchoice.network.columns import match_column
+from netchoice.network.events import CHOICES
 from netchoice.utility.formula import Formula
 
 FAILED, BAD_USAGE, DOUBTFUL, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
@@ -60,7 +61,7 @@ NETWORK_SWITCHES = {
     "--no-source": ("source", None, "links come from outside the network"),
     "--no-time": ("time", None, "an edge takes its source's arrival"),
     "--no-arrival": ("arrival", None, "ignore the node column called arrival"),
-    "--undirected": ("directed", False, "edges have no direction; needs --chooser"),
+    "--undirected": ("directed", False, "edges have no direction; see --chooser and --choice"),
     "--bipartite": ("bipartite", True, "sources and targets have separate ids"),
     "--repeats": ("repeats", True, "count every edge of a pair, not only the earliest"),
     "--dayfirst": ("dayfirst", True, "03/04/2020 is 3 April"),
@@ -70,6 +71,7 @@ NETWORK_SWITCHES = {
 }
 
 MODEL_OPTIONS: Options = {
+    "choice": (list(CHOICES), "whom a node links to (default), who acts, which tie ends, ..."),
     "among": ("CONDITION", "limit the candidates, as in fof or 'degree > 0'"),
     "start": ("TIME", "model the edges from this time on"),
     "stop": ("TIME", "model the edges before this time"),
@@ -216,7 +218,7 @@ def _network(args: argparse.Namespace) -> TemporalNetwork:
     network = read_network(args.edges, split=dict(getattr(args, "split", [])), **options)
     for note in network.notes:
         _say("note", in_flags(note))
-    return network
+    return network.for_choice(args.choice or "target")
 
 
 def _fitted(formula: str, network: TemporalNetwork, args: argparse.Namespace) -> Any:

@@ -15,7 +15,6 @@ from netchoice.choices.layout import Replay, Rows, knot_ages
 from netchoice.choices.panels import AgeAxis, Panels
 from netchoice.choices.replay import count_found, find_corrections, find_spells, whole_rows
 from netchoice.features.expression import Expression
-from netchoice.features.graph import Walks
 from netchoice.features.statistics import Birth
 from netchoice.features.view import View
 
@@ -43,6 +42,10 @@ class Batch:
         The length of the features.
     choices, set, chosen, target : ndarray
         For each choice: its position among all, its set, its row of features and its node.
+    offset : ndarray or float
+        The log of the number of candidates that each row stands for.
+    pair : ndarray, optional
+        The code of each row's pair, if the candidates are pairs and each has a row.
     """
 
     layout: Rows | Replay
@@ -52,6 +55,8 @@ class Batch:
     set: Array
     chosen: Array
     target: Array
+    offset: Array | float = 0.0
+    pair: Array | None = None
 
 
 def thin(n: int, at_most: int) -> Array:
@@ -82,6 +87,9 @@ class ChoiceSets:
         Why the batches hold rows; empty if they hold cells.
     """
 
+    #: Whether there is a faster road than rows at all.
+    has_cells = True
+
     def __init__(
         self,
         view: View,
@@ -95,7 +103,6 @@ class ChoiceSets:
         self.chooser, self.target = line.source[edges], line.target[edges]
         self.step = line.step[edges]
         self.n_present = np.searchsorted(line.entry, self.step, side="right").astype(np.int32)
-        self._exclusion = Walks(view.walks.hops[:1], view.walks.cap[:1])
         self.panels: Panels | None = None
         self._batch_rows = BATCH_ROWS
         self.dense = dense or self._plan_cells(terms)
@@ -107,9 +114,21 @@ class ChoiceSets:
         """The number of candidates of each choice."""
         gone = self.view.timeline.exit
         excluded = count_found(
-            self.view.graph, self._exclusion, self.chooser, self.step, self.n_present, gone
+            self.view.graph, self.view.exclusion, self.chooser, self.step, self.n_present, gone
         )
         return self.n_present - excluded - np.searchsorted(np.sort(gone), self.step, side="right")
+
+    @property
+    def most_rows(self) -> Array:
+        """For each choice, about how many rows its set takes to list."""
+        return self.n_present
+
+    @staticmethod
+    def candidates(view: View, chooser: Array, step: Array) -> Rows:
+        """Every candidate of each chooser at its step, in the order of their numbers."""
+        line = view.timeline
+        n_present = np.searchsorted(line.entry, step, side="right").astype(np.int32)
+        return whole_rows(view.graph, view.exclusion, chooser, step, n_present, line.exit)
 
     def narrow(self, n_terms: int) -> None:
         """Make the batches smaller for a model with many terms, to keep their memory bounded."""
@@ -179,7 +198,7 @@ class ChoiceSets:
             work = np.cumsum(self._corrections[group] + 8, dtype=np.float64)
             work += per_edge * (self.edges[group] - self.edges[group[0]])
             work += per_node * (self.n_present[group] - self.n_present[group[0]])
-            self.spans += _cut(group, work, max(BATCH_WORK, 8 * n_targets))
+            self.spans += cut(group, work, max(BATCH_WORK, 8 * n_targets))
         return ""
 
     def _chooser_groups(self) -> list[Array]:
@@ -211,7 +230,7 @@ class ChoiceSets:
         return self.age_axis.panels(at_ages, raw[0][clock])
 
     def _dense_spans(self, choices: Array) -> list[Array]:
-        return _cut(choices, np.cumsum(self.n_present[choices], dtype=np.float64), self._batch_rows)
+        return cut(choices, np.cumsum(self.most_rows[choices], dtype=np.float64), self._batch_rows)
 
     def _sets(self, span: Array) -> tuple[Array, Array]:
         """Simultaneous choices of one chooser share a set: the first of each, and each one's."""
@@ -222,14 +241,7 @@ class ChoiceSets:
     def _rows(self, span: Array) -> Batch:
         first, set_of = self._sets(span)
         chooser, step, target = self.chooser[span[first]], self.step[span[first]], self.target[span]
-        rows = whole_rows(
-            self.view.graph,
-            self._exclusion,
-            chooser,
-            step,
-            self.n_present[span[first]],
-            self.view.timeline.exit,
-        )
+        rows = self.candidates(self.view, chooser, step)
         n = np.int64(self.view.timeline.n_targets)
         key = np.repeat(np.arange(len(first)) * n, np.diff(rows.begin)) + rows.node
         chosen = np.searchsorted(key, set_of * n + target)
@@ -291,7 +303,7 @@ def _as_numbers(values: Any) -> Array:
     return array.astype(np.float64).T
 
 
-def _cut(items: Array, work: Array, limit: float) -> list[Array]:
+def cut(items: Array, work: Array, limit: float) -> list[Array]:
     """Split `items` into runs of about equal size, given the running total of their `work`."""
     n_runs = int(np.ceil(work[-1] / limit))
     # An even number keeps two cores busy to the end.

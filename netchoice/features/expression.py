@@ -26,6 +26,17 @@ ALWAYS_IN_SCOPE: dict[str, Any] = {
 }
 
 
+#: In a row of a pair, the column of a node feature at the other end starts with this.
+OTHER_END = "other end: "
+
+
+def from_other_end(frame: Columns, columns: Iterable[str]) -> Columns | None:
+    """Rows of pairs with their ends swapped, if that changes any of `columns`."""
+    if not any(f"{OTHER_END}{name}" in frame for name in columns):
+        return None
+    return {name: frame.get(f"{OTHER_END}{name}", values) for name, values in frame.items()}
+
+
 def callers_scope(eval_env: Any = 0) -> Mapping[str, Any]:
     """The variables of whoever called the function that calls this one.
 
@@ -127,7 +138,12 @@ class Expression:
         return self.run(self.source, frame)
 
     def holds(self, frame: Columns, n_rows: int) -> Array:
-        """Evaluate a condition: true or nonzero for each row."""
+        """Evaluate a condition: true or nonzero for each row, and for a pair at both its ends."""
+        other = from_other_end(frame, self.columns)
+        holds = self._holds(frame, n_rows)
+        return holds if other is None else holds & self._holds(other, n_rows)
+
+    def _holds(self, frame: Columns, n_rows: int) -> Array:
         for name in self.columns:
             if pd.isna(frame[name]).any():
                 raise ValueError(

@@ -12,6 +12,7 @@ import pandas as pd
 from netchoice._arrays import group_order
 from netchoice._types import Array, Columns
 from netchoice.features.definitions import OUT, Catalogue
+from netchoice.features.ends import features_for
 from netchoice.features.expression import Expression
 from netchoice.features.graph import (
     PLAIN,
@@ -39,7 +40,7 @@ class View:
         self.catalogue = catalogue
         self.network = catalogue.network
         self.timeline = self.network.timeline
-        self.features = {name: catalogue.define(name) for name in names}
+        self.features = features_for(catalogue, list(names))
         needed = list(dict.fromkeys(s for f in self.features.values() for s in f.statistics))
         of_node = [s for s in needed if isinstance(s, NodeStatistic)]
         self.of_candidate = [s for s in of_node if not s.chooser]
@@ -56,6 +57,7 @@ class View:
         self._walk_for = {w: full[w] if full[w] in walks else w for w in walks}
         self.of_pair = list(dict.fromkeys(self._walk_for.values()))
         self.graph, self.walks = self._graph()
+        self.exclusion = Walks(self.walks.hops[:1], self.walks.cap[:1])
 
     @property
     def clocks(self) -> list[int]:
@@ -78,6 +80,13 @@ class View:
             return None
         return [(expression, source) for expression, sources in found for source in sources or []]
 
+    def candidate_values(self, step: Array, begin: Array, node: Array) -> Array:
+        """The statistics `of_candidate`, for ``node[begin[s]:begin[s + 1]]`` at ``step[s]``."""
+        values = node_values(self.history, step, begin, node)
+        for q in self.clocks:
+            values[q] = np.repeat(self.timeline.time[step], np.diff(begin)) - values[q]
+        return values
+
     def chooser_values(self, chooser: Array, step: Array) -> Array:
         """The statistics `of_chooser`, for each chooser at its step."""
         values = node_values(self._chooser_history, step, np.arange(len(step) + 1), chooser)
@@ -90,10 +99,7 @@ class View:
         self, chooser: Array, step: Array, begin: Array, node: Array
     ) -> tuple[Array, Array, Array]:
         """The statistics of candidates ``node[begin[s]:begin[s + 1]]`` to ``chooser[s]``."""
-        size = np.diff(begin)
-        candidate = node_values(self.history, step, begin, node)
-        for q in self.clocks:
-            candidate[q] = np.repeat(self.timeline.time[step], size) - candidate[q]
+        size, candidate = np.diff(begin), self.candidate_values(step, begin, node)
         pair = np.empty((0, len(node)))
         if self.of_pair:
             pair = walk_values(self.graph, self.walks, chooser, step, begin, node)

@@ -12,7 +12,7 @@ from netchoice._parallel import run_in_order
 from netchoice._types import Columns
 from netchoice.choices.sets import ChoiceSets
 from netchoice.choices.table import TableBuilder
-from netchoice.features.expression import Expression
+from netchoice.features.expression import Expression, from_other_end
 from netchoice.likelihood.operators import make_operator
 from netchoice.models.blocks import candidate_rows, pool_rows, take
 from netchoice.utility.process import Bound
@@ -76,7 +76,10 @@ def _candidate_rows(
         live = pool_rows(batch, operator, process) if alone else candidate_rows(batch, operator)
         return take(batch.features, live), int(live.sum())
 
-    return run_in_order(rows, len(sets.spans), "Looking at the candidates")
+    for features, n_rows in run_in_order(rows, len(sets.spans), "Looking at the candidates"):
+        yield features, n_rows
+        if other := from_other_end(features, features):
+            yield other, n_rows
 
 
 def _extremes(data: NetworkData, sets: ChoiceSets, process: Bound) -> list[Columns]:

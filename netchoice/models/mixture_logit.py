@@ -61,6 +61,7 @@ class MixtureLogit(ChoiceModel):
         classes: Classes,
         network: TemporalNetwork,
         *,
+        choice: str = "target",
         by: str | None = None,
         start: Any = None,
         stop: Any = None,
@@ -78,11 +79,11 @@ class MixtureLogit(ChoiceModel):
         by : str, optional
             With ``"source"``, or another column, a class stays with a chooser through all its
             choices. By default each choice draws its own.
-        start, stop, freq_weights, dense, eval_env
+        choice, start, stop, freq_weights, dense, eval_env
             As for `ConditionalLogit.from_network`.
         """
         scope = callers_scope(eval_env)
-        catalogue = Catalogue(checked_network(network))
+        catalogue = Catalogue(checked_network(network).for_choice(choice))
         processes = [spec.bind(catalogue.names, scope) for spec in _checked(classes)]
         selection = select_choices(catalogue, None, start, stop)
         options = Options(freq_weights, dense)

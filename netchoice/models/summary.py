@@ -10,6 +10,7 @@ import numpy as np
 from statsmodels.iolib.summary2 import summary_params
 
 from netchoice.models.markup import Summary, Summary2
+from netchoice.network.events import CHOICES
 
 if TYPE_CHECKING:
     from netchoice.models.results import ChoiceResults
@@ -41,6 +42,8 @@ def problems(fit: ChoiceResults) -> list[str]:
 def notes(fit: ChoiceResults) -> list[str]:
     """What the table does not show: problems first, then the data."""
     facts, found = fit.model.facts, problems(fit)
+    if facts.choice != "target":
+        found.append(f"The choice is {CHOICES[facts.choice]}.")
     if facts.sampling:
         found.append(
             f"Choice sets were sampled ({facts.sampling}). Sampling can move the estimates by many "

@@ -11,7 +11,7 @@ import numpy as np
 import patsy
 
 from netchoice._types import Array, Columns
-from netchoice.features.expression import Expression, plain_column
+from netchoice.features.expression import Expression, from_other_end, plain_column
 from netchoice.utility.factors import Factor, check_width
 
 Frame = tuple[Columns, int]
@@ -130,7 +130,19 @@ class Formula:
         return self.names
 
     def matrix(self, frame: Columns, n_rows: int) -> Array:
-        """The design, with a row for each coefficient. A missing label gives NaN."""
+        """The design, with a row for each coefficient. A missing label gives NaN.
+
+        In rows of pairs, a term that reads a node feature is the sum of its values at both ends.
+        """
+        out, other = self._matrix(frame, n_rows), from_other_end(frame, self.columns)
+        if other is not None:
+            at_other_end = self._matrix(other, n_rows)
+            for term, rows in self.design_info.term_slices.items():
+                if any(from_other_end(frame, f.expression.columns) for f in term.factors):
+                    out[rows] += at_other_end[rows]
+        return out
+
+    def _matrix(self, frame: Columns, n_rows: int) -> Array:
         values = {factor: factor.numbers(frame, n_rows) for factor in self.factors.values()}
         out = np.empty((len(self.linear_names), n_rows))
         rows = iter(out)
