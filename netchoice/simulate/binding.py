@@ -1,0 +1,173 @@
+"""From a user's formula and named parameters to a rule, before there are data to learn from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from netchoice._types import Array, Columns
+from netchoice.choices.rowwise import refuse_whole_column
+from netchoice.features.definitions import Catalogue
+from netchoice.features.expression import Expression, unknown_name
+from netchoice.features.statistics import Degree, Walk
+from netchoice.features.view import View
+from netchoice.network import TemporalNetwork
+from netchoice.simulate.rule import Rule, Weigher
+from netchoice.utility.nonlinear import Nonlinear
+from netchoice.utility.process import Bound, Process
+
+#: Made-up rows that show a formula its levels, and the largest count in them.
+SAMPLE_ROWS, LARGEST_COUNT = 20_000, 999
+
+
+def make_rule(
+    network: TemporalNetwork,
+    spec: Any,
+    params: Any,
+    scope: Mapping[str, Any],
+    shares: Any = None,
+    by: str | None = None,
+    fitness: Any = None,
+) -> Rule:
+    """The rule for the choices of `network`; the parameters are those of `grow`."""
+    mixture = isinstance(spec, Mapping)
+    if by not in (None, "source"):
+        raise ValueError(f"by= must be 'source' or None, not {by!r}.")
+    if not mixture and (shares is not None or by is not None):
+        raise ValueError("shares= and by= are for a mixture: a dict of classes, by name.")
+    if mixture and not spec:
+        raise ValueError("A mixture needs at least one class.")
+    catalogue = Catalogue(network)
+    specs = {f"{name}:": own for name, own in spec.items()} if mixture else {"": spec}
+    processes = {prefix: Process.of(own) for prefix, own in specs.items()}
+    effects = [process.node_effects is not None for process in processes.values()]
+    if fitness is None and any(effects):
+        raise ValueError("This model has node effects: give each node's with fitness=.")
+    bound = {prefix: own.bind(catalogue.names, scope) for prefix, own in processes.items()}
+    for process in bound.values():
+        _settle(catalogue, process)
+
+    names = [[prefix + name for name in own.utility.names] for prefix, own in bound.items()]
+    share_names = [f"share[{name}]" for name in spec] if mixture else []
+    given = _by_name(params, "params")
+    given |= {f"share[{name}]": share for name, share in _by_name(shares, "shares").items()}
+    values = _values(given, [name for own in names for name in own] + share_names)
+    weights = np.array([values[name] for name in share_names] or [1.0])
+    if (weights < 0).any() or not np.isclose(weights.sum(), 1):
+        raise ValueError(f"The shares must be 0 or more and add up to 1, not {weights.tolist()}.")
+    for prefix, process in bound.items():
+        for name in process.utility.spec.positive if isinstance(process.utility, Nonlinear) else []:
+            if values.get(prefix + name, 0) < 0:
+                raise ValueError(f"The parameter {prefix + name!r} must not be negative.")
+    classes = [
+        Weigher(
+            process, np.array([values[name] for name in own], np.float64), has or not any(effects)
+        )
+        for process, own, has in zip(bound.values(), names, effects, strict=True)
+    ]
+    return Rule(classes, weights, by, _fitness(network, fitness), catalogue.used)
+
+
+def _by_name(values: Any, option: str) -> dict[Any, Any]:
+    if not (values is None or isinstance(values, Mapping | pd.Series)):
+        raise ValueError(f"{option} must give values by name, in a dict or a Series.")
+    return {} if values is None else dict(values)
+
+
+def _values(given: dict[Any, Any], names: list[str]) -> dict[str, float]:
+    for name in given:
+        if name not in names:
+            raise unknown_name(name, names, "parameter")
+    if missing := [name for name in names if name not in given]:
+        raise ValueError(f"These parameters need a value: {', '.join(missing[:30])}.")
+    values = pd.to_numeric(pd.Series(given, dtype=object), errors="coerce").astype(float)
+    if len(bad := values.index[~np.isfinite(values)]):
+        raise ValueError(
+            f"The parameter {bad[0]!r} must be a finite number, not {given[bad[0]]!r}. A fit has "
+            "such in finite_params."
+        )
+    return {name: float(values[name]) for name in names}
+
+
+def _fitness(network: TemporalNetwork, fitness: Any) -> Array | None:
+    nodes = network.nodes
+    if fitness is None:
+        return None
+    if isinstance(fitness, str):
+        if fitness not in nodes:
+            raise unknown_name(fitness, nodes.columns, "node column")
+        fitness = nodes[fitness]
+    if not isinstance(fitness, Mapping | pd.Series):
+        raise ValueError("fitness= must name a node column, or be a Series indexed by node id.")
+    values = pd.to_numeric(pd.Series(fitness).reindex(nodes.index), errors="coerce")
+    numbers = values.to_numpy(np.float64, na_value=np.nan)
+    if (bad := ~((numbers >= 0) & (numbers < np.inf))).any():
+        raise ValueError(f"The fitness of node {nodes.index[bad][0]} must be a number, 0 or more.")
+    return numbers
+
+
+def _settle(catalogue: Catalogue, process: Bound) -> None:
+    """Fix a utility's columns, with the levels that the nodes' attributes and counts can take."""
+    view = View(catalogue, process.columns)
+    n = 200
+    sample = _made_up(view, n)
+    for expression in process.expressions:
+        if expression.transforms:
+            _check_nothing_to_learn(expression)
+            expression.learn(lambda: [_made_up(view, n, largest=0)])
+        elif expression.code not in expression.columns or expression.code in catalogue.used:
+            advice = "a simulation has no table to look at. Put in the numbers themselves."
+            if _accepts(expression, sample):
+                refuse_whole_column(expression, sample, n, advice)
+
+    def frames() -> Iterator[tuple[Columns, int]]:
+        n_rows = max(SAMPLE_ROWS, view.timeline.n_nodes + len(view.network.change_nodes))
+        yield _made_up(view, n_rows), n_rows
+
+    process.utility.settle(
+        (_made_up(view, n, largest=0) if process.expressions else {}, n),
+        frames,
+        lambda e: bool(e.columns) and all(map(view.is_choosers, e.columns)),
+    )
+
+
+def _accepts(expression: Expression, sample: Columns) -> bool:
+    """Whether an expression can take these rows, which may have counts that never occur."""
+    try:
+        expression(sample)
+    except ValueError:
+        return False
+    return True
+
+
+def _check_nothing_to_learn(expression: Expression) -> None:
+    if not all(f"{word}=" in expression.source for word in ("knots", "lower_bound", "upper_bound")):
+        raise ValueError(
+            f"{expression.code!r} learns from data, and there are none yet. Put in the numbers "
+            "(for a spline: knots=, lower_bound= and upper_bound=), or use a fit's simulate."
+        )
+
+
+def _made_up(view: View, n_rows: int, largest: int = LARGEST_COUNT) -> Columns:
+    """Features of rows that combine the values which the raw statistics can take."""
+    rng, line, network = np.random.default_rng(0), view.timeline, view.network
+
+    def column(statistic: Any) -> Array:
+        if isinstance(statistic, Degree | Walk) or getattr(statistic, "is_clock", False):
+            values = np.arange(min(largest, getattr(statistic, "cap", np.inf)) + 1.0)
+            if getattr(statistic, "is_clock", False):
+                values = values * (line.time[-1] - line.birth[0]) // max(largest, 1)
+        elif hasattr(statistic, "history"):
+            begin, _, values = statistic.history(network)
+            choosers = statistic.chooser and network.bipartite
+            first, stop = (line.n_targets, line.n_nodes) if choosers else (0, line.n_targets)
+            values = np.unique(values[begin[0, first] : begin[0, stop]])
+        else:
+            values = np.arange(len(line.time), dtype=np.float64)
+        return rng.permutation(np.resize(values, n_rows))
+
+    groups: list[list[Any]] = [view.of_candidate, view.of_chooser, view.of_pair]
+    return view.evaluate(*(np.array([column(s) for s in g]).reshape(-1, n_rows) for g in groups))

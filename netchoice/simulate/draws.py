@@ -1,0 +1,246 @@
+"""The compiled loop that draws targets, until it needs a weight that only Python can give.
+
+Each class of a model takes one of three roads to the same probabilities:
+
+TREE
+    A stranger's weight changes only with its own edges. A sum tree holds those weights, and the
+    few nodes that `look` finds are weighed apart.
+SCAN
+    Weights depend on the chooser, so each candidate's is looked up by its cell.
+ROWS
+    Cells do not come back, as with age, so Python weighs every candidate.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from netchoice._kernel import inline_kernel, kernel
+from netchoice._types import Array
+from netchoice.features.graph import Graph, Sight, Walks, forget, look
+from netchoice.simulate.cells import slot_of
+from netchoice.simulate.past import (
+    DRAW,
+    NOBODY,
+    REPEAT,
+    TOUCHED,
+    Events,
+    Past,
+    catch_up,
+    is_linked,
+)
+
+TREE, SCAN, ROWS = range(3)
+
+#: After this many draws from the tree that hit no stranger, the strangers are listed.
+TRIES = 20
+
+
+class Classes(NamedTuple):
+    """The classes of a model. Raw statistics are in the order of a view's three lists.
+
+    Attributes
+    ----------
+    road, fallback : ndarray
+        For each class; it turns to its fallback, if not -1, when it has nobody to choose.
+    uses, hops, cap : ndarray
+        The raw statistics that each reads, and its walks.
+    n_candidate, n_chooser : int
+        How many of the statistics describe the candidate, and the chooser or the time.
+    is_clock : ndarray
+    fitness : ndarray
+    tree, read : ndarray
+        Each class's sum tree, and how much of the log of touched nodes it has taken in.
+    asked, nodes, running : ndarray
+        Work space: columns of raw statistics for Python, their nodes, and running totals.
+    """
+
+    road: Array
+    fallback: Array
+    uses: Array
+    hops: Array
+    cap: Array
+    n_candidate: int
+    n_chooser: int
+    is_clock: Array
+    fitness: Array
+    tree: Array
+    read: Array
+    asked: Array
+    nodes: Array
+    running: Array
+
+
+@kernel
+def _look(graph: Graph, walks: Walks, chooser: int, step: int, sight: Sight) -> int:
+    """`look`, and also exclude the links of this very step: no pair is drawn twice at once."""
+    n_found, layer = look(graph, walks, chooser, step, sight), walks.hops[0, 0]
+    if layer >= 0:
+        link = graph.end[layer, chooser] - 1
+        while link >= graph.begin[layer, chooser] and graph.step[link] == step:
+            j, link = graph.other[link], link - 1
+            sight.found[n_found] = j
+            n_found += 1 - sight.seen[j]
+            sight.seen[j], sight.paths[j, 0] = 1, 1.0
+    return n_found
+
+
+@kernel
+def describe(
+    past: Past, graph: Graph, classes: Classes, sight: Sight, c: int, i: int, step: int, n: int
+) -> int:
+    """Put the raw statistics of `n` of `nodes` in `asked`; with -1, first list the candidates."""
+    value, asked, nodes, paths = past.value, classes.asked, classes.nodes, sight.paths
+    n_found = _look(graph, Walks(classes.hops[c], classes.cap), i, step, sight)
+    if n < 0:
+        n = 0
+        for j in range(len(classes.fitness)):
+            nodes[n] = j
+            n += value[j, -1] > 0 and paths[j, 0] == 0
+    n_node = classes.n_candidate + classes.n_chooser
+    for q in range(len(asked)):
+        for row in range(n):
+            if not classes.uses[c, q]:
+                raw = 0.0
+            elif q >= n_node:
+                raw = paths[nodes[row], q - n_node + 1]
+            elif q == value.shape[1] - 1:
+                raw = step
+            else:
+                raw = value[nodes[row] if q < classes.n_candidate else i, q]
+            asked[q, row] = graph.time[step] - raw if classes.is_clock[q] else raw
+    forget(sight, n_found)
+    return n
+
+
+@inline_kernel
+def _first_above(running: Array, n: int, u: float) -> int:
+    low, high = 0, n - 1
+    while low < high:
+        middle = (low + high) >> 1
+        if running[middle] > u:
+            high = middle
+        else:
+            low = middle + 1
+    return low
+
+
+@kernel
+def run(
+    past: Past,
+    graph: Graph,
+    events: Events,
+    classes: Classes,
+    table: Array,
+    sight: Sight,
+    chooser: Array,
+    which: Array,
+    pick: Array,
+    first: int,
+    stop: int,
+    rng: Any,
+) -> tuple[int, int]:
+    """Draw each open `pick` from the class `which`, for the events `first` to `stop`.
+
+    Returns the event that it has come to, and the number of columns in `asked`: the candidates
+    on the road ROWS, and otherwise the cells that `table` lacks.
+    """
+    road, fallback, uses, hops, cap, n_candidate, n_chooser = classes[:7]
+    fitness, tree, read, asked, nodes, running = classes[8:]
+    value, touched, done = past[:3]
+    paths, found, seen = sight[:3]
+    n_node, leaves, tie_layer = n_candidate + n_chooser, tree.shape[1] // 2, hops[0, 0, 0]
+    key = np.zeros(1 + len(asked))
+    bits, width = key.view(np.uint64), len(key)
+    for e in range(first, stop):
+        i, step = chooser[e], events.step[e]
+        catch_up(past, graph, events, e)
+        if pick[e] >= 0 and (
+            pick[e] == i or (tie_layer >= 0 and is_linked(graph, tie_layer, i, pick[e], step))
+        ):
+            pick[e] = REPEAT
+        while pick[e] == DRAW:
+            c, n_missing = which[e], 0
+            if road[c] == ROWS:
+                return e, describe(past, graph, classes, sight, c, i, step, -1)
+            key[0] = c
+            for q in range(n_candidate, len(asked)):
+                key[1 + q] = value[i, q] if q < n_node and uses[c, q] else 0.0
+
+            for entry in range(read[c], done[TOUCHED] if road[c] == TREE else 0):
+                j, weight = touched[entry], 0.0
+                if value[j, -1] > 0:
+                    for q in range(n_candidate):
+                        key[1 + q] = value[j, q] if uses[c, q] else 0.0
+                    slot = slot_of(table, key, bits)
+                    if table[slot, 0] >= 0:
+                        weight = table[slot, width] + table[slot, width + 1] * fitness[j]
+                    elif n_missing < len(nodes):
+                        for q in range(len(asked)):
+                            asked[q, n_missing] = key[1 + q]
+                        n_missing += 1
+                if not n_missing:
+                    read[c] = entry + 1
+                    if j < len(fitness) and tree[c, leaves + j] != weight:
+                        # Sums are made afresh, so that a huge weight leaves no trace.
+                        node = leaves + j
+                        while node:
+                            tree[c, node] = weight
+                            weight += tree[c, node ^ 1]
+                            node >>= 1
+            if n_missing:
+                return e, n_missing
+
+            n_found = _look(graph, Walks(hops[c], cap), i, step, sight)
+            n, near = 0, 0.0
+            for f in range(n_found if road[c] == TREE else len(fitness)):
+                j = np.int64(found[f]) if road[c] == TREE else f
+                if paths[j, 0] > 0 or value[j, -1] == 0:
+                    continue
+                for q in range(n_candidate):
+                    key[1 + q] = value[j, q] if uses[c, q] else 0.0
+                for q in range(n_node, len(asked)):
+                    key[1 + q] = paths[j, q - n_node + 1]
+                slot = slot_of(table, key, bits)
+                if table[slot, 0] < 0:
+                    for q in range(len(asked)):
+                        asked[q, n_missing] = key[1 + q]
+                    n_missing += 1
+                    continue
+                weight = table[slot, width] + table[slot, width + 1] * fitness[j]
+                near += weight
+                nodes[n], running[n] = j, near
+                n += weight > 0
+            if n_missing:
+                forget(sight, n_found)
+                return e, n_missing
+
+            # A draw from the tree that hits a node which is no stranger is made again.
+            far = tree[c, 1] if road[c] == TREE else 0.0
+            for _ in range(TRIES if far > 0 else 0):
+                if rng.random() * (near + far) < near:
+                    pick[e] = nodes[_first_above(running, n, rng.random() * near)]
+                    break
+                node, u = 1, rng.random() * far
+                while node < leaves:
+                    node *= 2
+                    if u >= tree[c, node] and tree[c, node + 1] > 0:
+                        u, node = u - tree[c, node], node + 1
+                if not seen[node - leaves]:
+                    pick[e] = node - leaves
+                    break
+            if pick[e] == DRAW:
+                for j in range(len(fitness) if far > 0 else 0):
+                    if tree[c, leaves + j] > 0 and not seen[j]:
+                        near += tree[c, leaves + j]
+                        nodes[n], running[n], n = j, near, n + 1
+                if n:
+                    pick[e] = nodes[_first_above(running, n, rng.random() * near)]
+                elif fallback[c] < 0:
+                    pick[e] = NOBODY
+                else:
+                    which[e] = fallback[c]
+            forget(sight, n_found)
+    return stop, 0

@@ -1,0 +1,182 @@
+"""One kind of choice in a growing network: the compiled loop, and the weights that it asks for."""
+
+from __future__ import annotations
+
+import copy
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from netchoice._types import Array, Columns
+from netchoice.features.definitions import Catalogue
+from netchoice.features.graph import new_sight
+from netchoice.features.statistics import Degree, Time, Walk
+from netchoice.features.view import View
+from netchoice.network import TemporalNetwork
+from netchoice.simulate.cells import Cells
+from netchoice.simulate.draws import ROWS, SCAN, TREE, Classes, describe, run
+from netchoice.simulate.past import NOBODY, Events, catch_up, empty_past
+from netchoice.simulate.rule import Rule, Weigher
+
+#: Beyond this utility, weights could overflow or vanish, so they are kept as logs.
+LARGEST_UTILITY = 600.0
+
+#: The cells that are kept, and those that one call may weigh before they are needed.
+MAX_CELLS, MAX_AHEAD = 1_000_000, 20_000
+
+
+class Engine:
+    """Makes the choices of a `rule` among the nodes of `network`, as `events` fill in.
+
+    `rows` and `number` are as in `empty_past`.
+    """
+
+    def __init__(
+        self,
+        network: TemporalNetwork,
+        rule: Rule,
+        events: Events,
+        rows: Array,
+        number: Array,
+        rng: np.random.Generator,
+    ) -> None:
+        self.events, self.rng, self.weighers = events, rng, list(rule.classes)
+        fallback = [-1] * len(self.weighers)
+        for c, weigher in enumerate(rule.classes):
+            if weigher.process.among is not None:
+                fallback[c] = len(self.weighers)
+                self.weighers.append(replace(weigher, process=replace(weigher.process, among=None)))
+                fallback.append(-1)
+        names = [name for weigher in self.weighers for name in weigher.process.columns]
+        view = View(Catalogue(network, rule.registered), names)
+        self.past, self.graph = empty_past(view, events, rows, number)
+        self.sight = new_sight(self.graph, view.walks)
+
+        self.statistics: list[Any] = [*view.of_candidate, *view.of_chooser, *view.of_pair]
+        self.views = [_narrowed(view, weigher) for weigher in self.weighers]
+        uses = np.array([self._uses(own) for own in self.views], bool)
+        self._cuts = np.cumsum([len(view.of_candidate), len(view.of_chooser)]).tolist()
+        hops = np.repeat(view.walks.hops[None], len(uses), axis=0)
+        hops[:, 1:][~uses[:, self._cuts[1] :]] = -1
+        by_chooser = uses[:, self._cuts[0] : self._cuts[1]].any(axis=1)
+        timed = uses[:, np.array([_runs_with_time(s) for s in self.statistics], bool)].any(axis=1)
+        n = view.timeline.n_targets
+        fitness = np.ones(n) if rule.fitness is None else np.array(rule.fitness, np.float64)
+        with np.errstate(divide="ignore"):
+            self._log_fitness = np.log(fitness)
+        self.classes = Classes(
+            road=np.where(timed, ROWS, np.where(by_chooser, SCAN, TREE)).astype(np.int64),
+            fallback=np.array(fallback, np.int64),
+            uses=uses,
+            hops=hops,
+            cap=view.walks.cap,
+            n_candidate=len(view.of_candidate),
+            n_chooser=len(view.of_chooser),
+            is_clock=np.array([getattr(s, "is_clock", False) for s in self.statistics], bool),
+            fitness=fitness,
+            tree=np.zeros((len(uses), 2 << (n - 1).bit_length())),
+            read=np.zeros(len(uses), np.int64),
+            asked=np.empty((len(self.statistics), n + 1)),
+            nodes=np.empty(n + 1, np.int32),
+            running=np.empty(n + 1),
+        )
+        self.cells = Cells(1 + len(self.statistics), MAX_CELLS + 4 * n)
+
+    def run(self, chooser: Array, which: Array, pick: Array, first: int, stop: int) -> None:
+        """Draw each open `pick` of the events `first` to `stop`, from the class `which`."""
+        state, classes = (self.past, self.graph, self.events, self.classes), self.classes
+        while first < stop:
+            choices = (chooser, which, pick, first, stop, self.rng)
+            first, n = run(*state, self.cells.table, self.sight, *choices)
+            if first == stop:
+                break
+            c = which[first]
+            if classes.road[c] != ROWS:
+                self._learn(c, classes.asked[:, :n])
+            elif (j := self._draw(c, n)) >= 0 or classes.fallback[c] < 0:
+                pick[first] = j
+                first += 1
+            else:
+                which[first] = classes.fallback[c]
+
+    def choose(self, event: int, chooser: int, c: int, nodes: list[int]) -> int:
+        """Draw one of `nodes` from class `c`."""
+        catch_up(self.past, self.graph, self.events, event)
+        self.classes.nodes[: len(nodes)], j = nodes, NOBODY
+        while j < 0 <= c:
+            where = (int(c), int(chooser), int(self.events.step[event]), len(nodes))
+            describe(self.past, self.graph, self.classes, self.sight, *where)
+            j, c = self._draw(c, len(nodes)), self.classes.fallback[c]
+        return j
+
+    def _uses(self, view: View) -> list[bool]:
+        needed = {s for feature in view.features.values() for s in feature.statistics}
+        needed |= {replace(s, cap=np.inf) for s in needed if isinstance(s, Walk)}
+        return [statistic in needed for statistic in self.statistics]
+
+    def _features(self, c: int, raw: Array) -> Columns:
+        a, b = self._cuts
+        return self.views[c].evaluate(raw[:a], raw[a:b], raw[b:])
+
+    def _draw(self, c: int, n: int) -> int:
+        """One of the `n` nodes that are described in the work space."""
+        if not n:
+            return NOBODY
+        nodes, features = self.classes.nodes[:n], self._features(c, self.classes.asked[:, :n])
+        logs = self.weighers[c](features, n)
+        if not logs.max() < np.inf:
+            row = int((logs < np.inf).all(axis=0).argmin())
+            values = ", ".join(f"{name} = {column[row]}" for name, column in features.items())
+            raise ValueError(
+                f"The utility {self.weighers[c].process.utility.text!r} is missing or infinite "
+                f"for a candidate with {values}. Change it, or fill in the node table."
+            )
+        logs[-1] += self._log_fitness[nodes]
+        if (largest := logs.max()) == -np.inf:
+            return NOBODY
+        running = np.exp(logs - largest).sum(axis=0).cumsum()
+        return int(nodes[running.searchsorted(self.rng.random() * running[-1], side="right")])
+
+    def _learn(self, c: int, raw: Array) -> None:
+        """Weigh the cells that the loop lacks, and some that it will soon want."""
+        for cells in (self._with_neighbours(c, raw), raw):
+            # A cell that nobody is in may be one that the utility refuses.
+            with suppress(ValueError):
+                logs = self.weighers[c](self._features(c, cells), cells.shape[1])
+                tame = ((abs(logs) < LARGEST_UTILITY) | (logs == -np.inf)).all(axis=0)
+                if tame[: raw.shape[1]].all():
+                    weights = np.zeros((2, tame.sum()))
+                    weights[-len(logs) :] = np.exp(logs[:, tame])
+                    self.cells.add(np.vstack([np.full(tame.sum(), c), cells[:, tame], weights]).T)
+                    return
+        # That road works in logs, and complains only of real candidates.
+        self.classes.road[c] = ROWS
+
+    def _with_neighbours(self, c: int, raw: Array) -> Array:
+        """The cells, and then those with larger counts: a call costs more than its rows."""
+        for q in np.flatnonzero(self.classes.uses[c]):
+            statistic = self.statistics[q]
+            if isinstance(statistic, Degree | Walk) and not statistic.__dict__.get("chooser"):
+                cap = getattr(statistic, "cap", np.inf)
+                ahead = 16 + raw[q].max() if isinstance(statistic, Degree) else min(cap, 3)
+                n = int(max(min(ahead + 1, MAX_AHEAD // raw.shape[1]), 1))
+                more = np.repeat(np.arange(n), raw.shape[1])
+                raw = np.tile(raw, n)
+                raw[q] = np.minimum(raw[q] + more, cap)
+        return raw
+
+
+def _narrowed(view: View, weigher: Weigher) -> View:
+    """The view with only the features of one class."""
+    own = copy.copy(view)
+    own.features = {name: view.features[name] for name in weigher.process.columns}
+    return own
+
+
+def _runs_with_time(statistic: Any) -> bool:
+    if isinstance(statistic, Walk):
+        memories = [hop.memory for hop in statistic.hops if hasattr(hop, "memory")]
+        return statistic.is_time or any(memory.half_life < np.inf for memory in memories)
+    return isinstance(statistic, Time) or statistic.is_clock
