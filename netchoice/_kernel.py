@@ -27,8 +27,9 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
 
 
 def inline_kernel(function: Callable[..., Any]) -> Any:
-    """A small kernel for inner loops, copied into its callers."""
-    return kernel(function, inline="always")
+    """A small kernel for inner loops, copied into its callers. It cannot make arrays."""
+    # Otherwise numba counts references to the arguments, which costs more than the work.
+    return kernel(function, _nrt=False, forceinline=True)
 
 
 def vector_kernel(function: Callable[..., Any]) -> Any:

@@ -45,10 +45,11 @@ class Spells(NamedTuple):
 
 
 class Corrections(NamedTuple):
-    """Entries ``begin[s]`` to ``begin[s + 1]`` add `count` candidates in `cell` to set s.
+    """Entries ``begin[s]`` to ``begin[s + 1]`` change set s by `count` candidates in `cell`.
 
-    They take out whoever is excluded, and move whoever is no stranger to the chooser. `node` is
-    empty if the entries of a cell are merged, and `age` is empty without a clock.
+    A negative count takes out those who are excluded. A positive one moves those who are no
+    strangers to the chooser into `cell`, out of its parent. `node` is empty if the entries of a
+    cell are merged, and `age` is empty without a clock.
     """
 
     begin: Array
@@ -62,7 +63,8 @@ class Replay(NamedTuple):
     """Set s is the spells that cover ``moment[s]``, plus its corrections.
 
     `time` is the time of each moment. Cell c spans the ages ``low[c]`` to ``high[c]``, and
-    stands for `n_knots` rows of features, one for each knot in that panel.
+    stands for `n_knots` rows of features, one for each knot in that panel. The last cells are
+    not those of strangers: `parent` gives, for each, the cell in which a stranger would see it.
     """
 
     spells: Spells
@@ -72,6 +74,7 @@ class Replay(NamedTuple):
     low: Array
     high: Array
     n_knots: int
+    parent: Array
 
 
 def knot_ages(low: Array, high: Array, n_knots: int) -> Array:

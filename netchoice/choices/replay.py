@@ -42,7 +42,7 @@ def slot_of(slots: Array, keys: Array, width: int, row: int) -> int:
 def with_room(slots: Array, keys: Array, width: int, n: int, more: int) -> tuple[Array, Array]:
     """A hash table of the first `n` rows of `keys`, with room for `more`."""
     size = len(slots)
-    while size < 3 * (n + more):
+    while size < 8 * n + 2 * more:
         size *= 2
     if size > len(slots):
         slots = np.full(size, -1, np.int32)
@@ -76,7 +76,7 @@ def find_spells(
         for q in range(width):
             at[q] = entry_at(since, first[q, j], first[q, j + 1], step[m])
         while m < gone:
-            if 3 * n_cells + 3 > len(slots) or (n_cells + 1) * width > len(keys):
+            if 8 * n_cells + 2 > len(slots) or (n_cells + 1) * width > len(keys):
                 slots, keys = with_room(slots, keys, width, n_cells, 1)
             if 4 * n + 4 > len(spells):
                 spells = grown(spells, 4 * n + 4)
@@ -113,6 +113,33 @@ def find_spells(
         node, start, spells[2 : 4 * n : 4].copy(), spells[3 : 4 * n : 4].copy(), origin[:n].copy()
     )
     return found, keys[: n_cells * width].reshape(n_cells, width)
+
+
+@kernel
+def _classify(
+    paths: Array,
+    found: Array,
+    cell_of: Array,
+    slots: Array,
+    keys: Array,
+    n_strangers: int,
+    n_new: int,
+    seen_in: Array,
+) -> int:
+    """Set the cell in which each found node is seen: a stranger's, if it is excluded or absent."""
+    width = paths.shape[1]
+    for j in found:
+        seen_in[j] = cell_of[j]
+        if cell_of[j] >= 0 and paths[j, 0] == 0.0:
+            first = np.uint64(n_new * width)
+            for w in range(np.uint64(width)):
+                keys[first + w] = paths[j, w] if w else cell_of[j]
+            slot = slot_of(slots, keys, width, n_new)
+            if slots[slot] < 0:
+                slots[slot] = n_new
+                n_new += 1
+            seen_in[j] = n_strangers + slots[slot]
+    return n_new
 
 
 @kernel
@@ -162,39 +189,26 @@ def find_corrections(
         now = time[moment[s]]
         n_found = look(graph, walks, chooser[s], step[moment[s]], sight)
         slots, keys = with_room(slots, keys, width, n_new, n_found)
-        room = n + 2 * n_found + 1
+        room = n + n_found + 1
         cell, count = grown(cell, room), grown(count, room)
         node, age = grown(node, 0 if merge else room), grown(age, room if aged else 0)
         if n_strangers + n_new + n_found > len(tally):
             tally = np.zeros(2 * (n_strangers + n_new + n_found), np.int32)
 
-        for f in range(n_found):
-            j = found[f]
-            old = cell_of[j]
-            if old < 0:
+        n_new = _classify(paths, found[:n_found], cell_of, slots, keys, n_strangers, n_new, seen_in)
+        for j in found[:n_found]:
+            moved = cell[n] = seen_in[j]
+            if moved < 0:
                 continue
-            new = -1
-            if paths[j, 0] == 0.0:
-                keys[n_new * width] = old
-                for w in range(1, width):
-                    keys[n_new * width + w] = paths[j, w]
-                slot = slot_of(slots, keys, width, n_new)
-                if slots[slot] < 0:
-                    slots[slot] = n_new
-                    n_new += 1
-                new = seen_in[j] = n_strangers + slots[slot]
-            for moved, change in ((np.int64(old), -1), (np.int64(new), 1)):
-                if moved < 0:
-                    break
-                cell[n] = moved
-                if merge:
-                    n += tally[moved] == 0
-                    tally[moved] += change
-                else:
-                    count[n], node[n] = change, j
-                    if aged:
-                        age[n] = now - origin_of[j]
-                    n += 1
+            change = 1 if moved >= n_strangers else -1
+            if merge:
+                n += tally[moved] == 0
+                tally[moved] += change
+            else:
+                count[n], node[n] = change, j
+                if aged:
+                    age[n] = now - origin_of[j]
+                n += 1
         if merge:
             for e in range(begin[s], n):
                 count[e], tally[cell[e]] = tally[cell[e]], 0

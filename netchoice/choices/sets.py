@@ -22,7 +22,7 @@ from netchoice.features.view import View
 BATCH_ROWS = 250_000
 
 #: Corrections, or the like in other work, in a batch of cells.
-BATCH_WORK = 2_000_000
+BATCH_WORK = 4_000_000
 
 #: The fixed cost of a batch, in rows.
 BATCH_OVERHEAD = 10_000
@@ -186,7 +186,7 @@ class ChoiceSets:
             self.n_present[sample],
             view.timeline.exit,
         )
-        self._corrections = 2 * np.interp(np.arange(n), sample, found).astype(np.float32)
+        self._corrections = np.interp(np.arange(n), sample, found).astype(np.float32)
         self._corrections[1:][(np.diff(self.step) == 0) & (np.diff(self.chooser) == 0)] = 0
         per_edge, per_node = 4.0, 0.0
         if self.panels is not None:
@@ -195,7 +195,7 @@ class ChoiceSets:
             per_edge += per_node * (not isinstance(view.of_candidate[view.clocks[0]], Birth))
         self.spans = []
         for group in groups:
-            work = np.cumsum(self._corrections[group] + 8, dtype=np.float64)
+            work = np.cumsum(2 * self._corrections[group] + 8, dtype=np.float64)
             work += per_edge * (self.edges[group] - self.edges[group[0]])
             work += per_node * (self.n_present[group] - self.n_present[group[0]])
             self.spans += cut(group, work, max(BATCH_WORK, 8 * n_targets))
@@ -276,7 +276,8 @@ class ChoiceSets:
             int(1.1 * self._corrections[span].sum()),
         )
 
-        candidate = np.vstack([strangers, strangers[altered[:, 0].astype(np.intp)]]).T
+        parent = altered[:, 0].astype(np.intp)
+        candidate = np.vstack([strangers, strangers[parent]]).T
         pair = np.vstack([np.zeros((len(strangers), len(view.of_pair))), altered[:, 1:]]).T
         low = high = np.zeros(candidate.shape[1])
         if panels is not None:
@@ -291,7 +292,7 @@ class ChoiceSets:
         n_rows = candidate.shape[1]
         of_chooser = np.repeat(view.chooser_values(chooser[:1], step[:1]), n_rows, axis=1)
         features = view.evaluate(np.ascontiguousarray(candidate), of_chooser, pair.copy())
-        layout = Replay(spells, corrections, moment, time, low, high, n_knots)
+        layout = Replay(spells, corrections, moment, time, low, high, n_knots, parent)
         return Batch(layout, features, n_rows, span, set_of, chosen, target)
 
 

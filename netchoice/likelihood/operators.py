@@ -113,6 +113,7 @@ class ReplayOperator:
     def __init__(self, replay: Replay, n_rows: int) -> None:
         self.n_knots, self.n_cells, self.n_rows = replay.n_knots, len(replay.low), n_rows
         self.moment, self.n_sets = replay.moment, len(replay.moment)
+        self.parent = replay.parent
         width = replay.high - replay.low
         stretch = np.divide(2, width, out=np.zeros(self.n_cells), where=width > 0)
         middle = replay.low + width / 2
@@ -123,7 +124,7 @@ class ReplayOperator:
         self.nbytes = sum(array.nbytes for array in arrays)
 
     def centred(self, x: Array, chosen: Array, set_of: Array) -> Array:
-        return x - np.median(x[:, chosen[:: 1 + len(chosen) // 1000]], axis=1)[:, None]
+        return x - np.median(x[:, chosen[:: 1 + len(chosen) // 100]], axis=1)[:, None]
 
     def peak(self, utility: Array) -> Array:
         return np.full(self.n_sets, utility.max())
@@ -208,17 +209,21 @@ class ReplayOperator:
         return tail[:, 0] + tail[:, 1]
 
     def _sums(self, value: Array, fitness: Array | None) -> tuple[Array, Array]:
-        args = (value, _NO_FITNESS if fitness is None else fitness, (0,) * value.shape[1])
+        args = (_NO_FITNESS if fitness is None else fitness, (0,) * value.shape[1])
+        change = kernels.less_parents(value, self.parent)
         return (
-            kernels.spells_by_moment(self.spells, *self.clock, *args)[self.moment],
-            kernels.corrections_by_set(self.corrections, self.n_sets, *args),
+            kernels.spells_by_moment(self.spells, *self.clock, value, *args)[self.moment],
+            kernels.corrections_by_set(self.corrections, self.n_sets, change, *args),
         )
 
     def _transposed(self, weight: Array, value: Array, fitness: Array, by_node: bool) -> None:
-        args = (value, fitness, by_node, (0,) * value.shape[1])
+        args = (fitness, by_node, (0,) * value.shape[1])
         at_moment = np.bincount(self.moment, weight, len(self.clock[0]))
-        kernels.spells_transposed(self.spells, *self.clock, at_moment, *args)
-        kernels.corrections_transposed(self.corrections, weight, *args)
+        change = kernels.less_parents(value, self.parent) if by_node else value
+        kernels.corrections_transposed(self.corrections, weight, change, *args)
+        if not by_node:
+            kernels.take_from_parents(value, self.parent)
+        kernels.spells_transposed(self.spells, *self.clock, at_moment, value, *args)
 
 
 Operator = RowOperator | ReplayOperator

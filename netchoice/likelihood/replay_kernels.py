@@ -114,17 +114,24 @@ def spells_by_moment(
         if begin[level] == begin[level + 1]:
             continue
         for i in range(begin[level], begin[level + 1]):
-            for q in range(p):
-                poly[q] = value[cell[i], q]
+            c, a, b = cell[i], first[i], last[i]
+            x, factor = (place[i], stretch[c] * unit) if p > 1 else (0.0, 0.0)
             scale = fitness[node[i]] if len(fitness) else 1.0
             for q in range(p):
-                # Taylor's expansion about the pivot, by repeated synthetic division.
-                for r in range(p - 2, q - 1, -1):
-                    poly[r] += place[i] * poly[r + 1]
-                added[first[i], q] += scale * poly[q]
-                added[last[i], q] += scale * poly[q] * (level > 0)
-                if p > 1:
-                    scale *= stretch[cell[i]] * unit
+                poly[q] = value[c, q]
+            # Taylor's expansion about the pivot, by repeated synthetic division. The divisions
+            # are interleaved, so that no step has to wait for the one before it.
+            for low in range(p - 2, -1, -1):
+                for r in range(p - 1):
+                    if r >= low:
+                        poly[r] += x * poly[r + 1]
+            for q in range(p):
+                poly[q] *= scale
+                scale *= factor
+            for q in range(p):
+                added[a, q] += poly[q]
+            for q in range(p if level else 0):
+                added[b, q] += poly[q]
         half = 1 << level >> 1
         for pivot in range(half, n_moments, max(2 * half, 1)):
             end = min(pivot + max(half, 1), n_moments) - 1
@@ -190,6 +197,25 @@ def spells_transposed(
                     fitness[node[i]] += value[cell[i], q] * sums[q]
                 else:
                     value[cell[i], q] += sums[q]
+
+
+@kernel
+def less_parents(value: Array, parent: Array) -> Array:
+    """What a correction in each cell adds: for the last cells, their value less their parent's."""
+    out, first = value.copy(), len(value) - len(parent)
+    for c, stranger in enumerate(parent):
+        for q in range(value.shape[1]):
+            out[first + c, q] -= value[stranger, q]
+    return out
+
+
+@kernel
+def take_from_parents(sums: Array, parent: Array) -> None:
+    """The transpose of `less_parents`, in place."""
+    first = len(sums) - len(parent)
+    for c, stranger in enumerate(parent):
+        for q in range(sums.shape[1]):
+            sums[stranger, q] -= sums[first + c, q]
 
 
 @vector_kernel

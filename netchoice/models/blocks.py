@@ -98,7 +98,7 @@ def prepare(
             terms = NonlinearTerms(centred[n:].copy(), level, x[:n].copy(), utility.jets)
         own = rows[batch.chosen] if rows is live else empty[batch.set]
         per_choice = (batch.choices[own], batch.set[own], batch.chosen[own], batch.target[own])
-        total += abs(x.take(batch.chosen[own], axis=1)).sum(axis=1)
+        total += abs(x[:, batch.chosen[own]]).sum(axis=1)
         blocks.append(Block(operator, terms, *per_choice, which, as_rows))
     return Prepared(blocks, reach, total)
 
