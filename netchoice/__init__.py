@@ -1,15 +1,23 @@
 """Why a network grew the way it did: each edge as a discrete choice, for statsmodels."""
 
+from netchoice import simulate
+from netchoice.analysis.compare import coefficients, compare
+from netchoice.analysis.goodness import goodness_of_fit
+from netchoice.analysis.kernel import attachment_kernel
+from netchoice.analysis.periods import by_period
+from netchoice.analysis.plots import plot_coefficients, plot_kernel
 from netchoice.choices.sampling import Stratified
 from netchoice.choices.table import build_choices
 from netchoice.features.definitions import register_feature
 from netchoice.models.base import BoundaryWarning
 from netchoice.models.conditional_logit import ConditionalLogit
+from netchoice.models.latent_space import LatentSpaceLogit
 from netchoice.models.mixture_logit import MixtureLogit
 from netchoice.models.network_data import DenseRoadWarning
 from netchoice.models.results import ChoiceResults
 from netchoice.models.storage import load
 from netchoice.network import TemporalNetwork, read_network
+from netchoice.utility import specs
 from netchoice.utility.nonlinear import Utility
 from netchoice.utility.process import Process
 
@@ -18,15 +26,25 @@ __all__ = [
     "ChoiceResults",
     "ConditionalLogit",
     "DenseRoadWarning",
+    "LatentSpaceLogit",
     "MixtureLogit",
     "Process",
     "Stratified",
     "TemporalNetwork",
     "Utility",
+    "attachment_kernel",
     "build_choices",
+    "by_period",
+    "coefficients",
+    "compare",
+    "goodness_of_fit",
     "load",
+    "plot_coefficients",
+    "plot_kernel",
     "read_network",
     "register_feature",
+    "simulate",
+    "specs",
 ]
 
 

@@ -27,11 +27,11 @@ MAX_VISITS = 3_000_000_000
 
 
 class PairRows(NamedTuple):
-    """Rows that each stand for `count` pairs like (`source`, `target`), with these `walks`."""
+    """Rows that each stand for `size` pairs like (`source`, `target`), with these `walks`."""
 
     source: Array
     target: Array
-    count: Array
+    size: Array
     walks: Array
 
 
@@ -71,7 +71,7 @@ class PairSets(ChoiceSets):
             sample, found = thin(len(steps), 16)[::-1], []
             for step in steps[sample]:
                 pairs, _, n_visits = pairs_at(self.view, step, np.empty(0, np.int64), False)
-                found.append((len(pairs.count), n_visits))
+                found.append((len(pairs.size), n_visits))
             rows, visits = (
                 np.interp(np.arange(len(steps)), sample[::-1], x[::-1]) for x in np.array(found).T
             )
@@ -99,13 +99,13 @@ class PairSets(ChoiceSets):
             pairs, own, _ = pairs_at(self.view, step, distinct, self.each)
             pieces.append(pairs)
             own_rows.append(own[which])
-        begin = np.cumsum([0] + [len(piece.count) for piece in pieces])
+        begin = np.cumsum([0] + [len(piece.size) for piece in pieces])
         pairs = PairRows(*map(np.concatenate, zip(*pieces, strict=True)))
         chosen = begin[set_of] + np.concatenate(own_rows)
         layout = Rows(begin, np.arange(begin[-1], dtype=np.int32))
         features = features_of(self.view, np.repeat(steps, np.diff(begin)), pairs)
         code = code_of(self.view, pairs.source, pairs.target) if self.each else None
-        rows = (span, set_of, chosen, layout.node[chosen], np.log(pairs.count), code)
+        rows = (span, set_of, chosen, layout.node[chosen], np.log(pairs.size), code)
         return Batch(layout, features, len(layout.node), *rows)
 
 
@@ -144,7 +144,7 @@ def pairs_at(view: View, step: int, chosen: Array, each: bool) -> tuple[PairRows
 def all_at(view: View, step: int) -> pd.DataFrame:
     """Every pair that is a candidate at `step`, with its features."""
     pairs = pairs_at(view, step, np.empty(0, np.int64), True)[0]
-    features = features_of(view, np.full(len(pairs.count), step, np.int32), pairs)
+    features = features_of(view, np.full(len(pairs.size), step, np.int32), pairs)
     return pd.DataFrame({"source": view.network.nodes.index[pairs.source], **features})
 
 

@@ -329,7 +329,10 @@ class Catalogue:
                 raise ValueError(
                     f"{prefix}{column} needs numbers in {column!r}: use same_{column}."
                 )
-            spread = float(values.max()) - float(values.min()) or 1.0
+            # Nodes that no edge touches count too, or later edges would change earlier rows.
+            listed = self.network.extremes.get(column, [])
+            ends = [float(values.min()), float(values.max()), *listed]
+            spread = max(ends) - min(ends) or 1.0
             return Feature(_absdiff if prefix == "absdiff_" else partial(_similarity, spread), both)
         lists = holds_lists(self.network.nodes[column])
         if lists and prefix == "same_":

@@ -28,6 +28,7 @@ from netchoice.models.choice_data import ChoiceData, Facts
 from netchoice.models.conditional_logit import ConditionalLogit
 from netchoice.models.covariance import Spread
 from netchoice.models.disk_data import DiskData
+from netchoice.models.latent_space import LatentSpaceLogit
 from netchoice.models.mixture_logit import MixtureLogit
 from netchoice.models.network_data import NetworkData, Options
 from netchoice.models.plain import from_plain, to_plain
@@ -45,19 +46,25 @@ from netchoice.utility.process import Bound
 
 FORMAT = 1
 
-MODELS: dict[str, Any] = {"conditional logit": ConditionalLogit, "mixture": MixtureLogit}
+MODELS: dict[str, Any] = {
+    "latent space": LatentSpaceLogit,
+    "conditional logit": ConditionalLogit,
+    "mixture": MixtureLogit,
+}
 
 #: The attributes that are stored for each kind of thing.
 KEYS = {
     "conditional logit": "node_effects",
-    "mixture": "classes by",
+    "latent space": "node_effects prior_sd",
+    "mixture": "classes by totals",
     "estimate": "params limit status covariance flat llf n_free converged iterations",
-    "solution": "llf df_model fitness node_effects notes",
+    "solution": "llf df_model fitness node_effects notes positions",
     "constraints": "matrix values",
     "spread": "matrix cov_type description n_groups df",
     "facts": "nobs n_candidates llnull sampling among dropped choice",
     "roles": "chosen groups offset frequency node missing",
-    "utility": "expression start positive per_node scaled_with_nodes node_effects linear",
+    "utility": "expression start positive per_node scaled_with_nodes node_effects age_penalty "
+    "linear",
     "selection": "edges dropped",
     "options": "dense by_node",
     "timeline": "source target step time entry birth n_nodes ticks_per_unit directed repeats "
@@ -66,7 +73,7 @@ KEYS = {
     "network": "outside bipartite ties directed repeats chooser notes dropped nodes n_nodes "
     "n_nodes_left_out n_edges n_choices _date_options _step_values _birth_values _has_arrival "
     "_other_columns _departure_values _end_values pairs pair_nodes changes change_nodes "
-    "change_ticks",
+    "change_ticks extremes",
 }
 
 

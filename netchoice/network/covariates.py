@@ -154,5 +154,16 @@ class Changes:
             )
 
 
+def extremes(tables: list[pd.DataFrame]) -> dict[Hashable, list[float]]:
+    """For each column of numbers, its least and greatest value in each table."""
+    found: dict[Hashable, list[float]] = {}
+    for table in tables:
+        for label, column in table.items():
+            values = column.dropna().infer_objects()
+            if len(values) and values.dtype.kind in "biuf":
+                found.setdefault(label, []).extend([float(values.min()), float(values.max())])
+    return found
+
+
 def _is_text(column: pd.Series) -> bool:
     return any(isinstance(value, str) for value in column.unique())

@@ -18,7 +18,7 @@ from netchoice.network import events
 from netchoice.network.arrange import arrange
 from netchoice.network.clock import Clock, open_ended, parse_times
 from netchoice.network.columns import Default, find_column, first_row, fold, match_column
-from netchoice.network.covariates import Changes, pair_table
+from netchoice.network.covariates import Changes, extremes, pair_table
 from netchoice.network.graphs import graph_tables
 from netchoice.network.sides import Side
 
@@ -84,6 +84,8 @@ class TemporalNetwork:
     pair_nodes, change_nodes, change_ticks : ndarray
         Whom and when their rows concern, as the timeline numbers nodes and counts time.
         `pair_nodes` is two arrays, and lists an undirected pair both ways.
+    extremes : dict
+        The least and greatest values of each numeric attribute, over every node that was listed.
     n_nodes, n_edges, n_choices : int
         Nodes of both sides, the edges that were kept, and those of them that are choices.
     dropped : dict
@@ -104,6 +106,7 @@ class TemporalNetwork:
 
     #: What its edges are choices of; see `for_choice`.
     choice = "target"
+    extremes: Mapping[Hashable, list[float]] = {}
 
     def __init__(
         self,
@@ -262,6 +265,7 @@ class TemporalNetwork:
         numbers = [number[:n_targets], number[n_targets:]][: len(sides)]
         self._set_pairs(pairs, sides, columns, numbers)
         self._set_changes(changed, numbers)
+        self.extremes = extremes([s.table for s in sides] + [c.values for c in changed.values()])
 
     def _set_pairs(
         self, table: Any, sides: list[Side], columns: dict[str, Hashable], numbers: list[Array]

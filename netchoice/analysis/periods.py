@@ -1,0 +1,231 @@
+"""Does a process change over time? The same model, fitted period by period."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import linalg, stats
+
+from netchoice._types import Array
+from netchoice.analysis.compare import coefficients
+from netchoice.analysis.plots import AS_TEXT, MARKERS, _axes, _legend, _points
+from netchoice.features.expression import unknown_name
+from netchoice.models.network_data import NetworkData
+
+#: The most periods that a fit can be cut into.
+MAX_PERIODS = 200
+
+
+@dataclass(frozen=True)
+class Periods:
+    """What `by_period` found.
+
+    Attributes
+    ----------
+    fits : list of ChoiceResults
+        One for each period, in order.
+    spans : DataFrame
+        For each period, the times of its ``first`` and ``last`` choice, and its ``nobs``.
+    test : DataFrame
+        Wald tests of no change, for each term and then for ``"all terms"``: ``statistic``,
+        ``df`` and ``pvalue``. A term that lacks an estimate in some period is left out of both.
+    """
+
+    fits: list[Any]
+    spans: pd.DataFrame
+    test: pd.DataFrame
+
+    def __repr__(self) -> str:
+        estimates = pd.DataFrame([fit.params for fit in self.fits], self.spans.index)
+        return f"{pd.concat([self.spans, estimates], axis=1)}\n\nTests of no change:\n{self.test}"
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """By period and term: ``coef``, ``bse``, ``lower``, ``upper`` and all of `spans`."""
+        tables = [coefficients(fit, alpha).droplevel("fit") for fit in self.fits]
+        return pd.concat(tables, keys=self.spans.index).join(self.spans)
+
+    def plot(
+        self, terms: Sequence[str] | None = None, *, alpha: float = 0.05, ax: Any = None
+    ) -> Any:
+        """Draw the estimates against time, each across its period and with its interval.
+
+        Parameters
+        ----------
+        terms : list of str, optional
+            The parameters to show; by default all. An infinite or missing estimate leaves a gap.
+        alpha : float
+        ax : matplotlib.axes.Axes, optional
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        table, known = self.summary_frame(alpha), list(self.fits[0].params.index)
+        terms = known if terms is None else [terms] if isinstance(terms, str) else list(terms)
+        if unknown := [term for term in terms if term not in known]:
+            raise unknown_name(unknown[0], known, "parameter")
+        ax, handles, label = _axes(ax, height=4.0), [], "Time"
+        first, last = self.spans["first"], self.spans["last"]
+        if first.dtype.kind == "m":
+            first, last, label = first / pd.Timedelta(days=1), last / pd.Timedelta(days=1), "Days"
+        for i, term in enumerate(terms):
+            rows = table.xs(term, level="term").replace([np.inf, -np.inf], np.nan)
+            # Side by side, so that intervals do not hide each other.
+            x = first + (last - first) * (0.35 + 0.3 * (i + 0.5) / len(terms))
+            style = {"color": f"C{i}", "marker": MARKERS[i % len(MARKERS)]}
+            ax.plot(x, rows["coef"], color=style["color"], linewidth=0.6, linestyle=":")
+            ax.hlines(rows["coef"], first, last, color=style["color"], linewidth=0.8)
+            ax.vlines(x, rows["lower"], rows["upper"], color=style["color"])
+            handles.append(_points(ax, x, rows["coef"], rows["bse"].notna(), style))
+        if first.dtype.kind == "M":
+            from matplotlib.dates import ConciseDateFormatter
+
+            ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
+        ax.axhline(0, color="0.6", linewidth=0.8, zorder=0)
+        ax.set_xlabel(label)
+        ax.set_ylabel(f"Estimate, with {100 * (1 - alpha):g}% interval", **AS_TEXT)
+        _legend(ax, handles, terms, "best")
+        return ax.figure
+
+
+def by_period(fit: Any, periods: int | Sequence[Any] = 5) -> Periods:
+    """Fit a model again to each period of its choices, and test whether its parameters change.
+
+    Each period sees all earlier edges. It keeps the fit's levels, knots, constraints and kind of
+    standard errors, so the estimates can be compared.
+
+    Parameters
+    ----------
+    fit : ChoiceResults
+        From ``from_network``, without node effects or classes that stay with a chooser.
+    periods : int or list of times
+        A number of periods with about equally many choices, or the times at which new periods
+        begin. Choices with one time stay together.
+
+    Returns
+    -------
+    Periods
+    """
+    model = fit.model
+    data = model.choices
+    if not isinstance(data, NetworkData):
+        raise ValueError("by_period needs a fit from from_network. For a table, use subset=.")
+    if fit.node_effects is not None or model._independent_units() is not None:
+        raise ValueError(
+            "by_period is not available with node_effects= or by=, which tie the periods together."
+        )
+    period, held = _period_of(data, periods), fit.solution.constraints
+    options = {"cov_type": fit.cov_type, "use_t": fit.use_t}
+    if len(held.values):
+        options["constraints"] = held.matrix, held.values
+    fits = []
+    for rows in (period == p for p in range(period[-1] + 1)):
+        selection = data.selection.keep(rows, "in another period")
+        frequency = None if data.frequency is None else data.frequency[rows]
+        own = replace(data.options, frequency=frequency)
+        choices = NetworkData(data.catalogue, selection, own, data.processes, False, data.client)
+        if fit.cov_type == "cluster":
+            options["cov_kwds"] = {"groups": [codes[rows] for codes in fit.spread.clusters]}
+        fits.append(model.on(choices).fit(**options))
+    spans = data.edges["time"].groupby(period).agg(["first", "last"]).rename_axis("period")
+    spans["nobs"] = [own.nobs for own in fits]
+    return Periods(fits, spans, _test(fits, period, fit.spread.clusters))
+
+
+def _period_of(data: NetworkData, periods: Any) -> Array:
+    """The number of each choice's period."""
+    line = data.network.timeline
+    step = line.step[data.selection.edges]
+    counted = isinstance(periods, Integral)
+    if not counted and not pd.api.types.is_list_like(periods):
+        raise ValueError(f"periods= must be a number or a list of times, not {periods!r}.")
+    n = int(periods) if counted else len(periods) + 1
+    if not 2 <= n <= MAX_PERIODS:
+        raise ValueError(f"There must be 2 to {MAX_PERIODS} periods, not {n}. Put times in a list.")
+    if counted:
+        time = line.time[step]
+        begins = np.flatnonzero(np.diff(time)) + 1
+        if len(begins) + 1 < n:
+            raise ValueError(f"The choices have only {len(begins) + 1} times, so not {n} periods.")
+        cuts = [0]
+        for left in range(n, 1, -1):
+            # The nearest to an equal share of the rest that leaves a time for each later period.
+            free = begins[np.searchsorted(begins, cuts[-1], side="right") : len(begins) - left + 2]
+            cuts.append(free[abs(free - cuts[-1] - (len(step) - cuts[-1]) / left).argmin()])
+        return np.searchsorted(cuts[1:], np.arange(len(step)), side="right")
+    starts = [data.network.locate(time)[0] for time in periods]
+    sizes = np.diff(np.searchsorted(step, [0, *starts, len(line.time)]))
+    if (sizes <= 0).any():
+        ends = ["the start", *periods, "the end"][(sizes <= 0).argmax() :]
+        raise ValueError(
+            f"There is no choice from {ends[0]} to {ends[1]}. List, in order, only the times at "
+            "which a new period begins."
+        )
+    return np.repeat(np.arange(n), sizes)
+
+
+def _test(fits: list[Any], period: Array, clusters: list[Array]) -> pd.DataFrame:
+    """Wald tests that successive periods do not differ."""
+    names, n = list(fits[0].params.index), len(fits)
+    estimated = np.all([fit.status == "estimated" for fit in fits], axis=0)
+    params = np.concatenate([fit.solution.estimate.params for fit in fits])
+    covariance, n_groups = linalg.block_diag(*(fit.spread.matrix for fit in fits)), 0
+    if clusters:
+        covariance, n_groups = _clustered(fits, period, clusters)
+    rows = []
+    for terms in [*np.diag(estimated), estimated]:
+        difference = np.kron(np.diff(np.eye(n), axis=0), np.eye(len(names))[terms])
+        used = difference.any(axis=0)
+        difference = difference[:, used]
+        variance = difference @ covariance[np.ix_(used, used)] @ difference.T
+        rows.append(_wald(difference @ params[used], variance, n_groups))
+    return pd.DataFrame(rows, [*names, "all terms"], ["statistic", "df", "pvalue"])
+
+
+def _clustered(fits: list[Any], period: Array, clusters: list[Array]) -> tuple[Array, int]:
+    """The covariance of all periods' estimates: a cluster's choices lie in several of them."""
+    influence, counts = [], []
+    for fit in fits:
+        found, count = fit.solution.estimate, fit.model.choices.frequency
+        scores = fit.model._likelihood.by_choice(found.params)[1]
+        count = np.ones(len(scores)) if count is None else count
+        influence.append((count[:, None] * scores)[count > 0] @ found.covariance)
+        counts.append(count)
+    used = np.concatenate(counts) > 0
+    period, ways = period[used], [way[used] for way in clusters]
+    if len(ways) == 2:
+        # Pairs of choices that share both clusters would count twice.
+        ways.append(ways[0] * (ways[1].max() + 1) + ways[1])
+    ways = [pd.factorize(way)[0] for way in ways]
+    total, n_groups = np.zeros(()), [int(way.max()) + 1 for way in ways]
+    for sign, way, g in zip((1, 1, -1), ways, n_groups, strict=False):
+        sums = np.array(
+            [np.bincount(way[period == p], x, g) for p, own in enumerate(influence) for x in own.T]
+        )
+        total = total + sign * g / (g - 1) * sums @ sums.T
+    return total, min(n_groups)
+
+
+def _wald(difference: Array, variance: Array, n_groups: int) -> tuple[float, int, float]:
+    """The statistic, its degrees of freedom and its p-value; Hotelling's, if there are clusters."""
+    if not len(difference) or not (variance.diagonal() > 0).all():
+        return np.nan, 0, np.nan
+    sd = np.sqrt(variance.diagonal())
+    values, axes = np.linalg.eigh(variance / sd / sd[:, None])
+    # Constraints and the shares of a mixture leave some directions without any variance.
+    free = values > 1e-9
+    statistic, df = (
+        float(((difference / sd @ axes)[free] ** 2 / values[free]).sum()),
+        int(free.sum()),
+    )
+    if not n_groups:
+        return statistic, df, stats.chi2.sf(statistic, df)
+    if n_groups <= len(difference) or values[0] < -1e-9:
+        return np.nan, df, np.nan
+    f = statistic * (n_groups - df) / (df * (n_groups - 1))
+    return statistic, df, stats.f.sf(f, df, n_groups - df)
