@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -53,6 +53,13 @@ def cluster_codes(choices: ChoiceData, groups: Any) -> dict[str, Array]:
     return found
 
 
+def refuse_split_units(model: ChoiceModel, ways: Iterable[Array]) -> None:
+    """Raise if the choices that a mixture ties together lie in several clusters."""
+    unit = model._independent_units()
+    if unit is not None and any(pd.Series(way).groupby(unit).nunique().max() > 1 for way in ways):
+        raise ValueError("A class stays with a chooser, so a cluster must hold all its choices.")
+
+
 @dataclass(frozen=True)
 class Covariance:
     """The kind of covariance that was asked for."""
@@ -88,41 +95,37 @@ class Covariance:
     def of(self, model: ChoiceModel, solution: Solution) -> Spread:
         """The covariance of a solution's estimates."""
         found = solution.estimate
+        bread = found.covariance
         if self.cov_type == "nonrobust":
-            return Spread(
-                found.covariance, "nonrobust", "Standard errors assume the model is true."
-            )
+            return Spread(bread, "nonrobust", "Standard errors assume the model is true.")
         scores = model._likelihood.by_choice(found.params)[1]
         count = model.choices.frequency
         count = np.ones(len(scores)) if count is None else count
         scores, count, used = scores[count > 0], count[count > 0], count > 0
-        meat, n_groups = model._likelihood.unscored(found.params), []
+        # Scores have mean 0 at a maximum, unless the distribution of gamma effects pulls at it.
+        scores = scores - count @ scores / count.sum()
+        meat = model._likelihood.unscored(found.params)
         if self.cov_type == "HC0":
-            meat += scores.T * count @ scores
+            meat = meat + scores.T * count @ scores
             description = "Standard errors are robust (HC0), with choices independent."
-        else:
-            ways = [codes[used] for codes in self.clusters.values()]
-            unit = model._independent_units()
-            for way in ways if unit is not None else []:
-                if pd.Series(way).groupby(unit).nunique().max() > 1:
-                    raise ValueError(
-                        "A class stays with a chooser, so a cluster must hold all its choices."
-                    )
-            if len(ways) == 2:
-                ways.append(ways[0] * (ways[1].max() + 1) + ways[1])
-            for sign, way in zip((1, 1, -1), ways, strict=False):
-                codes, labels = pd.factorize(way)
-                n, g = count.sum(), len(labels)
-                if g < 2:
-                    raise ValueError("Clustered errors need at least two clusters.")
-                sums = np.array([np.bincount(codes, count * s, g) for s in scores.T]).reshape(-1, g)
-                small = g / (g - 1) * (n - 1) / (n - found.n_free) if self.use_correction else 1
-                meat += sign * small * sums @ sums.T
-                n_groups.append(g)
-            named = [f"{name} ({g:,})" for name, g in zip(self.clusters, n_groups, strict=False)]
-            description = f"Standard errors are clustered by {' and '.join(named)}."
-        df = min(n_groups) - 1 if n_groups and self.df_correction else None
-        matrix = found.covariance @ meat @ found.covariance
-        return Spread(
-            matrix, self.cov_type, description, n_groups[:2], df, list(self.clusters.values())
-        )
+            return Spread(bread @ meat @ bread, "HC0", description)
+
+        refuse_split_units(model, self.clusters.values())
+        ways = [codes[used] for codes in self.clusters.values()]
+        if len(ways) == 2:
+            # Pairs of choices that share both clusters would count twice.
+            ways.append(ways[0] * (ways[1].max() + 1) + ways[1])
+        n, n_groups = count.sum(), []
+        for sign, way in zip((1, 1, -1), ways, strict=False):
+            codes, labels = pd.factorize(way)
+            if (g := len(labels)) < 2:
+                raise ValueError("Clustered errors need at least two clusters.")
+            sums = np.array([np.bincount(codes, count * s, g) for s in scores.T]).reshape(-1, g)
+            small = g / (g - 1) * (n - 1) / (n - solution.df_model) if self.use_correction else 1
+            meat = meat + sign * small * sums @ sums.T
+            n_groups.append(g)
+        named = [f"{name} ({g:,})" for name, g in zip(self.clusters, n_groups, strict=False)]
+        description = f"Standard errors are clustered by {' and '.join(named)}."
+        df = min(n_groups) - 1 if self.df_correction else None
+        clusters = list(self.clusters.values())
+        return Spread(bread @ meat @ bread, "cluster", description, n_groups[:2], df, clusters)

@@ -6,10 +6,12 @@ kind. Saved fits hold these, so a kind can be added but never changed.
 
 from __future__ import annotations
 
+import builtins
 import importlib
 import pickle
 import sys
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from types import ModuleType
 from typing import Any
 
@@ -29,13 +31,15 @@ def to_plain(value: Any) -> Any:
         return ("missing", value is pd.NaT)
     if isinstance(value, datetime | np.datetime64 | timedelta | np.timedelta64):
         return ("item", to_plain(pd.Index([value])))
-    if type(value) is date:
-        return ("date", value.isoformat())
+    if type(value) in (date, time, Decimal):
+        return (type(value).__name__.lower(), str(value))
+    if isinstance(value, pd.Period):
+        return ("period", value.ordinal, value.freqstr)
     if isinstance(value, np.generic) and not isinstance(value, np.longdouble):
         return value.item()
     if type(value) is list:
         return [to_plain(item) for item in value]
-    if type(value) in (tuple, set):
+    if type(value) in (tuple, set, frozenset):
         return (type(value).__name__, [to_plain(item) for item in value])
     if type(value) is dict:
         return ("dict", [[to_plain(key), to_plain(item)] for key, item in value.items()])
@@ -62,6 +66,8 @@ def to_plain(value: Any) -> Any:
 
 def _column(column: pd.Series | pd.Index) -> Any:
     dtype = column.dtype
+    if isinstance(dtype, pd.SparseDtype):
+        return _column(pd.Series(np.asarray(column)))
     if isinstance(dtype, pd.CategoricalDtype):
         return (
             "categorical",
@@ -73,7 +79,7 @@ def _column(column: pd.Series | pd.Index) -> Any:
         zone = getattr(dtype.tz, "key", None) or getattr(dtype.tz, "zone", None)
         if zone is None:
             offset = dtype.tz.utcoffset(None)
-            zone = "UTC" if offset is None else int(offset.total_seconds())
+            zone = _code(dtype.tz) if offset is None else int(offset.total_seconds()) or "UTC"
         return ("zoned", to_plain(column.array.tz_convert(None).to_numpy()), zone)
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
         return to_plain(column.to_numpy())
@@ -110,8 +116,14 @@ def from_plain(plain: Any) -> Any:
             return from_plain(index)[0]
         case ("date", text):
             return date.fromisoformat(text)
-        case ("tuple" | "set" | "dict" as kind, items):
-            return {"tuple": tuple, "set": set, "dict": dict}[kind](from_plain(items))
+        case ("time", text):
+            return time.fromisoformat(text)
+        case ("decimal", text):
+            return Decimal(text)
+        case ("period", ordinal, frequency):
+            return pd.Period(ordinal=ordinal, freq=frequency)
+        case ("tuple" | "set" | "frozenset" | "dict" as kind, items):
+            return getattr(builtins, kind)(from_plain(items))
         case ("objects", shape, items):
             return np.fromiter(from_plain(items), object, len(items)).reshape(shape)
         case ("array", dtype, shape, content):
@@ -132,7 +144,7 @@ def from_plain(plain: Any) -> Any:
         case ("categorical", codes, categories, ordered):
             return pd.Categorical.from_codes(from_plain(codes), from_plain(categories), ordered)
         case ("zoned", utc, zone):
-            return pd.DatetimeIndex(from_plain(utc), tz="UTC").tz_convert(zone).array
+            return pd.DatetimeIndex(from_plain(utc), tz="UTC").tz_convert(from_plain(zone)).array
         case ("text", codes, labels):
             return pd.Series(np.array([*labels, np.nan], object)[from_plain(codes)])
         case ("column", dtype, items):
@@ -158,6 +170,12 @@ class Unavailable:
 
     def __init__(self, plain: Any) -> None:
         self.plain = plain
+
+    def __getattr__(self, name: str) -> Unavailable:
+        """The functions of a missing module are missing too."""
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         raise ValueError(

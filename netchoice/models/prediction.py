@@ -52,7 +52,7 @@ def table_for(model: ChoiceModel, table: Any, scored: bool, **given: Any) -> Tab
         if isinstance(table, np.ndarray | list) and frame.shape[1] == len(utility.names):
             frame.columns = utility.names
         table = frame.rename(columns=str)
-    wanted = {"groups": own.groups, "offset": own.offset}
+    wanted: dict[str, Any] = {"groups": own.groups, "offset": own.offset}
     wanted["node"] = own.node if getattr(model, "node_effects", None) else None
     if scored:
         weighted = own.frequency is not None and own.frequency in getattr(table, "columns", table)
@@ -149,6 +149,8 @@ def get_prediction(fit: ChoiceResults, table: Any, **given: Any) -> Prediction:
     """See `ChoiceResults.get_prediction`."""
     if fit.node_effects is not None:
         raise NotImplementedError("Intervals for probabilities do not allow for node effects.")
+    if fit.solution.positions is not None:
+        raise NotImplementedError("Intervals for probabilities do not allow for the positions.")
     model, params = fit.model, fit.finite_params
     data = table_for(model, table, False, **given)
     log_p = _log_p(model, data, params, None)

@@ -9,12 +9,24 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import pandas as pd
 from statsmodels.base import wrapper
-from statsmodels.base.model import GenericLikelihoodModelResults, LikelihoodModelResults
+from statsmodels.base.model import LikelihoodModelResults
 
 from netchoice._types import Array
 from netchoice.choices.sampling import Stratified
-from netchoice.models import inference, prediction, summary, wald
+from netchoice.features.expression import callers_scope
+from netchoice.models import (
+    evaluation,
+    likelihood_ratio,
+    prediction,
+    profile,
+    replaying,
+    sampling_check,
+    summary,
+    wald,
+)
+from netchoice.models.bootstrap import Bootstrap, bootstrap
 from netchoice.models.covariance import Spread
+from netchoice.models.familiar import FamiliarResults
 from netchoice.models.markup import Summary, Summary2
 from netchoice.models.search import Solution
 from netchoice.network import TemporalNetwork
@@ -24,7 +36,7 @@ if TYPE_CHECKING:
     from netchoice.models.base import ChoiceModel
 
 
-class ChoiceResults(GenericLikelihoodModelResults):
+class ChoiceResults(FamiliarResults):
     """A fitted choice model. An observation is a choice.
 
     Attributes
@@ -59,8 +71,7 @@ class ChoiceResults(GenericLikelihoodModelResults):
         self.solution, self.spread = solution, spread
         self.status = pd.Series(found.status[:k], model.exog_names, dtype=object)
         self.finite_params = found.params[:k]
-        regular = (self.status == "estimated").to_numpy()
-        covariance = np.where(np.outer(regular, regular), spread.matrix[:k, :k], np.nan)
+        covariance = self._where_estimated(spread.matrix)
         LikelihoodModelResults.__init__(self, model, found.limit[:k], covariance, use_t=use_t)
         self._cache = {"llf": solution.llf}
         self.nobs, self.n_candidates, self.llnull = facts.nobs, facts.n_candidates, facts.llnull
@@ -98,7 +109,7 @@ class ChoiceResults(GenericLikelihoodModelResults):
         regular &= len(self.model.processes) == 1 and not self.solution.constraints.values.any()
         if not (self.df_model and regular):
             return np.nan
-        return inference.lr_pvalue(self.llr, self.df_model, self.fitness_shape is not None)
+        return likelihood_ratio.lr_pvalue(self.llr, self.df_model, self.fitness_shape is not None)
 
     @property
     def prsquared(self) -> float:
@@ -112,6 +123,13 @@ class ChoiceResults(GenericLikelihoodModelResults):
         return float(unseen[0]) if len(unseen) else None
 
     @property
+    def positions(self) -> pd.DataFrame:
+        """The estimated position of each node in a latent space."""
+        if self.solution.positions is None:
+            raise AttributeError("Only a LatentSpaceLogit has positions.")
+        return self.solution.positions
+
+    @property
     def shares(self) -> pd.Series:
         """The share of each class of a mixture."""
         return self._by_class(self.params)
@@ -122,8 +140,26 @@ class ChoiceResults(GenericLikelihoodModelResults):
         return self._by_class(self.bse)
 
     @property
+    def total_shares(self) -> pd.DataFrame:
+        """The ``share`` and ``bse`` of each named group of a mixture's classes, such as r and p."""
+        shares, totals = self.shares, self.model.totals
+        member = np.zeros((len(totals), len(shares)))
+        for row, group in zip(member, totals.values(), strict=True):
+            row[:] = shares.index.isin(group)
+        # Sums of shares that the data do not settle one by one can still be settled.
+        rows = np.pad(member, ((0, 0), (len(self.params) - len(shares), 0)))
+        rows = rows * (self.params != 0)
+        variance = wald.combined_covariance(self, rows, None).diagonal()
+        total = (rows @ self.finite_params).round(14)
+        total = np.where(np.isnan(variance), np.nan, total)
+        bse = np.sqrt(np.where((variance > 0) & (total % 1 > 0), variance, np.nan))
+        return pd.DataFrame({"share": total, "bse": bse}, list(totals))
+
+    @property
     def posterior(self) -> pd.DataFrame:
         """The probability of each class of a mixture: for each edge or, with ``by=``, chooser."""
+        if not hasattr(self.model, "classes"):
+            raise AttributeError("Only a mixture has classes.")
         return self.model.posterior(self.finite_params)
 
     def _by_class(self, values: Array) -> pd.Series:
@@ -136,15 +172,18 @@ class ChoiceResults(GenericLikelihoodModelResults):
         """What a reader must know before trusting the table."""
         return summary.problems(self)
 
-    @property
-    def score_obsv(self) -> Array:
-        """The score of each choice at the estimates."""
-        return self.model.score_obs(self.finite_params)
-
-    @property
-    def hessv(self) -> Array:
-        """The Hessian at the estimates."""
-        return self.model.hessian(self.finite_params)
+    def cov_params(
+        self,
+        r_matrix: Any = None,
+        column: Any = None,
+        scale: float | None = None,
+        cov_p: Any = None,
+        other: Any = None,
+    ) -> Array:
+        """The covariance of the estimates, or of linear combinations of them."""
+        if r_matrix is None or column is not None or cov_p is not None:
+            return super().cov_params(r_matrix, column, scale, cov_p, other)
+        return wald.combined_covariance(self, r_matrix, other) * (1 if scale is None else scale)
 
     def t_test(self, r_matrix: Any, cov_p: Any = None, use_t: bool | None = None) -> Any:
         """Test each linear constraint, such as ``"log_degree = 1"``, as in statsmodels."""
@@ -175,7 +214,7 @@ class ChoiceResults(GenericLikelihoodModelResults):
 
     def conf_int(self, alpha: float = 0.05) -> Array:
         """Wald intervals, as in statsmodels."""
-        return super().conf_int(alpha).reshape(-1, 2)
+        return super().conf_int(wald.checked_alpha(alpha)).reshape(-1, 2)
 
     def profile_conf_int(
         self, alpha: float = 0.05, params: Sequence[str] | None = None
@@ -185,18 +224,16 @@ class ChoiceResults(GenericLikelihoodModelResults):
         On thin data they cover better than `conf_int`, and they bound an infinite estimate from
         one side. Each end costs several refits.
         """
-        return inference.profile_conf_int(self, alpha, params)
+        return profile.profile_conf_int(self, alpha, params)
 
     def odds_ratios(self, alpha: float = 0.05) -> pd.DataFrame:
         """The factor by which a unit of each term multiplies a candidate's odds, with intervals."""
-        linear = [name for p in self.model.processes for name in p.utility.linear_names]
-        if len(linear) < len(self.params) and len(self.model.processes) > 1:
+        if len(self.model.processes) > 1:
             raise NotImplementedError("A mixture has no single odds ratio for a term.")
         with np.errstate(over="ignore"):
             ratios = np.exp(np.column_stack([self.params, self.conf_int(alpha)]))
-        return pd.DataFrame(ratios, self.model.exog_names, ["odds_ratio", "lower", "upper"]).loc[
-            linear
-        ]
+        table = pd.DataFrame(ratios, self.model.exog_names, ["odds_ratio", "lower", "upper"])
+        return table.loc[self.model.utility.linear_names]
 
     def compare_lr_test(self, restricted: ChoiceResults) -> tuple[float, float, int]:
         """Test a special case of this model by the likelihood ratio.
@@ -208,11 +245,11 @@ class ChoiceResults(GenericLikelihoodModelResults):
         -------
         statistic, pvalue, df
         """
-        return inference.compare_lr_test(self, restricted)
+        return likelihood_ratio.compare_lr_test(self, restricted)
 
     def bootstrap(
         self, nrep: int = 100, *, groups: Any = None, seed: Any = None, n_jobs: int | None = None
-    ) -> inference.Bootstrap:
+    ) -> Bootstrap:
         """Refit on choices, or on whole clusters, drawn with replacement.
 
         Parameters
@@ -230,7 +267,38 @@ class ChoiceResults(GenericLikelihoodModelResults):
         Bootstrap
             The tuple ``(mean, std, draws)``, with a method ``conf_int``.
         """
-        return inference.bootstrap(self, nrep, groups, seed, n_jobs)
+        return bootstrap(self, nrep, groups, seed, n_jobs)
+
+    def simulate(
+        self,
+        seed: Any = None,
+        *,
+        network: TemporalNetwork | None = None,
+        source: Any = None,
+        removal: Any = None,
+    ) -> TemporalNetwork:
+        """Let the observed choosers choose again, at the observed times, by the fitted model.
+
+        Edges that were not modelled stay as they are. Nodes have their estimated fitness.
+
+        Parameters
+        ----------
+        seed : int or numpy.random.Generator, optional
+        network : TemporalNetwork, optional
+            Needed for a fit to a table. In another network, every choice is made again.
+        source, removal : fit, optional
+            Fits with ``choice="source"`` and ``"removal"``: draw who acts, and which tie ends.
+        """
+        return replaying.script_of(self, network, source, removal).play(np.random.default_rng(seed))
+
+    def parametric_bootstrap(
+        self, nrep: int = 100, *, seed: Any = None, n_jobs: int | None = None
+    ) -> Bootstrap:
+        """Refit on networks from `simulate`; the parameters and result are as in `bootstrap`.
+
+        Gamma effects are drawn afresh for each network. Fixed effects keep their estimates.
+        """
+        return replaying.parametric_bootstrap(self, nrep, seed, n_jobs)
 
     def check_sampling(
         self, network: TemporalNetwork, negatives: int | Stratified | None = None, seed: Any = None
@@ -243,7 +311,7 @@ class ChoiceResults(GenericLikelihoodModelResults):
             By parameter: the ``sampled`` estimate and its ``bse``, the ``refit``, and the
             ``drift`` from one to the other in those standard errors.
         """
-        return inference.check_sampling(self, network, negatives, seed)
+        return sampling_check.check_sampling(self, network, negatives, seed, callers_scope())
 
     def predict(self, exog: Any = None, **roles: Any) -> Any:
         """The probability that each row of a table is the one chosen from its choice.
@@ -288,7 +356,7 @@ class ChoiceResults(GenericLikelihoodModelResults):
         Parameters
         ----------
         data : TemporalNetwork or DataFrame, optional
-            By default the data of the fit.
+            By default the data of the fit and, without `start` or `stop`, its own choices.
         start, stop : time, optional
             The network's choices to score. Each sees only the edges before it.
         n_candidates : int, optional
@@ -298,7 +366,8 @@ class ChoiceResults(GenericLikelihoodModelResults):
         seed : int or numpy.random.Generator
             For that sample.
         chosen, groups, offset, node, freq_weights : column name or array_like, optional
-            For a table whose columns differ from those of the fit.
+            For a table whose columns differ from those of the fit. A network takes
+            `freq_weights` alone.
 
         Returns
         -------
@@ -306,7 +375,7 @@ class ChoiceResults(GenericLikelihoodModelResults):
             ``nobs``, ``llf``, the mean ``set_size``, ``accuracy``, ``top_5_accuracy`` and so on,
             and ``mean_reciprocal_rank``. Tied candidates share the credit.
         """
-        return prediction.evaluate(self, data, start, stop, n_candidates, top, seed, **roles)
+        return evaluation.evaluate(self, data, start, stop, n_candidates, top, seed, **roles)
 
     def remove_data(self) -> None:
         """Let go of the data. The summary, tests and predictions on other data still work."""

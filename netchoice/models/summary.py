@@ -57,6 +57,12 @@ def notes(fit: ChoiceResults) -> list[str]:
         found.append("The estimates are under linear constraints.")
     if fit.node_effects is not None:
         found.append(_node_effects(fit))
+    if getattr(fit.model, "totals", None):
+        totals = [
+            f"{name} = {share:.4f} ({'no std err' if np.isnan(bse) else f'std err {bse:.4f}'})"
+            for name, share, bse in fit.total_shares.itertuples()
+        ]
+        found.append(f"Total shares: {', '.join(totals)}.")
     if np.isnan(fit.aicc):
         found.append("AICc is undefined: there are too few choices for so many parameters.")
     if fit.cov_type != "nonrobust":

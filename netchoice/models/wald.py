@@ -15,17 +15,38 @@ if TYPE_CHECKING:
     from netchoice.models.results import ChoiceResults
 
 
+def checked_alpha(alpha: float) -> float:
+    """`alpha`, if it can be one less the level of an interval."""
+    if not 0 < alpha < 1:
+        raise ValueError(f"alpha must lie between 0 and 1, as 0.05 does for 95%, not {alpha}.")
+    return alpha
+
+
+def _determined(fit: ChoiceResults, matrix: Array) -> Array:
+    """Whether the data settle each combination, as they can a difference of two infinities."""
+    flat = fit.solution.estimate.flat[: len(fit.params)]
+    return np.asarray((abs(matrix @ flat) <= 1e-6 * (abs(matrix) @ abs(flat))).all(axis=-1))
+
+
+def combined_covariance(fit: ChoiceResults, r_matrix: Any, other: Any) -> Array:
+    """The covariance of two sets of combinations; NaN for those that the data do not settle."""
+    k = len(fit.params)
+    left, right = (
+        np.where(_determined(fit, matrix)[..., None], matrix, np.nan)
+        for matrix in map(np.asarray, (r_matrix, r_matrix if other is None else other))
+    )
+    return left @ fit.spread.matrix[:k, :k] @ right.T
+
+
 def _finite_twin(fit: ChoiceResults, r_matrix: Any, cov_p: Any) -> tuple[Any, Array, Array, Array]:
     """Plain results with finite numbers, the constraints, and whether each can be tested."""
     matrix, values = fit.model.linear_constraint(r_matrix)
-    found, k = fit.solution.estimate, len(fit.params)
+    k = len(fit.params)
     covariance = fit.spread.matrix[:k, :k] if cov_p is None else np.asarray(cov_p)
     names = SimpleNamespace(cov_names=fit.model.exog_names)
     twin = LikelihoodModelResults(SimpleNamespace(data=names), fit.finite_params, covariance)
     twin.use_t, twin.df_resid = fit.use_t, getattr(fit, "df_resid_inference", fit.df_resid)
-    # Two infinite estimates can have a finite difference.
-    flat = found.flat[:k]
-    testable = (abs(matrix @ flat) <= 1e-6 * (abs(matrix) @ abs(flat))).all(axis=1)
+    testable = _determined(fit, matrix)
     variance = np.einsum("ij,jk,ik->i", matrix, covariance, matrix)
     testable &= variance > 1e-14 * np.einsum(
         "ij,j,ij->i", matrix, abs(covariance.diagonal()), matrix

@@ -1,0 +1,147 @@
+"""Pictures of estimates. matplotlib is an extra, so it is imported on first use."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from netchoice.analysis.compare import Fits, coefficients
+from netchoice.features.expression import unknown_name
+
+#: Names are the user's own text, where a dollar sign or an underscore means nothing.
+AS_TEXT = {"parse_math": False, "usetex": False}
+
+#: Series differ in shape too, for print without colour.
+MARKERS = "osD^vPX"
+
+
+def plot_coefficients(
+    fits: Fits, terms: Sequence[str] | None = None, *, alpha: float = 0.05, ax: Any = None
+) -> Any:
+    """Draw the estimates of one or more fits with their intervals, a row for each term.
+
+    `coefficients` gives the numbers. An estimate without a standard error is hollow, and one
+    that is infinite or missing is written out at the edge.
+
+    Parameters
+    ----------
+    fits : fit, list or dict
+    terms : list of str, optional
+        The parameters to show, in order; by default all.
+    alpha : float
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    table = coefficients(fits, alpha).reset_index()
+    known, names = list(table["term"].unique()), list(table["fit"].unique())
+    terms = known if terms is None else [terms] if isinstance(terms, str) else list(terms)
+    if unknown := [term for term in terms if term not in known]:
+        raise unknown_name(unknown[0], known, "parameter")
+    if not terms:
+        raise ValueError("There is no estimate to plot.")
+    ax = _axes(ax, height=min(1.2 + len(terms) * (0.2 + 0.12 * len(names)), 40))
+    ax.axvline(0, color="0.6", linewidth=0.8)
+    handles = []
+    for i, name in enumerate(names):
+        rows = table[(table["fit"] == name) & table["term"].isin(terms)]
+        y = np.array([terms.index(term) for term in rows["term"]], float)
+        y += 0.7 * ((i + 0.5) / len(names) - 0.5)
+        style = {"color": f"C{i}", "marker": MARKERS[i % len(MARKERS)]}
+        ax.hlines(y, rows["lower"], rows["upper"], color=style["color"])
+        handles.append(_points(ax, rows["coef"], y, rows["bse"].notna(), style))
+        for value, height in zip(rows["coef"], y, strict=True):
+            if not np.isfinite(value):
+                text = "no estimate" if np.isnan(value) else f"{value:+}"
+                x, side = (0.99, "right") if value > 0 else (0.01, "left")
+                place = {"transform": ax.get_yaxis_transform(), "ha": side, "va": "center"}
+                ax.text(x, height, text, color=style["color"], **place)
+    ax.set_yticks(range(len(terms)), terms, **AS_TEXT)
+    ax.set_ylim(len(terms) - 0.5, -0.5)
+    ax.set_xlabel(f"Estimate, with {100 * (1 - alpha):g}% interval", **AS_TEXT)
+    if len(names) > 1:
+        _legend(ax, handles, names, "best")
+    return ax.figure
+
+
+def plot_kernel(kernels: pd.DataFrame | Mapping[Any, pd.DataFrame], *, ax: Any = None) -> Any:
+    """Draw attachment kernels on log-log axes, each with its intervals and its power law.
+
+    The reference bin, which has no interval, is hollow. The value 0 stands apart on the left.
+    A bin that was never chosen has weight 0, and is a triangle on the bottom edge.
+
+    Parameters
+    ----------
+    kernels : DataFrame or dict of them
+        From `attachment_kernel`.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    named = kernels if isinstance(kernels, Mapping) else {None: kernels}
+    if not named or not all("exponent" in getattr(t, "attrs", {}) for t in named.values()):
+        raise TypeError("Expected what attachment_kernel returns, or a dict of such frames.")
+    ax = _axes(ax, height=4.5)
+    values = np.concatenate([table["value"] for table in named.values()])
+    if (values == 0).any():
+        ax.set_xscale(
+            "symlog",
+            linthresh=10 ** np.floor(np.log10(values[values > 0].min())),
+            linscale=0.3,
+            subs=range(2, 10),
+        )
+    else:
+        ax.set_xscale("log")
+    ax.set_yscale("log")
+    handles, labels = [], []
+    for i, (name, table) in enumerate(named.items()):
+        style = {"color": f"C{i}", "marker": MARKERS[i % len(MARKERS)]}
+        rows, law = table[table["kernel"] > 0], table.dropna(subset="power_law")
+        ax.vlines(rows["value"], rows["lower"], rows["upper"], color=style["color"])
+        points = _points(ax, rows["value"], rows["kernel"], rows["lower"] < rows["upper"], style)
+        (line,) = ax.plot(law["value"], law["power_law"], "--", color=style["color"], linewidth=1)
+        never = table["value"][table["kernel"] == 0]
+        edge = {"transform": ax.get_xaxis_transform(), "color": style["color"]}
+        ax.plot(never, np.full(len(never), 0.02), "v", **edge)
+        label = "exponent {exponent:.3f} ({exponent_bse:.3f})".format(**table.attrs)
+        handles.append((line, points))
+        labels.append(label if name is None else f"{name}: {label}")
+    ax.set_xlabel(", ".join(dict.fromkeys(t.attrs["by"] for t in named.values())), **AS_TEXT)
+    ax.set_ylabel("Relative weight")
+    rising = all(table.attrs["exponent"] > 0 for table in named.values())
+    _legend(ax, handles, labels, "upper left" if rising else "upper right")
+    return ax.figure
+
+
+def _axes(ax: Any, height: float) -> Any:
+    if ax is not None:
+        return ax
+    try:
+        from matplotlib import pyplot
+    except ImportError as error:
+        raise ImportError(
+            'Plots need matplotlib. In your clone of netchoice, run: pip install ".[plot]"'
+        ) from error
+    return pyplot.subplots(figsize=(6.4, height), layout="constrained")[1]
+
+
+def _points(ax: Any, x: Any, y: Any, filled: Any, style: dict[str, str]) -> Any:
+    """Draw filled and hollow points, and return the filled ones for a legend."""
+    x, y, filled = np.asarray(x), np.asarray(y), np.asarray(filled)
+    shape = {"linestyle": "", "markersize": 5, **style}
+    ax.plot(x[~filled], y[~filled], markerfacecolor="white", **shape)
+    return ax.plot(x[filled], y[filled], **shape)[0]
+
+
+def _legend(ax: Any, handles: list[Any], labels: list[str], place: str) -> None:
+    # matplotlib would hide a label that begins with an underscore, so they are set afterwards.
+    legend = ax.legend(handles, ["label"] * len(labels), loc=place)
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set(text=label, **AS_TEXT)
