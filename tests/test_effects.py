@@ -13,7 +13,9 @@ from scipy.special import logsumexp
 
 import netchoice as nc
 from netchoice.choices import sets
-from netchoice.features.definitions import BUILT_IN
+from netchoice.choices.pairs import named_by_end
+from netchoice.choices.table import candidates_at
+from netchoice.features.definitions import BUILT_IN, Catalogue
 
 CASES = [
     ("target", "directed"),
@@ -136,3 +138,17 @@ def test_later_edges_never_change_an_earlier_row(choice, kind, **options):
     before, after = (table[table["time"] <= cut] for table in tables)
     assert len(before)
     pd.testing.assert_frame_equal(before, after, check_dtype=False, rtol=1e-12, atol=1e-12)
+
+
+@pytest.mark.parametrize(("choice", "kind"), CASES)
+@settings(max_examples=3)
+@given(**{**WORLDS, "ordered": st.just(False)})
+def test_a_prediction_sees_what_a_choice_at_that_time_saw(choice, kind, **options):
+    world, choices = world_with_choices(choice, kind, **options)
+    row = max(choices, key=lambda row: len(choices[row][2]))
+    (state, (chooser, _), _), names = choices[row], effects_for(choice)
+    catalogue = Catalogue(world.network().for_choice(choice))
+    seen = candidates_at(catalogue, None if choice == "pair" else chooser, state.time, names)
+    table = table_by_edge(world, choice, names).query("choice == @row")
+    keys, seen = ["source", "target"] if choice == "pair" else "target", named_by_end(seen)
+    np.testing.assert_allclose(seen.sort_values(keys), table.sort_values(keys)[list(seen)])

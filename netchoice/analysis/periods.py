@@ -81,6 +81,8 @@ class Periods:
             ax.plot(x, rows["coef"], color=style["color"], linewidth=0.6, linestyle=":")
             ax.hlines(rows["coef"], first, last, color=style["color"], linewidth=0.8)
             ax.vlines(x, rows["lower"], rows["upper"], color=style["color"])
+            # A legend keeps clear of the points of a line, even unseen ones, but not of vlines.
+            ax.plot(x, rows[["lower", "upper"]], linestyle="", color=style["color"])
             handles.append(_points(ax, x, rows["coef"], rows["bse"].notna(), style))
         if first.dtype.kind == "M":
             from matplotlib.dates import ConciseDateFormatter
