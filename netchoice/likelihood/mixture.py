@@ -1,4 +1,8 @@
-"""The likelihood of a mixture: each choice, or each chooser, follows one of several processes."""
+"""The likelihood of a mixture: each choice, or each chooser, follows one of several processes.
+
+With shares s and the probability f[k] that class k gives to a unit, that unit's likelihood is
+L = s @ f / sum(s), and the posterior of class k is s[k] * f[k] / (s @ f).
+"""
 
 from __future__ import annotations
 
@@ -8,19 +12,19 @@ from uuid import uuid4
 import numpy as np
 
 from netchoice._types import Array
-from netchoice.likelihood.logit import Logit, Point
+from netchoice.likelihood.logit import Logit, Point, weighted_sum
 from netchoice.likelihood.newton import Quadratic
 from netchoice.likelihood.parts import Parts
 from netchoice.likelihood.row_kernels import gram
 
 
-class Membership(NamedTuple):
-    """For each unit its log-likelihood, and for each class its `posterior` and its scores."""
+class Classes(NamedTuple):
+    """What each class, at its point, makes of each unit: ``f = odds * exp(peak)``, and scores."""
 
-    log_p: Array
-    posterior: Array
-    scores: list[Array]
     points: list[Point]
+    peak: Array
+    odds: Array
+    scores: list[Array]
 
 
 class Mixture(Logit):
@@ -40,78 +44,97 @@ class Mixture(Logit):
         unit: Array | None = None,
     ) -> None:
         super().__init__(parts, n_choices, frequency)
-        self.slices, self.unit, self.first_share = slices, unit, slices[-1].stop
-        self._unit_count = np.ones(n_choices) if frequency is None else frequency
-        if unit is not None:
-            self._first = np.unique(unit, return_index=True)[1]
-            self._unit_count = self._unit_count[self._first]
-        self._without_parameters: dict[int, tuple[Array, Array]] = {}
+        self.slices, self.unit, self.shares = slices, unit, slice(slices[-1].stop, None)
+        self._first = slice(None) if unit is None else np.unique(unit, return_index=True)[1]
+        self._count = (np.ones(n_choices) if frequency is None else frequency)[self._first]
+        self._last: Classes | None = None
 
     def __call__(self, params: Array, curved: bool = True) -> Quadratic:
-        found, shares = self.membership(params), params[self.first_share :]
-        scores, count = self._scores(found, shares), self._unit_count
-        outer = gram(scores, count)
-        value, score = self._total(found.log_p), np.einsum("ij,j->i", scores, count)
-        if not curved:
-            moments = outer.diagonal().copy()
-            moments[self.first_share :] += count.sum() / shares.sum() ** 2
-            return Quadratic(value, score, outer, moments)
-
-        # Louis's identity: the information given the classes, less the variance of that score.
-        information, tail = outer, slice(self.first_share, None)
-        for k, (own, posterior) in enumerate(zip(self.slices, found.posterior, strict=True)):
-            weight = count * posterior
-            of_shares = np.eye(len(shares))[k] / shares - 1 / shares.sum()
-            bend = np.diag(np.eye(len(shares))[k] / shares**2) - 1 / shares.sum() ** 2
-            information[tail, tail] += weight.sum() * (bend - np.outer(of_shares, of_shares))
-            if own.stop > own.start:
-                by_choice = weight if self.unit is None else weight[self.unit]
-                within = self.at(found.points[k], by_choice, curved)
-                information[own, own] += within.information - gram(found.scores[k], weight)
-                information[own, tail] -= np.outer(within.score, of_shares)
-                information[tail, own] -= np.outer(of_shares, within.score)
-        return Quadratic(value, score, information, abs(information.diagonal()))
+        classes, log_p, slopes = self._units(params)
+        count, tail, shares = self._count, self.shares, params[self.shares]
+        with np.errstate(all="ignore"):
+            scores = self._scores(classes, slopes, shares)
+            value, score = float(weighted_sum(log_p, count)), weighted_sum(scores, count)
+            information = gram(scores, count)
+            moments = information.diagonal().copy()
+            moments[tail] += count.sum() / shares.sum() ** 2
+            if curved:
+                # The outer product of the scores, less the second derivatives of L over L.
+                cross = np.outer(score, np.ones(len(shares))) / shares.sum()
+                for k, own in enumerate(self.slices):
+                    if own.stop > own.start:
+                        weight = count * slopes[k]
+                        by_choice = weight if self.unit is None else weight[self.unit]
+                        within = self.at(classes.points[k], by_choice, curved)
+                        bend = gram(classes.scores[k], weight) - within.information
+                        information[own, own] -= shares[k] * bend
+                        cross[own, k] -= within.score
+                information[:, tail] += cross
+                information[tail] += cross.T
+        return Quadratic(value, score, information, moments)
 
     def value(self, params: Array) -> float:
-        return self._total(self.membership(params).log_p)
+        return float(weighted_sum(self._units(params)[1], self._count))
 
     def by_choice(self, params: Array) -> tuple[Array, Array]:
         """As for a logit. A chooser's values all stand at its first choice."""
-        found = self.membership(params)
-        scores = self._scores(found, params[self.first_share :]).T
-        if self.unit is None:
-            return found.log_p, scores
-        log_p, spread = np.zeros(self.n_choices), np.zeros((self.n_choices, len(params)))
-        log_p[self._first], spread[self._first] = found.log_p, scores
-        return log_p, spread
+        classes, of_unit, slopes = self._units(params)
+        log_p, scores = np.zeros(self.n_choices), np.zeros((self.n_choices, len(params)))
+        log_p[self._first] = of_unit
+        scores[self._first] = self._scores(classes, slopes, params[self.shares]).T
+        return log_p, scores
 
-    def membership(self, params: Array) -> Membership:
-        """What each class makes of each unit."""
-        shares = params[self.first_share :]
-        points = [Point(params[own].copy(), None, k, uuid4()) for k, own in enumerate(self.slices)]
-        log_ps, scores = zip(*map(self._of_class, points), strict=True)
+    def posterior(self, params: Array) -> Array:
+        """The probability of each class, as a row, for each unit."""
+        return params[self.shares, None] * self._units(params)[2]
+
+    def toward_classes(self, params: Array) -> tuple[Array, Array, Array]:
+        """For each class, its expected units, and the score and information of a move to it."""
+        shares, slopes = params[self.shares], self._units(params)[2]
+        scores = slopes * shares.sum() - 1
+        expected, score, information = (
+            weighted_sum(x, self._count) for x in (slopes, scores, scores**2)
+        )
+        return shares * expected, score, information
+
+    def _units(self, params: Array) -> tuple[Classes, Array, Array]:
+        """The classes, and for each unit log L and ``f / (s @ f)``."""
+        classes, shares = self._classes(params), params[self.shares]
         with np.errstate(all="ignore"):
-            joint = np.log(shares / shares.sum())[:, None] + log_ps
-            peak = joint.max(axis=0)
-            posterior = np.exp(joint - np.maximum(peak, -1e300))
-            total = posterior.sum(axis=0)
-            posterior /= np.maximum(total, 1e-300)
-            return Membership(peak + np.log(total), posterior, list(scores), points)
+            total = np.einsum("k,ki->i", shares, classes.odds)
+            log_p = np.log(total / shares.sum()) + classes.peak
+            return classes, log_p, classes.odds * (1 / np.maximum(total, 1e-300))
+
+    def _classes(self, params: Array) -> Classes:
+        last = self._last
+        # While only the shares move, no pass over the choices is needed.
+        if last is not None and all(
+            np.array_equal(point.params, params[own])
+            for point, own in zip(last.points, self.slices, strict=True)
+        ):
+            return last
+        points = [
+            Point(params[own].copy(), None, k, uuid4() if own.stop > own.start else None)
+            for k, own in enumerate(self.slices)
+        ]
+        log_ps, scores = zip(*map(self._of_class, points), strict=True)
+        odds = np.array(log_ps)
+        peak = odds.max(axis=0, initial=-1e300)
+        with np.errstate(invalid="ignore"):
+            np.exp(np.subtract(odds, peak, out=odds), out=odds)
+        self._last = Classes(points, peak, odds, list(scores))
+        return self._last
 
     def _of_class(self, point: Point) -> tuple[Array, Array]:
-        if point.process in self._without_parameters:
-            return self._without_parameters[point.process]
         log_p, scores = self.choices_at(point)
         rows = np.vstack([log_p, scores.T])
         if self.unit is not None:
             rows = np.array([np.bincount(self.unit, row) for row in rows])
-        if not len(point.params):
-            self._without_parameters[point.process] = rows[0], rows[1:]
         return rows[0], rows[1:]
 
-    def _scores(self, found: Membership, shares: Array) -> Array:
-        own = [p * scores for p, scores in zip(found.posterior, found.scores, strict=True)]
-        return np.vstack([*own, found.posterior / shares[:, None] - 1 / shares.sum()])
-
-    def _total(self, log_p: Array) -> float:
-        return float((np.where(self._unit_count > 0, log_p, 0.0) * self._unit_count).sum())
+    def _scores(self, classes: Classes, slopes: Array, shares: Array) -> Array:
+        scores = np.empty((self.shares.start + len(shares), len(self._count)))
+        for k, own in enumerate(self.slices):
+            np.multiply(shares[k] * classes.scores[k], slopes[k], out=scores[own])
+        np.subtract(slopes, 1 / shares.sum(), out=scores[self.shares])
+        return scores

@@ -16,24 +16,26 @@ from netchoice.choices.selection import select_choices
 from netchoice.choices.table import checked_network
 from netchoice.features.definitions import Catalogue
 from netchoice.features.expression import callers_scope
-from netchoice.likelihood.estimate import Estimate, Space
+from netchoice.likelihood.estimate import Space
 from netchoice.likelihood.logit import Logit, Point, row_log_p
 from netchoice.likelihood.mixture import Mixture
 from netchoice.likelihood.parts import Part
 from netchoice.models import starts
 from netchoice.models.base import ChoiceModel
 from netchoice.models.choice_data import ChoiceData
+from netchoice.models.mixture_search import search_mixture
 from netchoice.models.network_data import NetworkData, Options
 from netchoice.models.search import Constraints, Solution, search
-from netchoice.models.table_data import SAMPLING_OFFSET, Roles, TableData, with_roles
+from netchoice.models.table_data import Roles, TableData, with_roles
 from netchoice.network import TemporalNetwork
 from netchoice.utility.nonlinear import Utility
 from netchoice.utility.process import Process
+from netchoice.utility.specs.growth import Grouped
 
 Classes = Mapping[str, str | Utility | Process]
 
 #: Seeded starts for classes with free parameters, beside the one from their own fits.
-N_STARTS = 3
+N_MOVES = 4
 
 
 class MixtureLogit(ChoiceModel):
@@ -47,10 +49,13 @@ class MixtureLogit(ChoiceModel):
     ----------
     classes : list of str
     by : str or None
+    totals : dict
+        Named groups of classes, whose shares a fit adds up in ``total_shares``.
     """
 
     classes: list[str]
     by: str | None
+    totals: Mapping[str, list[str]] = {}
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         raise TypeError("Make a mixture with MixtureLogit.from_network or from_formula.")
@@ -104,20 +109,18 @@ class MixtureLogit(ChoiceModel):
         """A mixture model of a long table of whole choice sets; see `from_network`."""
         scope = callers_scope(eval_env)
         frame, names = with_roles(data, chosen=chosen, groups=groups, frequency=freq_weights)
-        if SAMPLING_OFFSET in frame and frame[SAMPLING_OFFSET].any():
-            raise ValueError(
-                "This table is sampled, and a mixture fitted to a sample of the candidates is "
-                "biased, whatever the weights. Use MixtureLogit.from_network, which is exact."
-            )
         processes = [spec.bind(frame.columns, scope, "column") for spec in _checked(classes)]
         return cls._of(classes, TableData(frame, Roles(**names), processes, learn=True), by)
 
     @classmethod
     def _of(cls, classes: Classes, choices: ChoiceData, by: str | None) -> MixtureLogit:
         if by is not None and choices.frequency is not None:
-            raise ValueError("freq_weights cannot be used with by=.")
+            raise ValueError("freq_weights cannot be used with by=: repeat the choices instead.")
+        if {process.utility.response for process in choices.processes} - {None, "chosen"}:
+            raise ValueError("The left side of a class must be 'chosen' or absent.")
         model = cls.__new__(cls)
         model.classes, model.by = list(classes), by
+        model.totals = classes.totals if isinstance(classes, Grouped) else {}
         pairs = zip(classes, choices.processes, strict=True)
         names = [f"{name}:{term}" for name, process in pairs for term in process.utility.names]
         model._adopt(choices, names + [f"share[{name}]" for name in classes], "chosen", True)
@@ -126,13 +129,13 @@ class MixtureLogit(ChoiceModel):
 
     def posterior(self, params: Any) -> pd.DataFrame:
         """The probability of each class at `params`: for each edge or, with ``by=``, chooser."""
-        found = self._likelihood_for(self.choices.frequency).membership(self._complete(params))
+        found = self._likelihood_for(self.choices.frequency).posterior(self._complete(params))
         index = self.choices.index
         if self.by is not None:
             index = pd.Index(self.choices.labels(self.by, "by").unique(), name=self.by)
         elif isinstance(self.choices, NetworkData):
             index = self.choices.edges.index
-        return pd.DataFrame(found.posterior.T, index, self.classes)
+        return pd.DataFrame(found.T, index, self.classes)
 
     def _independent_units(self) -> Array | None:
         if self.by is None:
@@ -161,20 +164,37 @@ class MixtureLogit(ChoiceModel):
         data, unit = self.choices, self._independent_units()
         return Mixture(data.parts, len(data.size), frequency, self._slices, unit)
 
-    def _first_start(self) -> Array:
+    def _first_start(self, constraints: Constraints | None = None) -> Array:
         """Each class fitted alone to the choices that it can make, and equal shares."""
-        data, n, own = self.choices, len(self.classes), []
-        for which, process in enumerate(self.processes):
+        data, n, found = self.choices, len(self.classes), []
+        constraints = constraints or Constraints.none(self.nparams)
+        for which, own in enumerate(self._slices):
             alone = Logit(data.parts, len(data.size), data.frequency, which)
             points = starts.starts_of(data, alone)
-            own.append(points[0])
-            if k := len(process.utility.names):
-                space = replace(
-                    starts.space_of(data, which), names=self.exog_names[self._slices[which]]
-                )
-                found = search(alone, None, space, points, Constraints.none(k), 50)
-                own[-1] = np.where(np.array(found.status) == "estimated", found.params, points[0])
-        return np.concatenate([*own, np.full(n, 1 / n)])
+            found.append(points[0])
+            if len(points[0]) and np.isfinite(alone.by_choice(points[0])[0]).any():
+                space = replace(starts.space_of(data, which), names=self.exog_names[own])
+                rows = ~np.delete(constraints.matrix, own, axis=1).any(axis=1)
+                held = Constraints(constraints.matrix[rows, own], constraints.values[rows])
+                best = search(alone, None, space, points, held, 50)
+                regular = np.isin(best.status, ["estimated", "fixed"])
+                found[-1] = np.where(regular, best.params, points[0])
+        return np.concatenate([*found, np.full(n, 1 / n)])
+
+    def _starts(self, constraints: Constraints) -> list[Array]:
+        """`_first_start` and, against local optima, seeded moves of a few units of utility."""
+        space, first = self._space, self._first_start(constraints)
+        movable = (space.reach > 0) & (np.arange(self.nparams) < self._slices[-1].stop)
+        if not movable.any():
+            return [first]
+        moves = np.zeros((N_MOVES, self.nparams))
+        draws = np.random.default_rng(0).normal(size=(N_MOVES, movable.sum()))
+        moves[:, movable] = 2 * draws / space.reach[movable]
+        moved = [space.natural(space.internal(first) + move) for move in moves]
+        likelihood = self._likelihood
+        moved = [point for point in moved if np.isfinite(likelihood.value(point))]
+        # Twins that start alike would stay alike.
+        return moved if self._twins and moved else [first, *moved[:2]]
 
     def _solve(
         self,
@@ -184,58 +204,36 @@ class MixtureLogit(ChoiceModel):
         maxiter: int = 200,
         callback: Callable[[Array], None] | None = None,
     ) -> Solution:
-        space, n = self._space, len(self.classes)
-        points = [self._first_start() if start is None else start]
-        if start is None and self.nparams > n:
-            # Classes that start alike stay alike, so move each by a few units of utility.
-            moves = 2 * np.random.default_rng(0).normal(size=(N_STARTS, self.nparams)) / space.reach
-            moves[:, -n:] = 0
-            moved = [space.natural(space.internal(points[0]) + move) for move in moves]
-            points = moved if any(len(group) > 1 for group in self._twins()) else points + moved[:1]
-        found = search(
-            self._likelihood_for(frequency), None, space, points, constraints, maxiter, callback
-        )
-        if not len(constraints.values):
-            found = self._ordered(found)
-        status, limit = np.array(found.status, object), found.limit.copy()
-        for own, share in zip(self._slices, found.limit[-n:], strict=True):
-            if share == 0:
-                status[own], limit[own] = "not identified", np.nan
-        found = replace(found, status=status.tolist(), limit=limit)
+        likelihood = self._likelihood_for(frequency)
+        # What is held belongs to the class that it was held for, so that cannot swap places.
+        held = np.count_nonzero(constraints.matrix, axis=0) > 0
+        loose = ~held[likelihood.shares] & [not held[own].any() for own in self._slices]
+        twins = [kept for group in self._twins if (kept := [k for k in group if loose[k]])]
+        ends = [
+            search_mixture(likelihood, self._space, point, constraints, twins, maxiter, callback)
+            for point in (self._starts(constraints) if start is None else [start])
+        ]
+        found = max(ends, key=lambda end: (round(end.llf, 5), end.converged))
         notes = [] if self.by is None else [f"A class stays with each {self.by}."]
         return Solution(found, constraints, found.llf, found.n_free, notes=notes)
 
+    @property
     def _twins(self) -> list[list[int]]:
-        """The classes with parameters, grouped by process."""
+        """The groups of classes that have parameters and are the same process."""
         groups: dict[Any, list[int]] = {}
         for which, p in enumerate(self.processes):
             if p.utility.names:
-                groups.setdefault((p.utility.text, p.among and p.among.code), []).append(which)
-        return list(groups.values())
-
-    def _ordered(self, found: Estimate) -> Estimate:
-        """The same estimate with twin classes in the order of their first parameter."""
-        slices, order, n = self._slices, np.arange(self.nparams), len(self.classes)
-        for group in self._twins():
-            ranked = sorted(group, key=lambda which: found.params[slices[which].start])
-            for place, which in zip(group, ranked, strict=True):
-                order[slices[place]] = np.arange(slices[which].start, slices[which].stop)
-                order[place - n] = self.nparams - n + which
-        return replace(
-            found,
-            params=found.params[order],
-            limit=found.limit[order],
-            status=[found.status[a] for a in order],
-            covariance=found.covariance[np.ix_(order, order)],
-            flat=found.flat[order],
-        )
+                key = (p.utility.text, *p.utility.names, p.among and p.among.code)
+                groups.setdefault(key, []).append(which)
+        return [group for group in groups.values() if len(group) > 1]
 
     def _row_log_p(self, part: Part, params: Array, fitness: Array | None) -> Array:
         shares = params[-len(self.classes) :]
         by_class = [
             row_log_p(part, Point(params[own], process=k)) for k, own in enumerate(self._slices)
         ]
-        return np.logaddexp.reduce(np.log(shares / shares.sum())[:, None] + by_class)
+        with np.errstate(divide="ignore"):
+            return np.logaddexp.reduce(np.log(shares / shares.sum())[:, None] + by_class)
 
 
 def _checked(classes: Classes) -> list[Process]:
@@ -243,5 +241,8 @@ def _checked(classes: Classes) -> list[Process]:
         raise ValueError("A mixture needs a dict of two or more classes, by name.")
     specs = [Process.of(spec) for spec in classes.values()]
     if any(spec.node_effects for spec in specs):
-        raise ValueError("The classes of a mixture cannot have node effects.")
+        raise ValueError(
+            "The classes of a mixture cannot have node effects. A fitness that is known can be "
+            "a node column in the class's utility."
+        )
     return specs

@@ -54,7 +54,7 @@ MODELS: dict[str, Any] = {
 
 #: The attributes that are stored for each kind of thing.
 KEYS = {
-    "conditional logit": "node_effects",
+    "conditional logit": "node_effects adjust",
     "latent space": "node_effects prior_sd",
     "mixture": "classes by totals",
     "estimate": "params limit status covariance flat llf n_free converged iterations",

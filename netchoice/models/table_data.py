@@ -134,6 +134,11 @@ class TableChoices(ChoiceData):
             *(plain_column(frame[c].array) for c in self._offsets)
         ):
             self._offsets = [SAMPLING_OFFSET]
+        if len(processes) > 1 and SAMPLING_OFFSET in frame and frame[SAMPLING_OFFSET].any():
+            raise ValueError(
+                "This table is sampled, and a mixture is biased on a sample of the candidates, "
+                "whatever the weights. Use MixtureLogit.from_network, or a table of whole sets."
+            )
         record = self.record = dict(frame.attrs.get("netchoice", {}))
         dropped = record["dropped"] = dict(record.get("dropped", {}))
         self._group(frame)
