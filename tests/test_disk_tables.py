@@ -253,6 +253,15 @@ def test_a_term_that_would_differ_by_partition_is_refused(folder, formula):
         fit(formula, folder)
 
 
+def test_a_feature_that_would_differ_by_file_is_refused(network, register_feature, tmp_path):
+    register_feature("double", lambda degree: 2 * degree)
+    register_feature("excess", lambda degree: degree - degree.mean())
+    nc.build_choices(network, ["double"], negatives=2, path=tmp_path / "fine")
+    with pytest.raises(ValueError, match="'excess' in one row depends on other rows"):
+        nc.build_choices(network, ["excess"], negatives=2, path=tmp_path / "not")
+    assert os.listdir(tmp_path) == ["fine"]
+
+
 @settings(max_examples=40)
 @given(seed=st.integers(0, 10**6), n_values=st.sampled_from([1, 3, 100, 10**9]))
 def test_quantiles_from_a_file_are_exact(seed, n_values):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,15 @@ def refuse_whole_column(expression: Expression, sample: Columns, n_rows: int, ad
         result = expression({name: sample[name][rows] for name in expression.columns})
         return np.asarray(result.data if hasattr(result, "contrast") else result)
 
+    refuse_dependent(expression.code, values, n_rows, advice)
+
+
+def refuse_dependent(code: str, values: Callable[[Array], Array], n_rows: int, advice: str) -> None:
+    """The same for anything that gives the `values` of some of `n_rows` rows."""
     every = np.arange(n_rows)
     whole = values(every)
     if whole.shape[:1] != (n_rows,):
-        raise ValueError(f"The term {expression.code!r} must give one value for each row.")
+        raise ValueError(f"The term {code!r} must give one value for each row.")
     order = np.argsort(whole.reshape(n_rows, -1)[:, 0].astype(str if _is_text(whole) else float))
     # Each extreme alone, and as a rarity beside the other, moves every mean and quantile.
     ends = [np.repeat(order[[0, -1]], n) for n in ((2, 0), (0, 2), (2000, 1), (1, 2000))]
@@ -31,7 +37,7 @@ def refuse_whole_column(expression: Expression, sample: Columns, n_rows: int, ad
             part = np.empty(0)
         if not _same(part, whole[rows]):
             raise ValueError(
-                f"The value of {expression.code!r} in one row depends on other rows, and {advice}"
+                f"The value of {code!r} in one row depends on other rows, and {advice}"
             )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from netchoice._types import Array, Columns
 from netchoice.choices import pairs, parquet
 from netchoice.choices.kinds import SETS
 from netchoice.choices.layout import Replay, Rows
-from netchoice.choices.rowwise import refuse_whole_column
+from netchoice.choices.rowwise import refuse_dependent, refuse_whole_column
 from netchoice.choices.sampling import Stratified, as_replay, check_count, draw
 from netchoice.choices.selection import Selection, select_choices
 from netchoice.choices.sets import Batch, thin
@@ -229,6 +230,7 @@ class TableBuilder:
 
     def frames(self, n_rows: int) -> Iterator[pd.DataFrame]:
         """The table in frames of whole choices, with up to `n_rows` rows each."""
+        self._refuse_dependent_features()
         held: list[tuple[Array, ...]] = []
         room = n_rows
         for index in progress(range(len(self.sets.spans)), "Building the table"):
@@ -298,6 +300,20 @@ class TableBuilder:
             return stratum
         at_knots = stratum[: -len(batch.choices)].reshape(-1, batch.layout.n_knots)
         return at_knots[:, 0].copy() if (at_knots == at_knots[:, :1]).all() else None
+
+    def _refuse_dependent_features(self) -> None:
+        """A user's feature that reads other rows would change with the size of the frames."""
+        sets, view = self.sets, self.view
+        some = thin(len(sets.edges), 200)
+        begin = np.arange(len(some) + 1)
+        raw = view.raw_rows(sets.chooser[some], sets.step[some], begin, sets.target[some])
+
+        def values(name: str, rows: Array) -> Array:
+            return np.asarray(view.evaluate(*(x[:, rows] for x in raw))[name])
+
+        advice = "a table on disk is built in pieces. Put in the numbers themselves."
+        for name in view.catalogue.used.keys() & view.features.keys():
+            refuse_dependent(name, partial(values, name), len(some), advice)
 
     def _draw(self, index: int, limit: int) -> Iterator[tuple[Array, Rows, Array]]:
         rng = np.random.default_rng([self._entropy, index])
