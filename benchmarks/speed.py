@@ -61,11 +61,11 @@ def real_network(name):
     return nc.read_network(path, time="Timestamp")
 
 
-def write_simulated(path, n_edges, r):
-    """The (r, p) model with p = 0.5: four edges to a node, with hubs, at random real times."""
+def write_simulated(path, n_edges, r, p):
+    """The (r, p) model, with four edges to a node, at random real times."""
     import netchoice as nc
 
-    edges = nc.simulate.rp_model(n_edges // 4, r, 0.5, seed=0).edges[["source", "target"]]
+    edges = nc.simulate.rp_model(n_edges // 4, r, p, seed=0).edges[["source", "target"]]
     gaps = np.random.default_rng(0).exponential(size=len(edges))
     np.savez(path, source=edges["source"], target=edges["target"], time=gaps.cumsum() / 1000)
 
@@ -226,9 +226,9 @@ def cases(folder):
     """By name: a function giving our run, the other's name and its run; and the targets."""
 
     @cache
-    def simulated(n_edges, r):
-        path = folder / f"{n_edges}-{r}.npz"
-        apart(write_simulated, path, n_edges, r)
+    def simulated(n_edges, r=1.0, p=0.0):
+        path = folder / f"{n_edges}-{r}-{p}.npz"
+        apart(write_simulated, path, n_edges, r, p)
         return partial(simulated_network, path)
 
     def on_table(name):
@@ -242,12 +242,12 @@ def cases(folder):
     def real(name, formula):
         return beside_xlogit(partial(real_network, name), partial(fit_exact, formula))
 
-    def million(work):
-        return beside_xlogit(simulated(10**6, 0.5), work)
+    def million(work, **model):
+        return beside_xlogit(simulated(10**6, **model), work)
 
     def scaling():
         work = partial(fit_exact, "log_degree")
-        large, small = (apart(timed, simulated(n, 1.0), work) for n in (10**7, 10**6))
+        large, small = (apart(timed, simulated(n), work) for n in (10**7, 10**6))
         return large, "1M edges", small
 
     def gamma(load, formula):
@@ -270,6 +270,11 @@ def cases(folder):
         "exact collegemsg_minutes": (partial(real, "minutes", f"{SOCIAL} + log1p(age)"), 4, 700),
         "1M edges, degree and fof": (
             partial(million, partial(fit_exact, "log_degree + fof")),
+            1,
+            2000,
+        ),
+        "1M edges, one giant hub, degree and fof": (
+            partial(million, partial(fit_exact, "log_degree + fof"), r=0.5, p=0.5),
             1,
             2000,
         ),

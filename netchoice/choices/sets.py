@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from netchoice._parallel import MAX_THREADS
 from netchoice._types import Array, Columns
 from netchoice.choices.layout import Replay, Rows, knot_ages
 from netchoice.choices.panels import AgeAxis, Panels
@@ -175,19 +176,12 @@ class ChoiceSets:
             if self.panels is None:
                 return "it has a function of age that is not safe to interpolate, such as your own"
 
-        # Corrections are counted on a sample of the choices. Spells begin at each edge, and
-        # as each node passes from one panel to the next, and bring a row for each knot.
-        sample = thin(n, max(n // 64, 256))
-        found = count_found(
-            view.graph,
-            view.walks,
-            self.chooser[sample],
-            self.step[sample],
-            self.n_present[sample],
-            view.timeline.exit,
-        )
-        self._corrections = np.interp(np.arange(n), sample, found).astype(np.float32)
-        self._corrections[1:][(np.diff(self.step) == 0) & (np.diff(self.chooser) == 0)] = 0
+        # Spells begin at each edge, and as each node passes from one panel to the next, and
+        # bring a row for each knot.
+        limit = max(BATCH_WORK, 8 * n_targets)
+        visits = self._estimate_corrections()
+        # Visits take time but no memory, so they call for just enough batches to share out.
+        visits *= min(1.0, MAX_THREADS * limit / max(visits.sum(), 1))
         per_edge, per_node = 4.0, 0.0
         if self.panels is not None:
             per_edge, per_node = 8.0, len(self.panels.low) * (2 + self.panels.n_knots / 4)
@@ -195,11 +189,30 @@ class ChoiceSets:
             per_edge += per_node * (not isinstance(view.of_candidate[view.clocks[0]], Birth))
         self.spans = []
         for group in groups:
-            work = np.cumsum(2 * self._corrections[group] + 8, dtype=np.float64)
+            work = np.cumsum(visits[group] + self._corrections[group] + 8, dtype=np.float64)
             work += per_edge * (self.edges[group] - self.edges[group[0]])
             work += per_node * (self.n_present[group] - self.n_present[group[0]])
-            self.spans += cut(group, work, max(BATCH_WORK, 8 * n_targets))
+            self.spans += cut(group, work, limit)
         return ""
+
+    def _estimate_corrections(self) -> Array:
+        """From a sample: the corrections of each choice, and the nodes visited to find them."""
+        view, n = self.view, len(self.edges)
+        sample = thin(n, max(n // 128, 256))
+        at = self.chooser[sample], self.step[sample], self.n_present[sample]
+        visits = kept = count_found(view.graph, view.walks, *at, view.timeline.exit)
+        self._corrections = np.zeros(n, np.float32)
+        # The many friends of a hub fall into few cells, and are merged.
+        if (
+            visits.mean() * n > MAX_THREADS * BATCH_WORK
+            and self.panels is None
+            and not self.by_node
+        ):
+            pilot: Any = self._cells(sample)
+            kept = np.diff(pilot.layout.corrections.begin)[pilot.set]
+        own_set = np.append(True, (np.diff(self.step) != 0) | (np.diff(self.chooser) != 0))
+        self._corrections[:] = np.interp(np.arange(n), sample, kept) * own_set
+        return (np.interp(np.arange(n), sample, visits) * own_set).astype(np.float32)
 
     def _chooser_groups(self) -> list[Array]:
         """The choices, grouped so that a stranger looks the same to all choosers of a group."""
