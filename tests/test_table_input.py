@@ -237,3 +237,21 @@ def test_names_stay_text_in_a_spreadsheet(named_fit):
     shown = [*NAMES[:2], "'=1+1", NAMES[3], "'-x"]
     assert_allclose([float(rows[name][1]) for name in shown], named_fit.params, atol=1e-4)
     assert rows["Dep. Variable:"][1] == "'@y"
+
+
+def test_several_columns_can_identify_a_choice(survey):
+    table = survey.assign(block=survey["choice"] // 7, place=survey["choice"] % 7)
+    one = nc.ConditionalLogit.from_formula("chosen ~ cost", table).fit()
+    two = nc.ConditionalLogit.from_formula("chosen ~ cost", table, groups=["block", "place"]).fit()
+    assert (two.nobs, two.llf) == (one.nobs, pytest.approx(one.llf))
+
+
+def test_values_to_hold_fixed_can_come_from_another_fit(survey):
+    model = nc.ConditionalLogit.from_formula("chosen ~ cost + C(mode)", survey)
+    free = model.fit()
+    assert model.fit(fixed=free.params[["cost"]]).llf == pytest.approx(free.llf)
+
+
+def test_a_subset_in_text_is_explained(survey):
+    with pytest.raises(ValueError, match=r"data\.eval\('cost < 3'\)"):
+        nc.ConditionalLogit.from_formula("chosen ~ cost", survey, subset="cost < 3")

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from netchoice._types import Array, Columns
 from netchoice.features.expression import Expression
+from netchoice.features.view import View
 
 
 def refuse_whole_column(expression: Expression, sample: Columns, n_rows: int, advice: str) -> None:
@@ -18,10 +21,22 @@ def refuse_whole_column(expression: Expression, sample: Columns, n_rows: int, ad
         result = expression({name: sample[name][rows] for name in expression.columns})
         return np.asarray(result.data if hasattr(result, "contrast") else result)
 
-    refuse_dependent(expression.code, values, n_rows, advice)
+    _refuse_dependent(expression.code, values, n_rows, advice)
 
 
-def refuse_dependent(code: str, values: Callable[[Array], Array], n_rows: int, advice: str) -> None:
+def refuse_own_features(view: View, raw: tuple[Array, Array, Array], advice: str) -> None:
+    """The same for the user's features in a view, given the raw statistics of some rows."""
+
+    def values(name: str, rows: Array) -> Array:
+        return np.asarray(view.evaluate(*(x[:, rows] for x in raw))[name])
+
+    for name in view.catalogue.used.keys() & view.features.keys():
+        _refuse_dependent(name, partial(values, name), raw[0].shape[1], advice)
+
+
+def _refuse_dependent(
+    code: str, values: Callable[[Array], Array], n_rows: int, advice: str
+) -> None:
     """The same for anything that gives the `values` of some of `n_rows` rows."""
     every = np.arange(n_rows)
     whole = values(every)
@@ -49,5 +64,6 @@ def _same(a: Array, b: Array) -> bool:
     if a.shape != b.shape:
         return False
     if _is_text(a) or _is_text(b):
-        return bool((a.astype(str) == b.astype(str)).all())
+        missing = pd.isna(a)
+        return bool((missing == pd.isna(b)).all() and (a[~missing] == b[~missing]).all())
     return np.allclose(a.astype(float), b.astype(float), rtol=1e-9, atol=1e-12, equal_nan=True)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ from netchoice._types import Array, Columns
 from netchoice.choices import pairs, parquet
 from netchoice.choices.kinds import SETS
 from netchoice.choices.layout import Replay, Rows
-from netchoice.choices.rowwise import refuse_dependent, refuse_whole_column
+from netchoice.choices.rowwise import refuse_own_features, refuse_whole_column
 from netchoice.choices.sampling import Stratified, as_replay, check_count, draw
 from netchoice.choices.selection import Selection, select_choices
 from netchoice.choices.sets import Batch, thin
@@ -177,6 +176,8 @@ class TableBuilder:
         elif negatives is None:
             slots, sampling = [2**62], ""
         else:
+            if isinstance(negatives, Mapping):
+                raise ValueError("For strata, write negatives=Stratified({...}, rest=...).")
             slots = [check_count(negatives, "negatives") + 1]
             sampling = f"{negatives} uniform negatives"
         self.slots = np.array(slots, np.int64)
@@ -307,13 +308,8 @@ class TableBuilder:
         some = thin(len(sets.edges), 200)
         begin = np.arange(len(some) + 1)
         raw = view.raw_rows(sets.chooser[some], sets.step[some], begin, sets.target[some])
-
-        def values(name: str, rows: Array) -> Array:
-            return np.asarray(view.evaluate(*(x[:, rows] for x in raw))[name])
-
         advice = "a table on disk is built in pieces. Put in the numbers themselves."
-        for name in view.catalogue.used.keys() & view.features.keys():
-            refuse_dependent(name, partial(values, name), len(some), advice)
+        refuse_own_features(view, raw, advice)
 
     def _draw(self, index: int, limit: int) -> Iterator[tuple[Array, Rows, Array]]:
         rng = np.random.default_rng([self._entropy, index])

@@ -268,7 +268,7 @@ class ChoiceModel(GenericLikelihoodModel):
             raise unknown_name(method, METHODS, "method")
         covariance = Covariance.parse(self.choices, cov_type, cov_kwds)
         held = Constraints.none(self.nparams)
-        for name, value in (fixed or {}).items():
+        for name, value in ({} if fixed is None else fixed).items():
             if name not in self.exog_names:
                 raise unknown_name(name, self.exog_names, "parameter")
             held = held.plus(np.eye(self.nparams)[[self.exog_names.index(name)]], np.array([value]))

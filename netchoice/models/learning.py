@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from netchoice._parallel import run_in_order
 from netchoice._types import Columns
+from netchoice.choices.rowwise import refuse_own_features, refuse_whole_column
 from netchoice.choices.sets import ChoiceSets
 from netchoice.choices.table import TableBuilder
-from netchoice.features.expression import Expression, from_other_end
+from netchoice.features.expression import from_other_end
 from netchoice.likelihood.operators import make_operator
 from netchoice.models.blocks import candidate_rows, pool_rows, take
 from netchoice.utility.process import Bound
@@ -53,13 +54,19 @@ def learn_transforms(data: NetworkData, learn: bool) -> bool:
 def learn_levels(data: NetworkData) -> None:
     """Find the levels that occur among the candidates, and fix each utility's columns."""
     view, raw = data.view, data.chosen_sample()
+    sample, n_rows = view.evaluate(*raw), raw[0].shape[1]
+    advice = (
+        "an exact fit has no table to look at. Use center() or standardize(), put in the numbers "
+        "themselves, or build the table with build_choices."
+    )
     for process in data.processes:
-        sample = view.evaluate(*raw)
         data.refuse_missing(sample, process.utility.columns)
+        refuse_own_features(view, raw, advice)
         for expression in process.expressions:
-            _refuse_whole_column(data, expression)
+            if expression.code not in expression.columns:
+                refuse_whole_column(expression, sample, n_rows, advice)
         process.utility.settle(
-            (sample, raw[0].shape[1]),
+            (sample, n_rows),
             lambda process=process: _candidate_rows(data, data.sets, process),  # type: ignore[misc]
             lambda e: bool(e.columns) and all(map(view.is_choosers, e.columns)),
         )
@@ -100,35 +107,3 @@ def _extreme_rows(features: Columns, names: list[str]) -> Columns:
     numbers = [pd.Series(x).to_numpy(np.float64, na_value=np.nan) for x in numeric]
     rows = [0, *(f(x) for x in numbers for f in (np.argmin, np.argmax))]
     return take({name: features[name] for name in names}, np.array(rows))
-
-
-def _refuse_whole_column(data: NetworkData, expression: Expression) -> None:
-    """Rows come in batches, so ``degree - degree.mean()`` would mean something else in each."""
-    if expression.code in expression.columns and expression.code not in data.catalogue.registered:
-        return
-    raw = data.chosen_sample()
-    n = raw[0].shape[1]
-
-    def values(rows: Any) -> Any:
-        result = expression(data.view.evaluate(*(x[:, rows] for x in raw)))
-        return np.asarray(result.data if hasattr(result, "contrast") else result)
-
-    whole = values(np.arange(n))
-    if whole.shape[:1] != (n,):
-        raise ValueError(f"The term {expression.code!r} must give one value for each row.")
-    for rows in (np.arange((n + 2) // 3), np.arange(n)[::-2], np.array([n - 1, n - 1])):
-        try:
-            part = values(rows)
-        except ValueError:
-            part = np.empty(0)
-        same = part.shape == whole[rows].shape
-        if same and part.dtype.kind == "f":
-            same = np.allclose(part, whole[rows], rtol=1e-9, atol=1e-12, equal_nan=True)
-        elif same:
-            same = (part.astype(str) == whole[rows].astype(str)).all()
-        if not same:
-            raise ValueError(
-                f"The value of {expression.code!r} in one row depends on other rows, and an "
-                "exact fit has no table to look at. Use center() or standardize(), put in the "
-                "numbers themselves, or build the table with build_choices."
-            )

@@ -63,6 +63,9 @@ def with_roles(data: Any, **given: Any) -> tuple[pd.DataFrame, dict[str, Any]]:
         names[role] = value
         if value is None or (pd.api.types.is_scalar(value) and value in frame):
             continue
+        if role == "groups" and _are_columns(value, frame):
+            # Several columns identify a choice together, such as the person and the occasion.
+            value = frame.groupby(value, observed=True).ngroup().where(lambda code: code >= 0)
         if pd.api.types.is_scalar(value):
             if value not in frame.index.names:
                 raise unknown_name(value, frame.columns, f"column, for {role}=")
@@ -70,6 +73,11 @@ def with_roles(data: Any, **given: Any) -> tuple[pd.DataFrame, dict[str, Any]]:
         names[role] = f"<{role}>"
         frame[f"<{role}>"] = by_row(value, frame.index, role).array
     return frame, names
+
+
+def _are_columns(value: Any, frame: pd.DataFrame) -> bool:
+    is_short_list = isinstance(value, list) and 0 < len(value) < len(frame)
+    return is_short_list and all(isinstance(name, str) and name in frame for name in value)
 
 
 def with_response(frame: pd.DataFrame, response: str, scope: Mapping[str, Any]) -> pd.DataFrame:
@@ -127,8 +135,6 @@ class TableChoices(ChoiceData):
         if absent := [name for name in self._names if name not in frame]:
             raise unknown_name(absent[0], frame.columns, "column")
         self._offsets = [c for c in dict.fromkeys([roles.offset, SAMPLING_OFFSET]) if c in frame]
-        if len(self._offsets) == 2 and frame[roles.offset].equals(frame[SAMPLING_OFFSET]):
-            self._offsets = [SAMPLING_OFFSET]
         # Given as values, the sampling offset still counts once.
         if len(self._offsets) == 2 and pd.Series.equals(
             *(plain_column(frame[c].array) for c in self._offsets)

@@ -128,6 +128,9 @@ class Factor(patsy.EvalFactor):
         result = self.expression(frame)
         box = result if isinstance(result, _Boxed) else None
         values = result if box is None else box.data
+        some = values.iloc[:100] if isinstance(values, pd.Series) and values.dtype == object else []
+        if any(map(pd.api.types.is_list_like, some)):
+            raise ValueError(f"The term {self.code!r} holds lists. For lists x, use shared_x.")
         if np.ndim(values) not in (1, 2) or n_rows not in (None, len(values)):
             raise ValueError(f"The term {self.code!r} must give one value for each row.")
         if np.ndim(values) == 2 and box is None:
@@ -152,8 +155,6 @@ class Factor(patsy.EvalFactor):
                     f"The term {self.code!r} holds numbers but also text, such as {words[0]!r}. "
                     "Correct those cells, or write C() around it to have a level for each value."
                 )
-        if column.dtype == object and any(map(pd.api.types.is_list_like, column[:100])):
-            raise ValueError(f"The term {self.code!r} holds lists: use shared_{self.code}.")
         return column, box or C(column)
 
 
