@@ -1,4 +1,4 @@
-"""Do 95% intervals cover, and do 5% tests hold their size? A few minutes on one core.
+"""Do 95% intervals cover, and do 5% tests hold their size?
 
     python studies/interval_coverage.py [number of networks]
 

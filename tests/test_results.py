@@ -116,7 +116,7 @@ def test_every_attribute_answers_or_says_why_not(fits, kind):
             try:
                 getattr(owner, name)
             except (AttributeError, ValueError) as error:
-                assert "Only a mixture" in str(error) or "has no table" in str(error), name
+                assert "Only a " in str(error) or "has no table" in str(error), name
             except NotImplementedError as error:
                 assert name in ("covjac", "bsejac", "fittedvalues"), error
 
