@@ -35,6 +35,7 @@ class Spells(NamedTuple):
     """To a stranger, `node` lies in `cell` from moment `start` until `stop`.
 
     With a clock, `origin` is the time from which the node's age runs; otherwise it is empty.
+    So is `node`, where nothing needs it.
     """
 
     node: Array

@@ -78,7 +78,7 @@ class ChoiceSets:
     dense : str
         A reason to use rows even where cells would be cheaper.
     by_node : bool
-        Record the node of each correction.
+        Record the node of each spell and correction.
 
     Attributes
     ----------
@@ -305,6 +305,9 @@ class ChoiceSets:
         n_rows = candidate.shape[1]
         of_chooser = np.repeat(view.chooser_values(chooser[:1], step[:1]), n_rows, axis=1)
         features = view.evaluate(np.ascontiguousarray(candidate), of_chooser, pair.copy())
+        if not self.by_node:
+            spells = spells._replace(node=np.empty(0, np.int32))
+            corrections = corrections._replace(node=np.empty(0, np.int32))
         layout = Replay(spells, corrections, moment, time, low, high, n_knots, parent)
         return Batch(layout, features, n_rows, span, set_of, chosen, target)
 

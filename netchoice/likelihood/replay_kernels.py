@@ -47,7 +47,7 @@ class CellCorrections(NamedTuple):
 @kernel
 def sort_spells(spells: Spells, time: Array, middle: Array, stretch: Array) -> LeveledSpells:
     """Sort by level. In cell c, x is ``(age - middle[c]) * stretch[c]``."""
-    n = len(spells.node)
+    n = len(spells.cell)
     level = np.zeros(n, np.int32)
     for i in range(n):
         differing = spells.start[i] ^ (spells.stop[i] - 1)
@@ -57,10 +57,12 @@ def sort_spells(spells: Spells, time: Array, middle: Array, stretch: Array) -> L
             differing >>= move
         level[i] += differing
     begin, order = group_order(level, 32)
-    node, first, last, cell = np.empty((4, n), np.uint32)
-    place = np.empty(len(spells.origin))
+    first, last, cell = np.empty((3, n), np.uint32)
+    node, place = np.empty(len(spells.node), np.uint32), np.empty(len(spells.origin))
     for new, i in enumerate(order):
-        node[new], cell[new] = spells.node[i], spells.cell[i]
+        cell[new] = spells.cell[i]
+        if len(node):
+            node[new] = spells.node[i]
         first[new], last[new] = spells.start[i], spells.stop[i] - 1
         if len(place):
             bits = max(level[i] - 1, 0)
