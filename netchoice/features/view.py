@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from netchoice._arrays import group_order
 from netchoice._types import Array, Columns
@@ -116,7 +115,7 @@ class View:
         for statistic, raw in zip(statistics, [*candidate, *chooser, *pair], strict=True):
             labels = self._labels.get(statistic)
             if labels is not None:
-                raw = pd.Series(labels, copy=False).take(raw.astype(np.intp)).array
+                raw = labels.take(raw.astype(np.intp))
             elif getattr(statistic, "is_clock", False) or getattr(statistic, "is_time", False):
                 raw = raw / self.timeline.ticks_per_unit
             values[statistic] = raw

@@ -53,6 +53,9 @@ class Classes(NamedTuple):
     fitness : ndarray
     tree, read : ndarray
         Each class's sum tree, and how much of the log of touched nodes it has taken in.
+    memo : ndarray
+        For each class and node, the last weight that it had when it was no stranger, and then
+        its walks at the time. The weight is -1 once the node has changed.
     asked, nodes, running : ndarray
         Work space: columns of raw statistics for Python, their nodes, and running totals.
     """
@@ -68,12 +71,13 @@ class Classes(NamedTuple):
     fitness: Array
     tree: Array
     read: Array
+    memo: Array
     asked: Array
     nodes: Array
     running: Array
 
 
-@kernel
+@inline_kernel
 def _look(graph: Graph, walks: Walks, chooser: int, step: int, sight: Sight) -> int:
     """`look`, and also exclude the links of this very step: no pair is drawn twice at once."""
     n_found, layer = look(graph, walks, chooser, step, sight), walks.hops[0, 0]
@@ -148,12 +152,12 @@ def run(
     on the road ROWS, and otherwise the cells that `table` lacks.
     """
     road, fallback, uses, hops, cap, n_candidate, n_chooser = classes[:7]
-    fitness, tree, read, asked, nodes, running = classes[8:]
+    fitness, tree, read, memo, asked, nodes, running = classes[8:]
     value, touched, done = past[:3]
     paths, found, seen = sight[:3]
     n_node, leaves, tie_layer = n_candidate + n_chooser, tree.shape[1] // 2, hops[0, 0, 0]
     key = np.zeros(1 + len(asked))
-    bits, width = key.view(np.uint64), len(key)
+    bits, width, n_walks = key.view(np.uint64), len(key), len(cap)
     for e in range(first, stop):
         i, step = chooser[e], events.step[e]
         catch_up(past, graph, events, e)
@@ -165,12 +169,13 @@ def run(
             c, n_missing = which[e], 0
             if road[c] == ROWS:
                 return e, describe(past, graph, classes, sight, c, i, step, -1)
-            key[0] = c
+            key[0], by_tree = c, road[c] == TREE
             for q in range(n_candidate, len(asked)):
                 key[1 + q] = value[i, q] if q < n_node and uses[c, q] else 0.0
 
-            for entry in range(read[c], done[TOUCHED] if road[c] == TREE else 0):
+            for entry in range(read[c], done[TOUCHED] if by_tree else 0):
                 j, weight = touched[entry], 0.0
+                memo[c, j, 0] = -1.0
                 if value[j, -1] > 0:
                     for q in range(n_candidate):
                         key[1 + q] = value[j, q] if uses[c, q] else 0.0
@@ -195,21 +200,30 @@ def run(
 
             n_found = _look(graph, Walks(hops[c], cap), i, step, sight)
             n, near = 0, 0.0
-            for f in range(n_found if road[c] == TREE else len(fitness)):
-                j = np.int64(found[f]) if road[c] == TREE else f
-                if paths[j, 0] > 0 or value[j, -1] == 0:
+            for f in range(n_found if by_tree else len(fitness)):
+                j = found[f] if by_tree else np.uint32(f)
+                if paths[j, 0] > 0:
                     continue
-                for q in range(n_candidate):
-                    key[1 + q] = value[j, q] if uses[c, q] else 0.0
-                for q in range(n_node, len(asked)):
-                    key[1 + q] = paths[j, q - n_node + 1]
-                slot = slot_of(table, key, bits)
-                if table[slot, 0] < 0:
-                    for q in range(len(asked)):
-                        asked[q, n_missing] = key[1 + q]
-                    n_missing += 1
-                    continue
-                weight = table[slot, width] + table[slot, width + 1] * fitness[j]
+                weight = memo[c, j, 0]
+                known = by_tree and weight >= 0
+                for w in range(1, n_walks):
+                    known &= memo[c, j, w] == paths[j, w]
+                if not known:
+                    if value[j, -1] == 0:
+                        continue
+                    for q in range(n_candidate):
+                        key[1 + q] = value[j, q] if uses[c, q] else 0.0
+                    for w in range(1, n_walks):
+                        key[n_node + w] = memo[c, j, w] = paths[j, w]
+                    slot = slot_of(table, key, bits)
+                    if table[slot, 0] < 0:
+                        for q in range(len(asked)):
+                            asked[q, n_missing] = key[1 + q]
+                        memo[c, j, 0], n_missing = -1.0, n_missing + 1
+                        continue
+                    weight = memo[c, j, 0] = (
+                        table[slot, width] + table[slot, width + 1] * fitness[j]
+                    )
                 near += weight
                 nodes[n], running[n] = j, near
                 n += weight > 0
@@ -218,7 +232,7 @@ def run(
                 return e, n_missing
 
             # A draw from the tree that hits a node which is no stranger is made again.
-            far = tree[c, 1] if road[c] == TREE else 0.0
+            far = tree[c, 1] if by_tree else 0.0
             for _ in range(TRIES if far > 0 else 0):
                 if rng.random() * (near + far) < near:
                     pick[e] = nodes[_first_above(running, n, rng.random() * near)]

@@ -17,7 +17,7 @@ from netchoice.features.view import View
 from netchoice.network import TemporalNetwork
 from netchoice.simulate.cells import Cells
 from netchoice.simulate.draws import ROWS, SCAN, TREE, Classes, describe, run
-from netchoice.simulate.past import NOBODY, Events, catch_up, empty_past
+from netchoice.simulate.past import NOBODY, Events, empty_past
 from netchoice.simulate.rule import Rule, Weigher
 
 #: Beyond this utility, weights could overflow or vanish, so they are kept as logs.
@@ -78,6 +78,7 @@ class Engine:
             fitness=fitness,
             tree=np.zeros((len(uses), 2 << (n - 1).bit_length())),
             read=np.zeros(len(uses), np.int64),
+            memo=np.full((len(uses), *self.sight.paths.shape), -1.0),
             asked=np.empty((len(self.statistics), n + 1)),
             nodes=np.empty(n + 1, np.int32),
             running=np.empty(n + 1),
@@ -103,7 +104,8 @@ class Engine:
 
     def choose(self, event: int, chooser: int, c: int, nodes: list[int]) -> int:
         """Draw one of `nodes` from class `c`."""
-        catch_up(self.past, self.graph, self.events, event)
+        # The event has no target to draw, so this only brings the past up to it.
+        self.run(self.events.source, np.empty(0, np.int64), self.events.target, event, event + 1)
         self.classes.nodes[: len(nodes)], j = nodes, NOBODY
         while j < 0 <= c:
             where = (int(c), int(chooser), int(self.events.step[event]), len(nodes))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from netchoice._kernel import inline_kernel, kernel
+from netchoice._kernel import inline_kernel
 from netchoice._types import Array
 from netchoice.features.graph import PLAIN, TIES, Graph
 from netchoice.features.layers import Edges, Memory
@@ -200,7 +200,7 @@ def is_linked(graph: Graph, layer: int, i: int, j: int, step: int) -> bool:
     return found
 
 
-@kernel
+@inline_kernel
 def catch_up(past: Past, graph: Graph, events: Events, now: int) -> None:
     """Bring the graph up to event `now`, and the nodes' statistics up to its step."""
     value, touched, done, number, directed, until, weight, layers, room, event = past[:10]

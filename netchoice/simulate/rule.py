@@ -39,16 +39,18 @@ class Weigher:
 
     @cached_property
     def _is_plain(self) -> bool:
-        """Whether the design is just some features, which saves most of the time of a step."""
+        """Whether the design is one number for each factor, so that features can skip pandas."""
         utility = self.process.utility
         numbers = [code for code, factor in utility.factors.items() if factor.levels is None]
-        return all(name in utility.columns and name in numbers for name in utility.input_names)
+        return all(name in numbers for name in utility.input_names)
 
     def _utility(self, features: Columns, n_rows: int) -> Array:
         utility = self.process.utility
         if self._is_plain:
-            x = np.array([features[name] for name in utility.input_names], np.float64)
-            x = x.reshape(len(x), n_rows)
+            x = np.empty((len(names := utility.input_names), n_rows))
+            for row, name in zip(x, names, strict=True):
+                own = features.get(name)
+                row[:] = utility.factors[name].numbers(features, n_rows)[0] if own is None else own
         else:
             x = utility.matrix(features, n_rows)
         with np.errstate(all="ignore"):
@@ -58,9 +60,9 @@ class Weigher:
             values = zip(
                 utility.parameters + utility.inputs, [*self.params[:n_own], *x], strict=False
             )
-            names = {name: Jet(value, {}, None) for name, value in values}
+            jets = {name: Jet(value, {}, None) for name, value in values}
             linear = self.params[n_own:] @ x[n_inputs:]
-            return np.array([evaluate(t, names, False).value + linear for t in utility.components])
+            return np.array([evaluate(t, jets, False).value + linear for t in utility.components])
 
 
 @dataclass(frozen=True)
