@@ -6,9 +6,12 @@ from netchoice.analysis.goodness import goodness_of_fit
 from netchoice.analysis.kernel import attachment_kernel
 from netchoice.analysis.periods import by_period
 from netchoice.analysis.plots import plot_coefficients, plot_kernel
+from netchoice.analysis.relevance import decay_curve, lifetime, plot_decay
+from netchoice.analysis.surface import likelihood_surface, plot_surface
+from netchoice.analysis.windows import compare_windows, plot_windows
 from netchoice.choices.sampling import Stratified
 from netchoice.choices.table import build_choices
-from netchoice.features.definitions import register_feature
+from netchoice.features.catalogue import register_feature
 from netchoice.models.base import BoundaryWarning
 from netchoice.models.conditional_logit import ConditionalLogit
 from netchoice.models.latent_space import LatentSpaceLogit
@@ -37,10 +40,17 @@ __all__ = [
     "by_period",
     "coefficients",
     "compare",
+    "compare_windows",
+    "decay_curve",
     "goodness_of_fit",
+    "lifetime",
+    "likelihood_surface",
     "load",
     "plot_coefficients",
+    "plot_decay",
     "plot_kernel",
+    "plot_surface",
+    "plot_windows",
     "read_network",
     "register_feature",
     "simulate",

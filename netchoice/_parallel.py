@@ -30,7 +30,8 @@ def progress(items: Iterable[T] | None, label: str, total: int | None = None) ->
 
 def run_in_order(job: Callable[[int], T], n_jobs: int, label: str) -> Iterator[T]:
     """Yield ``job(0), job(1), ...``, so that sums do not depend on the number of threads."""
-    yield from progress(_results(job, n_jobs), label, n_jobs)
+    # A bar costs more than a small job does.
+    yield from [job(0)] if n_jobs == 1 else progress(_results(job, n_jobs), label, n_jobs)
 
 
 def replicate(

@@ -17,16 +17,21 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import pandas as pd
+from statsmodels.iolib.table import SimpleTable, default_txt_fmt
 
+from netchoice._parallel import progress
+from netchoice.analysis.compare import compare
 from netchoice.choices.table import build_choices
-from netchoice.features.definitions import Catalogue
+from netchoice.features.catalogue import Catalogue
+from netchoice.models.base import BoundaryWarning
 from netchoice.models.conditional_logit import ConditionalLogit
-from netchoice.models.markup import spreadsheet_text
+from netchoice.models.markup import Summary, spreadsheet_text
 from netchoice.models.summary import notes
 from netchoice.network import TemporalNetwork, read_network
 from netchoice.network.columns import match_column
 from netchoice.network.events import CHOICES
-from netchoice.utility.formula import Formula
+from netchoice.utility.process import Process
+from netchoice.utility.specs.relevance import DECAYS, pa_rd_family
 
 FAILED, BAD_USAGE, DOUBTFUL, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
 
@@ -128,6 +133,20 @@ def make_parser() -> argparse.ArgumentParser:
         metavar="FORMULA",
         help="such as 'log_degree + has_degree + fof + reciprocal'; it is run as Python code",
     )
+    several = _add_command(commands, "compare", _compare, "weigh several models of the same edges")
+    several.usage = "%(prog)s EDGES [MODEL ...] [options]"
+    several.add_argument(
+        "models",
+        nargs="*",
+        metavar="MODEL",
+        help=f"a formula, or one of {', '.join(pa_rd_family())} (default: those six)",
+    )
+    several.add_argument(
+        "--decay", choices=list(DECAYS), default="stretched", help="of PA-HD and PA-RD"
+    )
+    several.add_argument(
+        "--penalty", type=float, default=0.0, metavar="OMEGA", help="the age penalty of PA-RD"
+    )
     return parser
 
 
@@ -212,6 +231,47 @@ def _fit(args: argparse.Namespace) -> tuple[str, int]:
     return (fit.summary().as_latex() if form == "latex" else str(fit.summary())) + "\n", status
 
 
+def _compare(args: argparse.Namespace) -> tuple[str, int]:
+    family = pa_rd_family(args.decay, penalty=args.penalty)
+    models = {name: family.get(name.strip().upper(), name) for name in args.models or family}
+    network, fits = _network(args), {}
+    # A typo in the last formula should not wait for all the other fits.
+    for spec in models.values():
+        Process.of(spec).bind(Catalogue(network).names, {})
+    for name, spec in progress(models.items(), "Models"):
+        with warnings.catch_warnings():
+            # They are said below, with the name of their model.
+            warnings.simplefilter("ignore", BoundaryWarning)
+            fits[name] = _fitted(spec, network, args)
+        fits[name].remove_data()
+        for problem in fits[name].problems:
+            _say("warning", f"{name}: {in_flags(problem)}")
+    table = compare(fits, estimates=True).rename_axis("model")
+    status, form = DOUBTFUL if any(fit.problems for fit in fits.values()) else 0, _format(args)
+    if form == "json":
+        records = {name: _record(fit, network, args) for name, fit in fits.items()}
+        rows = table.loc[:, :"log_weight"].reset_index().to_dict("records")
+        return _json({"comparison": rows, "fits": records}), status
+    first = next(iter(fits.values()))
+    left_out = "; ".join(f"{reason}: {count:,}" for reason, count in first.dropped.items())
+    _say("note", f"Choices: {first.nobs:,}. Dropped or not modelled: {left_out or 'none'}.")
+    if form == "csv":
+        return _csv(table.reset_index()), status
+    digits = dict.fromkeys(["llf", "aic", "aicc", "bic", "log_weight"], ".1f") | {"k": ".0f"}
+    cells = [
+        [
+            "" if pd.isna(value) else f"{value:{digits.get(name, '.4g')}}"
+            for name, value in row.items()
+        ]
+        for _, row in table.iterrows()
+    ]
+    text = Summary()
+    text.tables.append(
+        SimpleTable(cells, list(table.columns), list(table.index), txt_fmt=default_txt_fmt)
+    )
+    return (text.as_latex() if form == "latex" else str(text)) + "\n", status
+
+
 def _network(args: argparse.Namespace) -> TemporalNetwork:
     keywords = {*NETWORK_OPTIONS, *(keyword for keyword, _, _ in NETWORK_SWITCHES.values())}
     options = {keyword: value for keyword, value in vars(args).items() if keyword in keywords}
@@ -221,7 +281,7 @@ def _network(args: argparse.Namespace) -> TemporalNetwork:
     return network.for_choice(args.choice or "target")
 
 
-def _fitted(formula: str, network: TemporalNetwork, args: argparse.Namespace) -> Any:
+def _fitted(formula: Any, network: TemporalNetwork, args: argparse.Namespace) -> Any:
     def column(name: str) -> Any:
         """Column 2 of a file without a header is called 2, not "2"."""
         found = match_column(network.edges, name)
@@ -244,7 +304,7 @@ def _fitted(formula: str, network: TemporalNetwork, args: argparse.Namespace) ->
             raise ValueError("--dense visits every candidate and --negatives a few: give one.")
         if _seed(args) < 0:
             raise ValueError(f"--seed must be 0 or more, not {args.seed}.")
-        features = Formula(formula, Catalogue(network).names, {}).columns
+        features = Process.of(formula).bind(Catalogue(network).names, {}).columns
         features += [c for c in (*clusters, weights) if c is not None and c not in network.edges]
         table = build_choices(
             network, features, negatives=args.negatives, seed=_seed(args), **window

@@ -27,13 +27,15 @@ def by_name(fits: Fits) -> dict[Any, ChoiceResults]:
     return named
 
 
-def compare(fits: Fits) -> pd.DataFrame:
+def compare(fits: Fits, *, estimates: bool = False) -> pd.DataFrame:
     """Weigh models of the same choices by their information criteria.
 
     Parameters
     ----------
     fits : dict or list
         Fits by name. They must model the same choices among the same candidates.
+    estimates : bool
+        Add ``llf_per_choice``, and a column for each parameter of any fit.
 
     Returns
     -------
@@ -77,7 +79,12 @@ def compare(fits: Fits) -> pd.DataFrame:
     log_weight = np.full(len(table), np.nan)
     if defined.any():
         log_weight[defined] = special.log_softmax(-table["aicc"].to_numpy()[defined] / 2)
-    return table.assign(weight=np.exp(log_weight), log_weight=log_weight)
+    table = table.assign(weight=np.exp(log_weight), log_weight=log_weight)
+    if not estimates:
+        return table
+    table.insert(2, "llf_per_choice", table["llf"] / pairs[0][1].nobs)
+    params = [dict(zip(fit.model.exog_names, fit.params, strict=True)) for _, fit in pairs]
+    return table.join(pd.DataFrame(params, table.index), rsuffix=" (estimate)")
 
 
 def coefficients(fits: Fits, alpha: float = 0.05) -> pd.DataFrame:

@@ -35,7 +35,10 @@ HELD_MEAN = 1e9
 #: Parameters that call for a fitness beyond this, or its inverse, are out of bounds.
 MAX_FITNESS = 1e100
 
-MAX_NEWTON_STEPS, MAX_CG_STEPS = 200, 500
+#: A part of the weights that is expected to draw fewer links than this counts as absent.
+VANISHED = 1e-10
+
+MAX_NEWTON_STEPS, MAX_CG_STEPS, ROUGH_STEPS = 200, 500, 3
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,8 @@ class Survey:
 
     Node j is chosen ``observed[j]`` times where ``expected[j]`` are expected, both counting
     the prior. It is best at 0, given the others, if `vanishes`; it is `free` unless it is there.
+    The part of the weights that has no fitness accounts for `unscaled` links, observed and
+    expected.
     """
 
     point: Point
@@ -53,10 +58,22 @@ class Survey:
     exposure: Array
     vanishes: Array
     free: Array
+    unscaled: tuple[float, float] = (0.0, 0.0)
+
+    @property
+    def at_limit(self) -> bool:
+        """Whether all fitnesses are infinite beside that part."""
+        return 0 < self.unscaled[1] <= VANISHED
 
     @cached_property
     def expected(self) -> Array:
         return self.exposure * self.level
+
+    @cached_property
+    def alone(self) -> Array:
+        """Each node's best step in its log-level, if the others stayed as they are."""
+        with np.errstate(all="ignore"):
+            return np.where(self.free, np.log(self.observed / self.expected), 0.0)
 
 
 class NodeEffects(Logit):
@@ -69,7 +86,8 @@ class NodeEffects(Logit):
         super().__init__(parts, n_choices, frequency)
         self.n_nodes = n_nodes
         self.start: Array = np.ones(n_nodes)
-        self.settled, self.mean_is_held = True, False
+        self.settled, self.mean_is_held, self.searching, self._exact = True, False, False, False
+        self._score: Array | None = None
         self._last: tuple[Array, Survey, Array] | None = None
 
     def __call__(self, params: Array, curved: bool = True) -> Quadratic:
@@ -78,12 +96,27 @@ class NodeEffects(Logit):
     def value(self, params: Array) -> float:
         return self.solve(params).value
 
-    def afresh(self, params: Array) -> float:
-        """`value`, with the search for the fitnesses begun anew rather than where it last ended."""
+    def given(self, params: Array, fitness: Array) -> float:
+        """The value at these fitnesses rather than the best."""
+        return self._survey(params, fitness).value
+
+    def afresh(self, params: Array) -> Survey:
+        """`solve`, begun anew rather than where it last ended."""
         self._last = None
-        survey = self.solve(params)
-        self._last = (params.copy(), survey, np.zeros((len(params), self.n_nodes)))
-        return survey.value if self.settled else -np.inf
+        return self.resume(params, self.solve(params))
+
+    def roughly(self, params: Array) -> Survey:
+        """Fitnesses that are good enough to rank start values by."""
+        here = self._survey(params, self.start)
+        for _ in range(ROUGH_STEPS if np.isfinite(here.value) else 0):
+            here = self._better(params, here, [here.alone, here.alone / 3]) or here
+        return here
+
+    def resume(self, params: Array, survey: Survey) -> Survey:
+        """Begin the next search for the fitnesses with those of `survey`."""
+        self._last = params.copy(), survey, np.zeros((len(params), self.n_nodes))
+        self._exact, self._score = False, None
+        return survey
 
     def by_choice(self, params: Array) -> tuple[Array, Array]:
         """Log-probabilities, and scores less what the fitnesses would absorb of them."""
@@ -93,8 +126,9 @@ class NodeEffects(Logit):
 
     def profile(self, params: Array, curved: bool, tolerance: float) -> tuple[Any, Survey, Array]:
         """The profile's quadratic, the best fitnesses, and how fast their log-levels fall."""
-        survey = self.solve(params)
-        if not np.isfinite(survey.value):
+        slack, survey = self._tolerance(params), self.solve(params)
+        tolerance = tolerance if slack == GAIN_TOLERANCE else np.clip(slack, tolerance, 1e-3)
+        if not (np.isfinite(survey.value) and self.settled):
             k = len(params)
             return (
                 Quadratic(-np.inf, np.zeros(k), np.zeros((k, k)), np.zeros(k)),
@@ -111,45 +145,71 @@ class NodeEffects(Logit):
         absorbed = (cross * survey.free + residual) @ response.T
         information = joint.information - (absorbed + absorbed.T) / 2
         score = joint.score - response @ (survey.observed - survey.expected)
-        if self.settled:
-            self._last = (params.copy(), survey, response)
-        value = survey.value if self.settled else -np.inf
-        return Quadratic(value, score, information, joint.moments), survey, response
+        self._last, self._exact = (params.copy(), survey, response), slack == GAIN_TOLERANCE
+        self._score = score
+        return Quadratic(survey.value, score, information, joint.moments), survey, response
 
     def solve(self, params: Array) -> Survey:
         """The best fitnesses for `params`."""
+        if self._last is not None and self._exact and (params == self._last[0]).all():
+            self.settled = True
+            return self._last[1]
+        tolerance = self._tolerance(params)
         here, was_far, self.settled = self._first_guess(params), False, False
         for _ in range(MAX_NEWTON_STEPS):
             if not np.isfinite(here.value):
                 break
-            with np.errstate(all="ignore"):
-                alone = np.where(here.free, np.log(here.observed / here.expected), 0.0)
-            slope = np.where(here.free, here.observed - here.expected, 0.0)
-            inside, leaving = here.free & ~here.vanishes, here.vanishes[here.free].any()
+            alone, slope = here.alone, np.where(here.free, here.observed - here.expected, 0.0)
+            inside, leaving = here.free & ~here.vanishes, here.vanishes & here.free
+            # A node that is on its way to 0 gains no more than the links expected of it.
+            departure = (here.exposure * here.point.fitness)[leaving].sum() + 1e-6 * leaving.any()
+            gain = slope[inside] @ alone[inside] + departure
+            there = self._rescaled(params, here) if gain < 1e-2 else None
             # Far from the optimum, each node's own best step is safer than Newton's.
-            steps, was_far = (
-                [alone, alone / 3, alone / 30],
-                not was_far and bool(abs(alone).max() > 1),
-            )
-            gain = np.inf if leaving or was_far else 1e3 * slope @ alone
-            if not was_far and gain >= GAIN_TOLERANCE:
-                joint = self.divide(here, slope[None], 1e-4, np.zeros((1, len(slope))), inside)[0][
-                    0
-                ]
-                gain = np.inf if leaving else max(slope @ joint, slope @ alone)
-                joint = np.where(inside, joint / max(1, abs(joint).max() / 5), alone)
-                steps = [joint, joint / 3, *steps]
-            if gain < GAIN_TOLERANCE:
-                self.settled = True
-                break
-            least = here.value - 1e-10 - 1e-13 * abs(here.value)
-            trials = (self._survey(params, self._moved(here, step)) for step in steps)
-            there = next((trial for trial in trials if trial.value > least), None)
+            was_far = not was_far and bool(abs(alone[inside]).max(initial=0) > 1)
+            if there is None and was_far and gain >= tolerance:
+                there = self._better(params, here, [alone, alone / 3])
             if there is None:
-                self.settled = gain < 1e-6
+                joint = np.zeros(len(slope))
+                if gain * (1e3 if tolerance == GAIN_TOLERANCE else 3) >= tolerance:
+                    accuracy = np.clip(max(gain, tolerance / gain) / 100, 1e-4, 1e-2)
+                    joint = self.divide(here, slope[None], accuracy, joint[None], inside)[0][0]
+                gain = max(gain, slope @ joint)
+                self.settled = gain < tolerance
+                if self.settled:
+                    break
+                joint = np.where(inside, joint / max(1, abs(joint).max() / 5), alone)
+                there = self._better(params, here, [joint, joint / 3, alone, alone / 3, alone / 30])
+            if there is None:
+                self.settled = gain < 1e-5
                 break
             here = there
         return here
+
+    def _tolerance(self, params: Array) -> float:
+        """The likelihood that may be left to gain. After a long step of a search, little counts."""
+        if not self.searching or self._last is None or self._score is None:
+            return GAIN_TOLERANCE
+        progress = abs((params - self._last[0]) @ self._score)
+        return float(np.clip(1e-3 * progress * min(progress, 1), GAIN_TOLERANCE, 1))
+
+    def _better(self, params: Array, here: Survey, steps: list[Array]) -> Survey | None:
+        """The result of the first of the `steps` that loses nothing."""
+        least = here.value - 1e-10 - 1e-13 * abs(here.value)
+        trials = (self._survey(params, self._moved(here, step)) for step in steps)
+        return next((trial for trial in trials if trial.value > least), None)
+
+    def _rescaled(self, params: Array, here: Survey) -> Survey | None:
+        """Something better, where the part of the weights without fitness has nearly vanished.
+
+        Newton's steps would only creep toward that limit, and could not find their way back.
+        """
+        observed, expected = here.unscaled
+        if not VANISHED < expected < (0.01 if observed < expected else 0.3):
+            return None
+        factor = expected / VANISHED * 10 if observed < expected else 0.1
+        there = self._survey(params, factor * here.point.fitness)
+        return there if there.value > here.value else None
 
     def divide(
         self, survey: Survey, targets: Array, tolerance: float, guess: Array, free: Array
@@ -197,12 +257,14 @@ class NodeEffects(Logit):
         if self._last is None:
             return self._survey(params, self.start)
         before, survey, response = self._last
-        if (params == before).all():
+        if (params == before).all() and not survey.at_limit:
             return survey
         step = (before - params) @ response
-        guesses = [self._survey(params, self._moved(survey, np.clip(step, -30, 30)))]
+        # The limit that suited the last parameters may not suit these.
+        back = max(survey.unscaled[1], 1e-30) / 0.005 if survey.at_limit else 1.0
+        guesses = [self._survey(params, back * self._moved(survey, np.clip(step, -30, 30)))]
         if abs(step).max(initial=0) > 1:
-            guesses.append(self._survey(params, survey.point.fitness))
+            guesses.append(self._survey(params, back * survey.point.fitness))
         return max(guesses, key=lambda guess: np.nan_to_num(guess.value, nan=-np.inf))
 
     def _moved(self, survey: Survey, step: Array) -> Array:
@@ -219,18 +281,23 @@ class NodeEffects(Logit):
         if not fitness.max() < MAX_FITNESS or fitness[fitness > 0].min(initial=1) < 1 / MAX_FITNESS:
             nothing = np.zeros(len(fitness))
             return Survey(point, -np.inf, nothing, nothing, nothing, nothing > 0, nothing > 0)
-        value, pull, bend, at_zero, exposure = self.parts.sum(_by_node, point, self._frequency)
+        sums = self.parts.sum(_by_node, point, self._frequency)
+        value, pull, bend, at_zero, exposure, unscaled = sums
         with np.errstate(all="ignore"):
-            prior, weight, cost = self._prior(params, fitness)
-            if weight:
-                pull, bend, at_zero = pull + weight / fitness, bend + weight / fitness**2, np.inf
-            exposure = np.maximum(exposure, 0) + cost
+            exposure = np.maximum(exposure, 0)
+            prior, weight, cost = self._prior(params, fitness, exposure)
+            if np.any(weight):
+                pull = np.where(weight > 0, pull + weight / fitness, pull)
+                bend = np.where(weight > 0, bend + weight / fitness**2, bend)
+                at_zero = np.where(weight > 0, np.inf, at_zero)
+            exposure = exposure + cost
             level = np.where(bend > 0, pull / bend, fitness)
             vanishes = at_zero <= exposure
             free = ((fitness > 0) | ~vanishes) & (exposure * level > 0)
-            return Survey(point, value + prior, level, pull * level, exposure, vanishes, free)
+            observed = pull * level
+        return Survey(point, value + prior, level, observed, exposure, vanishes, free, unscaled)
 
-    def _prior(self, params: Array, fitness: Array) -> tuple[float, float, Any]:
+    def _prior(self, params: Array, fitness: Array, exposure: Array) -> tuple[float, Any, Any]:
         """The log-prior, whose slope in each fitness is ``weight / fitness - cost``, and those."""
         return 0.0, 0.0, 0.0
 
@@ -259,7 +326,11 @@ def _by_node(part: Part, point: Point, frequency: Array | None) -> Iterator[tupl
             sums = [np.bincount(target, count_used * x, n) for x in (now, now**2, at_zero)]
             rate = softmax.per_set(count) / softmax.total
         exposure = softmax.operator.by_node(rate, softmax.weights[-1], n)
-        yield weighted_sum(softmax.log_p, count), *sums, exposure
+        unscaled = np.zeros(2)
+        if len(softmax.components) > 1:
+            unscaled[0] = weighted_sum(softmax.shares[0], count)
+            unscaled[1] = weighted_sum(softmax.operator.plain_sum(softmax.weights[0], None), rate)
+        yield weighted_sum(softmax.log_p, count), *sums, exposure, unscaled
 
 
 def _shift_of_sets(softmax: Softmax, change: Array) -> Array:

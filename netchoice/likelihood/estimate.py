@@ -204,7 +204,9 @@ def estimate(
 
     x = space.internal(start)
     here = objective(x) if at_start is None else at_start
-    found = maximize(objective, x, here, directions, space.reach, maxiter, report)
+    logs = space.positive.copy()
+    logs[space.shares] = False
+    found = maximize(objective, x, here, directions, space.reach, maxiter, report, logs)
     params = space.natural(found.params)
     unidentified = space.balanced(params, unidentified)
     flat = np.hstack([space.balanced(params, found.flat), unidentified])

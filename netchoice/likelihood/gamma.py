@@ -32,18 +32,34 @@ class GammaEffects(NodeEffects):
         self.n_chosen = n_chosen
         self._degrees, self._nodes_with = np.unique(n_chosen, return_counts=True)
 
+    def by_choice(self, params: Array) -> tuple[Array, Array]:
+        """As for any effects. The shape's score is the part that goes with the other scores."""
+        log_p, scores = super().by_choice(params)
+        return log_p, scores[:, :-1] @ self._regression(params)[0]
+
     def unscored(self, params: Array) -> Array:
-        """The prior's share of the information: the fitnesses vary from sample to sample too."""
+        """The prior's share of the information: the fitnesses vary from sample to sample too.
+
+        The shape is a matter of nodes rather than choices. So what its score does not share with
+        the others has the variance that the model gives it.
+        """
+        extend, remainder = self._regression(params)
         _, survey, response = self.profile(params, True, 1e-16)
-        fitness = survey.point.fitness
-        result = params[-1] * (response * fitness) @ response.T
-        cross = response @ (fitness - 1)
-        result[-1] -= cross
-        result[:, -1] -= cross
-        result[-1, -1] -= self._normaliser(params[-1])[2]
+        response = extend.T @ response[:-1]
+        result = params[-1] * (response * survey.point.fitness) @ response.T
+        result[-1, -1] += remainder
         return result
 
-    def _prior(self, params: Array, fitness: Array) -> tuple[float, float, Any]:
+    def _regression(self, params: Array) -> tuple[Array, float]:
+        """The matrix that predicts all scores from all but the last, and the variance it leaves."""
+        information = self.profile(params, True, 1e-16)[0].information
+        inner, cross = information[:-1, :-1], information[:-1, -1]
+        scale = np.sqrt(np.maximum(abs(inner.diagonal()), 1e-300))
+        slope = np.linalg.pinv(inner / scale / scale[:, None], 1e-10) @ (cross / scale) / scale
+        remainder = max(information[-1, -1] - cross @ slope, 0.0)
+        return np.column_stack([np.eye(len(slope)), slope]), remainder
+
+    def _prior(self, params: Array, fitness: Array, exposure: Array) -> tuple[float, Any, Any]:
         shape = params[-1]
         return shape * _deviation(fitness) + self._normaliser(shape)[0], shape, shape
 

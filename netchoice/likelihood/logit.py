@@ -12,6 +12,9 @@ from netchoice.likelihood.newton import Quadratic
 from netchoice.likelihood.parts import Part, Parts
 from netchoice.likelihood.softmax import Block, Softmax, softmaxes
 
+#: The most rows of sums in doubt that a block keeps between passes.
+KEPT_IN_DOUBT = 250_000
+
 
 class Point(NamedTuple):
     """Where a pass over one `process` is made. Passes with one `key` share their probabilities."""
@@ -79,23 +82,25 @@ class Logit:
 
 
 def probabilities(part: Part, point: Point) -> Iterator[Softmax]:
-    """The softmaxes of a part. With a key, they are kept for the next pass unless in doubt."""
+    """The softmaxes of a part. With a key, they are kept for the next pass if they are few."""
     for position, block in enumerate(part.blocks):
         if block.process != point.process:
             continue
         key, kept = part.memo.get(position, (None, None))
         if key is not None and key == point.key:
-            yield kept
+            yield from kept
             continue
         # A search for the fitnesses makes many passes with the same parameters.
-        same = key is not None and np.array_equal(kept.params, point.params)
-        components = kept.components if same else block.terms(point.params)
+        same = key is not None and np.array_equal(kept[0].params, point.params)
+        components = kept[0].components if same else block.terms(point.params)
         part.memo.pop(position, None)
+        kept, room = [], block.operator.n_rows + KEPT_IN_DOUBT
         for softmax in softmaxes(block, point.params, components, point.fitness):
-            whole = softmax.operator is block.operator and not len(softmax.in_doubt)
-            if whole and point.key is not None:
-                part.memo[position] = (point.key, softmax)
+            room -= softmax.operator.n_rows
+            kept = [*kept, softmax] if room >= 0 else []
             yield softmax
+        if kept and point.key is not None:
+            part.memo[position] = (point.key, kept)
 
 
 def row_log_p(part: Part, point: Point) -> Array:

@@ -19,6 +19,9 @@ DECREMENT_TOLERANCE = 1e-8
 #: How far the first step may move a utility.
 FIRST_RADIUS = 10.0
 
+#: How far a step may move a log, unless the last step went as far and as foreseen.
+LOG_STEP = 1.0
+
 
 class Quadratic(NamedTuple):
     """A log-likelihood with its score and information at one point.
@@ -68,18 +71,21 @@ def maximize(
     reach: Array,
     maxiter: int = 100,
     callback: Callable[[Array], None] | None = None,
+    logs: Array | None = None,
 ) -> Optimum:
     """Maximise `objective` along the columns of `directions` from `start`, where it is `here`.
 
     The directions should have an information of about 1 or more and be uncorrelated, roughly.
     `reach` is the most that a unit of each parameter can change a utility. Both follow the
-    units of the parameters, so the search does not depend on those.
+    units of the parameters, so the search does not depend on those. The parameters where `logs`
+    is true are logs of scales and exponents, for which a quadratic holds only nearby.
     """
     params = start
     if not _finite(here):
         raise ValueError("The likelihood is not finite at the start values.")
     moves = reach[:, None] * directions
-    radius, stalls, last = FIRST_RADIUS, 0, np.inf
+    log_moves = directions[:0] if logs is None else directions[logs]
+    radius, longest, stalls, last = FIRST_RADIUS, LOG_STEP, 0, np.inf
     for iteration in range(maxiter + 1):
         curvature, axes = np.linalg.eigh(directions.T @ here.information @ directions)
         # Where the likelihood is not concave, go uphill all the same.
@@ -96,6 +102,9 @@ def maximize(
             break
 
         bounded = _within(radius, slope, stiffness, moves @ axes)
+        while (log_step := abs(log_moves @ axes @ bounded).max(initial=0)) > 1.01 * longest:
+            shorter = np.linalg.norm(moves @ axes @ bounded) * min(longest / log_step, 0.9)
+            bounded = _within(shorter, slope, stiffness, moves @ axes)
         expected = slope @ bounded - bounded @ (stiffness * bounded) / 2
         trial = params + directions @ axes @ bounded
         there = objective(trial)
@@ -106,6 +115,8 @@ def maximize(
             radius = length / 3
         elif gain > 0.7 * expected - noise:
             radius = max(radius, 3 * length)
+        foreseen = abs(gain - expected) < 0.3 * expected + noise
+        longest = max(LOG_STEP, 1.5 * log_step * foreseen)
         if gain > -noise:
             params, here, last = trial, there, decrement
             if callback is not None:

@@ -13,12 +13,10 @@ import pandas as pd
 from netchoice._types import Array
 from netchoice.choices.selection import select_choices
 from netchoice.choices.table import checked_network
-from netchoice.features.definitions import Catalogue
+from netchoice.features.catalogue import Catalogue
 from netchoice.features.expression import callers_scope
 from netchoice.likelihood.cluster import checked_client
-from netchoice.likelihood.effects import NodeEffects
-from netchoice.likelihood.estimate import Space, estimate
-from netchoice.likelihood.fixed import FixedEffects
+from netchoice.likelihood.estimate import Space
 from netchoice.likelihood.gamma import GammaEffects
 from netchoice.likelihood.logit import Logit, Point, row_log_p
 from netchoice.likelihood.parts import Part
@@ -27,9 +25,9 @@ from netchoice.models.base import ChoiceModel
 from netchoice.models.choice_data import ChoiceData
 from netchoice.models.disk_data import DiskData
 from netchoice.models.network_data import NetworkData, Options
-from netchoice.models.node_effects import with_node_effects
+from netchoice.models.node_effects import at_best_shape, effects_of, parse_kind, with_node_effects
 from netchoice.models.pieces import is_on_disk, open_table
-from netchoice.models.search import FIRST_SHAPE, Constraints, Solution, search, with_shape
+from netchoice.models.search import Constraints, Solution, search
 from netchoice.models.table_data import Roles, TableData, by_row, with_response, with_roles
 from netchoice.network import TemporalNetwork
 from netchoice.utility.formula import NamedColumns
@@ -62,6 +60,10 @@ class ConditionalLogit(ChoiceModel):
     node : array_like, optional
         The node in each row, for `node_effects`.
     """
+
+    node_effects: str | None
+    #: Whether the likelihood of gamma effects is adjusted; None until a fit decides.
+    adjust: bool | None = None
 
     def __init__(
         self,
@@ -142,6 +144,8 @@ class ConditionalLogit(ChoiceModel):
             raise ValueError("client= needs a table on disk: pass a path or a Dask DataFrame.")
         else:
             frame, names = with_roles(data, **given)
+            if isinstance(subset, str):
+                raise ValueError(f"subset= takes rows, not text: write data.eval({subset!r}).")
             frame = frame if subset is None else frame.loc[subset]
             columns = frame.columns
         process = spec.bind(columns, scope, "column")
@@ -188,6 +192,8 @@ class ConditionalLogit(ChoiceModel):
         node_effects : {"gamma", "fixed"}, optional
             Give each node a fitness that multiplies its weight. Prefer ``"gamma"``: free
             effects bias the terms that go with success, such as degree.
+            ``"gamma-adjusted"`` and ``"gamma-profile"`` say which gamma likelihood to maximise,
+            and ``"mean-field"`` fits free effects by Medo's approximation.
         dense : bool
             Visit every candidate, even where there is a faster road to the same answer.
         client : distributed.Client, optional
@@ -204,7 +210,8 @@ class ConditionalLogit(ChoiceModel):
         if (left := process.utility.response) not in (None, "chosen"):
             raise ValueError(f"The left side must be 'chosen' or absent, not {left!r}.")
         model = cls.__new__(cls)
-        model.node_effects = _checked_effects(node_effects or spec.node_effects, process)
+        model.node_effects, model.adjust = parse_kind(node_effects or spec.node_effects, process)
+        dense = dense or model.node_effects == "mean-field"
         selection = select_choices(catalogue, process.among, start, stop)
         options = Options(freq_weights, dense, model.node_effects is not None)
         choices = NetworkData(
@@ -223,7 +230,7 @@ class ConditionalLogit(ChoiceModel):
         response: str,
         labelled: bool,
     ) -> None:
-        self.node_effects = _checked_effects(node_effects, process)
+        self.node_effects, self.adjust = parse_kind(node_effects, process)
         if missing not in ("raise", "drop", "none"):
             raise ValueError(f"missing= must be 'raise' or 'drop', not {missing!r}.")
         for role, needed in (("groups", True), ("node", node_effects)):
@@ -262,12 +269,7 @@ class ConditionalLogit(ChoiceModel):
         data = self.choices
         if self.node_effects is None:
             return Logit(data.parts, len(data.size), frequency)
-        target, ids = data.nodes()
-        if self.node_effects == "gamma":
-            n_chosen = np.bincount(target, frequency, len(ids))
-            return GammaEffects(data.parts, len(target), frequency, n_chosen)
-        sees_scale = self.utility.n_components > 1
-        return FixedEffects(data.parts, frequency, target, data.size, len(ids), sees_scale)
+        return effects_of(self, frequency)
 
     def _solve(
         self,
@@ -278,14 +280,10 @@ class ConditionalLogit(ChoiceModel):
         callback: Callable[[Array], None] | None = None,
     ) -> Solution:
         data = self.choices
-        # A likelihood remembers its last fitnesses, so each search gets one of its own.
-        likelihood = self._likelihood_for(frequency)
         plain = Logit(data.parts, len(data.size), frequency)
         points = starts.starts_of(data, plain) if start is None else [start]
-        if isinstance(likelihood, NodeEffects):
-            return with_node_effects(
-                self, plain, likelihood, points, constraints, maxiter, callback
-            )
+        if self.node_effects is not None:
+            return with_node_effects(self, plain, points, constraints, maxiter, callback)
         found = search(plain, None, self._space, points, constraints, maxiter, callback)
         return Solution(found, constraints, found.llf, found.n_free)
 
@@ -304,17 +302,4 @@ class ConditionalLogit(ChoiceModel):
         params = super()._complete(params)
         if not isinstance(self._likelihood, GammaEffects):
             return params
-        start, axes = np.append(params, FIRST_SHAPE), np.eye(len(params) + 1)
-        space = with_shape(self._space, 1)
-        return estimate(self._likelihood, space, start, axes[:, -1:], axes[:, :0], 200).params
-
-
-def _checked_effects(node_effects: str | None, process: Bound) -> str | None:
-    if node_effects not in (None, "gamma", "fixed"):
-        raise ValueError(f"node_effects= must be 'gamma' or 'fixed', not {node_effects!r}.")
-    if node_effects == "gamma" and process.utility.n_components > 1:
-        raise ValueError(
-            "Gamma effects must multiply the whole weight, and this utility's per-node parameter "
-            "scales only a part. Use node_effects='fixed'."
-        )
-    return node_effects
+        return at_best_shape(self._likelihood, self._space, params).params

@@ -68,6 +68,9 @@ def compare_lr_test(fit: ChoiceResults, restricted: ChoiceResults) -> tuple[floa
     refuse_other_data(*both, ["this fit", "the restricted one"])
     statistic, df = 2 * (fit.llf - restricted.llf), fit.df_model - restricted.df_model
     effects = [getattr(f.model, "node_effects", None) for f in both]
+    # Adjusted gamma fits are maxima of the adjusted likelihood, which is not their llf.
+    if all(getattr(f.model, "adjust", None) for f, kind in zip(both, effects, strict=True) if kind):
+        statistic = 2 * (fit.solution.estimate.llf - restricted.solution.estimate.llf)
     if df <= 0 or statistic < -1e-5 or effects[1] not in (None, effects[0]):
         raise ValueError(
             f"The restricted fit ({restricted.df_model} parameters, log-likelihood "

@@ -24,13 +24,16 @@ from netchoice.likelihood.estimate import (
     refuse_unidentified,
 )
 from netchoice.likelihood.logit import Logit
-from netchoice.likelihood.newton import Quadratic
+from netchoice.likelihood.newton import FIRST_RADIUS, Quadratic
 
 #: The share of a term's information that must survive the node effects.
 NOT_ABSORBED = 1e-9
 
 #: The shape of the gamma effects from which the search starts.
 FIRST_SHAPE = 2.0
+
+#: The most steps of the fit without node effects that gives a start for the fit with them.
+START_STEPS = 7
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,8 @@ class Solution:
         The same, as the user sees it.
     likelihood : Logit or None
         One that remembers those fitnesses, until the model takes it over.
+    positions : DataFrame or None
+        Of each node, in a latent space.
     """
 
     estimate: Estimate
@@ -100,10 +105,11 @@ class Solution:
     node_effects: pd.DataFrame | None = None
     notes: list[str] = field(default_factory=list)
     likelihood: Logit | None = None
+    positions: pd.DataFrame | None = None
 
 
 def search(
-    plain: Logit,
+    plain: Logit | None,
     effects: NodeEffects | None,
     space: Space,
     starts: list[Array],
@@ -111,7 +117,10 @@ def search(
     maxiter: int,
     callback: Callable[[Array], None] | None = None,
 ) -> Estimate:
-    """Maximise the `plain` likelihood from each start, and go on with `effects` from the best."""
+    """Maximise the `plain` likelihood from each start, and go on with `effects` from the best.
+
+    Either likelihood can be left out.
+    """
     unmoved = space.reach == 0
     space = replace(space, reach=np.where(unmoved, 1.0, space.reach))
     starts = [constraints.met_near(start, space) for start in starts]
@@ -127,30 +136,65 @@ def search(
             if callback is not None:
                 callback(params[: len(space.names)])
 
-        found = [_from(plain, space, start, free, maxiter, step) for start in starts]
+        if plain is None:
+            assert effects is not None
+            return _with_effects(effects, space, starts, free, maxiter, step)
+        # With effects to come, this fit is only a start, and a check of the terms.
+        brief = effects is not None and not space.linear.all()
+        followed, steps = (starts[:1], START_STEPS) if brief else (starts, maxiter)
+        found = [_from(plain, space, start, free, steps, step) for start in followed]
         best = max(range(len(found)), key=lambda i: round(found[i].llf, 6))
         if effects is None:
             return found[best]
         regular = np.isin(found[best].status, ["estimated", "fixed"])
         points = [np.where(regular, found[best].params, starts[best])]
-        points += [] if space.linear.all() else starts
-        extra, found = effects.n_prior_params, []
-        points = [np.append(point, [FIRST_SHAPE] * extra) for point in points]
-        if len(points) > 1:
-            values = np.nan_to_num(
-                [effects.afresh(point) for point in points], nan=-np.inf, neginf=-np.inf
-            )
-            points = [points[i] for i in np.argsort(-values)[:2] if values[i] > -np.inf] or points[
-                :1
+        if brief:
+            points = [
+                constraints.met_near(p, space) for p in _drawn_back(points[0], starts[0], space)
             ]
-        for point in points:
-            effects.afresh(point)
-            wider = with_shape(space, extra), point, np.pad(free, ((0, extra), (0, 0)))
-            found.append(_from(effects, *wider, maxiter, step))
-            # A limit may be no more than a local optimum.
-            if found[0].converged and "boundary" not in found[0].status[: len(space.names)]:
-                break
-        return max(found, key=lambda result: round(result.llf, 6))
+            points += starts
+        return _with_effects(effects, space, points, free, maxiter, step)
+
+
+def _drawn_back(point: Array, start: Array, space: Space) -> list[Array]:
+    """`point`, and the same with each parameter that has moved far put back to its `start`.
+
+    It may have been on its way to a limit, from which a search is slow to come back.
+    """
+    first, bound = space.internal(start), FIRST_RADIUS / space.reach
+    x = np.clip(space.internal(point), first - bound, first + bound)
+    far = np.eye(len(x), dtype=bool)[(abs(x - first) > bound / 2) & ~space.linear]
+    return [space.natural(x), *(space.natural(np.where(back, first, x)) for back in far)]
+
+
+def _with_effects(
+    effects: NodeEffects,
+    space: Space,
+    starts: list[Array],
+    free: Array,
+    maxiter: int,
+    callback: Callable[[Array], None],
+) -> Estimate:
+    """Search from the likeliest start and, if that ends in doubt, from the next."""
+    extra, found = effects.n_prior_params, []
+    points = [np.append(start, [FIRST_SHAPE] * extra) for start in starts]
+    surveys = [effects.roughly(point) for point in points]
+    order = np.argsort([-survey.value for survey in surveys], kind="stable")
+    wider, free = with_shape(space, extra), np.pad(free, ((0, extra), (0, 0)))
+    for i in order[:2]:
+        if found and not np.isfinite(surveys[i].value):
+            break
+        effects.resume(points[i], surveys[i])
+        effects.searching = True
+        result = _from(effects, wider, points[i], free, maxiter, callback)
+        effects.searching = False
+        found.append((result, effects.solve(result.params)))
+        # A limit may be no more than a local optimum.
+        if result.converged and "boundary" not in result.status[: len(space.names)]:
+            break
+    result, survey = max(found, key=lambda pair: round(pair[0].llf, 6))
+    effects.resume(result.params, survey)
+    return result
 
 
 def _floating_shares(

@@ -21,7 +21,7 @@ import numpy as np
 from netchoice._files import write_whole
 from netchoice.choices.parquet import ParquetTable
 from netchoice.choices.selection import Selection
-from netchoice.features.definitions import Catalogue
+from netchoice.features.catalogue import Catalogue
 from netchoice.features.expression import Expression
 from netchoice.likelihood.estimate import Estimate
 from netchoice.models.choice_data import ChoiceData, Facts

@@ -1,0 +1,186 @@
+"""How the relevance of a node decays with its age: the lifetime, and the curve against the data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
+from netchoice._types import Array
+from netchoice.analysis.plots import _axes, _legend, _points
+from netchoice.likelihood.logit import Point, counts
+from netchoice.likelihood.parts import Part
+from netchoice.likelihood.softmax import softmaxes
+from netchoice.models.likelihood_ratio import checked_fit
+from netchoice.models.wald import checked_alpha
+from netchoice.utility.jets import Jet
+from netchoice.utility.nonlinear import Nonlinear
+
+#: The logs of the ages over which a decay is integrated.
+LOG_AGES = np.arange(-60, 150, 0.01)
+
+#: Expected links come from evenly spread choices with about this many candidates in all.
+SAMPLED_ROWS = 5_000_000
+
+
+def lifetime(fit: Any, alpha: float = 0.05) -> pd.Series:
+    """The mean age of a node's relevance: the integral of age times g over that of g.
+
+    g is the part of the weight that has the node's effect as a factor, with any parameter named
+    ``floor`` at 0. It is Eq. 8 of Medo (2014), for any `Utility` in ``age`` and ``degree``.
+
+    Returns
+    -------
+    Series
+        The ``estimate`` in the unit of age, its ``bse`` by the delta method, and an interval from
+        ``lower`` to ``upper``. The estimate is infinite if g falls too slowly, and NaN if it
+        depends on a parameter that is not identified or on its boundary.
+    """
+    utility, z = _ageing(fit), stats.norm.isf(checked_alpha(alpha) / 2)
+    names = utility.parameters
+    params = np.where(np.isin(names, ["floor"]), 0.0, np.asarray(fit.finite_params)[: len(names)])
+    jet = _at_ages(utility, params, np.exp(LOG_AGES))[-1]
+    (log_top, top), (log_bottom, bottom) = (_integral(jet, k, len(names)) for k in (2, 1))
+    estimate = np.inf if np.isinf(log_top) else np.exp(log_top - log_bottom)
+    slope = np.where(params != 0, top - bottom, 0.0)
+    matters, status = ~(abs(slope * params) < 1e-4), fit.status.to_numpy()[: len(names)]
+    if (np.isin(status, ["not identified", "boundary"]) & matters).any():
+        estimate = np.nan
+    used = np.flatnonzero(matters & (status != "fixed"))
+    covariance = np.asarray(fit.cov_params())[np.ix_(used, used)]
+    error = np.sqrt(slope[used] @ covariance @ slope[used]) if np.isfinite(estimate) else np.nan
+    figures = estimate * np.array([1, error, np.exp(-z * error), np.exp(z * error)])
+    return pd.Series(figures, ["estimate", "bse", "lower", "upper"], name="lifetime")
+
+
+def _integral(jet: Jet, power: int, n_params: int) -> tuple[float, Array]:
+    """The log of the integral of age**power * g over log-age, and its gradient."""
+    height = power * LOG_AGES + np.where(np.isnan(jet.value), -np.inf, jet.value)
+    if height[-1] > -np.inf:
+        # A power law goes on beyond the last age, as a geometric series.
+        fall = height[-2] - height[-1]
+        height[-1] -= np.log(-np.expm1(-fall)) if fall > 1e-9 else 0.0
+        diverges = fall <= 1e-9
+    else:
+        diverges = False
+    share = special.softmax(height)
+    with np.errstate(invalid="ignore"):
+        terms = [np.where(share > 0, share * jet.first.get(a, 0), 0) for a in range(n_params)]
+    return np.inf if diverges else float(special.logsumexp(height)), np.sum(terms, axis=-1)
+
+
+def decay_curve(fit: Any, bins: int = 20, alpha: float = 0.05) -> pd.DataFrame:
+    """The fitted weight of an average node without links by age, beside what the data show.
+
+    Parameters
+    ----------
+    fit : ChoiceResults
+        Of a `Utility` in ``age`` and ``degree``.
+    bins : int
+        The most bins of age. They are equally wide on a log scale.
+    alpha : float
+
+    Returns
+    -------
+    DataFrame
+        By bin: its mean ``age``; the links ``observed`` and ``expected`` in it; the ``fitted``
+        weight, relative to the largest; and the ``empirical`` one, which is that times observed
+        over expected, with a Poisson interval from ``lower`` to ``upper``.
+    """
+    utility, data, tail = _ageing(fit), fit.model.choices, checked_alpha(alpha) / 2
+    if not (isinstance(bins, int | np.integer) and bins > 1):
+        raise ValueError(f"bins must be a whole number above 1, not {bins!r}.")
+    row, params = utility.inputs.index("age"), np.asarray(fit.finite_params)
+    pieces = list(data.parts.map(_chosen_ages, row, data.frequency))
+    ages, count = np.concatenate(pieces, axis=1)
+    if not (ages > 0).any():
+        raise ValueError("Every chosen node has the age 0, so there is no decay to show.")
+    cuts = np.geomspace(np.quantile(ages[ages > 0], 0.01), ages.max(), bins)[:-1]
+    stride = -(-int(data.size.sum()) // SAMPLED_ROWS)
+    point = Point(params, fit.solution.fitness)
+    expected, total_age = data.parts.sum(_expected, point, data.frequency, row, cuts, stride)
+    observed, seen = np.bincount(np.digitize(ages, cuts), count, bins), expected > 0
+    age = total_age[seen] / expected[seen]
+    observed, expected = observed[seen], expected[seen] * count.sum() / expected.sum()
+
+    *rest, scaled = (jet.value for jet in _at_ages(utility, params, age))
+    if rest:
+        fitness = fit.node_effects["fitness"]
+        with np.errstate(divide="ignore"):
+            scaled = np.logaddexp(rest[0], scaled + np.log(fitness[np.isfinite(fitness)].mean()))
+    fitted = np.exp(scaled - scaled.max())
+    lower = np.where(observed > 0, special.gammaincinv(observed, tail), 0.0)
+    upper = special.gammaincinv(observed + 1, 1 - tail)
+    table = pd.DataFrame({"age": age, "observed": observed, "expected": expected, "fitted": fitted})
+    for name, links in (("empirical", observed), ("lower", lower), ("upper", upper)):
+        table[name] = fitted * links / expected
+    return table
+
+
+def plot_decay(fit: Any, bins: int = 20, *, alpha: float = 0.05, ax: Any = None) -> Any:
+    """Draw `decay_curve` on log-log axes, and return the figure.
+
+    A bin without a link shows only the top of its interval. A bin of age 0 stands on the left.
+    """
+    table, ax = decay_curve(fit, bins, alpha), _axes(ax, height=4.5)
+    # Far below the data, a fitted curve would only squeeze the rest of the picture.
+    shown = table[table["empirical"] > 0]
+    (line,) = ax.plot(table["age"], table["fitted"], color="C1")
+    ax.vlines(table["age"], table["lower"], table["upper"], color="C0")
+    points = _points(
+        ax, shown["age"], shown["empirical"], shown["lower"] > 0, {"color": "C0", "marker": "o"}
+    )
+    if (table["age"] == 0).any():
+        ax.set_xscale("symlog", linthresh=table["age"][table["age"] > 0].min(), linscale=0.3)
+    else:
+        ax.set_xscale("log")
+    ax.set_yscale("log")
+    ax.set(xlabel="Age", ylabel="Relative weight")
+    ax.set_ylim(shown["empirical"].min() / 10, 2 * max(shown["upper"].max(), 1))
+    _legend(ax, [line, points], ["fitted", "empirical"], "lower left")
+    return ax.figure
+
+
+def _ageing(fit: Any) -> Nonlinear:
+    utility = getattr(checked_fit(fit).model, "utility", None)
+    if not isinstance(utility, Nonlinear) or "age" not in utility.inputs:
+        raise ValueError("This needs the fit of a Utility that uses age, such as specs.pa_rd().")
+    if others := [name for name in utility.inputs if name not in ("age", "degree")]:
+        raise ValueError(f"The expression may use only age and degree, but it uses {others[0]!r}.")
+    if any(
+        "age" in factor.expression.columns
+        for code, factor in utility.factors.items()
+        if code != "age" or ["age"] in utility.terms
+    ):
+        raise ValueError("The decay must be in the expression, but a linear term uses age too.")
+    return utility
+
+
+def _at_ages(utility: Nonlinear, params: Array, ages: Array) -> list[Jet]:
+    """The components of the weight of a node without links."""
+    inputs = np.array([ages * (name == "age") for name in utility.inputs])
+    return utility.jets(inputs, params, False)
+
+
+def _chosen_ages(part: Part, row: int, frequency: Array | None) -> Array:
+    block: Any = part.blocks[0]
+    return np.array([block.terms.inputs[row, block.chosen], counts(block, frequency)])
+
+
+def _expected(
+    part: Part, point: Point, frequency: Array | None, row: int, cuts: Array, stride: int
+) -> Iterator[tuple[Any, Any]]:
+    """The links expected in each bin of age, and the sum of their ages."""
+    yield 0.0, 0.0
+    whole: Any = part.blocks[0]
+    sample = whole.choices[whole.choices % stride == 0]
+    blocks = [whole] if whole.as_rows is None else whole.as_rows(sample) if len(sample) else []
+    for block in blocks:
+        (softmax,) = softmaxes(block, point.params, block.terms(point.params), point.fitness)
+        n = block.operator.by_row(softmax.per_set(counts(softmax, frequency)))
+        links, age = n * np.exp(softmax.row_log_p()), block.terms.inputs[row]
+        sums = (np.bincount(np.digitize(age, cuts), x, len(cuts) + 1) for x in (links, links * age))
+        yield tuple(sums)  # type: ignore[misc]
