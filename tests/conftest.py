@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import netchoice as nc
-from netchoice.features import definitions
+from netchoice.features import catalogue
 
 # The first example may compile a kernel, so there is no deadline.
 settings.register_profile(
@@ -49,5 +49,5 @@ def survey():
 @pytest.fixture
 def register_feature(monkeypatch):
     """`netchoice.register_feature`, undone when the test ends."""
-    monkeypatch.setattr(definitions, "_REGISTERED", {})
+    monkeypatch.setattr(catalogue, "_REGISTERED", {})
     return nc.register_feature

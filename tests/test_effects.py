@@ -15,7 +15,8 @@ import netchoice as nc
 from netchoice.choices import sets
 from netchoice.choices.pairs import named_by_end
 from netchoice.choices.table import candidates_at
-from netchoice.features.definitions import BUILT_IN, Catalogue
+from netchoice.features.catalogue import Catalogue
+from netchoice.features.definitions import BUILT_IN
 
 CASES = [
     ("target", "directed"),

@@ -12,7 +12,7 @@ from netchoice._parallel import replicate
 from netchoice._types import Array
 from netchoice.analysis.plots import _axes
 from netchoice.choices.sampling import check_count
-from netchoice.features.definitions import Catalogue
+from netchoice.features.catalogue import Catalogue
 from netchoice.features.view import View
 from netchoice.models.replaying import script_of
 from netchoice.models.wald import checked_alpha

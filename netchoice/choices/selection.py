@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from netchoice._types import Array
-from netchoice.features.definitions import Catalogue
+from netchoice.features.catalogue import Catalogue
 from netchoice.features.expression import Expression
 from netchoice.features.view import View
 

@@ -20,7 +20,7 @@ from netchoice.choices.rowwise import refuse_own_features, refuse_whole_column
 from netchoice.choices.sampling import Stratified, as_replay, check_count, draw
 from netchoice.choices.selection import Selection, select_choices
 from netchoice.choices.sets import Batch, thin
-from netchoice.features.definitions import Catalogue
+from netchoice.features.catalogue import Catalogue
 from netchoice.features.expression import Expression, callers_scope
 from netchoice.features.view import View
 from netchoice.network import TemporalNetwork

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from netchoice.features.definitions import Catalogue, Feature
+from netchoice.features.catalogue import Catalogue
+from netchoice.features.definitions import Feature
 from netchoice.features.expression import OTHER_END
 from netchoice.features.statistics import NodeStatistic, Walk
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from netchoice._arrays import group_order
 from netchoice._types import Array, Columns
-from netchoice.features.definitions import OUT, Catalogue
+from netchoice.features.catalogue import Catalogue
+from netchoice.features.definitions import OUT
 from netchoice.features.ends import features_for
 from netchoice.features.expression import Expression
 from netchoice.features.graph import (

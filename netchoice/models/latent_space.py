@@ -17,7 +17,7 @@ from netchoice._types import Array
 from netchoice.choices.sampling import check_count
 from netchoice.choices.selection import select_choices
 from netchoice.choices.table import checked_network
-from netchoice.features.definitions import Catalogue
+from netchoice.features.catalogue import Catalogue
 from netchoice.features.expression import callers_scope
 from netchoice.likelihood.estimate import Space
 from netchoice.likelihood.latent import LatentSpace, lengths

@@ -14,7 +14,7 @@ import pandas as pd
 from netchoice._types import Array
 from netchoice.choices.selection import select_choices
 from netchoice.choices.table import checked_network
-from netchoice.features.definitions import Catalogue
+from netchoice.features.catalogue import Catalogue
 from netchoice.features.expression import callers_scope
 from netchoice.likelihood.estimate import Space
 from netchoice.likelihood.logit import Logit, Point, row_log_p

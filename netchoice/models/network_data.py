@@ -19,7 +19,7 @@ from netchoice.choices.kinds import SETS
 from netchoice.choices.layout import Rows
 from netchoice.choices.selection import Selection
 from netchoice.choices.sets import Batch, ChoiceSets, thin
-from netchoice.features.definitions import Catalogue
+from netchoice.features.catalogue import Catalogue
 from netchoice.features.expression import unknown_name
 from netchoice.features.statistics import Attribute
 from netchoice.features.view import View

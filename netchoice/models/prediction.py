@@ -13,7 +13,7 @@ from netchoice._types import Array
 from netchoice.choices.pairs import named_by_end
 from netchoice.choices.sampling import check_count
 from netchoice.choices.table import candidates_at, checked_network
-from netchoice.features.definitions import Catalogue
+from netchoice.features.catalogue import Catalogue
 from netchoice.features.expression import Expression
 from netchoice.models.disk_data import DiskData
 from netchoice.models.network_data import NetworkData

@@ -12,7 +12,7 @@ from netchoice._parallel import replicate
 from netchoice._types import Array
 from netchoice.choices.sampling import check_count
 from netchoice.choices.selection import select_choices
-from netchoice.features.definitions import Catalogue
+from netchoice.features.catalogue import Catalogue
 from netchoice.models import prediction
 from netchoice.models.bootstrap import Bootstrap
 from netchoice.models.network_data import NetworkData

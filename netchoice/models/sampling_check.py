@@ -12,7 +12,7 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 from netchoice.choices.sampling import Stratified
 from netchoice.choices.selection import Selection, select_choices
 from netchoice.choices.table import MAX_ROWS, TableBuilder
-from netchoice.features.definitions import Catalogue
+from netchoice.features.catalogue import Catalogue
 from netchoice.features.view import View
 from netchoice.models import prediction
 from netchoice.models.choice_data import ChoiceData

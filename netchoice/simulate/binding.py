@@ -10,7 +10,7 @@ import pandas as pd
 
 from netchoice._types import Array, Columns
 from netchoice.choices.rowwise import refuse_whole_column
-from netchoice.features.definitions import Catalogue
+from netchoice.features.catalogue import Catalogue
 from netchoice.features.expression import Expression, unknown_name
 from netchoice.features.statistics import Degree, Walk
 from netchoice.features.view import View

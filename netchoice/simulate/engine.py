@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from netchoice._types import Array, Columns
-from netchoice.features.definitions import Catalogue
+from netchoice.features.catalogue import Catalogue
 from netchoice.features.graph import new_sight
 from netchoice.features.statistics import Degree, Time, Walk
 from netchoice.features.view import View

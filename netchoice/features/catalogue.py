@@ -1,0 +1,125 @@
+"""The features of one network by name, with the users' own."""
+
+from __future__ import annotations
+
+import inspect
+import keyword
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from netchoice.features.calls import Names, parse_call
+from netchoice.features.definitions import BUILT_IN, Feature, column_feature
+from netchoice.features.expression import unknown_name
+from netchoice.features.memory import called_feature
+from netchoice.network import TemporalNetwork
+
+_REGISTERED: dict[str, Callable[..., Any]] = {}
+
+
+def register_feature(name: str, function: Callable[..., Any]) -> None:
+    """Add a feature of your own, for tables, exact fits and simulations alike.
+
+    Parameters
+    ----------
+    name : str
+        Its name in formulas and tables. Registering a name again replaces the feature.
+    function : callable
+        Its parameters name the features that it needs, such as ``degree``, a node column
+        ``x``, ``source_x``, or ``source``, ``target`` and ``time``. It gets a numpy array for
+        each and returns one value per row. It is called on the rows in batches, so a row's
+        value must not depend on other rows. Parameters with a default are left alone.
+
+    Examples
+    --------
+    >>> register_feature("distance", lambda x, source_x: abs(x - source_x))
+    """
+    if not name.isidentifier() or keyword.iskeyword(name):
+        raise ValueError(f"{name!r} cannot stand in a formula: use letters, digits and _.")
+    if name in {*BUILT_IN, "choice", "chosen", "sampling_offset"}:
+        raise ValueError(f"{name!r} is one of netchoice's own columns: choose another name.")
+    if not _parameters(function):
+        raise ValueError(f"The function for {name!r} must name features as its parameters.")
+    _REGISTERED[name] = function
+
+
+def _parameters(function: Callable[..., Any]) -> list[str]:
+    return [
+        p.name
+        for p in inspect.signature(function).parameters.values()
+        if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+    ]
+
+
+def _call_registered(name: str, function: Callable[..., Any], *values: Any) -> Any:
+    arrays = [np.asarray(value) for value in values]
+    result = np.asarray(function(**dict(zip(_parameters(function), arrays, strict=True))))
+    if result.shape != arrays[0].shape:
+        raise ValueError(f"The feature {name!r} must return one value for each row it is given.")
+    return result.astype(np.int64) if result.dtype == bool else result
+
+
+class Catalogue:
+    """The features that one network offers, by name. `own` overrides the registered ones.
+
+    Attributes
+    ----------
+    used : dict
+        The user's features that have been asked for.
+    """
+
+    def __init__(
+        self, network: TemporalNetwork, own: Mapping[str, Callable[..., Any]] | None = None
+    ) -> None:
+        self.network = network
+        self.registered = {**_REGISTERED, **(own or {})}
+        self.used: dict[str, Callable[..., Any]] = {}
+        self._columns: dict[str, list[tuple[str, str]]] = {}
+        sources: Any = pd.DataFrame() if network.outside else network.source_nodes
+        for column in network.nodes:
+            self._offer("", column)
+            if column in sources:
+                for prefix in ("same_", "shared_", "absdiff_", "sim_"):
+                    self._offer(prefix, column)
+        for column in sources:
+            self._offer("source_", column)
+        for column in () if network.pairs is None else network.pairs:
+            self._columns.setdefault(str(column), []).append(("pair", column))
+
+    def _offer(self, prefix: str, column: str) -> None:
+        self._columns.setdefault(f"{prefix}{column}", []).append((prefix, column))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "registered": self.used}
+
+    @property
+    def names(self) -> list[str]:
+        """Every name that a formula can use."""
+        built_in = [n for n in BUILT_IN if not (n.startswith("source") and self.network.outside)]
+        return Names([*built_in, *self.registered, *self._columns])
+
+    def define(self, name: str, within: tuple[str, ...] = ()) -> Feature:
+        """The feature called `name`; `within` lists the users' features that asked for it."""
+        if (call := parse_call(name)) is not None:
+            return called_feature(call, self.define, self.network)
+        if name not in self.names:
+            asker = f" (a parameter of the feature {within[-1]!r})" if within else ""
+            raise unknown_name(name, self.names, f"feature{asker}")
+        from_columns = self._columns.get(name, [])
+        if len(from_columns) + (name in BUILT_IN or name in self.registered) > 1:
+            raise ValueError(
+                f"{name!r} is both a node column (or pair column) and a feature. Rename it, as in "
+                f"nodes.rename(columns={{{name!r}: 'own_{name}'}})."
+            )
+        if from_columns:
+            return column_feature(self.network, *from_columns[0])
+        if name in BUILT_IN:
+            return BUILT_IN[name]
+        if name in within:
+            raise ValueError(f"The feature {name!r} needs itself: rename its parameter.")
+        function = self.used[name] = self.registered[name]
+        needs = tuple(self.define(need, (*within, name)) for need in _parameters(function))
+        return Feature(partial(_call_registered, name, function), needs)

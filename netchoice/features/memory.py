@@ -1,0 +1,105 @@
+"""Counts with a memory or with weights: the features that calls such as ``window`` stand for."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from netchoice._types import Array
+from netchoice.features.calls import gw
+from netchoice.features.definitions import Feature, any_of, itself, log_of, whole
+from netchoice.features.expression import plain_column, unknown_name
+from netchoice.features.layers import Edges, Memory
+from netchoice.features.smoothness import Shape
+from netchoice.features.statistics import (
+    Degree,
+    Since,
+    Walk,
+)
+from netchoice.network import TemporalNetwork
+
+_KEYWORDS = {"window": "length", "decay": "half_life", "weighted": "by", "gw": "alpha"}
+
+
+def called_feature(
+    call: ast.Call, define: Callable[[str], Feature], network: TemporalNetwork
+) -> Feature:
+    """The feature that `call` makes of a count, which `define` looks up by name."""
+    text = ast.unparse(call)
+    if ast.unparse(call.func) == "gw":
+        alpha = _argument(call, text)
+        weights = gw if alpha is None else partial(gw, alpha=alpha)
+        return Feature(weights, (define(ast.unparse(call.args[0])),))
+
+    # Nested calls each set one part of the memory.
+    options: dict[str, Any] = {}
+    inner: ast.expr = call
+    while isinstance(inner, ast.Call):
+        kind = ast.unparse(inner.func)
+        if kind in options or kind == "gw":
+            raise ValueError(f"In {text}, {kind}() must come once, and gw() outside the others.")
+        options[kind], inner = _argument(inner, text), inner.args[0]
+    feature = define(ast.unparse(inner))
+    count, scaled = feature.needs[0], bool(options.keys() - {"window"})
+    hops: Any = count.hops if isinstance(count, Walk) else ()
+    forms = (whole,) if scaled else (whole, log_of, any_of)
+    if feature.compute not in forms or not all(isinstance(hop, Edges) for hop in hops):
+        raise ValueError(
+            f"In {text}, {ast.unparse(inner)!r} must be a count of edges or paths, such as degree "
+            "or fof_count. Take logs outside, as in log1p(decay(degree, '7D'))."
+        )
+    memory = _memory(options, max(len(hops), 1), network, text)
+    compute = itself if scaled else feature.compute
+    if isinstance(count, Walk):
+        walk = replace(count, hops=tuple(replace(hop, memory=memory) for hop in hops))
+        return Feature(compute, (walk,))
+    assert isinstance(count, Degree)
+    degree = replace(count, memory=memory)
+    if "decay" not in options:
+        return Feature(compute, (degree,))
+    since = Since(count.direction, network.past.timeline.end is not None, chooser=count.chooser)
+    faded = partial(_faded, memory.half_life / network.timeline.ticks_per_unit)
+    return Feature(faded, (degree, since), Shape.SMOOTH)
+
+
+def _argument(call: ast.Call, text: str) -> Any:
+    """What follows the count in a call."""
+    kind = ast.unparse(call.func)
+    given = [*call.args[1:], *(keyword.value for keyword in call.keywords)]
+    misnamed = any(keyword.arg != _KEYWORDS[kind] for keyword in call.keywords)
+    if misnamed or len(given) > 1 or not (given or kind == "gw"):
+        raise ValueError(f"In {text}, write {kind}(count, {_KEYWORDS[kind]}=...).")
+    return ast.literal_eval(given[0]) if given else None
+
+
+def _memory(options: dict[str, Any], n_hops: int, network: TemporalNetwork, text: str) -> Memory:
+    window, half_life = (
+        network.clock.ticks_in(options[kind], text) if kind in options else np.inf
+        for kind in ("window", "decay")
+    )
+    if "weighted" in options:
+        if n_hops > 1:
+            raise ValueError(f"In {text}: only degrees and the edges of a pair can be weighted.")
+        _check_weights(network.past.edges, options["weighted"])
+    # A path is as old as its links are on average, so it too halves in a half-life.
+    return Memory(window, half_life * n_hops, options.get("weighted"))
+
+
+def _check_weights(edges: pd.DataFrame, column: Any) -> None:
+    if column not in edges:
+        raise unknown_name(column, edges.columns, "column of the edges")
+    weight = plain_column(edges[column])
+    bad = ~np.isfinite(pd.to_numeric(weight, errors="coerce").to_numpy(np.float64, na_value=np.nan))
+    if bad.any() or weight.dtype.kind not in "bf":
+        row = edges.index[bad.argmax()]
+        raise ValueError(f"The weight {column!r} is not a number in row {row}.")
+
+
+def _faded(half_life: float, count: Array, since: Array) -> Array:
+    return count * np.exp2(-abs(since) / half_life)
