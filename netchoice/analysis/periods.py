@@ -81,8 +81,6 @@ class Periods:
             ax.plot(x, rows["coef"], color=style["color"], linewidth=0.6, linestyle=":")
             ax.hlines(rows["coef"], first, last, color=style["color"], linewidth=0.8)
             ax.vlines(x, rows["lower"], rows["upper"], color=style["color"])
-            # A legend keeps clear of the points of a line, even unseen ones, but not of vlines.
-            ax.plot(x, rows[["lower", "upper"]], linestyle="", color=style["color"])
             handles.append(_points(ax, x, rows["coef"], rows["bse"].notna(), style))
         if first.dtype.kind == "M":
             from matplotlib.dates import ConciseDateFormatter
@@ -91,7 +89,10 @@ class Periods:
         ax.axhline(0, color="0.6", linewidth=0.8, zorder=0)
         ax.set_xlabel(label)
         ax.set_ylabel(f"Estimate, with {100 * (1 - alpha):g}% interval", **AS_TEXT)
-        _legend(ax, handles, terms, "best")
+        # Lines run across the whole width, so the legend needs a band of its own above them.
+        low, high = ax.get_ylim()
+        ax.set_ylim(low, high + (high - low) * 0.1 * min(len(terms), 8))
+        _legend(ax, handles, terms, "upper left")
         return ax.figure
 
 
@@ -116,7 +117,9 @@ def by_period(fit: Any, periods: int | Sequence[Any] = 5) -> Periods:
     model = fit.model
     data = model.choices
     if not isinstance(data, NetworkData):
-        raise ValueError("by_period needs a fit from from_network. For a table, use subset=.")
+        raise ValueError(
+            "by_period needs a fit from from_network. For a table, fit the rows of each period."
+        )
     if fit.node_effects is not None or model._independent_units() is not None:
         raise ValueError(
             "by_period is not available with node_effects= or by=, which tie the periods together."

@@ -14,6 +14,7 @@ import pandas as pd
 from netchoice.features.calls import Names, parse_call
 from netchoice.features.definitions import BUILT_IN, Feature, column_feature
 from netchoice.features.expression import unknown_name
+from netchoice.features.frozen import frozen
 from netchoice.features.memory import called_feature
 from netchoice.network import TemporalNetwork
 
@@ -120,6 +121,8 @@ class Catalogue:
             return BUILT_IN[name]
         if name in within:
             raise ValueError(f"The feature {name!r} needs itself: rename its parameter.")
-        function = self.used[name] = self.registered[name]
+        if name not in self.used:
+            self.used[name] = frozen(self.registered[name])
+        function = self.used[name]
         needs = tuple(self.define(need, (*within, name)) for need in _parameters(function))
         return Feature(partial(_call_registered, name, function), needs)

@@ -17,6 +17,7 @@ from patsy import EvalEnvironment
 
 from netchoice._types import Array, Columns
 from netchoice.features.calls import CALLS, gw, is_call, spelled_in
+from netchoice.features.frozen import frozen
 
 ALWAYS_IN_SCOPE: dict[str, Any] = {
     "np": np,
@@ -56,6 +57,9 @@ def unknown_name(name: str, known: Iterable[Any], kind: str) -> ValueError:
     near = difflib.get_close_matches(str(name).lower(), names, n=1)
     listed = ", ".join(list(names.values())[:30])
     advice = f"Did you mean {names[near[0]]!r}?" if near else f"The choices are: {listed}."
+    prefix, _, column = str(name).partition("_")
+    if kind == "feature" and not near and prefix in ("same", "shared", "absdiff", "sim"):
+        advice = f"It needs a node table, nodes=, with a column {column!r}."
     return ValueError(f"{name!r} is not a known {kind}. {advice}")
 
 
@@ -177,6 +181,8 @@ class Expression:
                 reason = "some values lie outside its range; set lower_bound= and upper_bound="
             if isinstance(error, TypeError) and set("&|~") & set(self.code):
                 reason += ". To combine conditions, write 'and', 'or' and 'not'"
+            if isinstance(error, TypeError) and "^" in self.code:
+                reason += ". For a power, write **"
             raise ValueError(f"Cannot evaluate {self.code!r}: {reason}") from error
 
 
@@ -223,7 +229,7 @@ class _Binder(ast.NodeTransformer):
             if node.func.id != "gw":
                 raise ValueError(
                     f"{name} is not a known {self.kind}. It must read like window(degree, '30D') "
-                    "and, for a table, be among the features that it was built with."
+                    "with any log outside and, for a table, be a feature that it was built with."
                 )
         function = self._variable(node.func.id, "function")
         node.args = [self.visit(argument) for argument in node.args]
@@ -303,7 +309,7 @@ class _Binder(ast.NodeTransformer):
             usable = callable(value) or isinstance(value, ModuleType) or kind != "function"
             if ours is None or (usable and getattr(value, "__module__", None) != "math"):
                 if value is not ours:
-                    self.variables[name] = value
+                    self.variables[name] = frozen(value)
                 return value
         if ours is not None:
             return ours

@@ -160,12 +160,13 @@ def refuse_unidentified(space: Space, constant: Array, collinear: Array) -> None
         (
             constant,
             "A term that is constant within every choice has no effect on it: {}. Remove it, or "
-            "let it interact with something that differs between the candidates.",
+            "let it interact with something that differs between the candidates. Effects of "
+            "repeated edges need a network with repeats=True.",
         ),
         (
             collinear,
             "These terms are collinear within choices: {}. Remove one of them; powers of a large "
-            "number may only need center().",
+            "number may only need center(), and cr() needs constraints='center'.",
         ),
     ):
         terms = linear_part(space, directions)

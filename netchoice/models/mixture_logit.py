@@ -25,6 +25,7 @@ from netchoice.models.base import ChoiceModel
 from netchoice.models.choice_data import ChoiceData
 from netchoice.models.mixture_search import search_mixture
 from netchoice.models.network_data import NetworkData, Options
+from netchoice.models.pieces import is_on_disk
 from netchoice.models.search import Constraints, Solution, search
 from netchoice.models.table_data import Roles, TableData, with_roles
 from netchoice.network import TemporalNetwork
@@ -36,6 +37,9 @@ Classes = Mapping[str, str | Utility | Process]
 
 #: Seeded starts for classes with free parameters, beside the one from their own fits.
 N_MOVES = 4
+
+#: The fewest choosers over which classes that stay with them are estimated.
+MIN_UNITS = 8
 
 
 class MixtureLogit(ChoiceModel):
@@ -108,6 +112,8 @@ class MixtureLogit(ChoiceModel):
     ) -> MixtureLogit:
         """A mixture model of a long table of whole choice sets; see `from_network`."""
         scope = callers_scope(eval_env)
+        if is_on_disk(data):
+            raise ValueError("A mixture needs a table in memory, or else from_network.")
         frame, names = with_roles(data, chosen=chosen, groups=groups, frequency=freq_weights)
         processes = [spec.bind(frame.columns, scope, "column") for spec in _checked(classes)]
         return cls._of(classes, TableData(frame, Roles(**names), processes, learn=True), by)
@@ -140,7 +146,18 @@ class MixtureLogit(ChoiceModel):
     def _independent_units(self) -> Array | None:
         if self.by is None:
             return None
-        unit = pd.factorize(self.choices.labels(self.by, "by"))[0]
+        data = self.choices
+        if isinstance(data, NetworkData) and data.is_outcome(self.by):
+            raise ValueError(
+                f"by={self.by!r} describes the node that was chosen, and classes cannot follow "
+                "the outcome. Use 'source', or a trait of the chooser such as 'source_team'."
+            )
+        unit = pd.factorize(data.labels(self.by, "by"))[0]
+        if unit.min() >= 0 and unit.max() + 1 < max(MIN_UNITS, self.nparams):
+            raise ValueError(
+                f"by={self.by!r} has only {unit.max() + 1} values, too few to estimate shares "
+                "from. Let it interact with the terms of a ConditionalLogit instead."
+            )
         if (unit < 0).any():
             raise ValueError(
                 f"{self.by!r} is missing for choice {self.choices.index[unit.argmin()]}."

@@ -136,6 +136,11 @@ class NetworkData(ChoiceData):
     def labels(self, given: Any, what: str) -> pd.Series:
         network, edges = self.network, self.selection.edges
         if pd.api.types.is_scalar(given):
+            if network.choice in ("source", "pair") and given == "source":
+                raise ValueError(
+                    f"choice={network.choice!r} has no chooser, so 'source' cannot be {what}. Use "
+                    "'time', or a column of the edges such as a day."
+                )
             if given in network.edges:
                 return network.edges[given].iloc[edges]
             if given not in self.catalogue.names:
@@ -158,6 +163,12 @@ class NetworkData(ChoiceData):
             f"Give {what} as the name of a column of the edges, as a Series with the index of "
             f"the edges, or as a value for each of the {len(edges):,} choices in order of time."
         )
+
+    def is_outcome(self, name: str) -> bool:
+        """Whether the column or feature `name` depends on which candidate was chosen."""
+        if name != "target" and (name in self.network.edges or name not in self.catalogue.names):
+            return False
+        return not View(self.catalogue, [name]).is_choosers(name)
 
     def fingerprint(self) -> dict[str, int]:
         edges = self.edges

@@ -38,6 +38,8 @@ def open_table(data: Any, client: Any = None) -> ParquetTable:
     import dask
 
     folder = tempfile.mkdtemp(prefix="netchoice-", dir=dask.config.get("temporary-directory", None))
+    # Dask may fuse partitions, and their number is checked below.
+    data = data.optimize()
     try:
         data.to_parquet(
             folder,

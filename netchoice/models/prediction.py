@@ -18,6 +18,8 @@ from netchoice.features.expression import Expression
 from netchoice.models.disk_data import DiskData
 from netchoice.models.network_data import NetworkData
 from netchoice.models.pieces import is_on_disk, open_table
+from netchoice.models.provenance import edges_of_table
+from netchoice.models.refits import has_data
 from netchoice.models.table_data import Roles, TableData, with_response, with_roles
 from netchoice.models.wald import checked_alpha
 from netchoice.network import TemporalNetwork
@@ -52,6 +54,14 @@ def table_for(model: ChoiceModel, table: Any, scored: bool, **given: Any) -> Tab
         if isinstance(table, np.ndarray | list) and frame.shape[1] == len(utility.names):
             frame.columns = utility.names
         table = frame.rename(columns=str)
+    held = getattr(table, "attrs", {}).get("netchoice", {}).get("choice", model.facts.choice)
+    if held != model.facts.choice:
+        raise ValueError(
+            f"This table holds choices of the {held}, and the fit is of choice="
+            f"{model.facts.choice!r}. Build it with that option."
+        )
+    if held == "pair" and not on_disk and any(name not in table for name in utility.columns):
+        raise ValueError("This fit sums over the ends of a pair: use evaluate on the network.")
     wanted: dict[str, Any] = {"groups": own.groups, "offset": own.offset}
     wanted["node"] = own.node if getattr(model, "node_effects", None) else None
     if scored:
@@ -185,6 +195,8 @@ def network_for(model: ChoiceModel, network: TemporalNetwork | None) -> Catalogu
             )
     if model.roles.offset is not None and model.roles.offset != "sampling_offset":
         raise ValueError("The model has an offset that the network does not: work on a table.")
+    if has_data(model) and not isinstance(model.choices, NetworkData):
+        edges_of_table(model, catalogue)
     return catalogue
 
 

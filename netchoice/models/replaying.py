@@ -16,10 +16,9 @@ from netchoice.features.catalogue import Catalogue
 from netchoice.models import prediction
 from netchoice.models.bootstrap import Bootstrap
 from netchoice.models.network_data import NetworkData
+from netchoice.models.provenance import own_edges
 from netchoice.models.refits import has_data, warm_start
-from netchoice.models.sampling_check import _same_choices
 from netchoice.models.search import Constraints
-from netchoice.models.table_data import TableData
 from netchoice.network import TemporalNetwork
 from netchoice.network.rewire import renumbered
 from netchoice.simulate.rule import Rule, Weigher
@@ -126,11 +125,9 @@ def _modelled(model: ChoiceModel, catalogue: Catalogue) -> tuple[Array, bool]:
         return choices.selection.edges, True
     processes = prediction.processes_for(model, catalogue)
     edges = select_choices(catalogue, processes[0].among if len(processes) == 1 else None).edges
-    if isinstance(choices, TableData) and "choice" in choices.frame:
+    if choices is not None and not isinstance(choices, NetworkData):
         # A table may hold a sample of the choices, which stands for all those of its period.
-        chosen = choices.frame.iloc[choices.rows(choices.chosen)].sort_values("choice")
-        columns = [name for process in processes for name in process.columns]
-        step = catalogue.network.timeline.step
-        first, last = step[_same_choices(catalogue, chosen, columns).edges[[0, -1]]]
+        step, own = catalogue.network.timeline.step, own_edges(model, catalogue)
+        first, last = step[own.min()], step[own.max()]
         edges = edges[(first <= step[edges]) & (step[edges] <= last)]
     return edges, False

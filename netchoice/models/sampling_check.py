@@ -10,13 +10,12 @@ import pandas as pd
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from netchoice.choices.sampling import Stratified
-from netchoice.choices.selection import Selection, select_choices
+from netchoice.choices.selection import select_choices
 from netchoice.choices.table import MAX_ROWS, TableBuilder
-from netchoice.features.catalogue import Catalogue
-from netchoice.features.view import View
 from netchoice.models import prediction
 from netchoice.models.choice_data import ChoiceData
 from netchoice.models.network_data import NetworkData, Options
+from netchoice.models.provenance import own_edges
 from netchoice.models.table_data import Roles, TableData
 from netchoice.network import TemporalNetwork
 
@@ -38,11 +37,9 @@ def check_sampling(
     catalogue = prediction.network_for(model, network)
     (process,) = processes = prediction.processes_for(model, catalogue)
 
-    chosen = table.chosen_rows(["choice", "target", *process.columns])
-    if "choice" not in chosen or not chosen["choice"].is_unique:
-        raise ValueError("The table's column 'choice' must be as build_choices made it.")
-    order = np.argsort(chosen["choice"].to_numpy())
-    selection = _same_choices(catalogue, chosen.iloc[order], process.columns)
+    edges = own_edges(model, catalogue)
+    everything, order = select_choices(catalogue), np.argsort(edges)
+    selection = everything.keep(np.isin(everything.edges, edges), "not in the table")
     frequency = None if table.frequency is None else table.frequency[order]
 
     choices: ChoiceData
@@ -64,27 +61,3 @@ def check_sampling(
     result = pd.DataFrame(columns, model.exog_names)
     result["drift"] = (result["refit"] - result["sampled"]) / result["bse"]
     return result
-
-
-def _same_choices(catalogue: Catalogue, chosen: pd.DataFrame, columns: list[str]) -> Selection:
-    """The network's choices for these chosen rows, whose `columns` it must reproduce."""
-    line = catalogue.network.timeline
-    in_table = np.isin(np.arange(catalogue.network.n_choices), chosen["choice"])
-    selection = select_choices(catalogue).keep(in_table, "not in the table")
-    edges = selection.edges
-    if len(edges) != len(chosen):
-        raise ValueError(
-            "The table has choices that this network lacks. Pass the network that it was built "
-            "from, and leave the column 'choice' as build_choices made it."
-        )
-    view = View(catalogue, [name for name in ("target", *columns) if name in chosen])
-    rows = line.source[edges], line.step[edges], np.arange(len(edges) + 1), line.target[edges]
-    for name, values in view.rows(*rows).items():
-        ours, theirs = np.asarray(values), chosen[name].to_numpy()
-        numbers = ours.dtype.kind == theirs.dtype.kind == "f"
-        if not (np.allclose if numbers else np.array_equal)(ours, theirs):
-            raise ValueError(
-                f"The table's column {name!r} is not what this network gives. Pass the network "
-                "that it was built from, and transform columns in the formula, not in the table."
-            )
-    return selection

@@ -147,6 +147,16 @@ class TableChoices(ChoiceData):
             )
         record = self.record = dict(frame.attrs.get("netchoice", {}))
         dropped = record["dropped"] = dict(record.get("dropped", {}))
+        if " others" in record.get("sampling", "") and not self._offsets:
+            raise ValueError(
+                "This table is a stratified sample, and without its column 'sampling_offset' the "
+                "estimates would be wrong. Keep that column."
+            )
+        if roles.chosen is not None and roles.chosen == roles.groups:
+            raise ValueError(
+                f"{roles.chosen!r} is the outcome, so it cannot also say which rows make up a "
+                "choice. Name that column with groups=."
+            )
         self._group(frame)
         if (removed := record.get("n_choices", 0) - len(self.size)) > 0:
             dropped["left out of the table"] = removed
@@ -178,7 +188,9 @@ class TableChoices(ChoiceData):
     @property
     def is_sampled(self) -> bool:
         """Whether some choice has only a sample of its candidates."""
-        return SAMPLING_OFFSET in self.frame and bool(self.frame[SAMPLING_OFFSET].any())
+        if SAMPLING_OFFSET not in self.frame:
+            return bool(self.record.get("sampling"))
+        return bool(self.frame[SAMPLING_OFFSET].any())
 
     @property
     def row_index(self) -> pd.Index:

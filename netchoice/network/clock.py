@@ -212,7 +212,10 @@ class Clock:
             local = times.dt.tz_localize(self.zone, ambiguous="NaT", nonexistent="shift_forward")
             times = times if local.isna().any() else local
         if times.isna().any() or _kind(times) != self.kind:
-            raise ValueError(f"The network's times are {self.kind}, and {time!r} is not like them.")
+            advice = " Read Unix times with date_format='unix'." * (self.kind == "numbers")
+            raise ValueError(
+                f"The network's times are {self.kind}, and {time!r} is not like them.{advice}"
+            )
         return (times.to_numpy() if self.kind == "numbers" else self.values(times))[0].item()
 
 
@@ -236,6 +239,8 @@ def _check_alike(columns: dict[str, pd.Series]) -> None:
 
 def _duration(unit: str | timedelta | None, what: str = "time_unit=") -> pd.Timedelta:
     given = unit
+    if isinstance(unit, str) and re.fullmatch(r"[\d.\s]*m", unit):
+        raise ValueError(f"{unit!r} in {what} may be minutes or months: write 'min', or days, 'D'.")
     if unit is None:
         unit = timedelta(days=1)
     elif isinstance(unit, str) and unit.lower().removesuffix("s") in DAYS_IN:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from netchoice.network.columns import first_row, match_column
+from netchoice.network.columns import first_row, fold, match_column
 from netchoice.network.sides import COLLECTIONS, Side
 
 
@@ -57,6 +57,11 @@ def pair_table(
     """
     names: list[list[Hashable]] = [[role, columns[role]] for role in ("source", "target")]
     ends, values = _split_keys(table, "pairs", names)
+    if (dated := match_column(values, columns.get("time", "time"))) is not None:
+        raise ValueError(
+            f"pairs= has a column {dated!r}, but covariates of pairs cannot change over time. "
+            "Remove it, or rename it if it is a covariate."
+        )
     source = sides[-1].find(ends[0], "the sources of pairs=")
     target = sides[0].find(ends[1], "the targets of pairs=")
     for label, column in values.items():
@@ -122,6 +127,11 @@ class Changes:
         self.values = pd.DataFrame(index=values.index)
         for label, column in values.items():
             known = match_column(side.table, label)
+            if known is None and fold(label) in ("replace", "increment"):
+                raise ValueError(
+                    f"{option}= has a column {label!r}. Give it the name of the attribute that it "
+                    "changes, and let it hold the new values."
+                )
             label = label if known is None else known
             if column.dtype.kind == "O":
                 blank = [isinstance(value, str) and not value.strip() for value in column]

@@ -65,6 +65,7 @@ class Side:
         separators = {match_column(table, column): sep for column, sep in split.items()}
         for label, column in table.items():
             if label in separators:
+                _check_separator(column, separators[label])
                 self.table[label] = _objects([_split(v, separators[label]) for v in column])
             elif column.dtype.kind == "O" and any(isinstance(v, COLLECTIONS) for v in column):
                 self.table[label] = _objects([_as_list(v) for v in column])
@@ -115,6 +116,18 @@ def _as_list(value: Any) -> list[Any]:
     if isinstance(value, COLLECTIONS):
         return list(value)
     return [] if pd.isna(value) else [value]
+
+
+def _check_separator(column: pd.Series, separator: str) -> None:
+    """The wrong separator would leave each list as one item, and hardly any would match."""
+    texts = [value for value in column if isinstance(value, str)]
+    if not any(separator in text for text in texts):
+        for text in texts:
+            if other := next((mark for mark in ";|" if mark in text), None):
+                raise ValueError(
+                    f"No cell of {column.name!r} holds the separator {separator!r}, but {text!r} "
+                    f"holds {other!r}. Correct split=."
+                )
 
 
 def _split(value: Any, separator: str) -> list[Any]:

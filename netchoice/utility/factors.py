@@ -144,18 +144,23 @@ class Factor(patsy.EvalFactor):
                 f"The term {self.code!r} holds dates or durations. Turn it into numbers, such as "
                 "days, or write C() around it to have a level for each."
             )
-        if (
-            box is None
-            and column.dtype == object
-            and pd.api.types.infer_dtype(column).startswith("mixed")
-        ):
-            words = [value for value in column if isinstance(value, str)]
-            if 0 < len(words) < len(column) / 2:
-                raise ValueError(
-                    f"The term {self.code!r} holds numbers but also text, such as {words[0]!r}. "
-                    "Correct those cells, or write C() around it to have a level for each value."
-                )
+        if box is None and not isinstance(column.dtype, pd.CategoricalDtype):
+            self._refuse_spoilt_numbers(column)
         return column, box or C(column)
+
+    def _refuse_spoilt_numbers(self, column: pd.Series) -> None:
+        """One cell such as #DIV/0!, or a % sign, would silently make levels of a number."""
+        if self.levels is not None or column.dtype == bool:
+            return
+        text = pd.Series(column.dropna().unique()).astype(str)
+        is_word = pd.to_numeric(text, errors="coerce").isna()
+        bare = pd.to_numeric(text.str.strip("%$€£ "), errors="coerce")
+        if is_word.any() and bare.notna().sum() > max(len(text) / 2, 2):
+            raise ValueError(
+                f"The term {self.code!r} holds numbers but also text, such as "
+                f"{text[is_word].iloc[0]!r}. Correct those cells, or write C() around it to have "
+                "a level for each value."
+            )
 
 
 def check_width(n_columns: int, what: str) -> None:

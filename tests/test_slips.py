@@ -1,0 +1,129 @@
+"""Everyday slips that would give a wrong number if nothing stopped them."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import netchoice as nc
+
+DATA = Path(__file__).parents[1] / "data"
+FEATURES = ["log_degree", "fof", "reciprocal"]
+FORMULA = " + ".join(FEATURES)
+
+
+def messages(**options):
+    nodes = DATA / "example-people.csv"
+    return nc.read_network(DATA / "example-messages.csv", nodes=nodes, **options)
+
+
+@pytest.fixture(scope="module")
+def net():
+    return messages()
+
+
+def test_a_stratified_table_needs_its_offset(net):
+    negatives = nc.Stratified({"reciprocal": 4}, rest=4)
+    table = nc.build_choices(net, FEATURES, negatives=negatives, seed=0)
+    with pytest.raises(ValueError, match="sampling_offset"):
+        nc.ConditionalLogit.from_formula(FORMULA, table.drop(columns="sampling_offset"))
+
+
+def test_a_uniform_sample_without_its_offset_is_still_called_sampled(net):
+    table = nc.build_choices(net, FEATURES, negatives=5, seed=0)
+    fit = nc.ConditionalLogit.from_formula(FORMULA, table.drop(columns="sampling_offset")).fit()
+    assert "5 uniform negatives" in str(fit.summary())
+
+
+def test_a_fit_keeps_the_values_that_its_functions_read(net, register_feature):
+    def capped(x):
+        return np.minimum(x, cap)
+
+    register_feature("popular", lambda degree: degree > cap)
+    cap = 2
+    fit = nc.ConditionalLogit.from_network("capped(fof_count) + popular", net).fit()
+    cap = 10
+    assert fit.evaluate()["llf"] == pytest.approx(fit.llf)
+
+
+def test_a_table_that_lost_its_condition_is_not_carried_to_the_network(net):
+    table = nc.build_choices(net, ["log_degree"], negatives=5, among="fof", seed=0)
+    expected = nc.ConditionalLogit.from_formula("log_degree", table).fit().check_sampling(net)
+    table.attrs = {}
+    fit = nc.ConditionalLogit.from_formula("log_degree", table).fit()
+    for carry in (fit.check_sampling, fit.evaluate):
+        with pytest.raises(ValueError, match="other candidates"):
+            carry(net)
+    stated = nc.ConditionalLogit.from_formula(nc.Process("log_degree", "fof"), table.assign(fof=1))
+    pd.testing.assert_frame_equal(stated.fit().check_sampling(net), expected)
+
+
+def test_a_network_with_other_candidates_is_refused(net):
+    table = nc.build_choices(net, ["reciprocal"], negatives=5, seed=0)
+    fit = nc.ConditionalLogit.from_formula("reciprocal", table).fit()
+    with pytest.raises(ValueError, match="network"):
+        fit.check_sampling(messages(repeats=True))
+
+
+def test_a_transformed_column_is_not_scored_as_the_feature(net):
+    table = nc.build_choices(net, FEATURES, negatives=5, seed=0)
+    fit = nc.ConditionalLogit.from_formula(FORMULA, table.eval("log_degree = 2 * log_degree")).fit()
+    with pytest.raises(ValueError, match="'log_degree' is not what"):
+        fit.evaluate(net)
+
+
+@pytest.mark.parametrize("spoil", [lambda x: x.mask(x.index == 3, "#DIV/0!"), lambda x: x + "%"])
+def test_numbers_spoilt_by_a_spreadsheet_do_not_become_levels(survey, spoil):
+    table = survey.assign(cost=spoil(survey["cost"].round().astype(str)))
+    with pytest.raises(ValueError, match="'cost' holds numbers but also text"):
+        nc.ConditionalLogit.from_formula("chosen ~ cost", table)
+
+
+def test_the_wrong_separator_of_a_list_is_named():
+    with pytest.raises(ValueError, match=r"separator ','.*';'"):
+        messages(split={"hobbies": ","})
+
+
+def test_the_outcome_cannot_be_the_choice_id(survey):
+    table = survey.drop(columns="choice").rename(columns={"chosen": "choice"})
+    with pytest.raises(ValueError, match="groups="):
+        nc.ConditionalLogit.from_formula("choice ~ cost", table)
+
+
+@pytest.mark.parametrize(
+    ("by", "cause"), [("target", "outcome"), ("team", "outcome"), ("source_team", "too few")]
+)
+def test_classes_follow_many_choosers_and_never_the_outcome(net, by, cause):
+    with pytest.raises(ValueError, match=cause):
+        nc.MixtureLogit.from_network({"a": "1", "b": "log_degree"}, net, by=by)
+
+
+def test_a_bare_m_is_not_taken_for_minutes(net):
+    with pytest.raises(ValueError, match="minutes or months"):
+        nc.build_choices(net, ["window(degree, '3m')"])
+
+
+def test_dated_pairs_and_unnamed_changes_are_refused():
+    edges = pd.DataFrame({"source": [1, 2, 3], "target": [2, 3, 1], "time": [1, 2, 3]})
+    with pytest.raises(ValueError, match="cannot change over time"):
+        nc.TemporalNetwork(edges, pairs=edges.assign(p=1))
+    with pytest.raises(ValueError, match="name of the attribute"):
+        nc.TemporalNetwork(edges, changes=pd.DataFrame({"node": [1], "time": [2], "replace": [3]}))
+
+
+def test_a_table_of_another_kind_of_choice_is_not_scored(net):
+    fit = nc.ConditionalLogit.from_network("out_degree", net, choice="source").fit()
+    with pytest.raises(ValueError, match="choice='source'"):
+        fit.evaluate(nc.build_choices(net, ["out_degree"], negatives=3, seed=0))
+
+
+def test_some_columns_of_a_dask_frame(net, tmp_path):
+    import dask.dataframe as dd
+
+    options = {"negatives": 3, "seed": 0}
+    nc.build_choices(net, FEATURES, path=tmp_path / "table", rows_per_file=1500, **options)
+    some = dd.read_parquet(tmp_path / "table")[["choice", "chosen", "fof", "sampling_offset"]]
+    whole = nc.build_choices(net, FEATURES, **options)
+    fits = [nc.ConditionalLogit.from_formula("fof", table).fit() for table in (some, whole)]
+    assert fits[0].llf == pytest.approx(fits[1].llf)
