@@ -37,7 +37,7 @@ def table(net):
 def llf_of(table, weight):
     weight = np.asarray(weight)
     total = np.bincount(table["choice"], weight)[table["choice"]]
-    return np.log(weight / total)[table["chosen"] == 1].sum()
+    return np.log((weight / total)[table["chosen"] == 1]).sum()
 
 
 #: Every tree is positive, so any of them can stand in a log or be raised to a power.
@@ -109,7 +109,10 @@ def test_the_unit_of_time_does_not_matter(grown, net, spec, factor):
     assert_allclose(fit.bse / unit, expected.bse, rtol=1e-3)
 
 
-def test_a_per_node_addend_meets_the_conditions_of_a_maximum(net, table):
+def test_a_per_node_addend_meets_the_conditions_of_a_maximum():
+    edges, nodes = grow(0, lambda degree, age, fof: 1.5 * np.log1p(degree), n_nodes=100)
+    net = nc.TemporalNetwork(edges, nodes=nodes)
+    table = nc.build_choices(net, ["degree"])
     fit = CL.from_network(nc.specs.pa_h(), net).fit()
     own = table["target"].map(fit.node_effects["fitness"])
     weight = table["degree"] + own

@@ -84,7 +84,8 @@ def compare(fits: Fits, *, estimates: bool = False) -> pd.DataFrame:
         return table
     table.insert(2, "llf_per_choice", table["llf"] / pairs[0][1].nobs)
     params = [dict(zip(fit.model.exog_names, fit.params, strict=True)) for _, fit in pairs]
-    return table.join(pd.DataFrame(params, table.index), rsuffix=" (estimate)")
+    renamed = {name: f"{name} (estimate)" for name in table}
+    return table.join(pd.DataFrame(params, table.index).rename(columns=renamed))
 
 
 def coefficients(fits: Fits, alpha: float = 0.05) -> pd.DataFrame:

@@ -45,7 +45,7 @@ def lifetime(fit: Any, alpha: float = 0.05) -> pd.Series:
     jet = _at_ages(utility, params, np.exp(LOG_AGES))[-1]
     (log_top, top), (log_bottom, bottom) = (_integral(jet, k, len(names)) for k in (2, 1))
     estimate = np.inf if np.isinf(log_top) else np.exp(log_top - log_bottom)
-    slope = np.where(params != 0, top - bottom, 0.0)
+    slope = np.where(params != 0, top, 0.0) - np.where(params != 0, bottom, 0.0)
     matters, status = ~(abs(slope * params) < 1e-4), fit.status.to_numpy()[: len(names)]
     if (np.isin(status, ["not identified", "boundary"]) & matters).any():
         estimate = np.nan
@@ -68,7 +68,7 @@ def _integral(jet: Jet, power: int, n_params: int) -> tuple[float, Array]:
         diverges = False
     share = special.softmax(height)
     with np.errstate(invalid="ignore"):
-        terms = [np.where(share > 0, share * jet.first.get(a, 0), 0) for a in range(n_params)]
+        terms = [np.where(share > 1e-100, share * jet.first.get(a, 0), 0) for a in range(n_params)]
     return np.inf if diverges else float(special.logsumexp(height)), np.sum(terms, axis=-1)
 
 

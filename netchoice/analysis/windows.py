@@ -12,6 +12,7 @@ from scipy import special
 from netchoice._parallel import replicate
 from netchoice.analysis.plots import MARKERS, _axes, _legend
 from netchoice.choices.table import checked_network
+from netchoice.features.catalogue import Catalogue
 from netchoice.features.expression import callers_scope
 from netchoice.models.conditional_logit import ConditionalLogit
 from netchoice.models.covariance import Covariance
@@ -71,7 +72,11 @@ def compare_windows(
     for length, span in zip(lengths, spans, strict=True):
         if span > np.ptp(times):
             raise ValueError(f"A window of {length} is longer than the time that the choices span.")
-    shared = (models, network, times, spans, callers_scope())
+    # Only the variables that the formulas use go to the workers.
+    scope, names = callers_scope(), Catalogue(network).names
+    code = [e for spec in models.values() for e in Process.of(spec).bind(names, scope).expressions]
+    variables = {name: value for e in code for name, value in e.variables.items()}
+    shared = (models, network, times, spans, variables)
     found = np.array(replicate(_windows, shared, n_windows, seed, n_jobs, "Windows"))
     index = pd.MultiIndex.from_product([lengths, list(models)], names=["length", "model"])
     weight, k, undefined, stopped = (pd.DataFrame(found[..., i], columns=index) for i in range(4))

@@ -35,6 +35,9 @@ HELD_MEAN = 1e9
 #: Parameters that call for a fitness beyond this, or its inverse, are out of bounds.
 MAX_FITNESS = 1e100
 
+#: A part is costly with more choices in doubt than have this many rows, and than this share.
+COSTLY_ROWS, COSTLY_SHARE = 2_000_000, 0.02
+
 #: A part of the weights that is expected to draw fewer links than this counts as absent.
 VANISHED = 1e-10
 
@@ -48,7 +51,7 @@ class Survey:
     Node j is chosen ``observed[j]`` times where ``expected[j]`` are expected, both counting
     the prior. It is best at 0, given the others, if `vanishes`; it is `free` unless it is there.
     The part of the weights that has no fitness accounts for `unscaled` links, observed and
-    expected.
+    expected. The point is `costly` if many of its sums had to be redone row by row.
     """
 
     point: Point
@@ -59,6 +62,7 @@ class Survey:
     vanishes: Array
     free: Array
     unscaled: tuple[float, float] = (0.0, 0.0)
+    costly: bool = False
 
     @property
     def at_limit(self) -> bool:
@@ -80,6 +84,15 @@ class NodeEffects(Logit):
     """The profile likelihood with free effects for `n_nodes` nodes.
 
     Subclasses add a prior on the fitnesses, whose parameters come last.
+
+    Attributes
+    ----------
+    searching : bool
+        The points are trials of a search: far ones need no precision, and costly ones no value.
+    met_wall : bool
+        Some point got no value, for its cost or for the range of its fitnesses.
+    settled : bool
+        The last `solve` found the best fitnesses.
     """
 
     def __init__(self, parts: Parts, n_choices: int, frequency: Array | None, n_nodes: int) -> None:
@@ -87,6 +100,7 @@ class NodeEffects(Logit):
         self.n_nodes = n_nodes
         self.start: Array = np.ones(n_nodes)
         self.settled, self.mean_is_held, self.searching, self._exact = True, False, False, False
+        self.met_wall = False
         self._score: Array | None = None
         self._last: tuple[Array, Survey, Array] | None = None
 
@@ -279,10 +293,13 @@ class NodeEffects(Logit):
     def _survey(self, params: Array, fitness: Array) -> Survey:
         point = Point(params[: len(params) - self.n_prior_params].copy(), fitness, key=uuid4())
         if not fitness.max() < MAX_FITNESS or fitness[fitness > 0].min(initial=1) < 1 / MAX_FITNESS:
-            nothing = np.zeros(len(fitness))
+            nothing, self.met_wall = np.zeros(len(fitness)), True
             return Survey(point, -np.inf, nothing, nothing, nothing, nothing > 0, nothing > 0)
-        sums = self.parts.sum(_by_node, point, self._frequency)
-        value, pull, bend, at_zero, exposure, unscaled = sums
+        # Free effects can make up for ever steeper decay, and so lure a search away for ever.
+        wary = self.searching and self.n_profiled > 0 and not (self._last and self._last[1].costly)
+        sums = self.parts.sum(_by_node, point, self._frequency, wary)
+        value, pull, bend, at_zero, exposure, unscaled, costly = sums
+        self.met_wall |= wary and costly > 0
         with np.errstate(all="ignore"):
             exposure = np.maximum(exposure, 0)
             prior, weight, cost = self._prior(params, fitness, exposure)
@@ -295,7 +312,9 @@ class NodeEffects(Logit):
             vanishes = at_zero <= exposure
             free = ((fitness > 0) | ~vanishes) & (exposure * level > 0)
             observed = pull * level
-        return Survey(point, value + prior, level, observed, exposure, vanishes, free, unscaled)
+        return Survey(
+            point, value + prior, level, observed, exposure, vanishes, free, unscaled, costly > 0
+        )
 
     def _prior(self, params: Array, fitness: Array, exposure: Array) -> tuple[float, Any, Any]:
         """The log-prior, whose slope in each fitness is ``weight / fitness - cost``, and those."""
@@ -315,9 +334,15 @@ class NodeEffects(Logit):
         return joint, cross
 
 
-def _by_node(part: Part, point: Point, frequency: Array | None) -> Iterator[tuple[Any, ...]]:
+def _by_node(
+    part: Part, point: Point, frequency: Array | None, wary: bool
+) -> Iterator[tuple[Any, ...]]:
     n = len(point.fitness)
     for softmax in probabilities(part, point):
+        costly = len(softmax.in_doubt) > max(COSTLY_ROWS / n, COSTLY_SHARE * len(softmax.choices))
+        if costly and wary:
+            yield -np.inf, *np.zeros((4, n)), np.zeros(2), 1
+            return
         count = counts(softmax, frequency)
         used = count > 0
         target, count_used = softmax.target[used], count[used]
@@ -330,7 +355,7 @@ def _by_node(part: Part, point: Point, frequency: Array | None) -> Iterator[tupl
         if len(softmax.components) > 1:
             unscaled[0] = weighted_sum(softmax.shares[0], count)
             unscaled[1] = weighted_sum(softmax.operator.plain_sum(softmax.weights[0], None), rate)
-        yield weighted_sum(softmax.log_p, count), *sums, exposure, unscaled
+        yield weighted_sum(softmax.log_p, count), *sums, exposure, unscaled, int(costly)
 
 
 def _shift_of_sets(softmax: Softmax, change: Array) -> Array:

@@ -19,6 +19,9 @@ DECREMENT_TOLERANCE = 1e-8
 #: How far the first step may move a utility.
 FIRST_RADIUS = 10.0
 
+#: A search gives up after this many modest steps to where the likelihood has no value.
+MAX_WALLS = 5
+
 #: How far a step may move a log, unless the last step went as far and as foreseen.
 LOG_STEP = 1.0
 
@@ -85,7 +88,7 @@ def maximize(
         raise ValueError("The likelihood is not finite at the start values.")
     moves = reach[:, None] * directions
     log_moves = directions[:0] if logs is None else directions[logs]
-    radius, longest, stalls, last = FIRST_RADIUS, LOG_STEP, 0, np.inf
+    radius, longest, stalls, walls, last = FIRST_RADIUS, LOG_STEP, 0, 0, np.inf
     for iteration in range(maxiter + 1):
         curvature, axes = np.linalg.eigh(directions.T @ here.information @ directions)
         # Where the likelihood is not concave, go uphill all the same.
@@ -98,7 +101,7 @@ def maximize(
         # Near a maximum the decrement is squared at each step. Toward a limit it only shrinks.
         stalls = stalls + 1 if decrement < 1e-4 and decrement > 0.05 * last else 0
         done = settled or (small and stalls >= 3 and decrement <= last)
-        if done or iteration == maxiter or radius < 1e-10:
+        if done or iteration == maxiter or radius < 1e-10 or walls == MAX_WALLS:
             break
 
         bounded = _within(radius, slope, stiffness, moves @ axes)
@@ -109,6 +112,7 @@ def maximize(
         trial = params + directions @ axes @ bounded
         there = objective(trial)
         gain = there.value - here.value if _finite(there) else -np.inf
+        walls += gain == -np.inf and expected < 5
         noise = 1e-9 + 1e-11 * abs(here.value)
         length = float(np.linalg.norm(moves @ axes @ bounded))
         if gain < 0.25 * expected - noise:

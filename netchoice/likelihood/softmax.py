@@ -13,6 +13,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -92,8 +93,10 @@ class Softmax:
             ]
             chosen = parts[0] if len(parts) == 1 else np.logaddexp(*parts)
             self._log_chosen = chosen
-            #: The share of each component in each chosen weight.
-            self.shares = [np.exp(part - chosen) for part in parts] if len(parts) > 1 else [1.0]
+            #: The share of each component in each chosen weight; 0 if that weight is 0.
+            self.shares: list[Any] = [1.0]
+            if len(parts) > 1:
+                self.shares = [np.exp(part - np.maximum(chosen, -1e300)) for part in parts]
             self.log_p = chosen - self.peak[self.set] - np.log(self.total[self.set])
 
     @cached_property

@@ -119,8 +119,16 @@ def with_node_effects(
     elif model.node_effects == "gamma" and is_adjusted(model):
         objective = _gamma(AdjustedGamma, model, frequency)
     penalty = _penalised(model, frequency)
-    found, notes = fit(objective, starts, plain), []
-    if penalty is not None:
+    # Where the scale of the effects matters, a fit with all of them at 1 is no guide.
+    guides = model.utility.n_components == 1 or bool(model._derived)
+    found, notes = fit(objective, starts, plain if guides else None), []
+    if not found.converged and objective.met_wall:
+        notes = [
+            "The likelihood still rises along a ridge, on which the node effects make up for ever "
+            "more extreme parameters, beyond what can be computed. So the log-likelihood is a "
+            "lower bound. Gamma effects have no such ridge."
+        ]
+    elif penalty is not None:
         objective, found, notes = with_penalty(objective, found, penalty, space, starts[0], fit)
     for scaled in model._derived:
         found = _at_mean_one(objective, likelihood, found, space, scaled)
@@ -139,7 +147,7 @@ def with_node_effects(
         llf = likelihood.given(found.params, survey.point.fitness)
     notes += _notes(model, objective, survey, llf)
     tied = np.isin(found.status[: model.nparams], ["not identified"])
-    if tied.any() and isinstance(objective, FixedEffects):
+    if tied.any() and found.converged and isinstance(objective, FixedEffects):
         values = ", ".join(f"{value:.4g}" for value in found.params[tied])
         notes.append(
             f"The node effects are those for {space.listed(tied)} at {values}, where the search "
@@ -215,7 +223,9 @@ def _at_mean_one(
     free, slope = np.array(status) == "estimated", space.slope(params)
     information = slope[:, None] * likelihood.profile(params, True, 1e-12)[0].information * slope
     covariance = found.covariance
-    if survey.at_limit or not information[scaled, scaled] > 1e-4:
+    if "not identified" in status and not found.converged:
+        limit[scaled], status[scaled] = np.nan, "not identified"
+    elif survey.at_limit or not information[scaled, scaled] > 1e-4:
         limit[scaled], status[scaled] = 0.0, "boundary"
     else:
         free[scaled], status[scaled] = True, "estimated"

@@ -178,23 +178,43 @@ def _with_effects(
     """Search from the likeliest start and, if that ends in doubt, from the next."""
     extra, found = effects.n_prior_params, []
     points = [np.append(start, [FIRST_SHAPE] * extra) for start in starts]
+    effects.searching = len(points) > 1
     surveys = [effects.roughly(point) for point in points]
+    effects.searching = False
+    if not any(np.isfinite(survey.value) for survey in surveys):
+        surveys = [effects.roughly(points[0])]
     order = np.argsort([-survey.value for survey in surveys], kind="stable")
     wider, free = with_shape(space, extra), np.pad(free, ((0, extra), (0, 0)))
     for i in order[:2]:
         if found and not np.isfinite(surveys[i].value):
             break
         effects.resume(points[i], surveys[i])
-        effects.searching = True
+        # The start itself gets a value at any cost.
+        effects.profile(points[i], False, 1e-13)
+        effects.searching, effects.met_wall = True, False
         result = _from(effects, wider, points[i], free, maxiter, callback)
         effects.searching = False
+        if not result.converged and effects.met_wall:
+            result = _at_wall(effects, result, wider, free)
         found.append((result, effects.solve(result.params)))
         # A limit may be no more than a local optimum.
-        if result.converged and "boundary" not in result.status[: len(space.names)]:
+        doubtful = not result.converged and not effects.met_wall
+        if not doubtful and "boundary" not in result.status[: len(space.names)]:
             break
     result, survey = max(found, key=lambda pair: round(pair[0].llf, 6))
     effects.resume(result.params, survey)
     return result
+
+
+def _at_wall(effects: NodeEffects, found: Estimate, space: Space, free: Array) -> Estimate:
+    """A search that could not follow a ridge has no estimate of the parameters along it."""
+    point = on_search_scale(effects(found.params, False), found.params, space, curved=False)
+    axes = identified(point, free, NOT_ABSORBED)[0]
+    uphill = axes.T @ point.score
+    along = abs(axes @ uphill) > 0.5 * np.linalg.norm(axes, axis=1) * np.linalg.norm(uphill)
+    status = np.where(along, "not identified", found.status).tolist()
+    flat = np.hstack([found.flat, np.eye(len(along))[:, along]])
+    return replace(found, status=status, limit=np.where(along, np.nan, found.limit), flat=flat)
 
 
 def _floating_shares(
@@ -240,7 +260,7 @@ def _directions(
     # A formula's rank is judged where all candidates weigh alike, whatever the start.
     reference = start if effects else np.where(space.linear, 0.0, start)
     point = on_search_scale(likelihood(reference, curved=False), reference, space, curved=False)
-    if not np.isfinite([point.value, *point.score]).all():
+    if not np.isfinite([point.value, *point.score, *point.information.ravel()]).all():
         raise ValueError(
             "The likelihood is not finite at the start values. Give others with start=."
         )
