@@ -17,8 +17,9 @@ help:
 demo: $(VENV)/.core
 	$(BIN)/python examples/demo.py
 
+# The workers keep the cores busy, and the idle threads of BLAS would only spin.
 test: $(VENV)/.development
-	$(BIN)/python -m pytest -n $(WORKERS) --dist loadfile
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n $(WORKERS) --dist loadfile
 
 lint: $(VENV)/.development
 	$(BIN)/ruff check .

@@ -120,7 +120,7 @@ def test_network_flags_are_the_keywords(run, formula, flags, options):
 def test_every_keyword_has_a_flag(run):
     calls = [nc.read_network, nc.TemporalNetwork, nc.ConditionalLogit.from_network]
     keywords = {name for call in calls for name in inspect.signature(call).parameters}
-    keywords -= {"path", "options", "edges", "formula", "network", "eval_env", "directed"}
+    keywords -= {"path", "options", "edges", "formula", "network", "eval_env", "directed", "client"}
     flags = re.findall(r"^  --([\w-]+)", run("fit", "--help")[1], re.MULTILINE)
     assert keywords - {flag.replace("-", "_") for flag in flags} == set()
 

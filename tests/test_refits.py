@@ -184,7 +184,7 @@ def test_the_check_of_sampling_needs_the_same_network(net):
     table = nc.build_choices(net, FEATURES, negatives=3, seed=0)
     cases = [
         (exact(FORMULA, net), net, "whole choice sets"),
-        (tabled(FORMULA, table), network(1), "not what this network gives"),
+        (tabled(FORMULA, table), network(1), "choices that this network lacks"),
         (tabled(FORMULA, table.assign(fof=2 * table.fof)), net, "'fof' is not what"),
         (tabled(FORMULA, table.assign(choice=table.choice + 1)), net, "choices that this network"),
         (tabled("mine", table.assign(mine=table.fof)), net, "'mine', which is no feature"),

@@ -96,7 +96,7 @@ def test_the_outcome_cannot_be_the_choice_id(survey):
 )
 def test_classes_follow_many_choosers_and_never_the_outcome(net, by, cause):
     with pytest.raises(ValueError, match=cause):
-        nc.MixtureLogit.from_network({"a": "1", "b": "log_degree"}, net, by=by)
+        nc.MixtureLogit.from_network({"a": "1", "b": "log_degree"}, net, by=by).fit()
 
 
 def test_a_bare_m_is_not_taken_for_minutes(net):

@@ -153,11 +153,6 @@ class MixtureLogit(ChoiceModel):
                 "the outcome. Use 'source', or a trait of the chooser such as 'source_team'."
             )
         unit = pd.factorize(data.labels(self.by, "by"))[0]
-        if unit.min() >= 0 and unit.max() + 1 < max(MIN_UNITS, self.nparams):
-            raise ValueError(
-                f"by={self.by!r} has only {unit.max() + 1} values, too few to estimate shares "
-                "from. Let it interact with the terms of a ConditionalLogit instead."
-            )
         if (unit < 0).any():
             raise ValueError(
                 f"{self.by!r} is missing for choice {self.choices.index[unit.argmin()]}."
@@ -221,6 +216,12 @@ class MixtureLogit(ChoiceModel):
         maxiter: int = 200,
         callback: Callable[[Array], None] | None = None,
     ) -> Solution:
+        unit = self._independent_units()
+        if unit is not None and unit.max() + 1 < max(MIN_UNITS, self.nparams):
+            raise ValueError(
+                f"by={self.by!r} has only {unit.max() + 1} values, too few to estimate shares "
+                "from. Let it interact with the terms of a ConditionalLogit instead."
+            )
         likelihood = self._likelihood_for(frequency)
         # What is held belongs to the class that it was held for, so that cannot swap places.
         held = np.count_nonzero(constraints.matrix, axis=0) > 0
