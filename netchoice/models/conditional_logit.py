@@ -259,7 +259,7 @@ class ConditionalLogit(ChoiceModel):
     def exog(self) -> Array | None:
         """The design, with a row for each row of the table. An exact model has no table."""
         data = self.__dict__.get("choices")
-        return data.x[0].T if isinstance(data, TableData) else None
+        return data.x.T if isinstance(data, TableData) else None
 
     @cached_property
     def _space(self) -> Space:

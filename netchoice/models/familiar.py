@@ -63,7 +63,7 @@ class FamiliarResults(GenericLikelihoodModelResults):
             raise NotImplementedError("This model has no linear predictor. Use predict.")
         table = self._table()
         # An infinite coefficient adds nothing where its term is 0.
-        terms = zip(table.x[0], self.params, strict=True)
+        terms = zip(table.x, self.params, strict=True)
         utility = np.zeros(len(table.frame))
         with np.errstate(invalid="ignore"):
             utility += sum(np.where(x == 0, 0.0, x * value) for x, value in terms)

@@ -259,7 +259,7 @@ class TableChoices(ChoiceData):
         if not len(frame):
             raise ValueError("No choice is left to model: the table has no rows.")
         self.frame = frame
-        self.group, self._ids = pd.factorize(frame[self.roles.groups])
+        self.group, self._ids = _numbered(frame[self.roles.groups])
         if self.group.min() < 0:
             row = frame.index[self.group.argmin()]
             raise ValueError(f"The choice id in {self.roles.groups!r} is missing in row {row}.")
@@ -345,8 +345,8 @@ class TableData(TableChoices):
 
     Attributes
     ----------
-    x : list of ndarray
-        The design of each process, with a row for each term and a column for each row of `frame`.
+    designs : list of callable
+        For each process, what makes its design for some rows of `frame`.
     """
 
     def __init__(
@@ -354,7 +354,7 @@ class TableData(TableChoices):
     ) -> None:
         super().__init__(frame, roles, processes)
         frame = self.frame
-        self.x = []
+        self.designs = []
         for utility in (process.utility for process in processes):
             if learn:
                 utility.learn_from(lambda: [(self.columns, len(frame))], self.is_constant)
@@ -363,7 +363,7 @@ class TableData(TableChoices):
                     f"{len(frame):,} rows by {len(utility.input_names):,} terms are more than "
                     f"the limit of {MAX_DESIGN:,} numbers. Use from_network, or a table on disk."
                 )
-            self.x.append(utility.matrix(self.columns, len(frame)))
+            self.designs.append(utility.design(self.columns, len(frame)))
         ends = np.searchsorted(self.begin, np.arange(0, len(frame), PART_ROWS))
         self._spans = list(pairwise(np.unique(np.append(ends, len(self.size)))))
 
@@ -371,6 +371,11 @@ class TableData(TableChoices):
     def parts(self) -> Parts:  # type: ignore[override]
         # On demand: they refer back to the table, and so keep its memory from being freed at once.
         return Parts(self._part, len(self._spans))
+
+    @property
+    def x(self) -> Array:
+        """The whole design of the first process, with a row for each term."""
+        return self.designs[0](slice(0, len(self.frame)))
 
     def survey(self) -> None:
         self._measure(len(self.size))
@@ -391,9 +396,19 @@ class TableData(TableChoices):
         batch = Batch(layout, features, high - low, n_before + first + sets, sets, chosen, target)
         operator, prepared = RowOperator(layout), []
         for which, process in enumerate(self.processes):
-            matrix = partial(_columns_where, self.x[which][:, rows])
+            matrix = partial(_columns_where, self.designs[which](rows))
             prepared.append(prepare(batch, operator, process, which, matrix, self.offset[low:high]))
         return self._part_of(prepared)
+
+
+def _numbered(ids: pd.Series) -> tuple[Array, pd.Index]:
+    """``pd.factorize``, with one look-up for each run of equal integers."""
+    if not (isinstance(ids.dtype, np.dtype) and ids.dtype.kind in "iu"):
+        return pd.factorize(ids)
+    values = ids.to_numpy()
+    first = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
+    codes, labels = pd.factorize(ids.iloc[first])
+    return np.repeat(codes, np.diff(first, append=len(values))), labels
 
 
 def _columns_where(x: Array, keep: Array) -> Array:

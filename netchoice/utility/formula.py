@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Collection, Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -130,34 +130,65 @@ class Formula:
         return self.names
 
     def matrix(self, frame: Columns, n_rows: int) -> Array:
-        """The design, with a row for each coefficient. A missing label gives NaN.
+        """The design, with a row for each of `input_names`. A missing label gives NaN."""
+        return self.design(frame, n_rows)(slice(0, n_rows))
 
+    def design(self, frame: Columns, n_rows: int) -> Callable[[slice | Array], Array]:
+        """Evaluate the factors, and return a function that makes `matrix` for some rows.
+
+        So the design of a long table, which is far wider than its factors, is never held whole.
         In rows of pairs, a term that reads a node feature is the sum of its values at both ends.
         """
-        out, other = self._matrix(frame, n_rows), from_other_end(frame, self.columns)
-        if other is not None:
-            at_other_end = self._matrix(other, n_rows)
-            for term, rows in self.design_info.term_slices.items():
-                if any(from_other_end(frame, f.expression.columns) for f in term.factors):
-                    out[rows] += at_other_end[rows]
+        ends = [
+            {code: factor.numbers(end, n_rows) for code, factor in self.factors.items()}
+            for end in (frame, from_other_end(frame, self.columns))
+            if end is not None
+        ]
+        summed = [
+            place
+            for term, place in (self.design_info.term_slices if len(ends) > 1 else {}).items()
+            if any(from_other_end(frame, f.expression.columns) for f in term.factors)
+        ]
+        return partial(self._assemble, self._inputs(frame, ends[0]), ends, summed)
+
+    def _inputs(self, frame: Columns, values: dict[str, Array]) -> list[Array]:
+        """The rows of `matrix` that come before the terms of the formula."""
+        return []
+
+    def _assemble(
+        self,
+        inputs: list[Array],
+        ends: list[dict[str, Array]],
+        summed: list[slice],
+        rows: slice | Array,
+    ) -> Array:
+        n_rows = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
+        out = np.empty((len(self.input_names), n_rows))
+        for row, values in zip(out, inputs, strict=False):
+            row[:] = values[rows]
+        terms = self._fill(out[len(inputs) :], ends[0], rows)
+        if summed:
+            at_other_end = self._fill(np.empty_like(terms), ends[1], rows)
+            for place in summed:
+                terms[place] += at_other_end[place]
         return out
 
-    def _matrix(self, frame: Columns, n_rows: int) -> Array:
-        values = {factor: factor.numbers(frame, n_rows) for factor in self.factors.values()}
-        out = np.empty((len(self.linear_names), n_rows))
-        rows = iter(out)
-        for subterm in itertools.chain(*(self.design_info.term_codings or {}).values()):
+    def _fill(self, out: Array, values: dict[str, Array], rows: slice | Array) -> Array:
+        if not len(out):
+            return out
+        lines = iter(out)
+        for subterm in itertools.chain(*self.design_info.term_codings.values()):
             parts = []
             for factor in subterm.factors:
                 if factor.levels is None:
-                    parts.append(values[factor])
+                    parts.append(values[factor.code][:, rows])
                 else:
                     coding = subterm.contrast_matrices[factor].matrix
                     coding = np.vstack([coding, np.full(coding.shape[1], np.nan)])
-                    parts.append(coding.T[:, values[factor]])
+                    parts.append(coding.T[:, values[factor.code][rows]])
             # As in patsy, the columns of the first factor change fastest.
             for columns in itertools.product(*reversed(parts)):
-                row = next(rows)
+                row = next(lines)
                 row[:] = columns[0]
                 with np.errstate(all="ignore"):
                     for column in columns[1:]:
@@ -184,11 +215,9 @@ class NamedColumns(Formula):
     def names(self) -> list[str]:
         return self._names
 
-    def matrix(self, frame: Columns, n_rows: int) -> Array:
-        out = np.empty((len(self._names), n_rows))
-        for row, name in zip(out, self._names, strict=True):
-            column = plain_column(frame[name])
+    def _inputs(self, frame: Columns, values: dict[str, Array]) -> list[Array]:
+        columns = [plain_column(frame[name]) for name in self._names]
+        for name, column in zip(self._names, columns, strict=True):
             if column.dtype.kind not in "bf":
                 raise ValueError(f"The column {name!r} must hold numbers, or use from_formula.")
-            row[:] = column
-        return out
+        return [column.to_numpy() for column in columns]

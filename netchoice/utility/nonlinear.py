@@ -145,14 +145,11 @@ class Nonlinear(Formula):
     def input_names(self) -> list[str]:
         return self.inputs + self.linear_names
 
-    def matrix(self, frame: Columns, n_rows: int) -> Array:
-        rows = []
+    def _inputs(self, frame: Columns, values: dict[str, Array]) -> list[Array]:
         for name in self.inputs:
-            factor = self.factors[name]
-            if factor.levels not in (None, [False, True]):
+            if self.factors[name].levels not in (None, [False, True]):
                 raise ValueError(f"{name!r} holds labels, and an expression needs numbers.")
-            rows.append(factor.numbers(frame, n_rows))
-        return np.vstack([*rows, super().matrix(frame, n_rows)])
+        return [values[name].reshape(-1) for name in self.inputs]
 
     def jets(self, inputs: Array, params: Array, curved: bool) -> list[Jet]:
         """Each of the `components` on some rows, at the values `params` of `parameters`."""
