@@ -18,6 +18,7 @@ from typing import Any, NoReturn
 
 import pandas as pd
 from statsmodels.iolib.table import SimpleTable, default_txt_fmt
+from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from netchoice._parallel import progress
 from netchoice.analysis.compare import compare
@@ -242,10 +243,13 @@ def _compare(args: argparse.Namespace) -> tuple[str, int]:
         with warnings.catch_warnings():
             # They are said below, with the name of their model.
             warnings.simplefilter("ignore", BoundaryWarning)
+            warnings.simplefilter("ignore", ConvergenceWarning)
             fits[name] = _fitted(spec, network, args)
         fits[name].remove_data()
         for problem in fits[name].problems:
             _say("warning", f"{name}: {in_flags(problem)}")
+        for note in fits[name].solution.notes:
+            _say("note", f"{name}: {in_flags(note)}")
     table = compare(fits, estimates=True).rename_axis("model")
     status, form = DOUBTFUL if any(fit.problems for fit in fits.values()) else 0, _format(args)
     if form == "json":

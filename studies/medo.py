@@ -126,7 +126,7 @@ def forum(seed=0):
 def figure5(scale):
     family = nc.specs.pa_rd_family()
     models = {name: family[name] for name in ("PA", "PA-HD", "PA-RD")}
-    table = nc.compare_windows(models, forum(), [4, 15, 30, 60, 100], round(10 * scale), seed=0)
+    table = nc.compare_windows(models, forum(), [4, 15, 30, 60, 100], round(6 * scale), seed=0)
     print(table.round(3).to_string())
     save(nc.plot_windows(table), "pa-rd-windows")
 

@@ -11,9 +11,11 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import integrate, optimize, special
 from statsmodels.tools.numdiff import approx_fprime, approx_hess
+from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import netchoice as nc
 from netchoice.cli import main
+from netchoice.likelihood import effects, operators
 from netchoice.models import node_effects
 
 pytestmark = pytest.mark.filterwarnings("ignore::netchoice.BoundaryWarning")
@@ -242,6 +244,19 @@ def test_a_floor_of_0_is_a_boundary():
     limit = fitted(nc.Utility(f"log(I * {decay})", per_node="I"), net)
     assert np.isnan(fit.bse["R"]) and fit.llf == pytest.approx(limit.llf)
     assert_allclose(fit.node_effects["fitness"], limit.node_effects["fitness"], rtol=1e-3)
+
+
+def test_a_ridge_that_cannot_be_followed_gives_no_estimates(net, monkeypatch):
+    # The maximum is at a lifetime whose sums need rows, and none are allowed.
+    monkeypatch.setattr(effects, "COSTLY_ROWS", 0)
+    monkeypatch.setattr(operators, "ROUGH", 1e-12)
+    spec = nc.Utility("log(degree + 1) - (age / theta)**2", positive="theta", node_effects="fixed")
+    with pytest.warns(ConvergenceWarning):
+        fit = nc.ConditionalLogit.from_network(spec, nc.simulate.pa_rd(z=12, beta=2, seed=0)).fit(
+            [1e3], maxiter=100
+        )
+    assert np.isnan([fit.params["theta"], fit.bse["theta"]]).all()
+    assert "lower bound" in fit.solution.notes[0]
 
 
 CURVES = {

@@ -110,20 +110,31 @@ def test_the_unit_of_time_does_not_matter(grown, net, spec, factor):
 
 
 def test_a_per_node_addend_meets_the_conditions_of_a_maximum():
-    edges, nodes = grow(0, lambda degree, age, fof: 1.5 * np.log1p(degree), n_nodes=100)
-    net = nc.TemporalNetwork(edges, nodes=nodes)
-    table = nc.build_choices(net, ["degree"])
-    fit = CL.from_network(nc.specs.pa_h(), net).fit()
-    own = table["target"].map(fit.node_effects["fitness"])
-    weight = table["degree"] + own
+    options = {"A": 10, "theta": 15, "R_inf": 0.02, "seed": 0}
+    net = nc.simulate.pa_rd(arrivals=np.arange(-1, 20) * 20, times=np.arange(800) / 2, **options)
+    fit = CL.from_network(nc.specs.pa_hd("exponential"), net).fit()
+    table = nc.build_choices(net, ["degree", "age"])
+    own = fit.node_effects["fitness"]
+    decay = np.exp(-table["age"] / fit.params["theta"])
+    weight = table["degree"] + table["target"].map(own) * decay
     assert fit.llf == pytest.approx(llf_of(table, weight))
     total = weight.groupby(table["choice"]).transform("sum")
-    slope = (table["chosen"] / weight.where(table["chosen"] == 1, 1) - 1 / total).groupby(
-        table["target"]
-    )
-    slope, own = slope.sum(), own.groupby(table["target"]).first()
+    slope = decay * (table["chosen"] / weight.where(table["chosen"] == 1, 1) - 1 / total)
+    slope = slope.groupby(table["target"]).sum()
     assert (own == 0).any() and (slope[own == 0] <= 0).all()
     assert_allclose((slope * own)[own > 0], 0, atol=1e-4)
+
+
+def test_free_effects_can_leave_degree_no_part():
+    edges, nodes = grow(0, lambda degree, age, fof: 1.5 * np.log1p(degree), n_nodes=100)
+    net = nc.TemporalNetwork(edges, nodes=nodes)
+    limit = CL.from_network("1", net, node_effects="fixed").fit()
+    added = CL.from_network(nc.specs.pa_h(), net).fit()
+    assert "infinite beside the rest" in added.solution.notes[0]
+    assert_allclose(added.node_effects["fitness"], limit.node_effects["fitness"], rtol=1e-4)
+    with pytest.warns(nc.BoundaryWarning, match="A = inf"):
+        multiplied = CL.from_network(nc.specs.pa_r("fixed"), net).fit()
+    assert_allclose([added.llf, multiplied.llf], limit.llf, atol=1e-6)
 
 
 def test_parameters_that_cannot_be_told_apart_have_no_estimate(net):

@@ -13,6 +13,7 @@ taken in the log of that sum, the node's `level`. Without a shift the level is t
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -24,6 +25,7 @@ from netchoice._types import Array
 from netchoice.likelihood.logit import Logit, Point, counts, probabilities, quadratic, weighted_sum
 from netchoice.likelihood.newton import Quadratic
 from netchoice.likelihood.parts import Part, Parts
+from netchoice.likelihood.rivalry import sketch
 from netchoice.likelihood.softmax import Softmax
 
 #: The fitnesses are final when less than this much log-likelihood is left to gain.
@@ -35,13 +37,13 @@ HELD_MEAN = 1e9
 #: Parameters that call for a fitness beyond this, or its inverse, are out of bounds.
 MAX_FITNESS = 1e100
 
-#: A part is costly with more choices in doubt than have this many rows, and than this share.
-COSTLY_ROWS, COSTLY_SHARE = 2_000_000, 0.02
+#: The rows that a trial point may redo in one part, beyond a multiple of those of the start.
+COSTLY_ROWS = 2_000_000
 
 #: A part of the weights that is expected to draw fewer links than this counts as absent.
 VANISHED = 1e-10
 
-MAX_NEWTON_STEPS, MAX_CG_STEPS, ROUGH_STEPS = 200, 500, 3
+MAX_NEWTON_STEPS, MAX_CG_STEPS, ROUGH_STEPS = 200, 500, 1
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class Survey:
     Node j is chosen ``observed[j]`` times where ``expected[j]`` are expected, both counting
     the prior. It is best at 0, given the others, if `vanishes`; it is `free` unless it is there.
     The part of the weights that has no fitness accounts for `unscaled` links, observed and
-    expected. The point is `costly` if many of its sums had to be redone row by row.
+    expected. `offered` is the `exposure` without the prior. The sums of `in_doubt` choices had to be redone row by row.
     """
 
     point: Point
@@ -62,7 +64,8 @@ class Survey:
     vanishes: Array
     free: Array
     unscaled: tuple[float, float] = (0.0, 0.0)
-    costly: bool = False
+    in_doubt: float = 0
+    offered: Any = None
 
     @property
     def at_limit(self) -> bool:
@@ -87,10 +90,8 @@ class NodeEffects(Logit):
 
     Attributes
     ----------
-    searching : bool
-        The points are trials of a search: far ones need no precision, and costly ones no value.
-    met_wall : bool
-        Some point got no value, for its cost or for the range of its fitnesses.
+    n_walls : int
+        How many points got no value, for their cost or for the range of their fitnesses.
     settled : bool
         The last `solve` found the best fitnesses.
     """
@@ -99,25 +100,37 @@ class NodeEffects(Logit):
         super().__init__(parts, n_choices, frequency)
         self.n_nodes = n_nodes
         self.start: Array = np.ones(n_nodes)
-        self.settled, self.mean_is_held, self.searching, self._exact = True, False, False, False
-        self.met_wall = False
+        self.settled, self.mean_is_held, self._searching, self._exact = True, False, False, False
+        self.n_walls, self.most_in_doubt = 0, np.inf
+        self._sketch, self._was_slow = np.empty((0, n_nodes)), False
         self._score: Array | None = None
         self._last: tuple[Array, Survey, Array] | None = None
 
     def __call__(self, params: Array, curved: bool = True) -> Quadratic:
-        return self.profile(params, curved, 1e-9 if curved else 1e-13)[0]
+        return self.profile(params, curved, 1e-9 if curved else 1e-12)[0]
 
     def value(self, params: Array) -> float:
         return self.solve(params).value
 
+    @contextmanager
+    def searching(self, in_doubt: float) -> Iterator[None]:
+        """Treat points as trials: far ones need no precision, and costly ones get no value.
+
+        Free effects can make up for ever steeper decay, and so lead a search to where all sums
+        are in doubt. At its start, `in_doubt` were.
+        """
+        self._searching, self.n_walls = True, 0
+        self.most_in_doubt = (
+            3 * in_doubt + COSTLY_ROWS / self.n_nodes if self.n_profiled else np.inf
+        )
+        try:
+            yield
+        finally:
+            self._searching, self.most_in_doubt = False, np.inf
+
     def given(self, params: Array, fitness: Array) -> float:
         """The value at these fitnesses rather than the best."""
         return self._survey(params, fitness).value
-
-    def afresh(self, params: Array) -> Survey:
-        """`solve`, begun anew rather than where it last ended."""
-        self._last = None
-        return self.resume(params, self.solve(params))
 
     def roughly(self, params: Array) -> Survey:
         """Fitnesses that are good enough to rank start values by."""
@@ -163,22 +176,35 @@ class NodeEffects(Logit):
         self._score = score
         return Quadratic(survey.value, score, information, joint.moments), survey, response
 
+    def information_at_mean(self, params: Array, counted: Array) -> Array:
+        """The profile's information if the sum of the `counted` fitnesses could not change."""
+        quadratic, survey, response = self.profile(params, True, 1e-9)
+        slope = survey.level * survey.free * counted
+        give = self.divide(survey, slope[None], 1e-9, np.zeros((1, len(slope))), survey.free)[0][0]
+        return quadratic.information + np.outer(response @ slope, response @ slope) / (give @ slope)
+
+    def hold_mean(self, params: Array, fitness: Array) -> None:
+        """From now on keep the mean of `fitness`, which is the best for `params`."""
+        self.start, self.mean_is_held = fitness, True
+        self.resume(params, self._survey(params, fitness))
+        self._exact = True
+
     def solve(self, params: Array) -> Survey:
         """The best fitnesses for `params`."""
         if self._last is not None and self._exact and (params == self._last[0]).all():
             self.settled = True
             return self._last[1]
-        tolerance = self._tolerance(params)
+        tolerance, n_walls = self._tolerance(params), self.n_walls
         here, was_far, self.settled = self._first_guess(params), False, False
         for _ in range(MAX_NEWTON_STEPS):
-            if not np.isfinite(here.value):
+            if not np.isfinite(here.value) or self.n_walls > n_walls + 2:
                 break
             alone, slope = here.alone, np.where(here.free, here.observed - here.expected, 0.0)
             inside, leaving = here.free & ~here.vanishes, here.vanishes & here.free
             # A node that is on its way to 0 gains no more than the links expected of it.
             departure = (here.exposure * here.point.fitness)[leaving].sum() + 1e-6 * leaving.any()
             gain = slope[inside] @ alone[inside] + departure
-            there = self._rescaled(params, here) if gain < 1e-2 else None
+            there = self._rescaled(params, here, gain)
             # Far from the optimum, each node's own best step is safer than Newton's.
             was_far = not was_far and bool(abs(alone[inside]).max(initial=0) > 1)
             if there is None and was_far and gain >= tolerance:
@@ -198,11 +224,13 @@ class NodeEffects(Logit):
                 self.settled = gain < 1e-5
                 break
             here = there
+        if self.settled and self._last is not None and not self._searching:
+            self._last, self._exact = (params.copy(), here, self._last[2]), True
         return here
 
     def _tolerance(self, params: Array) -> float:
         """The likelihood that may be left to gain. After a long step of a search, little counts."""
-        if not self.searching or self._last is None or self._score is None:
+        if not self._searching or self._last is None or self._score is None:
             return GAIN_TOLERANCE
         progress = abs((params - self._last[0]) @ self._score)
         return float(np.clip(1e-3 * progress * min(progress, 1), GAIN_TOLERANCE, 1))
@@ -213,15 +241,21 @@ class NodeEffects(Logit):
         trials = (self._survey(params, self._moved(here, step)) for step in steps)
         return next((trial for trial in trials if trial.value > least), None)
 
-    def _rescaled(self, params: Array, here: Survey) -> Survey | None:
-        """Something better, where the part of the weights without fitness has nearly vanished.
+    def _rescaled(self, params: Array, here: Survey, gain: float) -> Survey | None:
+        """Something better, where the part of the weights without fitness is vanishing.
 
         Newton's steps would only creep toward that limit, and could not find their way back.
+        The test is fair only once the nodes have little to `gain` on their own.
         """
         observed, expected = here.unscaled
-        if not VANISHED < expected < (0.01 if observed < expected else 0.3):
+        if VANISHED < expected < 0.01 and observed < expected and gain < 0.01:
+            factor = expected / VANISHED * 10
+        elif VANISHED < expected < 0.3 and observed > expected and gain < 0.01:
+            factor = 0.1
+        elif expected >= 0.01 and expected - observed > max(3 * gain, 0.003 * expected):
+            factor = 5.0
+        else:
             return None
-        factor = expected / VANISHED * 10 if observed < expected else 0.1
         there = self._survey(params, factor * here.point.fitness)
         return there if there.value > here.value else None
 
@@ -242,11 +276,24 @@ class NodeEffects(Logit):
             product = (1 + 1e-12) * diagonal * x - shared * survey.level
             return (product + self._coupling(survey, x)) * free
 
+        if self._was_slow:
+            own = survey.point, survey.level * free, survey.offered, diagonal
+            self._sketch = sketch(self.parts, self.n_choices, *own)
+        rows_of_sketch = self._sketch * free / np.sqrt(diagonal)
+
+        def guided(residual: Array) -> Array:
+            return residual / diagonal + residual @ rows_of_sketch.T @ rows_of_sketch
+
         x, residual = guess * free, targets * free
-        enough = tolerance * (residual**2 / diagonal).sum(axis=1) + 1e-26
+        enough = tolerance * (residual * guided(residual)).sum(axis=1) + 1e-26
         if x.any():
-            residual = residual - times(x)
-        direction, size = residual / diagonal, (residual**2 / diagonal).sum(axis=1)
+            # A guess from other parameters has the right shape sooner than the right size.
+            product = times(x)
+            stiffness = (x * product).sum(axis=1)
+            best = (x * residual).sum(axis=1) / np.where(stiffness > 0, stiffness, np.inf)
+            x, residual = best[:, None] * x, residual - best[:, None] * product
+        direction = guided(residual)
+        size = (residual * direction).sum(axis=1)
         going = size > enough
         for iteration in range(MAX_CG_STEPS):
             if not going.any():
@@ -261,10 +308,11 @@ class NodeEffects(Logit):
                     continue
                 x[row] += size[row] / stiffness * direction[row]
                 residual[row] -= size[row] / stiffness * along
-                scaled, before = residual[row] / diagonal, size[row]
+                scaled, before = guided(residual[row]), size[row]
                 size[row] = residual[row] @ scaled
                 direction[row] = scaled + size[row] / before * direction[row]
                 going[row] = size[row] > enough[row]
+        self._was_slow = iteration > 2 - np.log10(tolerance) * 0.75
         return x, residual
 
     def _first_guess(self, params: Array) -> Survey:
@@ -293,27 +341,34 @@ class NodeEffects(Logit):
     def _survey(self, params: Array, fitness: Array) -> Survey:
         point = Point(params[: len(params) - self.n_prior_params].copy(), fitness, key=uuid4())
         if not fitness.max() < MAX_FITNESS or fitness[fitness > 0].min(initial=1) < 1 / MAX_FITNESS:
-            nothing, self.met_wall = np.zeros(len(fitness)), True
+            nothing, self.n_walls = np.zeros(len(fitness)), self.n_walls + 1
             return Survey(point, -np.inf, nothing, nothing, nothing, nothing > 0, nothing > 0)
-        # Free effects can make up for ever steeper decay, and so lure a search away for ever.
-        wary = self.searching and self.n_profiled > 0 and not (self._last and self._last[1].costly)
-        sums = self.parts.sum(_by_node, point, self._frequency, wary)
-        value, pull, bend, at_zero, exposure, unscaled, costly = sums
-        self.met_wall |= wary and costly > 0
+        sums = self.parts.sum(_by_node, point, self._frequency, self.most_in_doubt)
+        value, pull, bend, at_zero, exposure, unscaled, in_doubt = sums
+        self.n_walls += in_doubt == np.inf
         with np.errstate(all="ignore"):
-            exposure = np.maximum(exposure, 0)
-            prior, weight, cost = self._prior(params, fitness, exposure)
+            offered = np.maximum(exposure, 0)
+            prior, weight, cost = self._prior(params, fitness, offered)
             if np.any(weight):
                 pull = np.where(weight > 0, pull + weight / fitness, pull)
                 bend = np.where(weight > 0, bend + weight / fitness**2, bend)
                 at_zero = np.where(weight > 0, np.inf, at_zero)
-            exposure = exposure + cost
+            exposure = offered + cost
             level = np.where(bend > 0, pull / bend, fitness)
             vanishes = at_zero <= exposure
             free = ((fitness > 0) | ~vanishes) & (exposure * level > 0)
             observed = pull * level
         return Survey(
-            point, value + prior, level, observed, exposure, vanishes, free, unscaled, costly > 0
+            point,
+            value + prior,
+            level,
+            observed,
+            exposure,
+            vanishes,
+            free,
+            unscaled,
+            in_doubt,
+            offered,
         )
 
     def _prior(self, params: Array, fitness: Array, exposure: Array) -> tuple[float, Any, Any]:
@@ -335,13 +390,12 @@ class NodeEffects(Logit):
 
 
 def _by_node(
-    part: Part, point: Point, frequency: Array | None, wary: bool
+    part: Part, point: Point, frequency: Array | None, most_in_doubt: float
 ) -> Iterator[tuple[Any, ...]]:
     n = len(point.fitness)
     for softmax in probabilities(part, point):
-        costly = len(softmax.in_doubt) > max(COSTLY_ROWS / n, COSTLY_SHARE * len(softmax.choices))
-        if costly and wary:
-            yield -np.inf, *np.zeros((4, n)), np.zeros(2), 1
+        if len(softmax.in_doubt) > most_in_doubt:
+            yield -np.inf, *np.zeros((4, n)), np.zeros(2), np.inf
             return
         count = counts(softmax, frequency)
         used = count > 0
@@ -354,8 +408,8 @@ def _by_node(
         unscaled = np.zeros(2)
         if len(softmax.components) > 1:
             unscaled[0] = weighted_sum(softmax.shares[0], count)
-            unscaled[1] = weighted_sum(softmax.operator.plain_sum(softmax.weights[0], None), rate)
-        yield weighted_sum(softmax.log_p, count), *sums, exposure, unscaled, int(costly)
+            unscaled[1] = weighted_sum(softmax.totals[0][0], rate)
+        yield weighted_sum(softmax.log_p, count), *sums, exposure, unscaled, len(softmax.in_doubt)
 
 
 def _shift_of_sets(softmax: Softmax, change: Array) -> Array:
@@ -386,9 +440,8 @@ def _derivatives(
         cross = np.empty((len(gradient), n))
         with np.errstate(all="ignore"):
             for a, term in enumerate(gradient):
-                cross[a] = by_node(rate, weight * term, n) - by_node(
-                    rate * softmax.mean[a], weight, n
-                )
+                cross[a] = by_node(rate, weight * term, n) if term.any() else 0.0
+                cross[a] -= by_node(rate * softmax.mean[a], weight, n)
                 if len(softmax.components) > 1:
                     own = softmax.node_slopes[0] * (term[softmax.chosen] - softmax.observed[a])
                     cross[a] -= np.bincount(softmax.target, np.where(count > 0, count * own, 0), n)

@@ -92,10 +92,11 @@ def probabilities(part: Part, point: Point) -> Iterator[Softmax]:
             continue
         # A search for the fitnesses makes many passes with the same parameters.
         same = key is not None and np.array_equal(kept[0].params, point.params)
-        components = kept[0].components if same else block.terms(point.params)
+        earlier = kept[0] if same else None
+        components = earlier.components if earlier else block.terms(point.params)
         part.memo.pop(position, None)
         kept, room = [], block.operator.n_rows + KEPT_IN_DOUBT
-        for softmax in softmaxes(block, point.params, components, point.fitness):
+        for softmax in softmaxes(block, point.params, components, point.fitness, earlier):
             room -= softmax.operator.n_rows
             kept = [*kept, softmax] if room >= 0 else []
             yield softmax

@@ -146,7 +146,9 @@ class ReplayOperator:
         return np.add(*self._sums(self._polynomials(weight), fitness))
 
     def by_set(self, weight: Array, x: Array, fitness: Array | None = None) -> Array:
-        sums = [self.plain_sum(weight * term, fitness) for term in x]
+        # A part of a weight often lacks some of the parameters.
+        zero = np.zeros(self.n_sets)
+        sums = [self.plain_sum(weight * term, fitness) if term.any() else zero for term in x]
         return np.reshape(sums, (len(x), self.n_sets))
 
     def by_row(self, weight: Array, fitness: Array | None = None) -> Array:

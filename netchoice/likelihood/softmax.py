@@ -56,6 +56,8 @@ class Block:
 class Softmax:
     """The probabilities of a block's choices, other than those `in_doubt`.
 
+    `earlier` is the same block at the same parameters, with other fitnesses.
+
     Attributes
     ----------
     choices, set, chosen, target : ndarray
@@ -65,7 +67,12 @@ class Softmax:
     """
 
     def __init__(
-        self, block: Block, params: Array, components: list[Component], fitness: Array | None
+        self,
+        block: Block,
+        params: Array,
+        components: list[Component],
+        fitness: Array | None,
+        earlier: Softmax | None = None,
     ) -> None:
         operator = self.operator = block.operator
         self.params, self.components = params, components
@@ -75,9 +82,12 @@ class Softmax:
         )
         with np.errstate(all="ignore"):
             self.weights = [operator.weights(c.utility, self.peak) for c in components]
+            # The sum of a component without fitness is the same as at any other fitnesses.
             totals = [
-                operator.total(*pair) for pair in zip(self.weights, self.factors, strict=True)
+                earlier.totals[a] if earlier and f is None else operator.total(w, f)
+                for a, (w, f) in enumerate(zip(self.weights, self.factors, strict=True))
             ]
+            self.totals: list[tuple[Array, Any]] = totals
             total, least = (sum(parts) for parts in zip(*totals, strict=True))
             # Parameters at which the utility is not a number fail on any road.
             doubt = ~(total > least) & ~np.isnan(self.peak) & (block.as_rows is not None)
@@ -165,10 +175,14 @@ class Softmax:
 
 
 def softmaxes(
-    block: Block, params: Array, components: list[Component], fitness: Array | None
+    block: Block,
+    params: Array,
+    components: list[Component],
+    fitness: Array | None,
+    earlier: Softmax | None = None,
 ) -> Iterator[Softmax]:
     """The probabilities of all a block's choices: those in doubt are done again as rows."""
-    first = Softmax(block, params, components, fitness)
+    first = Softmax(block, params, components, fitness, earlier)
     yield first
     if len(first.in_doubt) and block.as_rows is not None:
         for rows in block.as_rows(first.in_doubt):

@@ -122,7 +122,7 @@ def with_node_effects(
     # Where the scale of the effects matters, a fit with all of them at 1 is no guide.
     guides = model.utility.n_components == 1 or bool(model._derived)
     found, notes = fit(objective, starts, plain if guides else None), []
-    if not found.converged and objective.met_wall:
+    if not found.converged and objective.n_walls:
         notes = [
             "The likelihood still rises along a ridge, on which the node effects make up for ever "
             "more extreme parameters, beyond what can be computed. So the log-likelihood is a "
@@ -210,27 +210,30 @@ def _at_mean_one(
     objective: NodeEffects, likelihood: Any, found: Estimate, space: Space, scaled: int
 ) -> Estimate:
     """The same fit, with the mean fitness held at 1 in place of the parameter `scaled`."""
-    survey = objective.solve(found.params)
-    mean = survey.point.fitness[likelihood.seen & ~likelihood.unbounded].mean()
+    survey, counted = objective.solve(found.params), likelihood.seen & ~likelihood.unbounded
+    mean = survey.point.fitness[counted].mean()
     params, limit, status = found.params.copy(), found.limit.copy(), list(found.status)
     if mean == 0:
         limit[scaled], status[scaled] = np.inf, "boundary"
         return replace(found, limit=limit, status=status)
     limit[scaled] = params[scaled] = params[scaled] / mean
-    for effects in {objective, likelihood}:
-        effects.start, effects.mean_is_held = survey.point.fitness / mean, True
-        effects.afresh(params)
-    free, slope = np.array(status) == "estimated", space.slope(params)
-    information = slope[:, None] * likelihood.profile(params, True, 1e-12)[0].information * slope
     covariance = found.covariance
     if "not identified" in status and not found.converged:
         limit[scaled], status[scaled] = np.nan, "not identified"
-    elif survey.at_limit or not information[scaled, scaled] > 1e-4:
+    elif survey.at_limit:
         limit[scaled], status[scaled] = 0.0, "boundary"
     else:
-        free[scaled], status[scaled] = True, "estimated"
-        covariance, block = np.zeros_like(covariance), np.ix_(free, free)
+        # In the logs, a change of the scale makes no difference to the information.
+        before, slope = space.slope(found.params), space.slope(params)
+        information = likelihood.information_at_mean(found.params, counted) * np.outer(
+            before, before
+        )
+        status[scaled] = "estimated"
+        block = np.ix_(*[np.isin(status, ["estimated"])] * 2)
+        covariance = np.zeros_like(covariance)
         covariance[block] = np.linalg.inv(information[block]) * np.outer(slope, slope)[block]
+    for effects in {objective, likelihood}:
+        effects.hold_mean(params, survey.point.fitness / mean)
     return replace(found, params=params, limit=limit, status=status, covariance=covariance)
 
 

@@ -33,7 +33,7 @@ NOT_ABSORBED = 1e-9
 FIRST_SHAPE = 2.0
 
 #: The most steps of the fit without node effects that gives a start for the fit with them.
-START_STEPS = 7
+START_STEPS = 5
 
 
 @dataclass(frozen=True)
@@ -178,9 +178,8 @@ def _with_effects(
     """Search from the likeliest start and, if that ends in doubt, from the next."""
     extra, found = effects.n_prior_params, []
     points = [np.append(start, [FIRST_SHAPE] * extra) for start in starts]
-    effects.searching = len(points) > 1
-    surveys = [effects.roughly(point) for point in points]
-    effects.searching = False
+    with effects.searching(0):
+        surveys = [effects.roughly(point) for point in points]
     if not any(np.isfinite(survey.value) for survey in surveys):
         surveys = [effects.roughly(points[0])]
     order = np.argsort([-survey.value for survey in surveys], kind="stable")
@@ -190,19 +189,18 @@ def _with_effects(
             break
         effects.resume(points[i], surveys[i])
         # The start itself gets a value at any cost.
-        effects.profile(points[i], False, 1e-13)
-        effects.searching, effects.met_wall = True, False
-        result = _from(effects, wider, points[i], free, maxiter, callback)
-        effects.searching = False
-        if not result.converged and effects.met_wall:
+        with effects.searching(effects.resume(points[i], effects.solve(points[i])).in_doubt):
+            result = _from(effects, wider, points[i], free, maxiter, callback)
+        if not result.converged and effects.n_walls:
             result = _at_wall(effects, result, wider, free)
         found.append((result, effects.solve(result.params)))
         # A limit may be no more than a local optimum.
-        doubtful = not result.converged and not effects.met_wall
+        doubtful = not result.converged and not effects.n_walls
         if not doubtful and "boundary" not in result.status[: len(space.names)]:
             break
     result, survey = max(found, key=lambda pair: round(pair[0].llf, 6))
-    effects.resume(result.params, survey)
+    if result is not found[-1][0]:
+        effects.resume(result.params, survey)
     return result
 
 
@@ -275,7 +273,9 @@ def _directions(
             "node_effects='gamma'."
         )
     refuse_unidentified(space, constant, collinear)
-    known = point if space.linear.all() and (reference == start).all() else None
+    # Far from the maximum, Fisher's information serves the first step as well as the observed.
+    far = effects and not likelihood.n_prior_params and np.linalg.norm(point.score @ directions) > 3
+    known = point if (far or space.linear.all()) and (reference == start).all() else None
     prior = np.eye(len(start))[:, len(start) - likelihood.n_prior_params :]
     return np.hstack([directions, prior]), unidentified, known
 
