@@ -210,6 +210,8 @@ def test_the_mean_field_method(net):
     fitness = finite_effects(fit, plain)[0]
     assert fit.llf == pytest.approx(plain.llf(plain.weight(*fit.params, fitness=fitness)))
     assert "mean-field" in str(fit.summary())
+    with pytest.raises(NotImplementedError, match="no robust errors"):
+        fit.model.fit(cov_type="HC0")
 
 
 def test_the_family_picks_the_model_that_grew_the_network(family):

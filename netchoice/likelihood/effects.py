@@ -22,11 +22,16 @@ from uuid import uuid4
 import numpy as np
 
 from netchoice._types import Array
-from netchoice.likelihood.logit import Logit, Point, counts, probabilities, quadratic, weighted_sum
+from netchoice.likelihood.logit import Logit, Point
 from netchoice.likelihood.newton import Quadratic
-from netchoice.likelihood.parts import Part, Parts
+from netchoice.likelihood.node_passes import (
+    competition,
+    derivatives,
+    projected_scores,
+    sums_by_node,
+)
+from netchoice.likelihood.parts import Parts
 from netchoice.likelihood.rivalry import sketch
-from netchoice.likelihood.softmax import Softmax
 
 #: The fitnesses are final when less than this much log-likelihood is left to gain.
 GAIN_TOLERANCE = 1e-10
@@ -52,8 +57,9 @@ class Survey:
 
     Node j is chosen ``observed[j]`` times where ``expected[j]`` are expected, both counting
     the prior. It is best at 0, given the others, if `vanishes`; it is `free` unless it is there.
-    The part of the weights that has no fitness accounts for `unscaled` links, observed and
-    expected. `offered` is the `exposure` without the prior. The sums of `in_doubt` choices had to be redone row by row.
+    `offered` is its `exposure` without the prior. The part of the weights that has no fitness
+    accounts for `unscaled` links, observed and expected. The sums of `in_doubt` choices had to be
+    redone row by row.
     """
 
     point: Point
@@ -148,7 +154,7 @@ class NodeEffects(Logit):
     def by_choice(self, params: Array) -> tuple[Array, Array]:
         """Log-probabilities, and scores less what the fitnesses would absorb of them."""
         _, survey, response = self.profile(params, True, 1e-16)
-        results = self.parts.map(_projected_scores, survey.point, survey.level * response)
+        results = self.parts.map(projected_scores, survey.point, survey.level * response)
         return self._collect(results, len(params))
 
     def profile(self, params: Array, curved: bool, tolerance: float) -> tuple[Any, Survey, Array]:
@@ -162,7 +168,7 @@ class NodeEffects(Logit):
                 survey,
                 np.zeros((k, 0)),
             )
-        *sums, cross = self.parts.sum(_derivatives, survey.point, self._frequency, curved)
+        *sums, cross = self.parts.sum(derivatives, survey.point, self._frequency, curved)
         joint, cross = self._with_prior(Quadratic(*sums), cross * survey.level, params, survey)
         if not np.isfinite(cross).all():
             return joint._replace(value=-np.inf), survey, cross
@@ -215,13 +221,13 @@ class NodeEffects(Logit):
                     accuracy = np.clip(max(gain, tolerance / gain) / 100, 1e-4, 1e-2)
                     joint = self.divide(here, slope[None], accuracy, joint[None], inside)[0][0]
                 gain = max(gain, slope @ joint)
-                self.settled = gain < tolerance
+                self.settled = bool(gain < tolerance)
                 if self.settled:
                     break
                 joint = np.where(inside, joint / max(1, abs(joint).max() / 5), alone)
                 there = self._better(params, here, [joint, joint / 3, alone, alone / 3, alone / 30])
             if there is None:
-                self.settled = gain < 1e-5
+                self.settled = bool(gain < 1e-5)
                 break
             here = there
         if self.settled and self._last is not None and not self._searching:
@@ -269,9 +275,7 @@ class NodeEffects(Logit):
         diagonal = np.where(free, survey.expected, 1.0)
 
         def times(x: Array) -> Array:
-            (shared,) = self.parts.sum(
-                _competition, survey.point, self._frequency, x * survey.level
-            )
+            (shared,) = self.parts.sum(competition, survey.point, self._frequency, x * survey.level)
             # The small excess keeps K invertible along the scale that no choice can see.
             product = (1 + 1e-12) * diagonal * x - shared * survey.level
             return (product + self._coupling(survey, x)) * free
@@ -343,7 +347,7 @@ class NodeEffects(Logit):
         if not fitness.max() < MAX_FITNESS or fitness[fitness > 0].min(initial=1) < 1 / MAX_FITNESS:
             nothing, self.n_walls = np.zeros(len(fitness)), self.n_walls + 1
             return Survey(point, -np.inf, nothing, nothing, nothing, nothing > 0, nothing > 0)
-        sums = self.parts.sum(_by_node, point, self._frequency, self.most_in_doubt)
+        sums = self.parts.sum(sums_by_node, point, self._frequency, self.most_in_doubt)
         value, pull, bend, at_zero, exposure, unscaled, in_doubt = sums
         self.n_walls += in_doubt == np.inf
         with np.errstate(all="ignore"):
@@ -387,75 +391,3 @@ class NodeEffects(Logit):
     ) -> tuple[Quadratic, Array]:
         """Add the derivatives with respect to the prior's parameters."""
         return joint, cross
-
-
-def _by_node(
-    part: Part, point: Point, frequency: Array | None, most_in_doubt: float
-) -> Iterator[tuple[Any, ...]]:
-    n = len(point.fitness)
-    for softmax in probabilities(part, point):
-        if len(softmax.in_doubt) > most_in_doubt:
-            yield -np.inf, *np.zeros((4, n)), np.zeros(2), np.inf
-            return
-        count = counts(softmax, frequency)
-        used = count > 0
-        target, count_used = softmax.target[used], count[used]
-        now, at_zero = (x[used] for x in softmax.node_slopes)
-        with np.errstate(all="ignore"):
-            sums = [np.bincount(target, count_used * x, n) for x in (now, now**2, at_zero)]
-            rate = softmax.per_set(count) / softmax.total
-        exposure = softmax.operator.by_node(rate, softmax.weights[-1], n)
-        unscaled = np.zeros(2)
-        if len(softmax.components) > 1:
-            unscaled[0] = weighted_sum(softmax.shares[0], count)
-            unscaled[1] = weighted_sum(softmax.totals[0][0], rate)
-        yield weighted_sum(softmax.log_p, count), *sums, exposure, unscaled, len(softmax.in_doubt)
-
-
-def _shift_of_sets(softmax: Softmax, change: Array) -> Array:
-    """The change in each log Z from a small `change` of the fitnesses."""
-    return softmax.operator.plain_sum(softmax.weights[-1], change) / softmax.total
-
-
-def _competition(
-    part: Part, point: Point, frequency: Array | None, changes: Array
-) -> Iterator[tuple[Array]]:
-    out = np.empty(changes.shape)
-    for softmax in probabilities(part, point):
-        rate = softmax.per_set(counts(softmax, frequency)) / softmax.total
-        for row, change in zip(out, changes, strict=True):
-            shift = rate * _shift_of_sets(softmax, change)
-            row[:] = softmax.operator.by_node(shift, softmax.weights[-1], len(change))
-        yield (out.copy(),)
-
-
-def _derivatives(
-    part: Part, point: Point, frequency: Array | None, curved: bool
-) -> Iterator[tuple[Any, ...]]:
-    n = len(point.fitness)
-    for softmax in probabilities(part, point):
-        count, by_node = counts(softmax, frequency), softmax.operator.by_node
-        rate, weight = softmax.per_set(count) / softmax.total, softmax.weights[-1]
-        gradient = softmax.components[-1].gradient
-        cross = np.empty((len(gradient), n))
-        with np.errstate(all="ignore"):
-            for a, term in enumerate(gradient):
-                cross[a] = by_node(rate, weight * term, n) if term.any() else 0.0
-                cross[a] -= by_node(rate * softmax.mean[a], weight, n)
-                if len(softmax.components) > 1:
-                    own = softmax.node_slopes[0] * (term[softmax.chosen] - softmax.observed[a])
-                    cross[a] -= np.bincount(softmax.target, np.where(count > 0, count * own, 0), n)
-        yield *quadratic(softmax, count, curved), cross
-
-
-def _projected_scores(part: Part, point: Point, changes: Array) -> list[tuple[Any, ...]]:
-    pieces = []
-    for softmax in probabilities(part, point):
-        scores = np.zeros((len(changes), len(softmax.choices)))
-        scores[: len(point.params)] = softmax.scores
-        for row, change in zip(scores, changes, strict=True):
-            with np.errstate(invalid="ignore"):
-                row -= softmax.node_slopes[0] * change[softmax.target]
-            row += _shift_of_sets(softmax, change)[softmax.set]
-        pieces.append((softmax.choices, softmax.log_p, scores))
-    return pieces

@@ -1,4 +1,4 @@
-"""A fit with node effects, and the table of them."""
+"""A fit with node effects: which likelihood to maximise, and what to say of the result."""
 
 from __future__ import annotations
 
@@ -8,8 +8,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
-from scipy.special import gammaincinv
 
 from netchoice._types import Array
 from netchoice.likelihood.adjusted import AdjustedGamma
@@ -22,6 +20,7 @@ from netchoice.likelihood.mean_field import MeanField
 from netchoice.likelihood.penalty import PenalisedEffects
 from netchoice.models.age_penalty import with_penalty
 from netchoice.models.network_data import NetworkData
+from netchoice.models.node_table import for_predictions, node_table
 from netchoice.models.search import FIRST_SHAPE, Constraints, Solution, search, with_shape
 from netchoice.utility.formula import Formula
 from netchoice.utility.nonlinear import Nonlinear
@@ -29,9 +28,6 @@ from netchoice.utility.process import Bound
 
 if TYPE_CHECKING:
     from netchoice.models.conditional_logit import ConditionalLogit
-
-#: Stands for an unbounded fitness in predictions, relative to the largest other one.
-UNBOUNDED = 1e30
 
 #: What each value of ``node_effects=`` means: the kind, and whether to adjust the likelihood.
 KINDS: dict[str | None, tuple[str | None, bool | None]] = {
@@ -72,7 +68,9 @@ def effects_of(model: ConditionalLogit, frequency: Array | None) -> NodeEffects:
     """The likelihood of a model's choices, maximised over its node effects."""
     if model.node_effects == "gamma":
         return _gamma(GammaEffects, model, frequency)
-    return _free(FixedEffects, model, frequency)
+    return _free(
+        MeanField if model.node_effects == "mean-field" else FixedEffects, model, frequency
+    )
 
 
 def _gamma(kind: type[GammaEffects], model: ConditionalLogit, frequency: Array | None) -> Any:
@@ -115,7 +113,6 @@ def with_node_effects(
     objective = likelihood = effects_of(model, frequency)
     if model.node_effects == "mean-field":
         _refuse_unless_network(model, "The mean-field method")
-        objective = _free(MeanField, model, frequency)
     elif model.node_effects == "gamma" and is_adjusted(model):
         objective = _gamma(AdjustedGamma, model, frequency)
     penalty = _penalised(model, frequency)
@@ -153,7 +150,7 @@ def with_node_effects(
             f"The node effects are those for {space.listed(tied)} at {values}, where the search "
             "left it. Any other value is as likely, with other effects."
         )
-    df_model, fitness = found.n_free + likelihood.n_profiled, _for_predictions(survey, table)
+    df_model, fitness = found.n_free + likelihood.n_profiled, for_predictions(survey, table)
     return Solution(found, constraints, llf, df_model, fitness, table, notes, likelihood)
 
 
@@ -260,41 +257,3 @@ def _notes(
             "weight, which then plays no part. They are shown with mean 1."
         ]
     return []
-
-
-def _for_predictions(survey: Survey, table: pd.DataFrame) -> Array:
-    """A finite fitness for each node: the mean, where the data say nothing."""
-    found, known = survey.point.fitness, np.isfinite(table["fitness"].to_numpy())
-    unbounded = np.where(found > 0, found, UNBOUNDED * found.max())
-    others = np.where(table["status"] == "unbounded", unbounded, found[known].mean())
-    return np.where(known, found, others)
-
-
-def node_table(
-    effects: NodeEffects, survey: Survey, ids: pd.Index, n_chosen: Array, normalise: bool
-) -> pd.DataFrame:
-    """Each node's fitness with a 95% interval that takes all other parameters as known.
-
-    Given the others, a node's links are nearly a Poisson count. So the interval is the exact
-    one for a Poisson rate or, with gamma effects, that of the gamma posterior.
-    """
-    fitness, count = survey.point.fitness.copy(), survey.observed
-    status = np.full(len(fitness), "estimated", object)
-    fixed = isinstance(effects, FixedEffects)
-    with np.errstate(all="ignore"):
-        shift = survey.level - fitness
-        lower = np.where(count > 0, gammaincinv(count, 0.025), 0.0) / survey.exposure - shift
-        upper = gammaincinv(count + fixed, 0.975) / survey.exposure - shift
-    lower, upper = np.maximum(lower, 0), np.maximum(upper, fitness)
-    if isinstance(effects, FixedEffects):
-        unbounded, vanishing = effects.outliers()
-        fitness[vanishing] = lower[vanishing] = 0.0
-        status[fitness == 0] = "zero"
-        for mask, label, value in (
-            (~effects.seen | ~(survey.exposure > 0), "not identified", np.nan),
-            (unbounded, "unbounded", np.inf),
-        ):
-            status[mask], fitness[mask], lower[mask], upper[mask] = label, value, np.nan, value
-    scale = fitness[np.isfinite(fitness)].mean() if normalise else 1.0
-    columns = {"fitness": fitness / scale, "lower": lower / scale, "upper": upper / scale}
-    return pd.DataFrame({**columns, "n_chosen": n_chosen.astype(np.int64), "status": status}, ids)

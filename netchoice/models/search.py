@@ -11,7 +11,7 @@ import pandas as pd
 
 from netchoice._parallel import progress
 from netchoice._types import Array
-from netchoice.likelihood.effects import NodeEffects
+from netchoice.likelihood.effects import NodeEffects, Survey
 from netchoice.likelihood.estimate import (
     NO_VARIANCE,
     Estimate,
@@ -176,7 +176,8 @@ def _with_effects(
     callback: Callable[[Array], None],
 ) -> Estimate:
     """Search from the likeliest start and, if that ends in doubt, from the next."""
-    extra, found = effects.n_prior_params, []
+    extra = effects.n_prior_params
+    found: list[tuple[Estimate, Survey]] = []
     points = [np.append(start, [FIRST_SHAPE] * extra) for start in starts]
     with effects.searching(0):
         surveys = [effects.roughly(point) for point in points]
