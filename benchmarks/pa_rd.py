@@ -27,9 +27,9 @@ def schedule():
     return arrivals, np.sort(rng.uniform(0, 1000, 24_581)), rng
 
 
-def grown_by_pa_rd():
+def grown_by_pa_rd(floor="R_inf"):
     arrivals, times, rng = schedule()
-    options = {"A": 60, "theta": 3.2, "beta": 0.64, "R_inf": 0.0088}
+    options = {"A": 60, "theta": 3.2, "beta": 0.64, floor: 0.0088}
     return nc.simulate.pa_rd(arrivals=arrivals, times=times, seed=rng, **options)
 
 
@@ -81,7 +81,9 @@ def main():
     print(nc.coefficients(fit).round(4))
     print(f"One plain evaluation: {unit:.2f} s")
     print(f"Free effects: {seconds:.2f} s, ratio {seconds / unit:.1f}", flush=True)
-    seconds, _ = timed(fitted, nc.specs.pa_rd("stretched", floor=True), network)
+    # Gamma effects multiply the floor too, so they get a network of their own.
+    seconds, fit = timed(fitted, nc.specs.pa_rd("stretched", floor=True), grown_by_pa_rd("floor"))
+    print(nc.coefficients(fit).round(4))
     print(f"Gamma effects: {seconds:.2f} s, ratio {seconds / unit:.1f}", flush=True)
     if "--compare" in sys.argv:
         warnings.simplefilter("ignore", nc.BoundaryWarning)

@@ -1,9 +1,9 @@
 """Table I and Figures 2 to 5 of Medo, "Statistical validation of high-dimensional models of
 growing networks" (2014), with gamma effects beside the paper's methods.
 
-    python studies/medo.py [table1 figure2 figure3 figure4 figure5 adjustment] [--scale 5]
+    python studies/medo.py [table1 coverage figure2 figure3 figure4 figure5 adjustment]
 
-Figures go to docs/. `--scale` multiplies the numbers of networks and windows.
+Figures go to docs/. `--scale 5` multiplies the numbers of networks and windows.
 """
 
 import argparse
@@ -61,6 +61,16 @@ def table1(scale):
     found = trials(METHODS, round(200 * scale))
     print(found.mean().join(found["A"].median().rename("median A")).round(3).to_string())
     print("Standard errors of those means:", found.sem().round(3).to_string(), sep="\n")
+
+
+def coverage(scale):
+    """A profile interval covers the truth if a likelihood-ratio test does not reject it."""
+    rows = []
+    for seed in range(round(200 * scale)):
+        fit = fitted(METHODS["gamma"], nc.simulate.pa_rd(seed=seed))
+        held = {name: fit.model.fit(fit.params, fixed={name: x}) for name, x in TRUTH.items()}
+        rows.append({name: fit.compare_lr_test(h)[1] > 0.05 for name, h in held.items()})
+    print("Coverage of 95% profile intervals:", pd.DataFrame(rows).mean().to_dict())
 
 
 def figure2(scale):
@@ -150,7 +160,9 @@ def adjustment(scale):
 
 
 if __name__ == "__main__":
-    parts = {f.__name__: f for f in (table1, figure2, figure3, figure4, figure5, adjustment)}
+    parts = {
+        f.__name__: f for f in (table1, coverage, figure2, figure3, figure4, figure5, adjustment)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--scale", type=float, default=1)

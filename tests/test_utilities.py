@@ -95,6 +95,7 @@ def test_a_fit_matches_scipy_on_every_road(net, table):
         assert fit.llf == pytest.approx(llf(best), abs=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore::netchoice.BoundaryWarning")
 @pytest.mark.parametrize("factor", [1e-4, 86400])
 @pytest.mark.parametrize(
     "spec", [AGEING, nc.specs.pa_rd("stretched", node_effects="fixed"), nc.specs.pa_rd()], ids=str

@@ -109,6 +109,7 @@ class NodeEffects(Logit):
         self.settled, self.mean_is_held, self._searching, self._exact = True, False, False, False
         self.n_walls, self.most_in_doubt = 0, np.inf
         self._sketch, self._was_slow = np.empty((0, n_nodes)), False
+        self._moving: Any = True
         self._score: Array | None = None
         self._last: tuple[Array, Survey, Array] | None = None
 
@@ -119,20 +120,21 @@ class NodeEffects(Logit):
         return self.solve(params).value
 
     @contextmanager
-    def searching(self, in_doubt: float) -> Iterator[None]:
+    def searching(self, in_doubt: float, moving: Any = True) -> Iterator[None]:
         """Treat points as trials: far ones need no precision, and costly ones get no value.
 
         Free effects can make up for ever steeper decay, and so lead a search to where all sums
-        are in doubt. At its start, `in_doubt` were.
+        are in doubt. At its start, `in_doubt` were. Only the parameters that are `moving` get
+        their derivatives right.
         """
-        self._searching, self.n_walls = True, 0
+        self._searching, self._moving, self.n_walls = True, moving, 0
         self.most_in_doubt = (
             3 * in_doubt + COSTLY_ROWS / self.n_nodes if self.n_profiled else np.inf
         )
         try:
             yield
         finally:
-            self._searching, self.most_in_doubt = False, np.inf
+            self._searching, self._moving, self.most_in_doubt = False, True, np.inf
 
     def given(self, params: Array, fitness: Array) -> float:
         """The value at these fitnesses rather than the best."""
@@ -160,18 +162,19 @@ class NodeEffects(Logit):
     def profile(self, params: Array, curved: bool, tolerance: float) -> tuple[Any, Survey, Array]:
         """The profile's quadratic, the best fitnesses, and how fast their log-levels fall."""
         slack, survey = self._tolerance(params), self.solve(params)
-        tolerance = tolerance if slack == GAIN_TOLERANCE else np.clip(slack, tolerance, 1e-3)
+        tolerance = tolerance if slack == GAIN_TOLERANCE else np.clip(slack, tolerance, 3e-3)
         if not (np.isfinite(survey.value) and self.settled):
             k = len(params)
             return (
                 Quadratic(-np.inf, np.zeros(k), np.zeros((k, k)), np.zeros(k)),
                 survey,
-                np.zeros((k, 0)),
+                np.zeros((k, self.n_nodes)),
             )
         *sums, cross = self.parts.sum(derivatives, survey.point, self._frequency, curved)
         joint, cross = self._with_prior(Quadratic(*sums), cross * survey.level, params, survey)
         if not np.isfinite(cross).all():
             return joint._replace(value=-np.inf), survey, cross
+        cross = cross * np.reshape(self._moving, (-1, 1))
         guess = np.zeros_like(cross) if self._last is None else self._last[2]
         response, residual = self.divide(survey, cross, tolerance, guess, survey.free)
         # With the residual's term, the error is of second order in that of the solution.
@@ -290,9 +293,10 @@ class NodeEffects(Logit):
 
         x, residual = guess * free, targets * free
         enough = tolerance * (residual * guided(residual)).sum(axis=1) + 1e-26
-        if x.any():
+        if (started := x.any(axis=1)).any():
             # A guess from other parameters has the right shape sooner than the right size.
-            product = times(x)
+            product = np.zeros(x.shape)
+            product[started] = times(x[started])
             stiffness = (x * product).sum(axis=1)
             best = (x * residual).sum(axis=1) / np.where(stiffness > 0, stiffness, np.inf)
             x, residual = best[:, None] * x, residual - best[:, None] * product

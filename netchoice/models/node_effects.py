@@ -217,6 +217,9 @@ def _at_mean_one(
     covariance = found.covariance
     if "not identified" in status and not found.converged:
         limit[scaled], status[scaled] = np.nan, "not identified"
+    elif not found.converged:
+        status[scaled], covariance = "estimated", covariance.copy()
+        covariance[scaled] = covariance[:, scaled] = np.nan
     elif survey.at_limit:
         limit[scaled], status[scaled] = 0.0, "boundary"
     else:

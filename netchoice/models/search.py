@@ -185,16 +185,20 @@ def _with_effects(
         surveys = [effects.roughly(points[0])]
     order = np.argsort([-survey.value for survey in surveys], kind="stable")
     wider, free = with_shape(space, extra), np.pad(free, ((0, extra), (0, 0)))
+    moving = free.any(axis=1) | (np.arange(len(free)) >= len(space.names))
     for i in order[:2]:
         if found and not np.isfinite(surveys[i].value):
             break
         effects.resume(points[i], surveys[i])
         # The start itself gets a value at any cost.
-        with effects.searching(effects.resume(points[i], effects.solve(points[i])).in_doubt):
+        in_doubt = effects.resume(points[i], effects.solve(points[i])).in_doubt
+        with effects.searching(in_doubt, moving=moving):
             result = _from(effects, wider, points[i], free, maxiter, callback)
+        survey = effects.solve(result.params)
+        result = replace(result, converged=result.converged and effects.settled)
         if not result.converged and effects.n_walls:
             result = _at_wall(effects, result, wider, free)
-        found.append((result, effects.solve(result.params)))
+        found.append((result, survey))
         # A limit may be no more than a local optimum.
         doubtful = not result.converged and not effects.n_walls
         if not doubtful and "boundary" not in result.status[: len(space.names)]:
@@ -211,6 +215,8 @@ def _at_wall(effects: NodeEffects, found: Estimate, space: Space, free: Array) -
     axes = identified(point, free, NOT_ABSORBED)[0]
     uphill = axes.T @ point.score
     along = abs(axes @ uphill) > 0.5 * np.linalg.norm(axes, axis=1) * np.linalg.norm(uphill)
+    if not along.any():
+        along = ~space.linear & np.isin(found.status, ["estimated"])
     status = np.where(along, "not identified", found.status).tolist()
     flat = np.hstack([found.flat, np.eye(len(along))[:, along]])
     return replace(found, status=status, limit=np.where(along, np.nan, found.limit), flat=flat)
