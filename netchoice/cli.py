@@ -259,6 +259,8 @@ def _compare(args: argparse.Namespace) -> tuple[str, int]:
     first = next(iter(fits.values()))
     left_out = "; ".join(f"{reason}: {count:,}" for reason, count in first.dropped.items())
     _say("note", f"Choices: {first.nobs:,}. Dropped or not modelled: {left_out or 'none'}.")
+    if sampling := first.model.facts.sampling:
+        _say("note", f"Choice sets were sampled ({sampling}), so these are not the exact figures.")
     if form == "csv":
         return _csv(table.reset_index()), status
     digits = dict.fromkeys(["llf", "aic", "aicc", "bic", "log_weight"], ".1f") | {"k": ".0f"}

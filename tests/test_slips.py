@@ -127,3 +127,17 @@ def test_some_columns_of_a_dask_frame(net, tmp_path):
     whole = nc.build_choices(net, FEATURES, **options)
     fits = [nc.ConditionalLogit.from_formula("fof", table).fit() for table in (some, whole)]
     assert fits[0].llf == pytest.approx(fits[1].llf)
+
+
+def test_a_likelihood_ratio_of_unrelated_models_is_questioned(net):
+    larger, other = (nc.ConditionalLogit.from_network(f, net).fit() for f in (FORMULA, "age"))
+    with pytest.warns(UserWarning, match="uses 'age' and this one does not"):
+        larger.compare_lr_test(other)
+
+
+def test_start_values_by_name(net):
+    model = nc.ConditionalLogit.from_network("log_degree + fof", net)
+    steps = []
+    best = model.fit().params
+    model.fit({"fof": best["fof"], "log_degree": best["log_degree"]}, callback=steps.append)
+    assert steps == []

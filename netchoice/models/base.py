@@ -162,6 +162,10 @@ class ChoiceModel(GenericLikelihoodModel):
 
     def _complete(self, params: Any) -> Array:
         """`params`, with those of the likelihood that the user does not see."""
+        if isinstance(params, Mapping):
+            if set(params) != set(self.exog_names):
+                raise ValueError(f"Give a value for each of {self.exog_names}, and no others.")
+            params = pd.Series(params)
         if isinstance(params, pd.Series) and set(params.index) == set(self.exog_names):
             params = params[self.exog_names]
         params = np.array(params, np.float64)
@@ -237,7 +241,7 @@ class ChoiceModel(GenericLikelihoodModel):
 
         Parameters
         ----------
-        start_params : array_like, optional
+        start_params : array_like or dict, optional
         method : str
             Any of statsmodels' names is accepted, so that scripts carry over. The optimiser is
             always Newton's method in a trust region.

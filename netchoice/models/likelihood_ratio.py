@@ -62,6 +62,11 @@ def lr_pvalue(statistic: float, df: int, on_boundary: bool) -> float:
     return (tail + (float(stats.chi2.sf(statistic, df - 1)) if df > 1 else 0.0)) / 2
 
 
+def _stem(column: object) -> str:
+    """What a column measures: the same for ``degree``, ``log_degree`` and ``has_degree``."""
+    return str(column).removeprefix("log_").removeprefix("has_").removesuffix("_count")
+
+
 def compare_lr_test(fit: ChoiceResults, restricted: ChoiceResults) -> tuple[float, float, int]:
     """See `ChoiceResults.compare_lr_test`."""
     both = fit, checked_fit(restricted)
@@ -71,6 +76,8 @@ def compare_lr_test(fit: ChoiceResults, restricted: ChoiceResults) -> tuple[floa
     # Adjusted gamma fits are maxima of the adjusted likelihood, which is not their llf.
     if all(getattr(f.model, "adjust", None) for f, kind in zip(both, effects, strict=True) if kind):
         statistic = 2 * (fit.solution.estimate.llf - restricted.solution.estimate.llf)
+    if statistic < -1e-5 and not fit.converged:
+        raise ValueError("This fit did not converge, and stopped below the restricted one.")
     if df <= 0 or statistic < -1e-5 or effects[1] not in (None, effects[0]):
         raise ValueError(
             f"The restricted fit ({restricted.df_model} parameters, log-likelihood "
@@ -79,6 +86,13 @@ def compare_lr_test(fit: ChoiceResults, restricted: ChoiceResults) -> tuple[floa
         )
     if len({f.model.by for f in both if len(f.model.processes) > 1}) > 1:
         raise ValueError("Mixtures that differ in by= are not nested: use compare.")
+    own, other = ({_stem(c) for p in f.model.processes for c in p.utility.columns} for f in both)
+    if lacking := sorted(other - own):
+        message = (
+            f"The restricted fit uses {lacking[0]!r} and this one does not. The p-value holds only "
+            "if that fit is a special case of this one; otherwise use compare."
+        )
+        warnings.warn(message, InvalidTestWarning, stacklevel=3)
     n_coordinates = [getattr(f.solution.positions, "size", 0) for f in both]
     if n_coordinates[0] > n_coordinates[1]:
         message = (

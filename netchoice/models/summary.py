@@ -20,9 +20,11 @@ def problems(fit: ChoiceResults) -> list[str]:
     """A sentence for each reason not to read the table at face value."""
     found = []
     if not fit.converged:
+        ridges = [note for note in fit.solution.notes if "along a ridge" in note]
+        advice = ridges[0] if ridges else "Raise maxiter=, or try other start values."
         found.append(
             f"The fit did not converge in {fit.mle_retvals['iterations']} steps, so these are not "
-            "maximum-likelihood estimates. Raise maxiter=, or try other start values."
+            f"maximum-likelihood estimates. {advice}"
         )
     estimates = zip(fit.status.index, fit.status, fit.params, strict=True)
     limits = [f"{name} = {value:g}" for name, status, value in estimates if status == "boundary"]
@@ -70,7 +72,7 @@ def notes(fit: ChoiceResults) -> list[str]:
     if facts.dropped:
         counts = "; ".join(f"{reason}: {count:,}" for reason, count in facts.dropped.items())
         found.append(f"Dropped or not modelled: {counts}.")
-    return found + fit.solution.notes
+    return found + [note for note in fit.solution.notes if not any(note in said for said in found)]
 
 
 def _node_effects(fit: ChoiceResults) -> str:

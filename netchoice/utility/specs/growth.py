@@ -41,7 +41,7 @@ class Named(Process):
 
     def __add__(self, terms: str) -> Named:
         if not isinstance(terms, str):
-            return NotImplemented
+            raise TypeError("Add a formula to a process, as in + 'same_team', or mix processes.")
         return replace(self, utility=f"{self.utility} + {terms}".removeprefix("1 + "))
 
     def bind(
