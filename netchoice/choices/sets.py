@@ -164,7 +164,7 @@ class ChoiceSets:
 
     def _plan_cells(self, terms: list[Expression]) -> str:
         """Cut the choices into batches of cells, or say why that will not do."""
-        view, n = self.view, len(self.edges)
+        view = self.view
         if len(view.clocks) > 1:
             return "it has more than one term that runs with time"
         groups = self._chooser_groups()
