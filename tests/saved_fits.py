@@ -91,13 +91,16 @@ def with_code():
     def damped(x):
         return np.minimum(x, 5) ** power
 
-    return {
+    fits = {
         "function": exact(
             "damped(degree) + cr(age, df=3, constraints='center')", dated(None)
         ).fit(),
         "offset zone": exact("log1p(age)", dated(timezone(timedelta(hours=-3.5)))).fit(),
-        "dateutil zone": exact("log1p(age)", dated("dateutil/Europe/Paris")).fit(),
     }
+    # pandas 2.2 fails to make a Timestamp in this zone.
+    if int(pd.__version__.split(".")[0]) >= 3:
+        fits["dateutil zone"] = exact("log1p(age)", dated("dateutil/Europe/Paris")).fit()
+    return fits
 
 
 def answers(fit):

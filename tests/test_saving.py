@@ -93,6 +93,8 @@ def test_a_file_names_one_function_and_no_class(fits):
     assert set(named) == {("netchoice", "_restore")}
 
 
+# Missing text comes back as NaN, whichever of its markers pandas had given it.
+@pytest.mark.filterwarnings("ignore:Mismatched null-like values")
 def test_the_data_come_back_whole(fits):
     table = copy.deepcopy(fits["odd table"]).model.choices.frame
     expected = saved_fits.odd_table().astype({"x1": float})
