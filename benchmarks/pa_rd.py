@@ -36,8 +36,8 @@ def grown_by_pa_rd(floor="R_inf"):
 def grown_by_pa_hd():
     arrivals, times, rng = schedule()
     # At this mean, about as many links follow attractiveness as follow degree.
-    nodes = pd.DataFrame({"arrival": arrivals, "I": rng.exponential(3000, len(arrivals))})
-    options = {"nodes": nodes, "edges": pd.DataFrame({"time": times}), "fitness": "I"}
+    nodes = pd.DataFrame({"arrival": arrivals, "own": rng.exponential(3000, len(arrivals))})
+    options = {"nodes": nodes, "edges": pd.DataFrame({"time": times}), "fitness": "own"}
     params = {"theta": 1.9, "beta": 0.42}
     return nc.simulate.grow(nc.specs.pa_hd(), params, outside=True, seed=rng, **options)
 

@@ -21,6 +21,10 @@ from netchoice.models.search import Constraints
 from netchoice.network import TemporalNetwork
 from netchoice.utility.process import Process
 
+#: Windows up to this many choices times nodes are listed row by row. On so few links, free
+#: effects run to extremes at which interpolating age saves nothing.
+DENSE_ROWS = 2_500_000
+
 
 def compare_windows(
     models: Mapping[str, Any],
@@ -97,9 +101,11 @@ def _windows(
     for span in spans:
         begin = rng.uniform(times[0], times[-1] - span)
         found = np.full((len(models), 4), np.nan)
-        if np.diff(np.searchsorted(times, [begin, begin + span])) > 0:
+        (n_choices,) = np.diff(np.searchsorted(times, [begin, begin + span]))
+        if n_choices:
             start, stop = network.step_times[np.searchsorted(steps, [begin, begin + span])]
             window = {"start": start, "stop": stop, "eval_env": scope}
+            window["dense"] = bool(n_choices * network.timeline.n_targets <= DENSE_ROWS)
             built = (ConditionalLogit.from_network(s, network, **window) for s in models.values())
             aicc, k, converged = np.transpose([_scored(model) for model in built])
             if not np.isnan(aicc).all():
