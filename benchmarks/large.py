@@ -3,9 +3,9 @@
     python benchmarks/large.py --rows 1e8 --edges 1e6
 
 It builds a sampled table of about `--rows` rows on disk and fits it, and makes an exact fit of a
-network with `--edges` edges. Each is also run at half the size, for the slopes from which the
-costs of larger networks are extrapolated. Every run has processes of its own, so that its peak
-memory is its own. The table goes to a temporary folder and is deleted. Needs Linux or macOS.
+network with `--edges` edges. Smaller runs give the slopes from which the costs of larger
+networks are extrapolated. Every run has processes of its own, so that its peak memory is its
+own. The table goes to a temporary folder and is deleted. Needs Linux or macOS.
 """
 
 import argparse
@@ -149,15 +149,16 @@ def main():
         n_edges, builds, fits = int(1.05 * options.rows / (NEGATIVES + 1)), [], []
         with tempfile.TemporaryDirectory(dir=options.folder) as temporary:
             folder = Path(temporary) / "table"
-            for size in (n_edges // 2, n_edges):
-                builds.append(measure("Build the table", build, size, folder))
-                if size == n_edges:
-                    both_ways("Fit the table", size, folder)
+            builds.append(measure("Build the table", build, n_edges, folder))
+            both_ways("Fit the table", n_edges, folder)
+            for size in (n_edges // 10, n_edges // 4):
+                built = measure("Build the table", build, size, folder)
                 fits.append(uncached("Fit the table", size, folder))
+            builds.insert(0, built)
         lines += [*extrapolated("Build the table", *builds), *extrapolated("Fit the table", *fits)]
     if n_edges := int(options.edges):
         both_ways("Exact fit", n_edges, None)
-        fits = [uncached("Exact fit", size, None) for size in (n_edges // 2, n_edges)]
+        fits = [uncached("Exact fit", size, None) for size in (n_edges // 5, n_edges // 2)]
         lines += extrapolated("Exact fit", *fits)
     print("\nExtrapolated, not measured. Fits are on 2 workers; add each worker's cache.")
     print(pd.DataFrame(lines).to_string(index=False, na_rep="", float_format="{:.3g}".format))

@@ -82,7 +82,7 @@ def fitness_network():
     """2,000 nodes with 10 links each, an exponent of 0.7 and Gamma(2) fitness."""
     import netchoice as nc
 
-    fitness = np.random.default_rng(0).gamma(2, 0.5, 2000)
+    fitness = pd.Series(np.random.default_rng(0).gamma(2, 0.5, 2000))
     params = {"log1p(degree)": 0.7}
     return nc.simulate.grow("log1p(degree)", params, nodes=2000, m=10, fitness=fitness, seed=0)
 
