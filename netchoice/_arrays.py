@@ -4,32 +4,51 @@ from __future__ import annotations
 
 import numpy as np
 
-from netchoice._kernel import kernel
+from netchoice._kernel import AHEAD, allocator, kernel, prefetch
 from netchoice._types import Array
 
 
 @kernel
+def _count_and_place(key: Array, begin: Array, order: Array) -> None:
+    # Counted two places on, the next free place of each key ends up as the next key's first.
+    for k in key:
+        begin[k + 2] += 1
+    for k in range(2, len(begin)):
+        begin[k] += begin[k - 1]
+    for item, k in enumerate(key):
+        if item + 2 * AHEAD < len(key):
+            prefetch(begin, key[item + 2 * AHEAD] + 1)
+            prefetch(order, begin[key[item + AHEAD] + 1])
+        order[begin[k + 1]] = item
+        begin[k + 1] += 1
+
+
+@allocator
 def group_order(key: Array, n_keys: int) -> tuple[Array, Array]:
     """A stable counting sort: where each key begins, and the order of the items."""
-    begin = np.zeros(n_keys + 1, np.int64)
-    for k in key:
-        begin[k + 1] += 1
-    for k in range(n_keys):
-        begin[k + 1] += begin[k]
-    free = begin.copy()
-    order = np.empty(len(key), np.int32)
-    for item, k in enumerate(key):
-        order[free[k]] = item
-        free[k] += 1
-    return begin, order
+    begin, order = np.zeros(n_keys + 2, np.int64), np.empty(len(key), np.int32)
+    _count_and_place(key, begin, order)
+    return begin[:-1], order
 
 
 @kernel
+def gather(array: Array, order: Array, out: Array) -> None:
+    """Put ``array[order]`` in `out`, with no copy on the way."""
+    for i in range(len(order)):
+        out[i] = array[np.uint32(order[i])]
+
+
+@kernel
+def _copy(array: Array, out: Array) -> None:
+    for i in range(len(array)):
+        out[i] = array[i]
+
+
+@allocator
 def grown(array: Array, size: int) -> Array:
     """`array` with room for `size` items."""
     if size <= len(array):
         return array
     larger = np.empty(max(size, 2 * len(array)), array.dtype)
-    for i in range(len(array)):
-        larger[i] = array[i]
+    _copy(array, larger)
     return larger

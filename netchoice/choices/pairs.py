@@ -12,8 +12,8 @@ import pandas as pd
 from netchoice._arrays import grown
 from netchoice._kernel import inline_kernel, kernel
 from netchoice._types import Array, Columns
+from netchoice.choices.hashing import slot_of, with_room
 from netchoice.choices.layout import Rows
-from netchoice.choices.replay import slot_of, with_room
 from netchoice.choices.sets import Batch, ChoiceSets, cut, thin
 from netchoice.features.expression import OTHER_END
 from netchoice.features.graph import Graph, Walks, forget, look, new_sight

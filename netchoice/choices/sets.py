@@ -10,11 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from netchoice._kernel import kernel
 from netchoice._parallel import MAX_THREADS
 from netchoice._types import Array, Columns
+from netchoice.choices.candidates import count_found, whole_rows
+from netchoice.choices.corrections import find_corrections
 from netchoice.choices.layout import Replay, Rows, knot_ages
 from netchoice.choices.panels import AgeAxis, Panels
-from netchoice.choices.replay import count_found, find_corrections, find_spells, whole_rows
+from netchoice.choices.spells import find_spells
 from netchoice.features.expression import Expression
 from netchoice.features.statistics import Birth
 from netchoice.features.view import View
@@ -176,22 +179,25 @@ class ChoiceSets:
             if self.panels is None:
                 return "it has a function of age that is not safe to interpolate, such as your own"
 
-        # Spells begin at each edge, and as each node passes from one panel to the next, and
-        # bring a row for each knot.
-        limit = max(BATCH_WORK, 8 * n_targets)
+        # Each batch has a spell for every node, so batches grow with the network: less so where
+        # those spells are merely counted, since a small batch stays in the processor's cache.
+        counted = self.panels is None and not self.by_node
+        limit = max(BATCH_WORK, (4 if counted else 8) * n_targets)
         visits = self._estimate_corrections()
         # Visits take time but no memory, so they call for just enough batches to share out.
         visits *= min(1.0, MAX_THREADS * limit / max(visits.sum(), 1))
+        # Spells begin at each edge, and as each node passes from one panel to the next, and
+        # bring a row for each knot.
         per_edge, per_node = 4.0, 0.0
         if self.panels is not None:
             per_edge, per_node = 8.0, len(self.panels.low) * (2 + self.panels.n_knots / 4)
             # A clock that restarts at each edge passes through the panels again.
             per_edge += per_node * (not isinstance(view.of_candidate[view.clocks[0]], Birth))
-        self.spans = []
+        self.spans, rates = [], (per_edge, per_node)
         for group in groups:
-            work = np.cumsum(visits[group] + self._corrections[group] + 8, dtype=np.float64)
-            work += per_edge * (self.edges[group] - self.edges[group[0]])
-            work += per_node * (self.n_present[group] - self.n_present[group[0]])
+            work = _running_work(
+                group, visits, self._corrections, self.edges, self.n_present, rates
+            )
             self.spans += cut(group, work, limit)
         return ""
 
@@ -211,8 +217,8 @@ class ChoiceSets:
             pilot: Any = self._cells(sample)
             kept = np.diff(pilot.layout.corrections.begin)[pilot.set]
         own_set = np.append(True, (np.diff(self.step) != 0) | (np.diff(self.chooser) != 0))
-        self._corrections[:] = np.interp(np.arange(n), sample, kept) * own_set
-        return (np.interp(np.arange(n), sample, visits) * own_set).astype(np.float32)
+        self._corrections = _spread(sample, kept, own_set)
+        return _spread(sample, visits, own_set)
 
     def _chooser_groups(self) -> list[Array]:
         """The choices, grouped so that a stranger looks the same to all choosers of a group."""
@@ -249,7 +255,7 @@ class ChoiceSets:
         """Simultaneous choices of one chooser share a set: the first of each, and each one's."""
         new = np.ones(len(span), bool)
         new[1:] = (np.diff(self.step[span]) != 0) | (np.diff(self.chooser[span]) != 0)
-        return np.flatnonzero(new), np.cumsum(new) - 1
+        return np.flatnonzero(new), np.cumsum(new, dtype=np.int32) - 1
 
     def _rows(self, span: Array) -> Batch:
         first, set_of = self._sets(span)
@@ -257,7 +263,7 @@ class ChoiceSets:
         rows = self.candidates(self.view, chooser, step)
         n = np.int64(self.view.timeline.n_targets)
         key = np.repeat(np.arange(len(first)) * n, np.diff(rows.begin)) + rows.node
-        chosen = np.searchsorted(key, set_of * n + target)
+        chosen = np.searchsorted(key, set_of.astype(np.int64) * n + target)
         features = self.view.rows(chooser, step, *rows)
         return Batch(rows, features, len(rows.node), span, set_of, chosen, target)
 
@@ -265,7 +271,8 @@ class ChoiceSets:
         view, panels = self.view, self.panels
         first, set_of = self._sets(span)
         chooser, target = self.chooser[span[first]], self.target[span]
-        step, moment = np.unique(self.step[span[first]], return_inverse=True)
+        later = np.diff(self.step[span[first]], prepend=-1) > 0
+        step, moment = self.step[span[first[later]]], np.cumsum(later, dtype=np.int32) - 1
         time = view.timeline.time[step]
         n_knots = 1 if panels is None else panels.n_knots
         clock, high = (-1, np.empty(0)) if panels is None else (view.clocks[0], panels.high)
@@ -280,10 +287,7 @@ class ChoiceSets:
             view.walks,
             spells,
             len(strangers),
-            chooser,
-            moment,
-            step,
-            time,
+            (chooser, moment, step, time),
             Rows(np.append(first, len(span)), target),
             n_knots == 1 and not self.by_node,
             int(1.1 * self._corrections[span].sum()),
@@ -310,6 +314,36 @@ class ChoiceSets:
             corrections = corrections._replace(node=np.empty(0, np.int32))
         layout = Replay(spells, corrections, moment, time, low, high, n_knots, parent)
         return Batch(layout, features, n_rows, span, set_of, chosen, target)
+
+
+@kernel
+def _spread(sample: Array, values: Array, wanted: Array) -> Array:
+    """Interpolate the `values` of a `sample` of positions to those that are `wanted`; 0 if not."""
+    out = np.empty(len(wanted), np.float32)
+    out[-1] = values[-1] * wanted[-1]
+    for k in range(len(sample) - 1):
+        slope = (values[k + 1] - values[k]) / (sample[k + 1] - sample[k])
+        for i in range(sample[k], sample[k + 1]):
+            out[i] = (slope * (i - sample[k]) + values[k]) * wanted[i]
+    return out
+
+
+@kernel
+def _running_work(
+    group: Array,
+    visits: Array,
+    corrections: Array,
+    edges: Array,
+    n_present: Array,
+    rates: tuple[float, float],
+) -> Array:
+    """The work up to each choice of a `group`, with `rates` for each edge and each new node."""
+    out, total, first = np.empty(len(group)), 0.0, group[0]
+    for i, c in enumerate(group):
+        total += visits[c] + corrections[c] + np.float32(8)
+        out[i] = total + rates[0] * (edges[c] - edges[first])
+        out[i] += rates[1] * (n_present[c] - n_present[first])
+    return out
 
 
 def _as_numbers(values: Any) -> Array:

@@ -10,8 +10,8 @@ import numpy as np
 from netchoice._arrays import grown
 from netchoice._kernel import kernel
 from netchoice._types import Array
+from netchoice.choices.candidates import count_found
 from netchoice.choices.layout import Rows
-from netchoice.choices.replay import count_found
 from netchoice.choices.sets import ChoiceSets
 from netchoice.features.graph import Graph, Walks, forget, look, new_sight
 from netchoice.features.view import View

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from netchoice._kernel import inline_kernel, kernel
+from netchoice._kernel import AHEAD, allocator, inline_kernel, kernel, prefetch
 from netchoice._types import Array
 
 
@@ -103,21 +103,20 @@ def running_values(
     initial: Array,
     latest: bool,
     rate: float,
-) -> tuple[Array, Array]:
-    """The steps and values of a history of each node's total weight, or of its `latest` link.
+    out: History,
+) -> None:
+    """Fill in a history of each node's total weight, or of its `latest` link.
 
     The events ``order[begin[j]:begin[j + 1]]`` of node j take effect at their `step`. Each adds
     a `link`, or takes away link ``-1 - link``; if `link` is empty, event i adds link i.
     """
-    since, value = (
-        np.zeros(len(order) + len(initial), np.int32),
-        np.empty(len(order) + len(initial)),
-    )
+    _, since, value = out
     stack = np.empty(len(order) if latest else 0, np.int32)
     gone = np.zeros(len(made) if latest else 0, np.bool_)
     for j in range(len(initial)):
         value[begin[j] + j], total, last, n_links, depth = initial[j], 0.0, 0.0, 0, 0
         for i in range(begin[j], begin[j + 1]):
+            prefetch(step, order[min(i + 2 * AHEAD, len(order) - 1)])
             e = link[order[i]] if len(link) else order[i]
             comes, e = e >= 0, max(e, -1 - e)
             if latest:
@@ -136,10 +135,9 @@ def running_values(
                 n_links += 1 if comes else -1
                 total = (total + amount if comes else total - amount) if n_links else 0.0
             since[i + j + 1], value[i + j + 1] = step[order[i]], total
-    return since, value
 
 
-@kernel
+@allocator
 def new_sight(graph: Graph, walks: Walks) -> Sight:
     """Empty work space."""
     n = graph.begin.shape[1]
@@ -153,7 +151,7 @@ def new_sight(graph: Graph, walks: Walks) -> Sight:
     )
 
 
-@kernel
+@inline_kernel
 def look(graph: Graph, walks: Walks, chooser: int, step: int, sight: Sight) -> int:
     """Count the walks from `chooser` over edges before `step`; return how many nodes they reach.
 
@@ -221,7 +219,7 @@ def look(graph: Graph, walks: Walks, chooser: int, step: int, sight: Sight) -> i
     return n_found
 
 
-@kernel
+@inline_kernel
 def forget(sight: Sight, n_found: int) -> None:
     """Clear what `look` found."""
     count, found, seen = sight.paths, sight.found, sight.seen

@@ -64,14 +64,16 @@ class Edges:
     def links(self, network: TemporalNetwork) -> Links:
         line, memory = network.past.timeline, self.memory
         start, end = (line.source, line.target)[:: 1 if self.direction == "out" else -1]
-        rows: slice | Array = slice(None)
         if not line.directed:
             start, end = (
                 np.column_stack([start, end]).ravel(),
                 np.column_stack([end, start]).ravel(),
             )
-            rows = np.arange(len(start)) // 2
-        step = line.step[rows]
+
+        def by_link(values: Array) -> Array:
+            return values if line.directed else np.repeat(values, 2)
+
+        step = by_link(line.step)
         if line.end is None and memory == Memory() and self.kind != LATEST:
             if line.repeats and self.kind == TIES:
                 first = ~pd.Index(start.astype(np.int64) * line.n_nodes + end).duplicated()
@@ -83,8 +85,8 @@ class Edges:
         weight = np.ones(len(line.step))
         if memory.weight is not None:
             weight = network.past.edges[memory.weight].to_numpy(np.float64)
-        until = until.astype(np.int32)[rows]
-        return Links(start, end, step, self.kind, until, weight[rows], 1 / memory.half_life)
+        until, weight = by_link(until.astype(np.int32)), by_link(weight)
+        return Links(start, end, step, self.kind, until, weight, 1 / memory.half_life)
 
 
 @dataclass(frozen=True)

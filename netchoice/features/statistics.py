@@ -191,5 +191,7 @@ def _running(network: TemporalNetwork, links: Links, initial: Array) -> History:
     weight = np.empty(0) if links.weight is None else links.weight
     begin, order = group_order(node, line.n_nodes)
     events = (begin, order, step, link, links.step, weight, line.time)
-    since, value = running_values(*events, initial, links.kind == LATEST, links.rate)
-    return History((begin + np.arange(len(begin)))[None], since, value)
+    n = len(order) + line.n_nodes
+    history = History((begin + np.arange(len(begin)))[None], np.zeros(n, np.int32), np.empty(n))
+    running_values(*events, initial, links.kind == LATEST, links.rate, history)
+    return history

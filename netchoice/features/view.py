@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from netchoice._arrays import group_order
+from netchoice._arrays import gather, group_order
 from netchoice._types import Array, Columns
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.definitions import OUT
@@ -148,23 +148,24 @@ class View:
         largest = [int(ends.max(initial=0)) + 1 for layer in links for ends in layer[:2]]
         n = max([self.timeline.n_nodes, *largest])
         bounds = np.empty((len(layers), n + 1), np.int64)
-        other, step = [np.empty(0, np.uint32)], [np.empty(0, np.int32)]
-        until, weight = [np.empty(0, np.int32)], [np.empty(0)]
+        ends = np.cumsum([0, *(len(layer.step) for layer in links)])
+        n_timed = ends[-1] if any(layer.kind != PLAIN for layer in links) else 0
+        other, step = np.empty(ends[-1], np.uint32), np.empty(ends[-1], np.int32)
+        until, weight = np.zeros(n_timed, np.int32), np.zeros(n_timed)
         for row, layer in enumerate(links):
             begin, order = group_order(layer.start, n)
-            bounds[row] = begin + sum(map(len, step))
-            other.append(layer.end[order].view(np.uint32))
-            step.append(layer.step[order])
-            if any(layer.kind != PLAIN for layer in links):
-                until.append(order if layer.until is None else layer.until[order])
-                weight.append(order if layer.weight is None else layer.weight[order])
+            bounds[row], own = begin + ends[row], slice(ends[row], ends[row + 1])
+            gather(layer.end, order, other[own].view(np.int32))
+            gather(layer.step, order, step[own])
+            if layer.until is not None and layer.weight is not None:
+                until[own], weight[own] = layer.until[order], layer.weight[order]
         graph = Graph(
             bounds[:, :-1].copy(),
             bounds[:, 1:].copy(),
-            np.concatenate(other),
-            np.concatenate(step),
-            np.concatenate(until),
-            np.concatenate(weight),
+            other,
+            step,
+            until,
+            weight,
             np.array([layer.kind for layer in links], np.int64),
             np.array([layer.rate for layer in links], np.float64),
             self.timeline.time,

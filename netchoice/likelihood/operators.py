@@ -13,8 +13,16 @@ from numpy.polynomial import chebyshev
 
 from netchoice._types import Array
 from netchoice.choices.layout import N_KNOTS, TO_CHEBYSHEV, Replay, Rows
-from netchoice.likelihood import replay_kernels as kernels
+from netchoice.likelihood.correction_kernels import (
+    corrections_by_set,
+    corrections_transposed,
+    less_parents,
+    sort_corrections,
+    take_from_parents,
+)
+from netchoice.likelihood.polynomials import stretch_in_place, times_matrix
 from netchoice.likelihood.row_kernels import largest_by_set, subtract_by_set, sum_by_set
+from netchoice.likelihood.spell_kernels import sort_spells, spells_by_moment, spells_transposed
 
 #: A sum is in doubt below this share of its strangers' sum: the rest was subtracted.
 CANCELLED = 1e-5
@@ -114,14 +122,14 @@ class ReplayOperator:
         self.n_knots, self.n_cells, self.n_rows = replay.n_knots, len(replay.low), n_rows
         self.moment, self.n_sets = replay.moment, len(replay.moment)
         self.parent = replay.parent
-        width = replay.high - replay.low
-        stretch = np.divide(2, width, out=np.zeros(self.n_cells), where=width > 0)
-        middle = replay.low + width / 2
-        self.spells = kernels.sort_spells(replay.spells, replay.time, middle, stretch)
-        self.corrections = kernels.sort_corrections(replay.corrections, middle, stretch)
-        self.clock = (replay.time, float(replay.time[-1] - replay.time[0]) or 1.0, stretch)
-        arrays = (*self.spells, *self.corrections, self.moment, replay.time, stretch)
-        self.nbytes = sum(array.nbytes for array in arrays)
+        self.n_moments, width = len(replay.time), replay.high - replay.low
+        # Ages are kept below 1, for the range of their powers. A power of 2 divides exactly.
+        unit, middle = 2.0 ** np.frexp(replay.high.max())[1], replay.low + width / 2
+        self.stretch = np.divide(2 * unit, width, out=np.zeros(self.n_cells), where=width > 0)
+        self.spells = sort_spells(replay.spells, replay.time, middle, unit)
+        self.corrections = sort_corrections(replay.corrections, middle, unit)
+        arrays = (*self.spells, *self.corrections, self.moment, self.stretch)
+        self.nbytes = sum(np.asarray(array).nbytes for array in arrays)
 
     def centred(self, x: Array, chosen: Array, set_of: Array) -> Array:
         return x - np.median(x[:, chosen[:: 1 + len(chosen) // 100]], axis=1)[:, None]
@@ -155,7 +163,8 @@ class ReplayOperator:
         sums = np.zeros((self.n_cells, self.n_knots))
         self._transposed(weight, sums, _NO_FITNESS if fitness is None else fitness, False)
         if self.n_knots > 1:
-            sums = kernels.times_matrix(sums, _TO_KNOTS, (0,) * N_KNOTS)
+            stretch_in_place(sums, self.stretch)
+            sums = times_matrix(sums, _TO_KNOTS, (0,) * N_KNOTS)
         return np.append(sums, np.zeros(self.n_rows - sums.size))
 
     def by_node(self, weight: Array, value: Array, n_nodes: int) -> Array:
@@ -204,28 +213,30 @@ class ReplayOperator:
     def _polynomials(self, value: Array) -> Array:
         if self.n_knots == 1:
             return self._at_knots(value)
-        return kernels.times_matrix(self._at_knots(value), _FROM_KNOTS, (0,) * N_KNOTS)
+        polynomials = times_matrix(self._at_knots(value), _FROM_KNOTS, (0,) * N_KNOTS)
+        stretch_in_place(polynomials, self.stretch)
+        return polynomials
 
     def _tail(self, value: Array) -> Array:
-        tail = abs(kernels.times_matrix(self._at_knots(value), _TO_TAIL, (0,) * N_KNOTS))
+        tail = abs(times_matrix(self._at_knots(value), _TO_TAIL, (0,) * N_KNOTS))
         return tail[:, 0] + tail[:, 1]
 
     def _sums(self, value: Array, fitness: Array | None) -> tuple[Array, Array]:
         args = (_NO_FITNESS if fitness is None else fitness, (0,) * value.shape[1])
-        change = kernels.less_parents(value, self.parent)
+        change = less_parents(value, self.parent)
         return (
-            kernels.spells_by_moment(self.spells, *self.clock, value, *args)[self.moment],
-            kernels.corrections_by_set(self.corrections, self.n_sets, change, *args),
+            spells_by_moment(self.spells, self.n_moments, value, *args)[self.moment],
+            corrections_by_set(self.corrections, self.n_sets, change, *args),
         )
 
     def _transposed(self, weight: Array, value: Array, fitness: Array, by_node: bool) -> None:
         args = (fitness, by_node, (0,) * value.shape[1])
-        at_moment = np.bincount(self.moment, weight, len(self.clock[0]))
-        change = kernels.less_parents(value, self.parent) if by_node else value
-        kernels.corrections_transposed(self.corrections, weight, change, *args)
+        at_moment = np.bincount(self.moment, weight, self.n_moments)
+        change = less_parents(value, self.parent) if by_node else value
+        corrections_transposed(self.corrections, weight, change, *args)
         if not by_node:
-            kernels.take_from_parents(value, self.parent)
-        kernels.spells_transposed(self.spells, *self.clock, at_moment, value, *args)
+            take_from_parents(value, self.parent)
+        spells_transposed(self.spells, at_moment, value, *args)
 
 
 Operator = RowOperator | ReplayOperator

@@ -50,7 +50,8 @@ class Block:
 
     @property
     def nbytes(self) -> int:
-        return self.terms.nbytes + 4 * self.choices.nbytes
+        per_choice = (self.choices, self.set, self.chosen, self.target)
+        return self.terms.nbytes + sum(array.nbytes for array in per_choice)
 
 
 class Softmax:

@@ -100,11 +100,16 @@ class ChoiceData:
         findings = [(process.reach, process.total) for process in prepared]
         return Part([block for process in prepared for block in process.blocks], findings)
 
-    def _measure(self, n_choices: int) -> None:
+    def _measure(self, n_choices: int, count: bool = False) -> None:
+        """Set `reach` and `typical`. With `count`, set `size` too, from the only process."""
         findings, explained = [], np.zeros(n_choices, bool)
-        for found, choices in self.parts.map(_findings):
+        if count:
+            self.size = np.zeros(n_choices, np.int64)
+        for found, choices, size in self.parts.map(_findings, count):
             findings.append(found)
             explained[np.concatenate(choices)] = True
+            if count:
+                self.size[choices[0]] = size
         if not explained.all():
             raise ValueError(
                 f"{(~explained).sum():,} choices, such as choice {self.index[explained.argmin()]}, "
@@ -118,11 +123,13 @@ class ChoiceData:
             self.typical.append(typical)
 
     def _count(self, null_log_p: Array, sampling: str, among: Any, dropped: dict[str, int]) -> None:
-        count = np.ones(len(self.size), np.int64) if self.frequency is None else self.frequency
-        if not (self.size[count > 0] > 1).any():
+        def total(values: Array) -> Any:
+            return (values if self.frequency is None else self.frequency * values).sum()
+
+        if not total(self.size > 1):
             raise ValueError("No choice is left to model: none has more than one candidate.")
-        nobs, n_rows = int(count.sum()), int((count * self.size).sum())
-        llnull, choice = float((count * null_log_p).sum()), self.record.get("choice", "target")
+        nobs, n_rows = int(total(np.ones(len(self.size), bool))), int(total(self.size))
+        llnull, choice = float(total(null_log_p)), self.record.get("choice", "target")
         self.facts = Facts(nobs, n_rows, llnull, sampling, among, dropped, choice)
 
     def _digest(self, *columns: Any, count: Array | None = None) -> int:
@@ -159,5 +166,9 @@ def checked_frequency(values: Any) -> Array:
     return frequency
 
 
-def _findings(part: Part) -> tuple[Any, ...]:
-    return part.facts, [block.choices for block in part.blocks]
+def _findings(part: Part, count: bool) -> tuple[Any, ...]:
+    first, size = part.blocks[0], None
+    if count:
+        # A row of pairs stands for as many as its offset says.
+        size = first.operator.count(np.rint(np.exp(first.terms.offset)).astype(np.int64))[first.set]
+    return part.facts, [block.choices for block in part.blocks], size

@@ -79,18 +79,16 @@ class NetworkData(ChoiceData):
         self._divide()
 
     def survey(self) -> None:
+        single = len(self.processes) == 1
+
         def measure() -> None:
             self._divide()
-            self._measure(len(self.selection.edges))
+            self._measure(len(self.selection.edges), count=single)
 
         self._unless_kinked(measure)
-        among = self.processes[0].among if len(self.processes) == 1 else None
-        if among is None:
+        if not single:
             self.size = self.sets.sizes
-        else:
-            self.size = np.empty(len(self.selection.edges), np.int64)
-            for choices, size in self.parts.map(_pool_sizes):
-                self.size[choices] = size
+        among = self.processes[0].among if single else None
         self._count(-np.log(self.size), "", among and among.code, self.selection.dropped)
 
     def _unless_kinked(self, work: Callable[[], None]) -> None:
@@ -226,13 +224,6 @@ def _outside_netchoice() -> int:
         frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe(1))
     )
     return 1 + sum(1 for _ in takewhile(lambda name: name.startswith("netchoice."), modules))
-
-
-def _pool_sizes(part: Part) -> tuple[Array, Array]:
-    block = part.blocks[0]
-    # A row of pairs stands for as many as its offset says.
-    count = np.rint(np.exp(block.terms.offset)).astype(np.int64)
-    return block.choices, block.operator.count(count)[block.set]
 
 
 def _check_for_pairs(processes: list[Bound], options: Options) -> None:
