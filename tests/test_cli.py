@@ -20,6 +20,8 @@ from numpy.testing import assert_allclose
 
 import netchoice as nc
 from netchoice import cli
+from netchoice.cli.messages import in_flags
+from netchoice.cli.output import as_csv
 
 ROOT = Path(__file__).parent.parent
 FORMULA = "log_degree + has_degree + fof + reciprocal"
@@ -84,7 +86,7 @@ def test_csv_is_a_tidy_table_with_the_notes_beside_it(run):
 
 def test_a_spreadsheet_would_run_no_name():
     table = pd.DataFrame({"term": ["=1+1", "@x"], "estimate": [-0.5, 2.0]})
-    assert cli._csv(table) == "term,estimate\n'=1+1,-0.5\n'@x,2.0\n"
+    assert as_csv(table) == "term,estimate\n'=1+1,-0.5\n'@x,2.0\n"
 
 
 def test_the_example_files_give_back_their_true_utility(run):
@@ -223,7 +225,7 @@ def test_the_flag_in_an_error_settles_it(run):
 @given(st.lists(st.sampled_from(["time=", "sep=", "header=False", "build_choices", " ", "x"])))
 def test_quoted_text_is_not_reworded(pieces):
     quoted = repr("".join(pieces))
-    assert cli.in_flags(f"An edge's {quoted}: set time=.") == f"An edge's {quoted}: set --time."
+    assert in_flags(f"An edge's {quoted}: set time=.") == f"An edge's {quoted}: set --time."
 
 
 @pytest.mark.parametrize(("name", "form"), [("t.CSV", "csv"), ("t.tex", "latex"), ("t", "text")])

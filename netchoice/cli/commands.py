@@ -1,0 +1,167 @@
+"""From arguments to fits and their tables."""
+
+from __future__ import annotations
+
+import argparse
+import warnings
+from importlib.metadata import version
+from typing import Any
+
+import pandas as pd
+from statsmodels.iolib.table import SimpleTable, default_txt_fmt
+from statsmodels.tools.sm_exceptions import ConvergenceWarning
+
+from netchoice._parallel import progress
+from netchoice.analysis.compare import compare
+from netchoice.choices.table import build_choices
+from netchoice.cli.messages import DOUBTFUL, in_flags, say
+from netchoice.cli.options import NETWORK_OPTIONS, NETWORK_SWITCHES
+from netchoice.cli.output import as_csv, as_json, coefficients, format_of
+from netchoice.features.catalogue import Catalogue
+from netchoice.models.base import BoundaryWarning
+from netchoice.models.conditional_logit import ConditionalLogit
+from netchoice.models.markup import Summary
+from netchoice.models.summary import notes
+from netchoice.network import TemporalNetwork, read_network
+from netchoice.network.columns import match_column
+from netchoice.utility.process import Process
+from netchoice.utility.specs.relevance import pa_rd_family
+
+
+def run_fit(args: argparse.Namespace) -> tuple[str, int]:
+    """The table of one fit, and the exit status."""
+    network = _network(args)
+    fit = _fitted(args.formula, network, args)
+    status = DOUBTFUL if fit.problems else 0
+    form = format_of(args)
+    if form == "json":
+        return as_json(_record(fit, network, args)), status
+    if form == "csv":
+        # A tidy table has no place for notes, and the problems have been warnings already.
+        for note in notes(fit._results)[len(fit.problems) :]:
+            say("note", in_flags(note))
+        return as_csv(coefficients(fit)), status
+    return (fit.summary().as_latex() if form == "latex" else str(fit.summary())) + "\n", status
+
+
+def run_compare(args: argparse.Namespace) -> tuple[str, int]:
+    """The table of several fits, and the exit status."""
+    family = pa_rd_family(args.decay, penalty=args.penalty)
+    models = {name: family.get(name.strip().upper(), name) for name in args.models or family}
+    network, fits = _network(args), {}
+    # A typo in the last formula should not wait for all the other fits.
+    for spec in models.values():
+        Process.of(spec).bind(Catalogue(network).names, {})
+    for name, spec in progress(models.items(), "Models"):
+        with warnings.catch_warnings():
+            # They are said below, with the name of their model.
+            warnings.simplefilter("ignore", BoundaryWarning)
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            fits[name] = _fitted(spec, network, args)
+        fits[name].remove_data()
+        for problem in fits[name].problems:
+            say("warning", f"{name}: {in_flags(problem)}")
+        for note in fits[name].solution.notes:
+            say("note", f"{name}: {in_flags(note)}")
+    table = compare(fits, estimates=True).rename_axis("model")
+    status, form = DOUBTFUL if any(fit.problems for fit in fits.values()) else 0, format_of(args)
+    if form == "json":
+        records = {name: _record(fit, network, args) for name, fit in fits.items()}
+        rows = table.loc[:, :"log_weight"].reset_index().to_dict("records")
+        return as_json({"comparison": rows, "fits": records}), status
+    first = next(iter(fits.values()))
+    left_out = "; ".join(f"{reason}: {count:,}" for reason, count in first.dropped.items())
+    say("note", f"Choices: {first.nobs:,}. Dropped or not modelled: {left_out or 'none'}.")
+    if sampling := first.model.facts.sampling:
+        say("note", f"Choice sets were sampled ({sampling}), so these are not the exact figures.")
+    if form == "csv":
+        return as_csv(table.reset_index()), status
+    digits = dict.fromkeys(["llf", "aic", "aicc", "bic", "log_weight"], ".1f") | {"k": ".0f"}
+    cells = [
+        [
+            "" if pd.isna(value) else f"{value:{digits.get(name, '.4g')}}"
+            for name, value in row.items()
+        ]
+        for _, row in table.iterrows()
+    ]
+    text = Summary()
+    text.tables.append(
+        SimpleTable(cells, list(table.columns), list(table.index), txt_fmt=default_txt_fmt)
+    )
+    return (text.as_latex() if form == "latex" else str(text)) + "\n", status
+
+
+def _network(args: argparse.Namespace) -> TemporalNetwork:
+    keywords = {*NETWORK_OPTIONS, *(keyword for keyword, _, _ in NETWORK_SWITCHES.values())}
+    options = {keyword: value for keyword, value in vars(args).items() if keyword in keywords}
+    network = read_network(args.edges, split=dict(getattr(args, "split", [])), **options)
+    for note in network.notes:
+        say("note", in_flags(note))
+    return network.for_choice(args.choice or "target")
+
+
+def _fitted(formula: Any, network: TemporalNetwork, args: argparse.Namespace) -> Any:
+    def column(name: str) -> Any:
+        """Column 2 of a file without a header is called 2, not "2"."""
+        found = match_column(network.edges, name)
+        return name if found is None else found
+
+    clusters = [column(name) for name in args.cluster]
+    if len(clusters) > 2:
+        raise ValueError("Errors can be clustered one way or two: give --cluster at most twice.")
+    weights = None if args.freq_weights is None else column(args.freq_weights)
+    window = {"among": args.among, "start": args.start, "stop": args.stop}
+    options = {"node_effects": args.node_effects, "eval_env": -1}
+    if args.negatives is None:
+        if args.seed is not None:
+            raise ValueError("--seed needs --negatives: a fit of whole choice sets draws nothing.")
+        model = ConditionalLogit.from_network(
+            formula, network, freq_weights=weights, dense=args.dense, **window, **options
+        )
+    else:
+        if args.dense:
+            raise ValueError("--dense visits every candidate and --negatives a few: give one.")
+        if _seed(args) < 0:
+            raise ValueError(f"--seed must be 0 or more, not {args.seed}.")
+        features = Process.of(formula).bind(Catalogue(network).names, {}).columns
+        features += [c for c in (*clusters, weights) if c is not None and c not in network.edges]
+        table = build_choices(
+            network, features, negatives=args.negatives, seed=_seed(args), **window
+        )
+        clusters = [_of_chosen(name, table, network) for name in clusters]
+        weights = None if weights is None else _of_chosen(weights, table, network)
+        model = ConditionalLogit.from_formula(formula, table, freq_weights=weights, **options)
+    if clusters:
+        return model.fit(maxiter=args.maxiter, cov_type="cluster", cov_kwds={"groups": clusters})
+    return model.fit(maxiter=args.maxiter)
+
+
+def _seed(args: argparse.Namespace) -> int:
+    return args.seed or 0
+
+
+def _of_chosen(name: Any, table: pd.DataFrame, network: TemporalNetwork) -> pd.Series:
+    """For each row, the value of its choice's edge: what a name means to `from_network`."""
+    if name in network.edges:
+        by_choice = network.edges[name][network.timeline.is_choice].reset_index(drop=True)
+    else:
+        by_choice = table[table["chosen"] == 1].set_index("choice")[name]
+    return by_choice.loc[table["choice"]].set_axis(table.index)
+
+
+def _record(fit: Any, network: TemporalNetwork, args: argparse.Namespace) -> dict[str, Any]:
+    facts = ["nobs", "n_candidates", "df_model", "llf", "llnull", "aic", "aicc", "bic"]
+    record = {
+        "version": version("netchoice"),
+        "formula": fit.model.formula,
+        "coefficients": coefficients(fit).to_dict("records"),
+        **{name: getattr(fit, name) for name in [*facts, "converged", "cov_type", "dropped"]},
+        "negatives": args.negatives,
+        "seed": None if args.negatives is None else _seed(args),
+        "notes": notes(fit._results) + network.notes,
+    }
+    if fit.node_effects is not None:
+        # Ids go as text, because many readers of JSON round integers above 2**53.
+        effects = fit.node_effects.rename(index=str).rename_axis("node").reset_index()
+        record["node_effects"] = effects.to_dict("records")
+    return record

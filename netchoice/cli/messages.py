@@ -1,0 +1,44 @@
+"""What the command says beside its table, and its exit statuses."""
+
+from __future__ import annotations
+
+import re
+import shlex
+import sys
+
+from netchoice.cli.options import MODEL_OPTIONS, NETWORK_OPTIONS, NETWORK_SWITCHES, flag_of
+
+FAILED, BAD_USAGE, DOUBTFUL, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
+
+
+_KEYWORD = re.compile(
+    r"""(?<!\w)(?:'[^']*'|"[^"]*")(?!\w)"""  # the user's own text, which stays as it is
+    r"|(?<![\w./])(?P<keyword>[a-z_]+)=(?P<value>'[^']*'|True|False|None|\{'[^']*': '[^']*'\})?"
+    r"|(?P<call>build_choices|(?:ConditionalLogit\.)?from_network)"
+)
+
+
+def in_flags(message: str) -> str:
+    """A message of the library, with flags in the place of its Python keywords."""
+    switches = {(key, str(value)): flag for flag, (key, value, _) in NETWORK_SWITCHES.items()}
+    flagged = {*NETWORK_OPTIONS, *MODEL_OPTIONS, "split", "negatives", "maxiter", "dense"}
+
+    def reworded(match: re.Match[str]) -> str:
+        keyword, value = match["keyword"], match["value"] or ""
+        if match["call"]:
+            return "--negatives" if match["call"] == "build_choices" else "a run without sampling"
+        if (keyword, value) in switches:
+            return switches[keyword, value]
+        if keyword in flagged:
+            words = map(shlex.quote, re.findall("'([^']*)'", value))
+            return " ".join([flag_of(keyword), *words])
+        if keyword in ("missing", "max_rows", "n_choices"):
+            return f"Python's {match[0]}"
+        return match[0]
+
+    return _KEYWORD.sub(reworded, message)
+
+
+def say(kind: str, message: str) -> None:
+    """One line on standard error."""
+    print(f"netchoice: {kind}: {' '.join(message.splitlines())}", file=sys.stderr)

@@ -1,0 +1,57 @@
+"""The flags that stand for keywords of the library."""
+
+from __future__ import annotations
+
+from netchoice.network.events import CHOICES
+
+#: A flag is its keyword with hyphens. Each entry has a placeholder or choices, and the help.
+Options = dict[str, tuple[str | list[str], str]]
+
+NETWORK_OPTIONS: Options = {
+    "source": ("COLUMN", "who chose; a file without a header has columns 0, 1, 2, ..."),
+    "target": ("COLUMN", "who was chosen"),
+    "time": ("COLUMN", "when"),
+    "nodes": ("FILE", "attributes of the nodes, with their ids in the first column"),
+    "source_nodes": ("FILE", "the same for the choosers of a bipartite network"),
+    "arrival": ("COLUMN", "the node column that says from when a node is a candidate"),
+    "departure": ("COLUMN", "the node column that says from when it no longer is"),
+    "end": ("COLUMN", "the edge column that says from when an edge is gone"),
+    "pairs": ("FILE", "covariates of pairs: source, target and columns of numbers"),
+    "changes": ("FILE", "new values of the nodes' attributes: node, time and their columns"),
+    "source_changes": ("FILE", "the same for the choosers of a bipartite network"),
+    "chooser": (["source", "newer"], "which end of an undirected edge chose"),
+    "ties": (["simultaneous", "ordered"], "equal times happen at once (default) or row by row"),
+    "time_unit": ("UNIT", "of age, if times are dates: hours, years, 30D, ... (default: days)"),
+    "date_format": ("FORMAT", "such as %%d/%%m/%%Y, or unix, or number"),
+    "sep": ("CHARACTER", "the separator of the edge file (default: from the file)"),
+    "decimal": ("MARK", "a point or a comma (default: from the file)"),
+    "encoding": ("NAME", "of the text files (default: UTF-8)"),
+}
+
+#: Flags without a value: the keyword that each sets, to what, and the help.
+NETWORK_SWITCHES = {
+    "--no-source": ("source", None, "links come from outside the network"),
+    "--no-time": ("time", None, "an edge takes its source's arrival"),
+    "--no-arrival": ("arrival", None, "ignore the node column called arrival"),
+    "--undirected": ("directed", False, "edges have no direction; see --chooser and --choice"),
+    "--bipartite": ("bipartite", True, "sources and targets have separate ids"),
+    "--repeats": ("repeats", True, "count every edge of a pair, not only the earliest"),
+    "--dayfirst": ("dayfirst", True, "03/04/2020 is 3 April"),
+    "--no-dayfirst": ("dayfirst", False, "03/04/2020 is 4 March"),
+    "--header": ("header", True, "the edge file has a header (default: from the file)"),
+    "--no-header": ("header", False, "it has none"),
+}
+
+MODEL_OPTIONS: Options = {
+    "choice": (list(CHOICES), "whom a node links to (default), who acts, which tie ends, ..."),
+    "among": ("CONDITION", "limit the candidates, as in fof or 'degree > 0'"),
+    "start": ("TIME", "model the edges from this time on"),
+    "stop": ("TIME", "model the edges before this time"),
+    "freq_weights": ("COLUMN", "how often each edge's choice counts"),
+    "node_effects": (["gamma", "fixed"], "give each node a fitness of its own"),
+}
+
+
+def flag_of(keyword: str) -> str:
+    """The flag for a Python keyword."""
+    return "--" + keyword.replace("_", "-")

@@ -1,0 +1,110 @@
+"""The subcommands and their help."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NoReturn
+
+from netchoice.cli.commands import run_compare, run_fit
+from netchoice.cli.messages import BAD_USAGE, say
+from netchoice.cli.options import MODEL_OPTIONS, NETWORK_OPTIONS, NETWORK_SWITCHES, Options, flag_of
+from netchoice.utility.specs.relevance import DECAYS, pa_rd_family
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        say("error", f"{message}. See '{self.prog} --help'.")
+        sys.exit(BAD_USAGE)
+
+
+def make_parser() -> argparse.ArgumentParser:
+    """The parser of all subcommands."""
+    parser = _Parser(prog="netchoice", description="Estimate why a network grew the way it did.")
+    parser.add_argument("--version", action="version", version=f"netchoice {version('netchoice')}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    fit = _add_command(commands, "fit", run_fit, "fit a conditional logit to a file of dated edges")
+    fit.add_argument(
+        "formula",
+        metavar="FORMULA",
+        help="such as 'log_degree + has_degree + fof + reciprocal'; it is run as Python code",
+    )
+    several = _add_command(
+        commands, "compare", run_compare, "weigh several models of the same edges"
+    )
+    several.usage = "%(prog)s EDGES [MODEL ...] [options]"
+    several.add_argument(
+        "models",
+        nargs="*",
+        metavar="MODEL",
+        help=f"a formula, or one of {', '.join(pa_rd_family())} (default: those six)",
+    )
+    several.add_argument(
+        "--decay", choices=list(DECAYS), default="stretched", help="of PA-HD and PA-RD"
+    )
+    several.add_argument(
+        "--penalty", type=float, default=0.0, metavar="OMEGA", help="the age penalty of PA-RD"
+    )
+    return parser
+
+
+def _add_command(
+    commands: Any, name: str, run: Callable[[argparse.Namespace], tuple[str, int]], purpose: str
+) -> argparse.ArgumentParser:
+    """A subcommand that fits models to a network. `run` returns its output and exit status."""
+    description = purpose.capitalize() + "."
+    parser = commands.add_parser(name, help=purpose, description=description, allow_abbrev=False)
+    parser.usage = "%(prog)s EDGES FORMULA [options]"
+    parser.set_defaults(run=run)
+    parser.add_argument("edges", metavar="EDGES", help="a SNAP, KONECT, CSV, TSV or Parquet file")
+
+    # An option that was not given stays out of the call, so the defaults are the library's.
+    group = parser.add_argument_group("the network", argument_default=argparse.SUPPRESS)
+    _add_options(group, NETWORK_OPTIONS)
+    group.add_argument(
+        "--split",
+        nargs=2,
+        action="append",
+        metavar=("COLUMN", "SEPARATOR"),
+        help="a node column that holds lists, as in --split authors ';'",
+    )
+    for flag, (keyword, value, text) in NETWORK_SWITCHES.items():
+        group.add_argument(flag, dest=keyword, action="store_const", const=value, help=text)
+
+    group = parser.add_argument_group("the model")
+    _add_options(group, MODEL_OPTIONS)
+    group.add_argument(
+        "--cluster",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="cluster the errors by source, target or another column; twice for two ways",
+    )
+    group.add_argument(
+        "--negatives",
+        type=int,
+        metavar="N",
+        help="sample N other candidates for each choice, which can move the estimates "
+        "(default: whole choice sets)",
+    )
+    group.add_argument("--seed", type=int, metavar="N", help="of that sample (default: 0)")
+    group.add_argument("--dense", action="store_true", help="visit every candidate, as a check")
+    group.add_argument("--maxiter", type=int, default=200, metavar="N", help="default: 200 steps")
+
+    group = parser.add_argument_group("the output")
+    group.add_argument(
+        "--format",
+        choices=["text", "csv", "json", "latex"],
+        help="default: by the suffix of --output, or else text",
+    )
+    group.add_argument("--output", type=Path, metavar="FILE", help="write the table to this file")
+    return parser
+
+
+def _add_options(group: Any, options: Options) -> None:
+    for keyword, (value, text) in options.items():
+        shape = {"metavar": value} if isinstance(value, str) else {"choices": value}
+        group.add_argument(flag_of(keyword), help=text, **shape)
