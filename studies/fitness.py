@@ -3,8 +3,10 @@
     python studies/fitness.py [number of networks]
 
 Each of 2,000 nodes brings 10 links as it arrives, to nodes of weight (degree + 1)**0.7 times a
-fitness from Gamma(2). The networks grow by a plain loop that shares no code with netchoice. A
-last fit shows the cost at 100,000 nodes. Times are CPU seconds, from the network to the errors.
+fitness from Gamma(2). The networks grow by a plain loop that shares no code with netchoice. The
+row "ceiling" is each fitness's posterior mean, given the true exponent, prior and total weights:
+no estimate can correlate better. A last fit shows the cost at 100,000 nodes. Times are CPU
+seconds, from the network to the errors.
 """
 
 import sys
@@ -20,21 +22,32 @@ KINDS = {"none": None, "fixed": "fixed", "gamma": "gamma"}
 
 
 def grow(seed, n_nodes, at_once=1):
-    """The network and its fitnesses. The links of one step are simultaneous, and can repeat."""
+    """The network, its fitnesses and their ceiling. Links of one step are simultaneous."""
     rng = np.random.default_rng(seed)
     fitness, degree = rng.gamma(SHAPE, 1 / SHAPE, n_nodes), np.zeros(n_nodes)
-    targets = []
+    targets, exposure = [], np.zeros(n_nodes)
     for n in range(FOUNDERS, n_nodes, at_once):
         weight = fitness[:n] * (degree[:n] + 1) ** EXPONENT
         targets.append(rng.choice(n, LINKS * at_once, p=weight / weight.sum()))
+        exposure[:n] += LINKS * at_once * weight / weight.sum() / fitness[:n]
         np.add.at(degree, targets[-1], 1)
     step = np.repeat(np.arange(len(targets)), LINKS * at_once)
     arrival = np.maximum((np.arange(n_nodes) - FOUNDERS) // at_once + 1, 0)
     edges = pd.DataFrame({"target": np.concatenate(targets), "time": step})
-    return nc.TemporalNetwork(edges, source=None, nodes=pd.DataFrame({"arrival": arrival})), fitness
+    network = nc.TemporalNetwork(edges, source=None, nodes=pd.DataFrame({"arrival": arrival}))
+    ceiling = pd.DataFrame({"fitness": (SHAPE + degree) / (SHAPE + exposure), "n_chosen": degree})
+    return network, fitness, ceiling
 
 
-def trial(network, fitness):
+def correlations(effects):
+    linked = effects.query("n_chosen > 4")
+    return {
+        "r": effects["fitness"].corr(effects["truth"]),
+        "r, over 4 links": linked["fitness"].corr(linked["truth"]),
+    }
+
+
+def trial(network, fitness, ceiling):
     rows = {}
     for name, kind in KINDS.items():
         start = time.process_time()
@@ -44,13 +57,11 @@ def trial(network, fitness):
         if kind:
             effects = fit.node_effects.join(pd.Series(fitness, name="truth"))
             effects = effects[np.isfinite(effects["fitness"])]
-            row["r"] = effects["fitness"].corr(effects["truth"])
-            row["r, over 4 links"] = (
-                effects.query("n_chosen > 4")[["fitness", "truth"]].corr().iloc[0, 1]
-            )
+            row |= correlations(effects)
             row["fitness covered"] = effects.eval("lower <= truth <= upper").mean()
             row["shape"] = fit.fitness_shape
         rows[name] = row
+    rows["ceiling"] = correlations(ceiling.assign(truth=fitness))
     table = pd.DataFrame(rows, dtype=float).T
     return table.assign(time_ratio=table["seconds"] / table["seconds"]["none"])
 
