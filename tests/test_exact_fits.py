@@ -15,7 +15,8 @@ from simulators import KINDS, random_network
 
 import netchoice as nc
 from netchoice.choices import sets
-from netchoice.models import learning, network_data
+from netchoice.likelihood.logit import PILOT_STRIDE, Logit
+from netchoice.models import learning, network_data, table_data
 
 from_network = nc.ConditionalLogit.from_network
 from_formula = nc.ConditionalLogit.from_formula
@@ -354,6 +355,67 @@ def test_the_thread_count_changes_nothing(monkeypatch, dense):
     assert_allclose(fits[0].params, fits[1].params, rtol=1e-12)
     assert_allclose(fits[0].bse, fits[1].bse, rtol=1e-12)
     pd.testing.assert_frame_equal(*samples)
+
+
+def passes_and_fit(monkeypatch, model, **options):
+    """How often a fit goes over all the choices, and the fit."""
+    passes, at = [], Logit.at
+    with monkeypatch.context() as patch:
+        patch.setattr(Logit, "at", lambda *a: passes.append(1) or at(*a))
+        fit = model.fit(**options)
+    return len(passes), fit
+
+
+@pytest.fixture
+def grown_in_batches(monkeypatch):
+    monkeypatch.setattr(sets, "BATCH_WORK", 4000)
+    monkeypatch.setattr(sets, "BATCH_ROWS", 30_000)
+    return nc.simulate.grow("log1p(degree)", {"log1p(degree)": 1}, nodes=600, m=5, seed=0)
+
+
+@pytest.mark.parametrize("fixed", [None, {"has_degree": 0.5}])
+def test_a_pilot_fit_saves_passes_and_changes_no_estimate(monkeypatch, grown_in_batches, fixed):
+    models = three_roads("log_degree + has_degree", grown_in_batches)
+    for model in models[:2]:
+        assert model.choices.parts.n_parts >= PILOT_STRIDE
+        n_after_pilot, fit = passes_and_fit(monkeypatch, model, fixed=fixed)
+        n_from_zero, plain = passes_and_fit(monkeypatch, model, fixed=fixed, start_params=[0, 0])
+        assert n_after_pilot < n_from_zero
+        assert_allclose([fit.params, fit.bse], [plain.params, plain.bse], rtol=1e-9)
+    assert_same_fit(models, fixed=fixed)
+    assert_same_likelihood(models, some_params(models[-1], scale=30))
+
+
+def test_what_a_pilot_cannot_see_is_judged_on_all_choices(monkeypatch):
+    monkeypatch.setattr(table_data, "PART_ROWS", 500)
+    rng = np.random.default_rng(0)
+    choice, x, z = np.repeat(np.arange(1000), 5), *rng.normal(size=(2, 5000))
+    utility = (x + z + rng.gumbel(size=5000)).reshape(-1, 5)
+    chosen = (utility == utility.max(axis=1, keepdims=True)).ravel()
+    table = pd.DataFrame({"choice": choice, "chosen": chosen, "x": x})
+    late = choice >= 950
+    for column in (z * late, np.where(late, z, chosen), np.where(late, 1e6 * z, z)):
+        model = from_formula("x + z", table.assign(z=column))
+        assert model.choices.parts.n_parts >= PILOT_STRIDE
+        fit = model.fit()
+        _, scores, hessian = oracle.logit(model.exog, model.endog, table["choice"], fit.params)
+        assert list(fit.status) == ["estimated"] * 2
+        assert_allclose(scores.sum(axis=0) * fit.bse, 0, atol=1e-6)
+        assert_allclose(fit.bse, np.sqrt(np.linalg.inv(-hessian).diagonal()), rtol=1e-5)
+    with pytest.warns(nc.BoundaryWarning):
+        assert (
+            from_formula("x + z", table.assign(z=1.0 * chosen * late)).fit().params["z"] == np.inf
+        )
+    with pytest.raises(ValueError, match="collinear"):
+        from_formula("x + z", table.assign(z=2 * x)).fit()
+
+
+def test_a_warning_points_at_the_line_of_the_user(monkeypatch):
+    monkeypatch.setattr(network_data, "LONG_DENSE_ROAD", 1)
+    with pytest.warns(Warning) as caught:
+        from_network("log_degree", network(), dense=True).fit_constrained("log_degree = 1")
+        from_network("log_degree + fof", network()).fit_constrained("fof = 1", maxiter=0)
+    assert [warning.filename for warning in caught] == [__file__] * 2
 
 
 def test_a_long_dense_road_is_announced_before_the_fit(monkeypatch):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -11,6 +10,7 @@ import pandas as pd
 from scipy import special
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
+from netchoice._warn import warn
 from netchoice.models.likelihood_ratio import checked_fit, refuse_other_data
 from netchoice.models.results import ChoiceResults
 
@@ -62,20 +62,20 @@ def compare(fits: Fits, *, estimates: bool = False) -> pd.DataFrame:
 
     if stopped := [name for name, fit in pairs if not fit.converged]:
         message = f"These fits did not converge, so their weights are too low: {stopped}."
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        warn(message, ConvergenceWarning)
     if {"gamma", "fixed"} <= {getattr(fit.model, "node_effects", None) for _, fit in pairs}:
         message = (
             "Gamma and free node effects have different kinds of likelihood, so the weights do "
             "not decide between them. Use evaluate on held-out choices."
         )
-        warnings.warn(message, stacklevel=2)
+        warn(message)
     defined = table["aicc"].notna().to_numpy()
     if not defined.all():
         message = (
             f"AICc is undefined for {list(table.index[~defined])}: it needs more than k + 1 "
             f"choices, and there are {pairs[0][1].nobs:,}. The weights are among the other fits."
         )
-        warnings.warn(message, stacklevel=2)
+        warn(message)
     log_weight = np.full(len(table), np.nan)
     if defined.any():
         log_weight[defined] = special.log_softmax(-table["aicc"].to_numpy()[defined] / 2)

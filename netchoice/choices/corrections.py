@@ -65,17 +65,17 @@ def _altered_cell(
     """The number among the new cells of that of node `j`; `n_new` if it is not yet among them."""
     width = paths.shape[1]
     # The friends that share a parent mostly share a new cell too, which spares the hash table.
-    same = usual[parent] >= 0
-    for w in range(1, width if same else 0):
-        same &= keys[np.uint64(usual[parent] * width + w)] == paths[j, w]
-    if not same:
+    last, w = np.int64(usual[np.uint32(parent)]), 1
+    while last >= 0 and w < width and keys[np.uint64(last * width + w)] == paths[j, np.uint64(w)]:
+        w += 1
+    if last < 0 or w < width:
         for w in range(width):
             keys[np.uint64(n_new * width + w)] = paths[j, w] if w else parent
         slot = slot_of(slots, keys, width, n_new)
         if slots[slot] < 0:
             slots[slot] = n_new
-        usual[parent] = slots[slot]
-    return usual[parent]
+        last = usual[parent] = slots[slot]
+    return last  # type: ignore[return-value]
 
 
 def find_corrections(
@@ -147,6 +147,7 @@ def _add_corrections(
             return s, n_new, n_found
         for f in range(n_found):
             j = sight.found[f]
+            prefetch(state, sight.found[min(f + 2 * AHEAD, n_found)])
             seen_in, change = _stranger_cell(spells, state, j, m), -1
             if seen_in < 0:
                 continue

@@ -6,7 +6,8 @@ import copy
 import itertools
 import pickle
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -73,10 +74,13 @@ class ClusterParts(Parts):
     def share(self, value: Any) -> Any:
         return None if value is None else Resident(value)
 
-    def map(self, function: Callable[..., Any], *args: Any) -> Iterator[Any]:
+    def map(
+        self, function: Callable[..., Any], *args: Any, only: Sequence[int] | None = None
+    ) -> Iterator[Any]:
         if self.client.status != "running":
-            return super().map(function, *(a.value if isinstance(a, Resident) else a for a in args))
-        return self._on_workers(_map_run, function, args)
+            values = (a.value if isinstance(a, Resident) else a for a in args)
+            return super().map(function, *values, only=only)
+        return self._on_workers(partial(_map_run, only), function, args)
 
     def sum(self, function: Callable[..., Any], *args: Any) -> list[Any]:
         if self.client.status != "running":
@@ -129,8 +133,10 @@ def _work(task: Callable[..., list[Any]], first: int, stop: int, *args: Any) -> 
     return task(range(first, stop), *(a.value if isinstance(a, _Opaque) else a for a in args))
 
 
-def _map_run(run: range, parts: Parts, function: Callable[..., Any], *args: Any) -> list[Any]:
-    return [function(parts[index], *args) for index in run]
+def _map_run(
+    only: Sequence[int] | None, run: range, parts: Parts, function: Callable[..., Any], *args: Any
+) -> list[Any]:
+    return [function(parts[index], *args) for index in run if only is None or index in only]
 
 
 def _sum_run(run: range, parts: Parts, function: Callable[..., Any], *args: Any) -> list[Run]:

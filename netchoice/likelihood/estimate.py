@@ -207,7 +207,8 @@ def estimate(
     here = objective(x) if at_start is None else at_start
     logs = space.positive.copy()
     logs[space.shares] = False
-    found = maximize(objective, x, here, directions, space.reach, maxiter, report, logs)
+    precise = bool(space.linear.all())
+    found = maximize(objective, x, here, directions, space.reach, maxiter, report, logs, precise)
     params = space.natural(found.params)
     unidentified = space.balanced(params, unidentified)
     flat = np.hstack([space.balanced(params, found.flat), unidentified])

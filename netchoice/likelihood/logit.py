@@ -9,11 +9,14 @@ import numpy as np
 
 from netchoice._types import Array
 from netchoice.likelihood.newton import Quadratic
-from netchoice.likelihood.parts import Part, Parts
+from netchoice.likelihood.parts import Part, Parts, add_up, summed
 from netchoice.likelihood.softmax import Block, Softmax, softmaxes
 
 #: The most rows of sums in doubt that a block keeps between passes.
 KEPT_IN_DOUBT = 250_000
+
+#: A pilot fit takes one part in so many, and at least two.
+PILOT_STRIDE = 8
 
 
 class Point(NamedTuple):
@@ -79,6 +82,17 @@ class Logit:
             for choices, piece_log_p, piece_scores in pieces:
                 log_p[choices], scores[choices] = piece_log_p, piece_scores.T
         return log_p, scores
+
+
+class Pilot(Logit):
+    """The quadratic of some evenly spread parts, whose maximum is a cheap start for all."""
+
+    def at(self, point: Point, frequency: Array | None, curved: bool) -> Quadratic:
+        n_parts = self.parts.n_parts
+        n = max(2, n_parts // PILOT_STRIDE)
+        only = [(2 * i + 1) * n_parts // (2 * n) for i in range(n)]
+        sums = self.parts.map(summed, _quadratic, point, frequency, curved, only=only)
+        return Quadratic(*add_up(sums))
 
 
 def probabilities(part: Part, point: Point) -> Iterator[Softmax]:

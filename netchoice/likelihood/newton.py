@@ -16,6 +16,10 @@ STEP_TOLERANCE = 1e-6
 #: ... and the Newton decrement, twice the log-likelihood still to be gained, is below this.
 DECREMENT_TOLERANCE = 1e-8
 
+#: The covariance is that of the point before the last step. A precise search takes one more
+#: unless that step is below this, so that standard errors do not depend on the start.
+PRECISE_STEP = 1e-9
+
 #: How far the first step may move a utility.
 FIRST_RADIUS = 10.0
 
@@ -75,16 +79,18 @@ def maximize(
     maxiter: int = 100,
     callback: Callable[[Array], None] | None = None,
     logs: Array | None = None,
+    precise: bool = False,
 ) -> Optimum:
     """Maximise `objective` along the columns of `directions` from `start`, where it is `here`.
 
     The directions should have an information of about 1 or more and be uncorrelated, roughly.
     `reach` is the most that a unit of each parameter can change a utility. Both follow the
     units of the parameters, so the search does not depend on those. The parameters where `logs`
-    is true are logs of scales and exponents, for which a quadratic holds only nearby.
+    is true are logs of scales and exponents, for which a quadratic holds only nearby. For
+    `precise`, see `PRECISE_STEP`.
     """
     params = start
-    if not _finite(here):
+    if not is_finite(here):
         raise ValueError("The likelihood is not finite at the start values.")
     moves = reach[:, None] * directions
     log_moves = directions[:0] if logs is None else directions[logs]
@@ -97,7 +103,10 @@ def maximize(
         step = slope / stiffness
         decrement = float(slope @ step)
         small = decrement < DECREMENT_TOLERANCE
-        settled = small and abs(moves @ axes @ step).max(initial=0) < STEP_TOLERANCE
+        move = abs(moves @ axes @ step).max(initial=0)
+        settled = small and move < STEP_TOLERANCE
+        if settled and precise and move > PRECISE_STEP and iteration < maxiter:
+            settled = precise = False
         # Near a maximum the decrement is squared at each step. Toward a limit it only shrinks.
         stalls = stalls + 1 if decrement < 1e-4 and decrement > 0.05 * last else 0
         done = settled or (small and stalls >= 3 and decrement <= last)
@@ -111,7 +120,7 @@ def maximize(
         expected = slope @ bounded - bounded @ (stiffness * bounded) / 2
         trial = params + directions @ axes @ bounded
         there = objective(trial)
-        gain = there.value - here.value if _finite(there) else -np.inf
+        gain = there.value - here.value if is_finite(there) else -np.inf
         walls += gain == -np.inf and expected < 5
         noise = 1e-9 + 1e-11 * abs(here.value)
         length = float(np.linalg.norm(moves @ axes @ bounded))
@@ -144,7 +153,8 @@ def maximize(
     )
 
 
-def _finite(point: Quadratic) -> bool:
+def is_finite(point: Quadratic) -> bool:
+    """Whether the value and all derivatives are."""
     return all(np.isfinite(part).all() for part in point)
 
 

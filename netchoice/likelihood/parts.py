@@ -6,7 +6,7 @@ import itertools
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
@@ -56,10 +56,13 @@ class Parts:
         """A stand-in for an argument of `map` that is large and used often."""
         return value
 
-    def map(self, function: Callable[..., Any], *args: Any) -> Iterator[Any]:
-        """``function(part, *args)`` for each part, in order."""
+    def map(
+        self, function: Callable[..., Any], *args: Any, only: Sequence[int] | None = None
+    ) -> Iterator[Any]:
+        """``function(part, *args)`` for each part, or for `only` some, in order."""
+        indices = range(self.n_parts) if only is None else only
         return run_in_order(
-            lambda index: function(self[index], *args), self.n_parts, "Pass over the choices"
+            lambda i: function(self[indices[i]], *args), len(indices), "Pass over the choices"
         )
 
     def sum(self, function: Callable[..., Any], *args: Any) -> list[Any]:

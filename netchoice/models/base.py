@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -16,6 +15,7 @@ from statsmodels.base.model import GenericLikelihoodModel
 from statsmodels.tools.sm_exceptions import ConvergenceWarning, PerfectSeparationWarning
 
 from netchoice._types import Array
+from netchoice._warn import warn
 from netchoice.features.expression import unknown_name
 from netchoice.likelihood.estimate import Space
 from netchoice.likelihood.logit import Logit
@@ -285,9 +285,9 @@ class ChoiceModel(GenericLikelihoodModel):
             self._likelihood, solution = solution.likelihood, replace(solution, likelihood=None)
         results = ChoiceResults(self, solution, covariance.of(self, solution), bool(use_t))
         if not solution.estimate.converged:
-            warnings.warn(results.problems[0], ConvergenceWarning, stacklevel=2)
+            warn(results.problems[0], ConvergenceWarning)
         for problem in results.problems[not solution.estimate.converged :]:
-            warnings.warn(problem, BoundaryWarning, stacklevel=2)
+            warn(problem, BoundaryWarning)
         if disp:
             ending = "Converged" if solution.estimate.converged else "Stopped"
             print(f"{ending} after {solution.estimate.iterations} steps at {results.llf:.4f}.")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ import pandas as pd
 
 from netchoice._parallel import replicate
 from netchoice._types import Array
+from netchoice._warn import warn
 from netchoice.choices.sampling import check_count
 from netchoice.models.covariance import cluster_codes, refuse_split_units
 from netchoice.models.refits import warm_start
@@ -32,10 +32,9 @@ class Bootstrap(NamedTuple):
     def of(cls, draws: pd.DataFrame) -> Bootstrap:
         """Summarise `draws`, and warn of those that are not finite."""
         if n_bad := int((~np.isfinite(draws)).any(axis=1).sum()):
-            warnings.warn(
+            warn(
                 f"{n_bad} of {len(draws)} replications have an estimate that is infinite or "
-                "missing. It stays in draws; mean and std are of the finite ones.",
-                stacklevel=4,
+                "missing. It stays in draws; mean and std are of the finite ones."
             )
         finite = draws.where(np.isfinite(draws))
         return cls(finite.mean(), finite.std(), draws)

@@ -284,7 +284,8 @@ class ConditionalLogit(ChoiceModel):
         points = starts.starts_of(data, plain) if start is None else [start]
         if self.node_effects is not None:
             return with_node_effects(self, plain, points, constraints, maxiter, callback)
-        found = search(plain, None, self._space, points, constraints, maxiter, callback)
+        space, pilot = self._space, start is None
+        found = search(plain, None, space, points, constraints, maxiter, callback, pilot)
         return Solution(found, constraints, found.llf, found.n_free)
 
     def _first_start(self) -> Array:

@@ -12,6 +12,7 @@ from scipy import special
 
 from netchoice._parallel import run_in_order
 from netchoice._types import Array
+from netchoice._warn import warn
 from netchoice.choices.sampling import check_count
 from netchoice.choices.selection import select_choices
 from netchoice.choices.table import MAX_ROWS, TableBuilder
@@ -156,4 +157,4 @@ def _warn_if_fitted(model: ChoiceModel, scored: NetworkData) -> None:
         edges = [pd.MultiIndex.from_frame(frame[keys]) for frame in (scored.edges, fitted)]
         if n_seen := int(edges[0].isin(edges[1]).sum()):
             message = f"{n_seen:,} of these choices are not held out: fit the model with stop=."
-            warnings.warn(message, stacklevel=4)
+            warn(message)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from scipy import stats
 from statsmodels.tools.sm_exceptions import ConvergenceWarning, InvalidTestWarning
+
+from netchoice._warn import warn
 
 if TYPE_CHECKING:
     from netchoice.models.results import ChoiceResults
@@ -92,20 +93,20 @@ def compare_lr_test(fit: ChoiceResults, restricted: ChoiceResults) -> tuple[floa
             f"The restricted fit uses {lacking[0]!r} and this one does not. The p-value holds only "
             "if that fit is a special case of this one; otherwise use compare."
         )
-        warnings.warn(message, InvalidTestWarning, stacklevel=3)
+        warn(message, InvalidTestWarning)
     n_coordinates = [getattr(f.solution.positions, "size", 0) for f in both]
     if n_coordinates[0] > n_coordinates[1]:
         message = (
             "Chi-square is a poor guide for added positions, so the p-value can be too small. "
             "Judge the statistic by simulation."
         )
-        warnings.warn(message, InvalidTestWarning, stacklevel=3)
+        warn(message, InvalidTestWarning)
     if not all(f.converged for f in both):
         message = "A fit did not converge, so this is no ratio of maximum likelihoods."
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        warn(message, ConvergenceWarning)
     if any(f.cov_type != "nonrobust" for f in both):
         message = "A likelihood ratio ignores robust and clustered errors: use wald_test."
-        warnings.warn(message, InvalidTestWarning, stacklevel=3)
+        warn(message, InvalidTestWarning)
     lacks_a_class = len(fit.model.processes) > len(restricted.model.processes)
     with_terms = [sum(bool(p.utility.names) for p in f.model.processes) for f in both]
     if lacks_a_class and with_terms[0] > with_terms[1]:
@@ -113,6 +114,6 @@ def compare_lr_test(fit: ChoiceResults, restricted: ChoiceResults) -> tuple[floa
             "The parameters of the added class have no value where its share is 0, so the "
             "p-value can be too small. Judge the statistic by simulation."
         )
-        warnings.warn(message, InvalidTestWarning, stacklevel=3)
+        warn(message, InvalidTestWarning)
     on_boundary = lacks_a_class or effects == ["gamma", None]
     return max(statistic, 0.0), lr_pvalue(statistic, df, on_boundary), df

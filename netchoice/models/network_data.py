@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import sys
-import traceback
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import takewhile
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from netchoice._types import Array, Columns
+from netchoice._warn import warn
 from netchoice.choices.kinds import SETS
 from netchoice.choices.layout import Rows
 from netchoice.choices.selection import Selection
@@ -109,12 +106,11 @@ class NetworkData(ChoiceData):
         sets = kind(self.view, self.selection.edges, terms, dense, self.options.by_node)
         slow = sets.dense and sets.has_cells and not smooth
         if slow and (n_rows := sets.n_present.sum()) >= LONG_DENSE_ROAD:
-            warnings.warn(
+            warn(
                 f"This model takes the dense road, since {sets.dense}. Each step of the fit visits "
                 f"about {n_rows:,} candidates, at roughly ten million a second. For a quicker "
                 "look, narrow start= and stop=, or sample with build_choices.",
                 DenseRoadWarning,
-                stacklevel=_outside_netchoice(),
             )
         return sets
 
@@ -216,14 +212,6 @@ class NetworkData(ChoiceData):
     def chosen_sample(self) -> tuple[Array, Array, Array]:
         """The raw statistics of some of the chosen nodes."""
         return self.sets.chosen_rows(thin(len(self.selection.edges), 200))
-
-
-def _outside_netchoice() -> int:
-    """The `stacklevel` of the user's own call."""
-    modules = (
-        frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe(1))
-    )
-    return 1 + sum(1 for _ in takewhile(lambda name: name.startswith("netchoice."), modules))
 
 
 def _check_for_pairs(processes: list[Bound], options: Options) -> None:

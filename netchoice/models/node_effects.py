@@ -21,7 +21,7 @@ from netchoice.likelihood.penalty import PenalisedEffects
 from netchoice.models.age_penalty import with_penalty
 from netchoice.models.network_data import NetworkData
 from netchoice.models.node_table import for_predictions, node_table
-from netchoice.models.search import FIRST_SHAPE, Constraints, Solution, search, with_shape
+from netchoice.models.search import FIRST_SHAPE, RIDGE, Constraints, Solution, search, with_shape
 from netchoice.utility.formula import Formula
 from netchoice.utility.nonlinear import Nonlinear
 from netchoice.utility.process import Bound
@@ -120,11 +120,7 @@ def with_node_effects(
     guides = model.utility.n_components == 1 or bool(model._derived)
     found, notes = fit(objective, starts, plain if guides else None), []
     if not found.converged and objective.n_walls:
-        notes = [
-            "The likelihood still rises along a ridge, on which the node effects make up for ever "
-            "more extreme parameters, beyond what can be computed. So the log-likelihood is a "
-            "lower bound. Gamma effects have no such ridge."
-        ]
+        notes = [RIDGE]
     elif penalty is not None:
         objective, found, notes = with_penalty(objective, found, penalty, space, starts[0], fit)
     for scaled in model._derived:

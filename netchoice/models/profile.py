@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -14,6 +13,7 @@ from scipy import optimize, special, stats
 from statsmodels.tools.sm_exceptions import ConvergenceWarning, InvalidTestWarning
 
 from netchoice._types import Array
+from netchoice._warn import warn
 from netchoice.features.expression import unknown_name
 from netchoice.models.refits import warm_start
 from netchoice.models.wald import checked_alpha
@@ -87,7 +87,7 @@ def profile_conf_int(fit: ChoiceResults, alpha: float, names: Sequence[str] | No
         raise ValueError("A profile starts from the maximum, and this fit did not converge.")
     if fit.cov_type != "nonrobust":
         message = "Profile intervals ignore robust and clustered errors: use conf_int."
-        warnings.warn(message, InvalidTestWarning, stacklevel=3)
+        warn(message, InvalidTestWarning)
     z, start = stats.norm.isf(checked_alpha(alpha) / 2), warm_start(fit)
     intervals = pd.DataFrame(np.nan, names, [0, 1])
     for row, name in enumerate(names):
@@ -120,5 +120,5 @@ def _interval(fit: ChoiceResults, a: int, z: float, start: Array) -> list[float]
             f"The interval of {model.exog_names[a]!r} is doubtful: a refit did not converge, or "
             "found a higher likelihood than the fit. Try other start values."
         )
-        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        warn(message, ConvergenceWarning)
     return ends

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
+from netchoice._warn import warn
 from netchoice.choices.sampling import Stratified
 from netchoice.choices.selection import select_choices
 from netchoice.choices.table import MAX_ROWS, TableBuilder
@@ -56,7 +56,7 @@ def check_sampling(
         choices.frequency = frequency
     refit = model.on(choices)._solve(fit.solution.constraints, None, frequency).estimate
     if not refit.converged:
-        warnings.warn("The refit did not converge.", ConvergenceWarning, stacklevel=3)
+        warn("The refit did not converge.", ConvergenceWarning)
     columns = {"sampled": fit.params, "bse": fit.bse, "refit": refit.limit[: model.nparams]}
     result = pd.DataFrame(columns, model.exog_names)
     result["drift"] = (result["refit"] - result["sampled"]) / result["bse"]

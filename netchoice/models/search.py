@@ -23,8 +23,8 @@ from netchoice.likelihood.estimate import (
     on_search_scale,
     refuse_unidentified,
 )
-from netchoice.likelihood.logit import Logit
-from netchoice.likelihood.newton import FIRST_RADIUS, Quadratic
+from netchoice.likelihood.logit import PILOT_STRIDE, Logit, Pilot
+from netchoice.likelihood.newton import FIRST_RADIUS, Quadratic, is_finite
 
 #: The share of a term's information that must survive the node effects.
 NOT_ABSORBED = 1e-9
@@ -34,6 +34,16 @@ FIRST_SHAPE = 2.0
 
 #: The most steps of the fit without node effects that gives a start for the fit with them.
 START_STEPS = 5
+
+#: A pilot fit that takes more steps than this is on its way to a limit.
+PILOT_STEPS = 15
+
+#: The note of a search that stopped for this reason, where more steps would not help.
+RIDGE = (
+    "The likelihood still rises along a ridge, on which the node effects make up for ever "
+    "more extreme parameters, beyond what can be computed. So the log-likelihood is a "
+    "lower bound. Gamma effects have no such ridge."
+)
 
 
 @dataclass(frozen=True)
@@ -116,10 +126,12 @@ def search(
     constraints: Constraints,
     maxiter: int,
     callback: Callable[[Array], None] | None = None,
+    pilot: bool = False,
 ) -> Estimate:
     """Maximise the `plain` likelihood from each start, and go on with `effects` from the best.
 
-    Either likelihood can be left out.
+    Either likelihood can be left out. With `pilot`, the start is a mere default, and a large
+    model may find a better one.
     """
     unmoved = space.reach == 0
     space = replace(space, reach=np.where(unmoved, 1.0, space.reach))
@@ -139,6 +151,8 @@ def search(
         if plain is None:
             assert effects is not None
             return _with_effects(effects, space, starts, free, maxiter, step)
+        if pilot and (quick := _after_pilot(plain, space, starts[0], free, maxiter, step)):
+            return quick
         # With effects to come, this fit is only a start, and a check of the terms.
         brief = effects is not None and not space.linear.all()
         followed, steps = (starts[:1], START_STEPS) if brief else (starts, maxiter)
@@ -154,6 +168,39 @@ def search(
             ]
             points += starts
         return _with_effects(effects, space, points, free, maxiter, step)
+
+
+def _after_pilot(
+    plain: Logit,
+    space: Space,
+    start: Array,
+    free: Array,
+    maxiter: int,
+    callback: Callable[[Array], None],
+) -> Estimate | None:
+    """Search from the estimates of some of the choices; None unless all goes well.
+
+    A formula's likelihood has one maximum, so the start changes only the number of steps.
+    """
+
+    def regular(found: Estimate) -> bool:
+        return found.converged and bool(np.isin(found.status, ["estimated", "fixed"]).all())
+
+    if plain.parts.n_parts < PILOT_STRIDE or not space.linear.all():
+        return None
+    some = Pilot(plain.parts, plain.n_choices, plain.frequency)
+    try:
+        first = _from(some, space, start, free, min(maxiter, PILOT_STEPS), lambda _: None)
+    except ValueError:
+        # A term may vary only in the other choices.
+        return None
+    if not regular(first) or not is_finite(point := plain(first.params)):
+        return None
+    directions = identified(point, free)[0]
+    if directions.shape != free.shape:
+        return None
+    found = estimate(plain, space, first.params, directions, free[:, :0], maxiter, callback, point)
+    return found if regular(found) else None
 
 
 def _drawn_back(point: Array, start: Array, space: Space) -> list[Array]:

@@ -10,6 +10,7 @@ import numpy as np
 from statsmodels.iolib.summary2 import summary_params
 
 from netchoice.models.markup import Summary, Summary2
+from netchoice.models.search import RIDGE
 from netchoice.network.events import CHOICES
 
 if TYPE_CHECKING:
@@ -20,8 +21,8 @@ def problems(fit: ChoiceResults) -> list[str]:
     """A sentence for each reason not to read the table at face value."""
     found = []
     if not fit.converged:
-        ridges = [note for note in fit.solution.notes if "along a ridge" in note]
-        advice = ridges[0] if ridges else "Raise maxiter=, or try other start values."
+        on_ridge = RIDGE in fit.solution.notes
+        advice = RIDGE if on_ridge else "Raise maxiter=, or try other start values."
         found.append(
             f"The fit did not converge in {fit.mle_retvals['iterations']} steps, so these are not "
             f"maximum-likelihood estimates. {advice}"

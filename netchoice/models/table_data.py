@@ -13,6 +13,7 @@ import pandas as pd
 
 from netchoice._types import Array
 from netchoice.choices.layout import Rows
+from netchoice.choices.sampling import Stratified
 from netchoice.choices.sets import Batch
 from netchoice.features.expression import OTHER_END, Expression, plain_column, unknown_name
 from netchoice.likelihood.operators import RowOperator
@@ -147,7 +148,7 @@ class TableChoices(ChoiceData):
             )
         record = self.record = dict(frame.attrs.get("netchoice", {}))
         dropped = record["dropped"] = dict(record.get("dropped", {}))
-        if " others" in record.get("sampling", "") and not self._offsets:
+        if Stratified.describes(record.get("sampling", "")) and not self._offsets:
             raise ValueError(
                 "This table is a stratified sample, and without its column 'sampling_offset' the "
                 "estimates would be wrong. Keep that column."
