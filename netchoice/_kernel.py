@@ -35,8 +35,8 @@ def vector_kernel(function: Callable[..., Any]) -> Any:
 def allocator(function: Callable[..., Any]) -> Any:
     """A function that makes arrays, for kernels to call. Python runs it as it is.
 
-    numpy asks the system for large pages, and numba does not. In a large array that is read out
-    of order, they halve the time.
+    numpy asks the system for large pages, and numba does not. They make a large array quicker
+    to fill, and to read out of order.
     """
     vars(function)["py_func"] = function
     return register_jitable(_stamped(function))

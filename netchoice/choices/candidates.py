@@ -7,13 +7,7 @@ import numpy as np
 from netchoice._kernel import kernel
 from netchoice._types import Array
 from netchoice.choices.layout import Rows
-from netchoice.features.graph import (
-    Graph,
-    Walks,
-    forget,
-    look,
-    new_sight,
-)
+from netchoice.features.graph import Graph, Walks, forget, look, new_sight
 
 
 @kernel

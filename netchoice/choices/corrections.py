@@ -9,14 +9,7 @@ from netchoice._kernel import AHEAD, inline_kernel, kernel, prefetch
 from netchoice._types import Array
 from netchoice.choices.hashing import has_room, slot_of, with_room
 from netchoice.choices.layout import Corrections, Rows, Spells
-from netchoice.features.graph import (
-    Graph,
-    Sight,
-    Walks,
-    forget,
-    look,
-    new_sight,
-)
+from netchoice.features.graph import Graph, Sight, Walks, forget, look, new_sight
 
 #: The columns of a node's state: its latest spell, that spell's cell (-1 if the node is absent),
 #: and the moment until which that holds.
@@ -161,6 +154,7 @@ def _add_corrections(
                     age[n] = time[m] - spells.origin[state[j, SPELL]]
                 n += 1
             else:
+                # Merged, a cell gets an entry only when the set first meets it.
                 n += tally[np.uint32(seen_in)] == 0
                 tally[np.uint32(seen_in)] += change
         for e in range(n if len(node) else begin[s], n):

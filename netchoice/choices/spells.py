@@ -9,15 +9,15 @@ from netchoice._kernel import AHEAD, inline_kernel, kernel, prefetch
 from netchoice._types import Array
 from netchoice.choices.hashing import has_room, slot_of, with_room
 from netchoice.choices.layout import Spells
-from netchoice.features.graph import (
-    History,
-    entry_at,
-)
+from netchoice.features.graph import History, entry_at
 
 
 @inline_kernel
 def _last_within(time: Array, origin: float, oldest: float, low: int, high: int, guess: int) -> int:
-    """The last moment before `high` at which an age is at most `oldest`, as it is at `low`."""
+    """The last moment before `high` at which an age is at most `oldest`, as it is at `low`.
+
+    The search spreads out from a `guess`: the next node leaves a panel soon after the last did.
+    """
     stride = 1
     while high - low > 1:
         middle = guess if low < guess < high else (low + high) >> 1

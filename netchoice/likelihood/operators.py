@@ -40,6 +40,7 @@ _FROM_KNOTS = np.ascontiguousarray(TO_CHEBYSHEV.T @ _TO_POWERS)
 _TO_KNOTS = np.ascontiguousarray(_FROM_KNOTS.T)
 _TO_TAIL = np.ascontiguousarray(TO_CHEBYSHEV[-2:].T)
 _NO_FITNESS = np.empty(0)
+_NO_NODES = "The kernels check no bounds, and these sets were not recorded by node."
 
 
 class RowOperator:
@@ -222,6 +223,7 @@ class ReplayOperator:
         return tail[:, 0] + tail[:, 1]
 
     def _sums(self, value: Array, fitness: Array | None) -> tuple[Array, Array]:
+        assert fitness is None or len(self.spells.node), _NO_NODES
         args = (_NO_FITNESS if fitness is None else fitness, (0,) * value.shape[1])
         change = less_parents(value, self.parent)
         return (
@@ -230,6 +232,7 @@ class ReplayOperator:
         )
 
     def _transposed(self, weight: Array, value: Array, fitness: Array, by_node: bool) -> None:
+        assert not len(fitness) or len(self.spells.node), _NO_NODES
         args = (fitness, by_node, (0,) * value.shape[1])
         at_moment = np.bincount(self.moment, weight, self.n_moments)
         change = less_parents(value, self.parent) if by_node else value
