@@ -102,7 +102,7 @@ def build_choices(
         check_count(rows_per_file, "rows_per_file")
     if max_rows is None:
         max_rows = MAX_ROWS if folder is None else MAX_ROWS_ON_DISK
-    pool = None if among is None else Expression(among, catalogue.names, scope)
+    pool = None if among is None else Expression(among, catalogue.names, scope).unambiguous()
     selection = select_choices(catalogue, pool, start, stop)
     builder = TableBuilder(catalogue, selection, features, negatives, pool, n_choices, seed, scope)
     builder.check_size(max_rows)
@@ -171,7 +171,9 @@ class TableBuilder:
 
         self.strata: list[Expression] = []
         if isinstance(negatives, Stratified):
-            self.strata = [Expression(code, catalogue.names, scope) for code in negatives.strata]
+            self.strata = [
+                Expression(code, catalogue.names, scope).unambiguous() for code in negatives.strata
+            ]
             slots, sampling = [*negatives.strata.values(), negatives.rest], str(negatives)
         elif negatives is None:
             slots, sampling = [2**62], ""

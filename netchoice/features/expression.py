@@ -110,6 +110,10 @@ class Expression:
     def __init__(
         self, code: str, known: Collection[str], scope: Mapping[str, Any], kind: str = "feature"
     ) -> None:
+        if not isinstance(code, str):
+            raise ValueError(
+                f"A condition is text, such as 'degree > 0' or the name of a column, not {code!r}."
+            )
         try:
             tree = ast.parse(code.strip(), mode="eval")
         except SyntaxError as error:
@@ -130,6 +134,19 @@ class Expression:
         self.__dict__.update(state, transforms=[kind() for kind, _ in state["transforms"]])
         for transform, (_, learnt) in zip(self.transforms, state["transforms"], strict=True):
             vars(transform).update(learnt)
+
+    def unambiguous(self) -> Expression:
+        """Itself, unless it is like ``a & b == 1``, which Python and pandas read differently.
+
+        This is for code that a user has just written: a saved fit keeps the meaning that it had.
+        """
+        for node in ast.walk(ast.parse(self.code.strip(), mode="eval")):
+            if isinstance(node, ast.Compare) and _has_bare_logic(node):
+                raise ValueError(
+                    f"In {self.code!r}, Python applies & and | before it compares. Write 'and' "
+                    "and 'or' in their place, or put each comparison in parentheses."
+                )
+        return self
 
     def learn(self, frames: Callable[[], Iterable[Columns]]) -> None:
         """Let each stateful transform see the data, which may come in pieces."""
@@ -252,7 +269,6 @@ class _Binder(ast.NodeTransformer):
         return node
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
-        # In `degree > 1 & fof` the & binds first, and that must stay an error.
         logical = isinstance(node.op, ast.BitAnd | ast.BitOr)
         logical &= all(self._has_column(side) for side in (node.left, node.right))
         node.left, node.right = (self._operand(side, logical) for side in (node.left, node.right))
@@ -316,6 +332,19 @@ class _Binder(ast.NodeTransformer):
         if hasattr(builtins, name):
             return getattr(builtins, name)
         raise unknown_name(name, ALWAYS_IN_SCOPE if kind == "function" else self.known, kind)
+
+
+def _has_bare_logic(comparison: ast.Compare) -> bool:
+    """Whether a side of a comparison is an ``&`` or ``|`` without parentheses around it."""
+    first, *middle, last = comparison.left, *comparison.comparators
+    # Parentheses around a side lie within the comparison, but not within the side.
+    begins = (first.lineno, first.col_offset) == (comparison.lineno, comparison.col_offset)
+    ends = (last.end_lineno, last.end_col_offset) == (
+        comparison.end_lineno,
+        comparison.end_col_offset,
+    )
+    sides = [first] * begins + middle + [last] * ends
+    return any(isinstance(getattr(side, "op", None), ast.BitAnd | ast.BitOr) for side in sides)
 
 
 def _truth(values: Any) -> Any:

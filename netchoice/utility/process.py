@@ -46,8 +46,8 @@ class Process:
         """Resolve the names; the parameters are those of `Expression`."""
         among = None if self.among is None else Expression(self.among, known, scope, kind)
         if isinstance(self.utility, Utility):
-            return Bound(Nonlinear(self.utility, known, scope, kind), among)
-        return Bound(Formula(self.utility, known, scope, kind), among)
+            return Bound(Nonlinear(self.utility, known, scope, kind), among).unambiguous()
+        return Bound(Formula(self.utility, known, scope, kind), among).unambiguous()
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,12 @@ class Bound:
 
     utility: Formula
     among: Expression | None = None
+
+    def unambiguous(self) -> Bound:
+        """Itself, if all its code is; see `Expression.unambiguous`."""
+        for expression in self.expressions:
+            expression.unambiguous()
+        return self
 
     @property
     def expressions(self) -> list[Expression]:

@@ -52,7 +52,7 @@ class Named(Process):
         utility = _Adaptive(str(self.utility), known, scope, kind)
         utility.adapt = self.adapt
         among = None if self.among is None else Expression(self.among, known, scope, kind)
-        return Bound(utility, among)
+        return Bound(utility, among).unambiguous()
 
 
 class _Adaptive(Formula):
