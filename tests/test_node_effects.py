@@ -141,6 +141,31 @@ def test_groups_of_nodes_that_never_compete_each_lose_a_parameter(survey):
     table = survey.assign(mode=survey["mode"] + (survey["choice"] % 2).astype(str))
     assert by_mode(survey).fit().df_model == 2 + 5
     assert by_mode(table).fit().df_model == 2 + 5 + 5
+    assert "2 groups that never compete" in str(by_mode(table).fit().summary())
+
+
+def test_predictions_keep_the_order_of_unbounded_nodes():
+    winners_first = {
+        "choice": np.arange(10) // 2,
+        "target": list("ABBCCDDEED"),
+        "chosen": [1, 0] * 5,
+    }
+    fit = nc.ConditionalLogit.from_formula(
+        "1", pd.DataFrame(winners_first), node_effects="fixed"
+    ).fit()
+    assert_allclose(fit.predict(), [1, 0] * 3 + [0.5] * 4, atol=1e-12)
+    assert fit.evaluate()["llf"] == pytest.approx(fit.llf)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_adjusted_likelihood_converges_quickly_with_little_spread(seed):
+    rng = np.random.default_rng(seed)
+    target, x = rng.random((500, 100)).argsort(axis=1)[:, :10], rng.normal(size=(500, 10))
+    utility = x + np.log(rng.gamma(100, size=100))[target] + rng.gumbel(size=x.shape)
+    chosen, choice = utility == utility.max(axis=1, keepdims=True), np.arange(5000) // 10
+    options = {"node_effects": "gamma-adjusted", "node": target.ravel()}
+    fit = nc.ConditionalLogit(chosen.ravel(), x.ravel(), choice, **options).fit(maxiter=30)
+    assert fit.converged
 
 
 @pytest.mark.parametrize("road", ROADS)
@@ -311,6 +336,7 @@ def test_gamma_effects_without_any_spread(road, options):
     assert_allclose(fit.node_effects["fitness"], 1, atol=1e-6)
     assert fit.aic == pytest.approx(plain.aic + 2)
     assert "no spread" in str(fit.summary())
+    assert fit.node_effects[["lower", "upper"]].isna().all(axis=None)
 
 
 def test_effects_from_arrays(survey):

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import netchoice as nc
+from netchoice.features.expression import Expression
 
 DATA = Path(__file__).parents[1] / "data"
 FEATURES = ["log_degree", "fof", "reciprocal"]
@@ -21,6 +22,58 @@ def messages(**options):
 @pytest.fixture(scope="module")
 def net():
     return messages()
+
+
+@pytest.mark.parametrize(
+    "condition",
+    ["same_team & floor == 1", "1 == floor | fof", "(fof) & (floor) > 2", "degree > 0 & floor < 3"],
+)
+def test_a_bare_ampersand_beside_a_comparison_is_refused(net, condition):
+    for attempt in (
+        lambda: nc.ConditionalLogit.from_network("log_degree", net, among=condition),
+        lambda: nc.ConditionalLogit.from_network(f"I({condition})", net),
+        lambda: nc.build_choices(net, [], among=condition),
+        lambda: nc.build_choices(net, [], negatives=nc.Stratified({condition: 2}, rest=2)),
+    ):
+        with pytest.raises(ValueError, match="before it compares"):
+            attempt()
+
+
+def test_conditions_mean_what_they_do_in_a_query(net):
+    table = nc.build_choices(net, ["same_team", "floor", "fof"])
+    for condition, query in {
+        "same_team and floor == 1": "same_team == 1 & floor == 1",
+        "same_team & (floor == 1)": "same_team == 1 & floor == 1",
+        "(same_team | fof) == 0": "same_team == 0 & fof == 0",
+    }.items():
+        rows = table.query(query)
+        expected = rows.groupby("choice")["chosen"].transform("any").sum()
+        assert len(nc.build_choices(net, [], among=condition)) == expected
+
+
+def test_a_saved_fit_opens_with_a_condition_that_is_now_refused(net, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Expression, "unambiguous", lambda self: self)
+        formula = "I(same_team & floor == 1)"
+        fit = nc.ConditionalLogit.from_network(formula, net, among="fof | degree == 1").fit()
+    fit.save(tmp_path / "fit")
+    assert nc.load(tmp_path / "fit").evaluate()["llf"] == pytest.approx(fit.llf)
+
+
+@pytest.mark.parametrize("node_effects", ["fixed", "gamma"])
+def test_effects_of_the_chooser_are_refused(net, node_effects):
+    table = nc.build_choices(net, FEATURES, negatives=3, seed=0)
+    with pytest.raises(ValueError, match="'source' is constant within every choice"):
+        nc.ConditionalLogit.from_formula(FORMULA, table, node="source", node_effects=node_effects)
+
+
+def test_settings_of_the_wrong_kind_are_named(net, monkeypatch):
+    for options, named in (({"among": [1, 2]}, "condition is text"), ({"dense": "no"}, "dense=")):
+        with pytest.raises(ValueError, match=named):
+            nc.ConditionalLogit.from_network(FORMULA, net, **options)
+    monkeypatch.setenv("NETCHOICE_CACHE_MB", "1GB")
+    with pytest.raises(ValueError, match="NETCHOICE_CACHE_MB"):
+        nc.ConditionalLogit.from_network(FORMULA, net)
 
 
 def test_a_stratified_table_needs_its_offset(net):

@@ -169,15 +169,24 @@ class ChoiceSets:
         """Cut the choices into batches of cells, or say why that will not do."""
         view = self.view
         if len(view.clocks) > 1:
-            return "it has more than one term that runs with time"
+            return "it uses more than one feature that runs with time, such as age and since_sent"
         groups = self._chooser_groups()
         n_targets, n_rows = view.timeline.n_targets, self.n_present.sum()
         if len(groups) > 1 and len(groups) * (BATCH_OVERHEAD + 3 * n_targets) > n_rows:
-            return "it depends on the chooser or the time in too many distinct ways"
+            names = [
+                n for n, f in view.features.items() if set(f.statistics) & set(view.of_chooser)
+            ]
+            return (
+                f"it sees too many distinct choosers or times through {', '.join(names)} "
+                "(a column rounded to a few values would keep it fast)"
+            )
         if view.clocks:
             self.panels = self._panels(terms)
             if self.panels is None:
-                return "it has a function of age that is not safe to interpolate, such as your own"
+                return (
+                    "it has a function of age that is not safe to interpolate, such as your own "
+                    "(one that is written out in the formula may be fast)"
+                )
 
         # Each batch has a spell for every node, so batches grow with the network: less so where
         # those spells are merely counted, since a small batch stays in the processor's cache.

@@ -45,8 +45,10 @@ class AdjustedGamma(GammaEffects):
         with np.errstate(divide="ignore"):
             steps = STEP * np.fmin(profile.moments**-0.5, np.where(params, abs(params), np.inf))
         bend = np.zeros_like(profile.information)
-        # Far from the maximum the profile's curvature will do.
-        for a in np.flatnonzero(np.isfinite(steps) & self._exact):
+        # Far from the maximum the profile's curvature will do, except in the shape: where there
+        # is little spread, the adjustment cancels nearly all of that.
+        is_shape = np.arange(len(params)) == len(params) - 1
+        for a in np.flatnonzero(np.isfinite(steps) & (is_shape | self._exact)):
             moved = params + steps[a] * np.eye(len(params))[a]
             near = self._survey(moved, survey.point.fitness * np.exp(-steps[a] * response[a]))
             bend[a] = (self.adjustment(moved, near)[1] - slope) / steps[a]

@@ -160,8 +160,8 @@ def refuse_unidentified(space: Space, constant: Array, collinear: Array) -> None
         (
             constant,
             "A term that is constant within every choice has no effect on it: {}. Remove it, or "
-            "let it interact with something that differs between the candidates. Effects of "
-            "repeated edges need a network with repeats=True.",
+            "let it interact with something that differs between the candidates. If it counts "
+            "repeated edges, the network needs repeats=True.",
         ),
         (
             collinear,

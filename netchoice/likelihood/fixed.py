@@ -27,6 +27,10 @@ class FixedEffects(NodeEffects):
     Attributes
     ----------
     unbounded : ndarray of bool
+    rank : ndarray of int
+        Among those nodes, a higher rank beats a lower one for certain. The others have 0.
+    n_groups : int
+        Groups of nodes that never compete, each of which has a scale of its own.
     seen : ndarray of bool
         The nodes that ever had a rival, so that the data say something about them.
     certain : ndarray of bool
@@ -45,10 +49,11 @@ class FixedEffects(NodeEffects):
         whole = np.ones(len(target)) if frequency is None else frequency
         self.certain = size == 1
         self.seen = _offered(parts, whole * ~self.certain, n_nodes) > 0
-        self.n_profiled = int(self.seen.sum())
-        if not sees_scale:
-            self.n_profiled -= _n_groups(parts, (whole > 0) & ~self.certain, self.seen)
-        self.unbounded = np.zeros(n_nodes, bool)
+        self.n_groups = (
+            0 if sees_scale else _n_groups(parts, (whole > 0) & ~self.certain, self.seen)
+        )
+        self.n_profiled = int(self.seen.sum()) - self.n_groups
+        self.unbounded, self.rank = np.zeros(n_nodes, bool), np.zeros(n_nodes, np.int64)
         while True:
             left = whole * ~self.certain
             chosen = np.bincount(target, left, n_nodes)
@@ -56,6 +61,7 @@ class FixedEffects(NodeEffects):
             if not always.any():
                 break
             self.unbounded |= always
+            self.rank += self.unbounded
             self.certain = self.certain | always[target]
         super().__init__(parts, len(target), left, n_nodes)
         self.start = (chosen > 0).astype(np.float64)
@@ -121,7 +127,7 @@ def _count_offers(part: Part, frequency: Array, n_nodes: int) -> Iterator[tuple[
 
 
 def _n_groups(parts: Parts, used: Array, seen: Array) -> int:
-    """The number of groups of nodes that never compete, each of which has a scale of its own."""
+    """The number of groups of nodes that never compete."""
     group = np.arange(len(seen))
     for a, b in parts.map(_rivals, used, len(seen)):
         links = coo_matrix((np.ones(len(a)), (group[a], group[b])), shape=(len(seen),) * 2)

@@ -34,7 +34,13 @@ class Part:
 
 def cache_budget() -> float:
     """The bytes of parts that all the models of a process may keep between them."""
-    return 1e6 * float(os.environ.get("NETCHOICE_CACHE_MB", 900))
+    megabytes = os.environ.get("NETCHOICE_CACHE_MB") or "900"
+    try:
+        return 1e6 * float(megabytes)
+    except ValueError:
+        raise ValueError(
+            f"NETCHOICE_CACHE_MB must be a number of megabytes, such as 2000, not {megabytes!r}."
+        ) from None
 
 
 class Parts:

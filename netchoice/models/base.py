@@ -172,7 +172,10 @@ class ChoiceModel(GenericLikelihoodModel):
         if params.shape != (self.nparams,):
             raise ValueError(f"Expected {self.nparams} parameters, for {self.exog_names}.")
         if not np.isfinite(params).all():
-            raise ValueError("The parameters must be finite; a fit has such in finite_params.")
+            raise ValueError(
+                "The parameters must be finite. If they come from a fit with an infinite "
+                "estimate, use its finite_params."
+            )
         return params
 
     def loglike(self, params: Any) -> float:

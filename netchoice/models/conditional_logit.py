@@ -25,7 +25,13 @@ from netchoice.models.base import ChoiceModel
 from netchoice.models.choice_data import ChoiceData
 from netchoice.models.disk_data import DiskData
 from netchoice.models.network_data import NetworkData, Options
-from netchoice.models.node_effects import at_best_shape, effects_of, parse_kind, with_node_effects
+from netchoice.models.node_effects import (
+    at_best_shape,
+    effects_of,
+    parse_kind,
+    refuse_lone_nodes,
+    with_node_effects,
+)
 from netchoice.models.pieces import is_on_disk, open_table
 from netchoice.models.search import Constraints, Solution, search
 from netchoice.models.table_data import Roles, TableData, by_row, with_response, with_roles
@@ -211,6 +217,8 @@ class ConditionalLogit(ChoiceModel):
             raise ValueError(f"The left side must be 'chosen' or absent, not {left!r}.")
         model = cls.__new__(cls)
         model.node_effects, model.adjust = parse_kind(node_effects or spec.node_effects, process)
+        if dense not in (True, False):
+            raise ValueError(f"dense= must be True or False, not {dense!r}.")
         dense = dense or model.node_effects == "mean-field"
         selection = select_choices(catalogue, process.among, start, stop)
         options = Options(freq_weights, dense, model.node_effects is not None)
@@ -238,6 +246,8 @@ class ConditionalLogit(ChoiceModel):
                 raise ValueError(f"{role}= is needed, with a value for each row.")
         choices = make_choices(Roles(**names, missing=missing), [process], learn=True)
         self._adopt(choices, process.utility.names, response, labelled)
+        if node_effects:
+            refuse_lone_nodes(choices, names["node"])
 
     def _describe(self, names: list[str], response: str, labelled: bool) -> None:
         super()._describe(names, response, labelled)

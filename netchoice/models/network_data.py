@@ -33,6 +33,9 @@ from netchoice.utility.process import Bound
 #: From this many rows on, the dense road takes long enough to warn of.
 LONG_DENSE_ROAD = 20_000_000
 
+#: Its rough speed, for that warning.
+DENSE_ROWS_PER_SECOND = 1e7
+
 
 class DenseRoadWarning(UserWarning):
     """A fit has to visit every candidate of every choice, which takes long."""
@@ -106,10 +109,12 @@ class NetworkData(ChoiceData):
         sets = kind(self.view, self.selection.edges, terms, dense, self.options.by_node)
         slow = sets.dense and sets.has_cells and not smooth
         if slow and (n_rows := sets.n_present.sum()) >= LONG_DENSE_ROAD:
+            minutes = n_rows / DENSE_ROWS_PER_SECOND / 60
+            time = f"{minutes:,.0f} minutes" if minutes >= 2 else f"{60 * minutes:.0f} seconds"
             warn(
                 f"This model takes the dense road, since {sets.dense}. Each step of the fit visits "
-                f"about {n_rows:,} candidates, at roughly ten million a second. For a quicker "
-                "look, narrow start= and stop=, or sample with build_choices.",
+                f"about {n_rows:,} candidates, in roughly {time}. For a quicker look, narrow "
+                "start= and stop=, or sample with build_choices.",
                 DenseRoadWarning,
             )
         return sets

@@ -17,8 +17,10 @@ from netchoice.likelihood.fixed import FixedEffects
 from netchoice.likelihood.gamma import GammaEffects
 from netchoice.likelihood.logit import Logit
 from netchoice.likelihood.mean_field import MeanField
+from netchoice.likelihood.parts import Part
 from netchoice.likelihood.penalty import PenalisedEffects
 from netchoice.models.age_penalty import with_penalty
+from netchoice.models.choice_data import ChoiceData
 from netchoice.models.network_data import NetworkData
 from netchoice.models.node_table import for_predictions, node_table
 from netchoice.models.search import FIRST_SHAPE, RIDGE, Constraints, Solution, search, with_shape
@@ -62,6 +64,20 @@ def parse_kind(kind: str | None, process: Bound) -> tuple[str | None, bool | Non
     if name == "mean-field" and (not isinstance(utility, Nonlinear) or utility.terms):
         raise ValueError("The mean-field method takes a Utility, without added linear terms.")
     return name, adjust
+
+
+def refuse_lone_nodes(data: ChoiceData, column: Any) -> None:
+    """Raise if all the rows of each choice of a table are one node."""
+    if not any(data.parts.map(_has_rivals)):
+        raise ValueError(
+            f"The node column {column!r} is constant within every choice, so its effects would "
+            "cancel. node= must name the candidates, not the chooser."
+        )
+
+
+def _has_rivals(part: Part) -> bool:
+    rows: Any = part.blocks[0].operator
+    return bool((rows.node != np.repeat(rows.node[rows.begin[:-1]], rows.size)).any())
 
 
 def effects_of(model: ConditionalLogit, frequency: Array | None) -> NodeEffects:
@@ -131,6 +147,9 @@ def with_node_effects(
     n_chosen = np.bincount(target, frequency, len(ids))
     only_ratios = model.utility.n_components == 1 or (survey.at_limit and not model._derived)
     table = node_table(objective, survey, ids, n_chosen, only_ratios)
+    if isinstance(objective, GammaEffects) and found.limit[-1] == np.inf:
+        # The intervals take the spread as known, and would have no width.
+        table[["fitness", "lower", "upper"]] = 1.0, np.nan, np.nan
     likelihood.resume(found.params, survey)
     if isinstance(objective, AdjustedGamma):
         llf = at_best_shape(likelihood, space, found.params[:-1]).llf
@@ -146,7 +165,10 @@ def with_node_effects(
             f"The node effects are those for {space.listed(tied)} at {values}, where the search "
             "left it. Any other value is as likely, with other effects."
         )
-    df_model, fitness = found.n_free + likelihood.n_profiled, for_predictions(survey, table)
+    df_model, fitness = (
+        found.n_free + likelihood.n_profiled,
+        for_predictions(objective, survey, table),
+    )
     return Solution(found, constraints, llf, df_model, fitness, table, notes, likelihood)
 
 
@@ -254,5 +276,10 @@ def _notes(
         return [
             "The likelihood is highest where the node effects are infinite beside the rest of the "
             "weight, which then plays no part. They are shown with mean 1."
+        ]
+    if isinstance(objective, FixedEffects) and objective.n_groups > 1:
+        return [
+            f"The nodes fall into {objective.n_groups:,} groups that never compete, so fitness "
+            "can be compared only within a group."
         ]
     return []

@@ -10,8 +10,9 @@ from netchoice._types import Array
 from netchoice.likelihood.effects import NodeEffects, Survey
 from netchoice.likelihood.fixed import FixedEffects
 
-#: Stands for an unbounded fitness in predictions, relative to the largest other one.
-UNBOUNDED = 1e30
+#: Stands for an unbounded fitness in predictions, relative to the largest other one; and the
+#: most that all ranks of such nodes may span together.
+UNBOUNDED, ALL_RANKS = 1e30, 1e200
 
 
 def node_table(
@@ -44,9 +45,11 @@ def node_table(
     return pd.DataFrame({**columns, "n_chosen": n_chosen.astype(np.int64), "status": status}, ids)
 
 
-def for_predictions(survey: Survey, table: pd.DataFrame) -> Array:
+def for_predictions(effects: NodeEffects, survey: Survey, table: pd.DataFrame) -> Array:
     """A finite fitness for each node: the mean, where the data say nothing."""
     found, known = survey.point.fitness, np.isfinite(table["fitness"].to_numpy())
-    unbounded = np.where(found > 0, found, UNBOUNDED * found.max())
+    rank = np.maximum(effects.rank, 1) if isinstance(effects, FixedEffects) else np.ones(1)
+    step = min(UNBOUNDED, ALL_RANKS ** (1 / rank.max()))
+    unbounded = np.where(found > 0, found, step**rank * found.max())
     others = np.where(table["status"] == "unbounded", unbounded, found[known].mean())
     return np.where(known, found, others)

@@ -321,9 +321,10 @@ def _directions(
     )
     unidentified = np.hstack([constant, collinear])
     if effects and (absorbed := linear_part(space, unidentified)).any():
+        several = "each or a combination of " * (int(absorbed.sum()) > 1)
         raise ValueError(
-            f"The node effects absorb {space.listed(absorbed)}: within a choice, it differs "
-            "between nodes only by what stays with each node. Remove it, or use "
+            f"The node effects absorb {several}{space.listed(absorbed)}: within a choice, it "
+            "differs between nodes only by what stays with each node. Remove such a term, or use "
             "node_effects='gamma'."
         )
     refuse_unidentified(space, constant, collinear)
