@@ -3,9 +3,10 @@
     python benchmarks/speed.py [word ...]
 
 With words, only the cases whose names contain one. Every measurement has a process of its own,
-with the same number of threads, and is the median of three runs after one to warm up (one run,
-where that takes over 20 seconds). Real networks come from the folder in NETCHOICE_DATA; a case
-whose data or peer is missing is reported as skipped. Needs Linux or macOS.
+with the same number of threads. After a run to warm up, its time is the median of three runs, or
+of up to 15 while they take under ten seconds in all: short runs are noisy. R runs once. Real
+networks come from the folder in NETCHOICE_DATA; a case whose data or peer is missing is reported
+as skipped. Needs Linux or macOS.
 """
 
 import gc
@@ -158,7 +159,7 @@ def peak_mb(who=resource.RUSAGE_SELF):
 def timed(load, work):
     """Time `work` on what `load` gives. Loading is not timed, but its memory counts."""
     seconds = []
-    while len(seconds) < 4 and (len(seconds) < 2 or seconds[-1] < 20):
+    while len(seconds) < 4 or (len(seconds) < 16 and sum(seconds[1:]) < 10):
         gc.collect()
         data = load()
         start = time.perf_counter()
