@@ -223,8 +223,8 @@ class ChoiceSets:
             and self.panels is None
             and not self.by_node
         ):
-            pilot: Any = self._cells(sample)
-            kept = np.diff(pilot.layout.corrections.begin)[pilot.set]
+            trial: Any = self._cells(sample)
+            kept = np.diff(trial.layout.corrections.begin)[trial.set]
         own_set = np.append(True, (np.diff(self.step) != 0) | (np.diff(self.chooser) != 0))
         self._corrections = _spread(sample, kept, own_set)
         return _spread(sample, visits, own_set)
