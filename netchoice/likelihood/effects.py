@@ -48,7 +48,7 @@ COSTLY_ROWS = 2_000_000
 #: A part of the weights that is expected to draw fewer links than this counts as absent.
 VANISHED = 1e-10
 
-MAX_NEWTON_STEPS, MAX_CG_STEPS, ROUGH_STEPS = 200, 500, 1
+MAX_NEWTON_STEPS, MAX_CG_STEPS = 200, 500
 
 
 @dataclass(frozen=True)
@@ -143,7 +143,7 @@ class NodeEffects(Logit):
     def roughly(self, params: Array) -> Survey:
         """Fitnesses that are good enough to rank start values by."""
         here = self._survey(params, self.start)
-        for _ in range(ROUGH_STEPS if np.isfinite(here.value) else 0):
+        if np.isfinite(here.value):
             here = self._better(params, here, [here.alone, here.alone / 3]) or here
         return here
 

@@ -106,6 +106,11 @@ class Estimate:
     converged: bool
     iterations: int
 
+    @property
+    def regular(self) -> Array:
+        """Which parameters have an ordinary value: neither at a limit nor left open."""
+        return np.isin(self.status, ["estimated", "fixed"])
+
 
 def on_search_scale(point: Quadratic, params: Array, space: Space, curved: bool) -> Quadratic:
     """The derivatives with respect to the logs of the positive parameters."""

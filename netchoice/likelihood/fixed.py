@@ -26,9 +26,8 @@ class FixedEffects(NodeEffects):
 
     Attributes
     ----------
-    unbounded : ndarray of bool
     rank : ndarray of int
-        Among those nodes, a higher rank beats a lower one for certain. The others have 0.
+        Among the `unbounded` nodes, a higher rank beats a lower one for certain. The others have 0.
     n_groups : int
         Groups of nodes that never compete, each of which has a scale of its own.
     seen : ndarray of bool
@@ -53,19 +52,23 @@ class FixedEffects(NodeEffects):
             0 if sees_scale else _n_groups(parts, (whole > 0) & ~self.certain, self.seen)
         )
         self.n_profiled = int(self.seen.sum()) - self.n_groups
-        self.unbounded, self.rank = np.zeros(n_nodes, bool), np.zeros(n_nodes, np.int64)
+        self.rank = np.zeros(n_nodes, np.int64)
         while True:
             left = whole * ~self.certain
             chosen = np.bincount(target, left, n_nodes)
             always = (chosen > 0) & (chosen >= _offered(parts, left, n_nodes) * (1 - 1e-12))
             if not always.any():
                 break
-            self.unbounded |= always
-            self.rank += self.unbounded
+            self.rank += always | self.unbounded
             self.certain = self.certain | always[target]
         super().__init__(parts, len(target), left, n_nodes)
         self.start = (chosen > 0).astype(np.float64)
         self._target, self._sees_scale = target, sees_scale
+
+    @property
+    def unbounded(self) -> Array:
+        """Which nodes are chosen whenever they can be."""
+        return self.rank > 0
 
     def outliers(self) -> tuple[Array, Array]:
         """The nodes infinitely fitter than the main body of nodes, and infinitely less fit.

@@ -189,8 +189,7 @@ class MixtureLogit(ChoiceModel):
                 rows = ~np.delete(constraints.matrix, own, axis=1).any(axis=1)
                 held = Constraints(constraints.matrix[rows, own], constraints.values[rows])
                 best = search(alone, None, space, points, held, 50)
-                regular = np.isin(best.status, ["estimated", "fixed"])
-                found[-1] = np.where(regular, best.params, points[0])
+                found[-1] = np.where(best.regular, best.params, points[0])
         return np.concatenate([*found, np.full(n, 1 / n)])
 
     def _starts(self, constraints: Constraints) -> list[Array]:

@@ -165,10 +165,8 @@ def with_node_effects(
             f"The node effects are those for {space.listed(tied)} at {values}, where the search "
             "left it. Any other value is as likely, with other effects."
         )
-    df_model, fitness = (
-        found.n_free + likelihood.n_profiled,
-        for_predictions(objective, survey, table),
-    )
+    df_model = found.n_free + likelihood.n_profiled
+    fitness = for_predictions(objective, survey, table)
     return Solution(found, constraints, llf, df_model, fitness, table, notes, likelihood)
 
 

@@ -20,7 +20,7 @@ def has_data(model: ChoiceModel) -> bool:
 
 def warm_start(fit: ChoiceResults) -> Array:
     """The estimates as start values. A search could not come back from those at a limit."""
-    regular = np.isin(fit.status, ["estimated", "fixed"])
+    regular = fit.solution.estimate.regular[: len(fit.status)]
     if regular.all():
         return fit.finite_params.copy()
     return np.where(regular, fit.finite_params, fit.model._first_start())

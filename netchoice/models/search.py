@@ -160,8 +160,7 @@ def search(
         best = max(range(len(found)), key=lambda i: round(found[i].llf, 6))
         if effects is None:
             return found[best]
-        regular = np.isin(found[best].status, ["estimated", "fixed"])
-        points = [np.where(regular, found[best].params, starts[best])]
+        points = [np.where(found[best].regular, found[best].params, starts[best])]
         if brief:
             points = [
                 constraints.met_near(p, space) for p in _drawn_back(points[0], starts[0], space)
@@ -182,10 +181,6 @@ def _after_pilot(
 
     A formula's likelihood has one maximum, so the start changes only the number of steps.
     """
-
-    def regular(found: Estimate) -> bool:
-        return found.converged and bool(np.isin(found.status, ["estimated", "fixed"]).all())
-
     if plain.parts.n_parts < PILOT_STRIDE or not space.linear.all():
         return None
     some = Pilot(plain.parts, plain.n_choices, plain.frequency)
@@ -194,13 +189,13 @@ def _after_pilot(
     except ValueError:
         # A term may vary only in the other choices.
         return None
-    if not regular(first) or not is_finite(point := plain(first.params)):
+    if not (first.converged and first.regular.all() and is_finite(point := plain(first.params))):
         return None
     directions = identified(point, free)[0]
     if directions.shape != free.shape:
         return None
     found = estimate(plain, space, first.params, directions, free[:, :0], maxiter, callback, point)
-    return found if regular(found) else None
+    return found if found.converged and found.regular.all() else None
 
 
 def _drawn_back(point: Array, start: Array, space: Space) -> list[Array]:
@@ -312,7 +307,7 @@ def _directions(
     # A formula's rank is judged where all candidates weigh alike, whatever the start.
     reference = start if effects else np.where(space.linear, 0.0, start)
     point = on_search_scale(likelihood(reference, curved=False), reference, space, curved=False)
-    if not np.isfinite([point.value, *point.score, *point.information.ravel()]).all():
+    if not is_finite(point):
         raise ValueError(
             "The likelihood is not finite at the start values. Give others with start=."
         )
