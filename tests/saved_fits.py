@@ -84,6 +84,34 @@ def portable():
     return {name: fit.fit() if hasattr(fit, "fit") else fit for name, fit in fits.items()}
 
 
+def named_functions():
+    """By name, further kinds of fit. Some name one of the package's own functions."""
+    net, specs = dated(None), nc.specs
+    people = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 2)), columns=["x", "y"])
+    space = specs.latent_space("x", "y")
+    talk = nc.simulate.grow(
+        space, {"norm(absdiff_x, absdiff_y)": -1}, nodes=people, edges=400, repeats=True, seed=0
+    )
+    relevance = nc.simulate.pa_rd(8, seed=0)
+    strata = nc.Stratified({"fof": 1}, rest=1)
+    stratified = nc.build_choices(net, ["log_degree", "fof"], negatives=strata, seed=0)
+    models = {
+        "known positions": exact(space, talk),
+        "latent space": nc.LatentSpaceLogit.from_network("reciprocal", talk, dimensions=1),
+        "bins": exact(specs.nonparametric_attachment([0, 1, 4]), net),
+        "blocks": exact(specs.block_model("team"), net),
+        "by chooser": nc.MixtureLogit.from_network({"a": "1", "b": "log_degree"}, net, by="source"),
+        "adjusted": exact(specs.pa_rd(), relevance),
+        "mean field": exact(specs.pa_rd(node_effects="mean-field"), relevance),
+        "penalised": exact(specs.pa_rd(node_effects="fixed", penalty=1), relevance),
+        "who acts": exact("out_degree", talk, choice="source"),
+        "stratified": tabled("log_degree + fof", stratified),
+    }
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", nc.BoundaryWarning)
+        return {name: model.fit() for name, model in models.items()}
+
+
 def with_code():
     """By name, fits that hold a function or another object."""
     power = 0.5
@@ -124,7 +152,7 @@ def answers(fit):
 
 
 if __name__ == "__main__":
-    folder, fits = SAVED / f"format-{FORMAT}", portable()
+    folder, fits = SAVED / f"format-{FORMAT}", portable() | named_functions()
     folder.mkdir(parents=True, exist_ok=True)
     files = {name.replace(" ", "-") + ".pickle": fit for name, fit in fits.items()}
     for name, fit in files.items():

@@ -14,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal, assert_series_equal
+from saved_fits import SAVED
 from simulators import random_network
 
 import netchoice as nc
@@ -325,3 +326,12 @@ def test_a_missing_extra_gives_the_install_command(network, tmp_path, monkeypatc
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     with pytest.raises(ImportError, match=r"pip install .netchoice\[parquet\]"):
         build(network, tmp_path / "table")
+
+
+def test_a_table_of_the_first_format_opens():
+    found = nc.ConditionalLogit.from_formula("log_degree + fof", SAVED / "table-1").fit()
+    expected = nc.load(SAVED / "format-1" / "stratified.pickle")
+    assert str(found.summary()) == str(expected.summary())
+    without = pd.read_parquet(SAVED / "table-1").drop(columns="sampling_offset")
+    with pytest.raises(ValueError, match="stratified sample"):
+        nc.ConditionalLogit.from_formula("log_degree + fof", without)
