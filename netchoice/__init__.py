@@ -12,6 +12,9 @@ from netchoice.analysis.windows import compare_windows, plot_windows
 from netchoice.choices.sampling import Stratified
 from netchoice.choices.table import build_choices
 from netchoice.features.catalogue import register_feature
+from netchoice.formula import specs
+from netchoice.formula.nonlinear import Utility
+from netchoice.formula.process import Process
 from netchoice.models.base import BoundaryWarning
 from netchoice.models.conditional_logit import ConditionalLogit
 from netchoice.models.latent_space import LatentSpaceLogit
@@ -20,9 +23,6 @@ from netchoice.models.network_data import DenseRoadWarning
 from netchoice.models.results import ChoiceResults
 from netchoice.models.storage import load
 from netchoice.network import TemporalNetwork, read_network
-from netchoice.utility import specs
-from netchoice.utility.nonlinear import Utility
-from netchoice.utility.process import Process
 
 __all__ = [
     "BoundaryWarning",

@@ -1,4 +1,4 @@
-"""Array helpers that kernels of every layer share."""
+"""Array helpers that every layer shares."""
 
 from __future__ import annotations
 
@@ -52,3 +52,17 @@ def grown(array: Array, size: int) -> Array:
     larger = np.empty(max(size, 2 * len(array)), array.dtype)
     _copy(array, larger)
     return larger
+
+
+def thin(n: int, at_most: int) -> Array:
+    """Up to `at_most` of the positions below `n`, evenly spread."""
+    return np.unique(np.linspace(0, n - 1, min(n, at_most)).astype(np.int64))
+
+
+def cut(items: Array, work: Array, limit: float) -> list[Array]:
+    """Split `items` into runs of about equal size, given the running total of their `work`."""
+    n_runs = int(np.ceil(work[-1] / limit))
+    # An even number keeps two cores busy to the end.
+    n_runs += n_runs > 1 and n_runs % 2
+    ends = np.searchsorted(work, np.arange(1, n_runs) * work[-1] / n_runs, side="right")
+    return [run for run in np.split(items, ends) if len(run)]

@@ -15,6 +15,9 @@ from numba.extending import intrinsic, register_jitable
 #: How many turns of a loop ahead to `prefetch`.
 AHEAD = 8
 
+#: Candidates handled at a time, so that they stay in the fastest cache.
+TILE = 512
+
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile `function` on first use, keep the result on disk and release the GIL."""

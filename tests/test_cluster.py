@@ -22,7 +22,7 @@ from simulators import random_network
 import netchoice as nc
 from netchoice._parallel import replicate
 from netchoice.choices import parquet, sets
-from netchoice.likelihood.cluster import ClusterParts
+from netchoice.data.cluster import ClusterParts
 from netchoice.likelihood.parts import Part, Parts, Run, add_up, in_pairs
 
 FORMULA = "log_degree + fof + np.log1p(age)"

@@ -20,7 +20,8 @@ from simulators import random_network
 import netchoice as nc
 from netchoice.choices import parquet
 from netchoice.choices import table as table_module
-from netchoice.models import pieces, transforms
+from netchoice.formula import transforms
+from netchoice.models import pieces
 
 FEATURES = ["degree", "log_degree", "fof", "age", "x", "team"]
 

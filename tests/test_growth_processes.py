@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from simulators import random_network
 
 import netchoice as nc
-from netchoice.utility import specs
+from netchoice.formula import specs
 
 exact, grow = nc.ConditionalLogit.from_network, nc.simulate.grow
 

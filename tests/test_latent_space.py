@@ -13,7 +13,7 @@ from statsmodels.tools.numdiff import approx_fprime
 from statsmodels.tools.sm_exceptions import InvalidTestWarning
 
 import netchoice as nc
-from netchoice.likelihood.latent import BLUR, LatentSpace
+from netchoice.families.latent_likelihood import BLUR, LatentSpace
 
 latent, exact = nc.LatentSpaceLogit.from_network, nc.ConditionalLogit.from_network
 NORM = "norm(absdiff_x, absdiff_y)"

@@ -14,18 +14,8 @@ PACKAGE = Path(netchoice.__file__).parent
 
 #: A layer imports only from itself and from those before it. "_" is the private top-level modules.
 LAYERS = [
-    "_",
-    "network",
-    "features",
-    "choices",
-    "utility",
-    "likelihood",
-    "simulate",
-    "models",
-    "analysis",
-    "__init__",
-    "cli",
-    "__main__",
+    *("_", "network", "features", "formula", "choices", "likelihood", "optimize", "data"),
+    *("simulate", "families", "inference", "models", "analysis", "__init__", "cli", "__main__"),
 ]
 
 MODULES = {

@@ -15,7 +15,8 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import netchoice as nc
 from netchoice.cli import main
-from netchoice.likelihood import effects, operators
+from netchoice.families.effects import profile
+from netchoice.likelihood import operators
 from netchoice.models import node_effects
 
 pytestmark = pytest.mark.filterwarnings("ignore::netchoice.BoundaryWarning")
@@ -250,7 +251,7 @@ def test_a_floor_of_0_is_a_boundary():
 
 def test_a_ridge_that_cannot_be_followed_gives_no_estimates(net, monkeypatch):
     # The maximum is at a lifetime whose sums need rows, and none are allowed.
-    monkeypatch.setattr(effects, "COSTLY_ROWS", 0)
+    monkeypatch.setattr(profile, "COSTLY_ROWS", 0)
     monkeypatch.setattr(operators, "ROUGH", 1e-12)
     spec = nc.Utility("log(degree + 1) - (age / theta)**2", positive="theta", node_effects="fixed")
     with pytest.warns(ConvergenceWarning):

@@ -104,9 +104,9 @@ def test_node_effects_are_kept_in_a_replay_and_drawn_afresh_in_a_bootstrap(monke
         return net.edges["target"].value_counts().corr(other.edges["target"].value_counts())
 
     assert agreement(fit.simulate(seed=0)) > 0.8
-    script, made = nc.simulate.script.Script, []
-    play = script.play
-    monkeypatch.setattr(script, "play", lambda *args: made.append(play(*args)) or made[-1])
+    script, made = nc.simulate.plan.SimulationPlan, []
+    play = script.simulate
+    monkeypatch.setattr(script, "simulate", lambda *args: made.append(play(*args)) or made[-1])
     draws = fit.parametric_bootstrap(5, seed=0).draws
     assert abs(np.mean([agreement(other) for other in made])) < 0.3
     assert all(other.edges["target"].value_counts().std() > 10 for other in made)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import netchoice as nc
-from netchoice.features.expression import Expression
+from netchoice.formula.expression import Expression
 
 DATA = Path(__file__).parents[1] / "data"
 FEATURES = ["log_degree", "fof", "reciprocal"]

@@ -13,7 +13,7 @@ from simulators import grow
 from statsmodels.tools.numdiff import approx_fprime, approx_hess
 
 import netchoice as nc
-from netchoice.utility.nonlinear import Nonlinear
+from netchoice.formula.nonlinear import Nonlinear
 
 AGEING = nc.Utility("log(degree + A) - age / theta", positive=["A", "theta"])
 CL = nc.ConditionalLogit

@@ -8,16 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from netchoice._checks import check_count, checked_alpha
 from netchoice._parallel import replicate
 from netchoice._types import Array
 from netchoice.analysis.plots import _axes
-from netchoice.choices.sampling import check_count
 from netchoice.features.catalogue import Catalogue
-from netchoice.features.view import View
-from netchoice.models.replaying import script_of
-from netchoice.models.wald import checked_alpha
+from netchoice.features.evaluator import FeatureEvaluator
+from netchoice.models.replaying import plan_of
 from netchoice.network import TemporalNetwork
-from netchoice.simulate.script import Script
+from netchoice.simulate.plan import SimulationPlan
 
 #: For each statistic: its title, and what its axes show.
 LABELS = {
@@ -123,10 +122,10 @@ def goodness_of_fit(
     Goodness
     """
     alpha, nrep = checked_alpha(alpha), check_count(nrep, "nrep")
-    script = script_of(fit, network, source, removal)
-    curves = _Curves(script)
-    observed = curves(script.network)
-    simulated = replicate(_simulated, (script, curves), nrep, seed, n_jobs, "Simulating")
+    plan = plan_of(fit, network, source, removal)
+    curves = _Curves(plan)
+    observed = curves(plan.network)
+    simulated = replicate(_simulated, (plan, curves), nrep, seed, n_jobs, "Simulating")
     draws = pd.DataFrame(np.column_stack(simulated), curves.index)
 
     values = draws.to_numpy()
@@ -148,18 +147,18 @@ def goodness_of_fit(
     return Goodness(pvalues, pd.DataFrame(columns, curves.index), draws, alpha)
 
 
-def _simulated(rng: np.random.Generator, script: Script, curves: _Curves) -> Array:
-    return curves(script.play(rng))
+def _simulated(rng: np.random.Generator, plan: SimulationPlan, curves: _Curves) -> Array:
+    return curves(plan.simulate(rng))
 
 
 class _Curves:
     """The statistics of a network, at points that do not depend on what was chosen."""
 
-    def __init__(self, script: Script) -> None:
-        network, line = script.network, script.network.timeline
+    def __init__(self, plan: SimulationPlan) -> None:
+        network, line = plan.network, plan.network.timeline
         degrees = np.unique(np.geomspace(1, network.n_edges, N_POINTS).round())
         self.points: dict[str, Array] = {"degree": degrees}
-        time, drawn = line.time[line.step], script.target.edges
+        time, drawn = line.time[line.step], plan.target.edges
         self.period = time[drawn[[0, -1]]]
         self.cuts = np.unique(time[np.linspace(drawn[0], drawn[-1], 11)[1:].astype(int)])
         if not (network.bipartite or network.outside):
@@ -191,8 +190,8 @@ class _Curves:
             pd.DataFrame(ends), directed=False, chooser="source", date_format="number"
         )
         own = simple.timeline
-        view = View(Catalogue(simple), ["fof_count", "degree", "source_degree"])
-        rows = view.rows(own.source, own.step, np.arange(simple.n_edges + 1), own.target)
+        evaluator = FeatureEvaluator(Catalogue(simple), ["fof_count", "degree", "source_degree"])
+        rows = evaluator.rows(own.source, own.step, np.arange(simple.n_edges + 1), own.target)
         closed, paths = 3 * rows["fof_count"], rows["degree"] + rows["source_degree"]
         return self._ratio(line.time[line.step[simple.edges.index]], closed, paths)
 

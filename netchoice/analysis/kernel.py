@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import patsy
 
+from netchoice._scope import callers_scope
 from netchoice._types import Array
-from netchoice.features.expression import callers_scope
 from netchoice.models.conditional_logit import ConditionalLogit
 from netchoice.network import TemporalNetwork
 

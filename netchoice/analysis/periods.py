@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, stats
 
+from netchoice._checks import unknown_name
 from netchoice._types import Array
 from netchoice.analysis.compare import coefficients
 from netchoice.analysis.plots import AS_TEXT, MARKERS, _axes, _legend, _points
-from netchoice.features.expression import unknown_name
 from netchoice.models.network_data import NetworkData
 
 #: The most periods that a fit can be cut into.

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from netchoice._checks import unknown_name
 from netchoice.analysis.compare import Fits, coefficients
-from netchoice.features.expression import unknown_name
 
 #: Names are the user's own text, where a dollar sign or an underscore means nothing.
 AS_TEXT = {"parse_math": False, "usetex": False}

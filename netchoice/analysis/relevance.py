@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
+from netchoice._checks import checked_alpha
 from netchoice._types import Array
 from netchoice.analysis.plots import _axes, _legend, _points
+from netchoice.formula.jets import Jet
+from netchoice.formula.nonlinear import Nonlinear
 from netchoice.likelihood.logit import Point, counts
 from netchoice.likelihood.parts import Part
 from netchoice.likelihood.softmax import softmaxes
 from netchoice.models.likelihood_ratio import checked_fit
-from netchoice.models.wald import checked_alpha
-from netchoice.utility.jets import Jet
-from netchoice.utility.nonlinear import Nonlinear
 
 #: The logs of the ages over which a decay is integrated.
 LOG_AGES = np.arange(-60, 150, 0.01)

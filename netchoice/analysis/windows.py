@@ -10,16 +10,16 @@ import pandas as pd
 from scipy import special
 
 from netchoice._parallel import replicate
+from netchoice._scope import callers_scope
 from netchoice.analysis.plots import MARKERS, _axes, _legend
-from netchoice.choices.table import checked_network
 from netchoice.features.catalogue import Catalogue
-from netchoice.features.expression import callers_scope
+from netchoice.formula.process import Process
 from netchoice.models.conditional_logit import ConditionalLogit
 from netchoice.models.covariance import Covariance
 from netchoice.models.results import ChoiceResults
 from netchoice.models.search import Constraints
 from netchoice.network import TemporalNetwork
-from netchoice.utility.process import Process
+from netchoice.network.temporal import checked_network
 
 #: Windows up to this many choices times nodes are listed row by row. On so few links, free
 #: effects run to extremes at which interpolating age saves nothing.

@@ -2,7 +2,7 @@
 
 A cell is one combination of feature values. N[s, c], the number of candidates of set s in cell
 c, is all that a likelihood needs to know. In `Rows` each candidate is a cell of its own. A
-`Replay` records N in space close to the number of edges, however many candidates there are.
+`CompressedSets` records N in space close to the number of edges, however many candidates there are.
 """
 
 from __future__ import annotations
@@ -60,7 +60,7 @@ class Corrections(NamedTuple):
     age: Array
 
 
-class Replay(NamedTuple):
+class CompressedSets(NamedTuple):
     """Set s is the spells that cover ``moment[s]``, plus its corrections.
 
     `time` is the time of each moment. Cell c spans the ages ``low[c]`` to ``high[c]``, and

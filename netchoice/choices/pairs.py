@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from netchoice._arrays import grown
+from netchoice._arrays import cut, grown, thin
+from netchoice._hashing import slot_of, with_room
 from netchoice._kernel import inline_kernel, kernel
 from netchoice._types import Array, Columns
-from netchoice.choices.hashing import slot_of, with_room
 from netchoice.choices.layout import Rows
-from netchoice.choices.sets import Batch, ChoiceSets, cut, thin
-from netchoice.features.expression import OTHER_END
-from netchoice.features.graph import Graph, Walks, forget, look, new_sight
-from netchoice.features.view import View
+from netchoice.choices.sets import Batch, ChoiceSets
+from netchoice.features.ends import OTHER_END
+from netchoice.features.evaluator import FeatureEvaluator
+from netchoice.features.graph import Graph, Walks, count_paths, new_buffer, reset
 
 #: The most rows at one time, which are in memory together, and at all times.
 MAX_ROWS_AT_ONCE, MAX_ROWS = 5_000_000, 300_000_000
@@ -44,14 +44,19 @@ class PairSets(ChoiceSets):
     has_cells = False
 
     def __init__(
-        self, view: View, edges: Array, terms: Any, dense: str = "", by_node: bool = False
+        self,
+        evaluator: FeatureEvaluator,
+        edges: Array,
+        terms: Any,
+        dense: str = "",
+        by_node: bool = False,
     ) -> None:
         self.each = bool(dense) or by_node
-        super().__init__(view, edges, [], "its candidates are pairs")
+        super().__init__(evaluator, edges, [], "its candidates are pairs")
 
     @cached_property
     def sizes(self) -> Array:
-        line, past = self.view.timeline, self.view.network.past.timeline
+        line, past = self.evaluator.timeline, self.evaluator.network.past.timeline
         n = _n_lasting(line.entry, line.exit, self.step)
         if line.repeats:
             return n * (n - 1) // 2
@@ -70,7 +75,7 @@ class PairSets(ChoiceSets):
         if not self.each:
             sample, found = thin(len(steps), 16)[::-1], []
             for step in steps[sample]:
-                pairs, _, n_visits = pairs_at(self.view, step, np.empty(0, np.int64), False)
+                pairs, _, n_visits = pairs_at(self.evaluator, step, np.empty(0, np.int64), False)
                 found.append((len(pairs.size), n_visits))
             rows, visits = (
                 np.interp(np.arange(len(steps)), sample[::-1], x[::-1]) for x in np.array(found).T
@@ -92,48 +97,59 @@ class PairSets(ChoiceSets):
 
     def _rows(self, span: Array) -> Batch:
         steps, first, set_of = np.unique(self.step[span], return_index=True, return_inverse=True)
-        wanted = np.split(code_of(self.view, self.chooser[span], self.target[span]), first[1:])
+        wanted = np.split(code_of(self.evaluator, self.chooser[span], self.target[span]), first[1:])
         pieces, own_rows = [], []
         for step, codes in zip(steps, wanted, strict=True):
             distinct, which = np.unique(codes, return_inverse=True)
-            pairs, own, _ = pairs_at(self.view, step, distinct, self.each)
+            pairs, own, _ = pairs_at(self.evaluator, step, distinct, self.each)
             pieces.append(pairs)
             own_rows.append(own[which])
         begin = np.cumsum([0] + [len(piece.size) for piece in pieces])
         pairs = PairRows(*map(np.concatenate, zip(*pieces, strict=True)))
         chosen = begin[set_of] + np.concatenate(own_rows)
         layout = Rows(begin, np.arange(begin[-1], dtype=np.int32))
-        features = features_of(self.view, np.repeat(steps, np.diff(begin)), pairs)
-        code = code_of(self.view, pairs.source, pairs.target) if self.each else None
+        features = features_of(self.evaluator, np.repeat(steps, np.diff(begin)), pairs)
+        code = code_of(self.evaluator, pairs.source, pairs.target) if self.each else None
         rows = (span, set_of, chosen, layout.node[chosen], np.log(pairs.size), code)
         return Batch(layout, features, len(layout.node), *rows)
 
 
-def code_of(view: View, source: Array, target: Array) -> Array:
+def code_of(evaluator: FeatureEvaluator, source: Array, target: Array) -> Array:
     """One number for each pair."""
-    return source * np.int64(view.timeline.n_targets) + target
+    return source * np.int64(evaluator.timeline.n_targets) + target
 
 
-def features_of(view: View, step: Array, pairs: PairRows) -> Columns:
+def features_of(evaluator: FeatureEvaluator, step: Array, pairs: PairRows) -> Columns:
     """The features of rows, each at its own step."""
-    candidate = view.candidate_values(step, np.arange(len(step) + 1), pairs.target)
-    return view.evaluate(candidate, view.chooser_values(pairs.source, step), pairs.walks.T.copy())
+    candidate = evaluator.candidate_values(step, np.arange(len(step) + 1), pairs.target)
+    return evaluator.evaluate(
+        candidate, evaluator.chooser_values(pairs.source, step), pairs.walks.T.copy()
+    )
 
 
-def pairs_at(view: View, step: int, chosen: Array, each: bool) -> tuple[PairRows, Array, int]:
+def pairs_at(
+    evaluator: FeatureEvaluator, step: int, chosen: Array, each: bool
+) -> tuple[PairRows, Array, int]:
     """The rows of one step, the row of each of the `chosen` codes, and the visits that it took."""
-    line = view.timeline
+    line = evaluator.timeline
     nodes = np.flatnonzero(line.exit[: np.searchsorted(line.entry, step, side="right")] > step)
     nodes, steps = nodes.astype(np.int32), np.full(len(nodes), step, np.int32)
     traits = nodes[None].astype(np.float64)
     if not each:
-        own = view.candidate_values(steps[:1], np.array([0, len(nodes)]), nodes)
-        traits = np.vstack([np.zeros(len(nodes)), own, view.chooser_values(nodes, steps)])
+        own = evaluator.candidate_values(steps[:1], np.array([0, len(nodes)]), nodes)
+        traits = np.vstack([np.zeros(len(nodes)), own, evaluator.chooser_values(nodes, steps)])
     kind, member = _kinds(traits.T.flatten(), len(traits))
     if len(member) * (len(member) - 1) // 2 <= MAX_ROWS_AT_ONCE:
         ends = np.divmod(chosen, line.n_targets)
         keys, count, own, visits = _count_pairs(
-            view.graph, view.walks, step, nodes, kind, len(member), *ends, MAX_ROWS_AT_ONCE
+            evaluator.graph,
+            evaluator.walks,
+            step,
+            nodes,
+            kind,
+            len(member),
+            *ends,
+            MAX_ROWS_AT_ONCE,
         )
         if visits >= 0:
             source, target = nodes[member][keys[:, :2].T.astype(np.intp)]
@@ -141,16 +157,18 @@ def pairs_at(view: View, step: int, chosen: Array, each: bool) -> tuple[PairRows
     raise _too_large(f"{MAX_ROWS_AT_ONCE:,} rows at one time", each)
 
 
-def all_at(view: View, step: int) -> pd.DataFrame:
+def all_at(evaluator: FeatureEvaluator, step: int) -> pd.DataFrame:
     """Every pair that is a candidate at `step`, with its features."""
-    pairs = pairs_at(view, step, np.empty(0, np.int64), True)[0]
-    features = features_of(view, np.full(len(pairs.size), step, np.int32), pairs)
-    return pd.DataFrame({"source": view.network.nodes.index[pairs.source], **features})
+    pairs = pairs_at(evaluator, step, np.empty(0, np.int64), True)[0]
+    features = features_of(evaluator, np.full(len(pairs.size), step, np.int32), pairs)
+    return pd.DataFrame({"source": evaluator.network.nodes.index[pairs.source], **features})
 
 
-def by_source(view: View, step: Array, size: Array, code: Array) -> tuple[Array, ...]:
-    """Sets of pairs, with `size` sorted codes each, as the arguments of `View.rows`."""
-    source, target = (x.astype(np.int32) for x in np.divmod(code, view.timeline.n_targets))
+def by_source(
+    evaluator: FeatureEvaluator, step: Array, size: Array, code: Array
+) -> tuple[Array, ...]:
+    """Sets of pairs, with `size` sorted codes each, as the arguments of `FeatureEvaluator.rows`."""
+    source, target = (x.astype(np.int32) for x in np.divmod(code, evaluator.timeline.n_targets))
     step = np.repeat(step, size)
     first = np.flatnonzero(np.diff(source, prepend=-1) | np.diff(step, prepend=-1))
     return source[first], step[first], np.append(first, len(code)), target
@@ -233,8 +251,8 @@ def _count_pairs(
     Returns each row's key and count, the row that each chosen pair has to itself, and the
     number of visits, which is -1 if the related pairs need more rows than `limit`.
     """
-    sight = new_sight(graph, walks)
-    paths, width = sight.paths, len(walks.hops) + 1
+    buffer = new_buffer(graph, walks)
+    paths, width = buffer.paths, len(walks.hops) + 1
     kind_of, size = np.full(len(paths), -1, np.int64), np.zeros(n_kinds, np.int64)
     for k, j in enumerate(nodes):
         kind_of[j] = kind[k]
@@ -249,7 +267,7 @@ def _count_pairs(
     slots, keys, count = np.full(256, -1, np.int32), np.empty(256), np.empty(0, np.int64)
     n = c = visits = 0
     for i in nodes:
-        n_found, a = look(graph, walks, i, step, sight), kind_of[i]
+        n_found, a = count_paths(graph, walks, i, step, buffer), kind_of[i]
         visits += n_found
         while c < len(chosen_source) and chosen_source[c] == i:
             j = chosen_target[c]
@@ -259,7 +277,7 @@ def _count_pairs(
             c += 1
         slots, keys = with_room(slots, keys, width, n, n_found)
         count = grown(count, n + n_found)
-        for j in sight.found[1:n_found]:
+        for j in buffer.found[1:n_found]:
             b = kind_of[j]
             if j < i or b < 0 or taken_by[j] == i:
                 continue
@@ -271,7 +289,7 @@ def _count_pairs(
                     slots[slot], count[n] = n, 0
                     n += 1
                 count[slots[slot]] += 1
-        forget(sight, n_found)
+        reset(buffer, n_found)
         if n > limit:
             return np.empty((0, width)), count, count, -1
 

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from netchoice._types import Array, Columns
-from netchoice.features.expression import Expression
-from netchoice.features.view import View
+from netchoice.features.evaluator import FeatureEvaluator
+from netchoice.formula.expression import Expression
 
 
 def refuse_whole_column(expression: Expression, sample: Columns, n_rows: int, advice: str) -> None:
@@ -24,13 +24,15 @@ def refuse_whole_column(expression: Expression, sample: Columns, n_rows: int, ad
     _refuse_dependent(expression.code, values, n_rows, advice)
 
 
-def refuse_own_features(view: View, raw: tuple[Array, Array, Array], advice: str) -> None:
-    """The same for the user's features in a view, given the raw statistics of some rows."""
+def refuse_own_features(
+    evaluator: FeatureEvaluator, raw: tuple[Array, Array, Array], advice: str
+) -> None:
+    """The same for the user's features in an evaluator, given the raw statistics of some rows."""
 
     def values(name: str, rows: Array) -> Array:
-        return np.asarray(view.evaluate(*(x[:, rows] for x in raw))[name])
+        return np.asarray(evaluator.evaluate(*(x[:, rows] for x in raw))[name])
 
-    for name in view.catalogue.used.keys() & view.features.keys():
+    for name in evaluator.catalogue.used.keys() & evaluator.features.keys():
         _refuse_dependent(name, partial(values, name), raw[0].shape[1], advice)
 
 

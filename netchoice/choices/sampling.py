@@ -4,22 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from numbers import Integral
-from typing import Any
 
 import numpy as np
 
 from netchoice._arrays import group_order, grown
+from netchoice._checks import check_count
 from netchoice._kernel import inline_kernel, kernel
 from netchoice._types import Array
-from netchoice.choices.layout import Corrections, Replay, Rows, Spells
-
-
-def check_count(value: Any, name: str) -> int:
-    """`value`, if it is a whole number of at least 1."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
-        raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}.")
-    return int(value)
+from netchoice.choices.layout import CompressedSets, Corrections, Rows, Spells
 
 
 @dataclass(frozen=True)
@@ -56,9 +48,9 @@ class Stratified:
         return sampling.endswith(" others")
 
 
-def as_replay(layout: Rows | Replay) -> tuple[Spells, Corrections, Array]:
+def as_compressed(layout: Rows | CompressedSets) -> tuple[Spells, Corrections, Array]:
     """Spells, corrections and each set's moment. Rows are corrections to an empty set."""
-    if isinstance(layout, Replay):
+    if isinstance(layout, CompressedSets):
         return layout.spells, layout.corrections, layout.moment
     none, n = np.empty(0, np.int32), len(layout.node)
     added = Corrections(

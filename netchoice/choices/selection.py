@@ -9,8 +9,8 @@ import numpy as np
 
 from netchoice._types import Array
 from netchoice.features.catalogue import Catalogue
-from netchoice.features.expression import Expression
-from netchoice.features.view import View
+from netchoice.features.evaluator import FeatureEvaluator
+from netchoice.formula.expression import Expression
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def select_choices(
         in_time = line.step[selection.edges] < network.locate(stop)[0]
         selection = selection.keep(in_time, "at or after stop")
     if among is not None and len(edges := selection.edges):
-        chosen = View(catalogue, among.columns).rows(
+        chosen = FeatureEvaluator(catalogue, among.columns).rows(
             line.source[edges], line.step[edges], np.arange(len(edges) + 1), line.target[edges]
         )
         selection = selection.keep(among.holds(chosen, len(edges)), f"not among {among.code}")

@@ -10,17 +10,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from netchoice._arrays import cut, thin
 from netchoice._kernel import kernel
 from netchoice._parallel import MAX_THREADS
 from netchoice._types import Array, Columns
 from netchoice.choices.candidates import count_found, whole_rows
-from netchoice.choices.corrections import find_corrections
-from netchoice.choices.layout import Replay, Rows, knot_ages
-from netchoice.choices.panels import AgeAxis, Panels
-from netchoice.choices.spells import find_spells
-from netchoice.features.expression import Expression
+from netchoice.choices.compressed.corrections import find_corrections
+from netchoice.choices.compressed.panels import AgeAxis, Panels
+from netchoice.choices.compressed.spells import find_spells
+from netchoice.choices.layout import CompressedSets, Rows, knot_ages
+from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.features.statistics import Birth
-from netchoice.features.view import View
+from netchoice.formula.expression import Expression
+from netchoice.formula.smoothness import breakpoint_probes
 
 #: Rows in a batch on the dense road.
 BATCH_ROWS = 250_000
@@ -38,7 +40,7 @@ class Batch:
 
     Attributes
     ----------
-    layout : Rows or Replay
+    layout : Rows or CompressedSets
     features : dict
         A row for each cell, or for each knot of each cell. With knots, a row for each chosen
         node follows.
@@ -52,7 +54,7 @@ class Batch:
         The code of each row's pair, if the candidates are pairs and each has a row.
     """
 
-    layout: Rows | Replay
+    layout: Rows | CompressedSets
     features: Columns
     n_rows: int
     choices: Array
@@ -63,17 +65,12 @@ class Batch:
     pair: Array | None = None
 
 
-def thin(n: int, at_most: int) -> Array:
-    """Up to `at_most` of the positions below `n`, evenly spread."""
-    return np.unique(np.linspace(0, n - 1, min(n, at_most)).astype(np.int64))
-
-
 class ChoiceSets:
-    """The choice sets of the `edges` of a view's network, cut into batches.
+    """The choice sets of the `edges` of a network, cut into batches.
 
     Parameters
     ----------
-    view : View
+    evaluator : FeatureEvaluator
     edges : ndarray
         Positions in the timeline, in order.
     terms : list of Expression
@@ -96,14 +93,14 @@ class ChoiceSets:
 
     def __init__(
         self,
-        view: View,
+        evaluator: FeatureEvaluator,
         edges: Array,
         terms: list[Expression],
         dense: str = "",
         by_node: bool = False,
     ) -> None:
-        self.view, self.edges, self.by_node = view, edges, by_node
-        line = view.timeline
+        self.evaluator, self.edges, self.by_node = evaluator, edges, by_node
+        line = evaluator.timeline
         self.chooser, self.target = line.source[edges], line.target[edges]
         self.step = line.step[edges]
         self.n_present = np.searchsorted(line.entry, self.step, side="right").astype(np.int32)
@@ -116,9 +113,14 @@ class ChoiceSets:
     @cached_property
     def sizes(self) -> Array:
         """The number of candidates of each choice."""
-        gone = self.view.timeline.exit
+        gone = self.evaluator.timeline.exit
         excluded = count_found(
-            self.view.graph, self.view.exclusion, self.chooser, self.step, self.n_present, gone
+            self.evaluator.graph,
+            self.evaluator.exclusion,
+            self.chooser,
+            self.step,
+            self.n_present,
+            gone,
         )
         return self.n_present - excluded - np.searchsorted(np.sort(gone), self.step, side="right")
 
@@ -128,11 +130,11 @@ class ChoiceSets:
         return self.n_present
 
     @staticmethod
-    def candidates(view: View, chooser: Array, step: Array) -> Rows:
+    def candidates(evaluator: FeatureEvaluator, chooser: Array, step: Array) -> Rows:
         """Every candidate of each chooser at its step, in the order of their numbers."""
-        line = view.timeline
+        line = evaluator.timeline
         n_present = np.searchsorted(line.entry, step, side="right").astype(np.int32)
-        return whole_rows(view.graph, view.exclusion, chooser, step, n_present, line.exit)
+        return whole_rows(evaluator.graph, evaluator.exclusion, chooser, step, n_present, line.exit)
 
     def narrow(self, n_terms: int) -> None:
         """Make the batches smaller for a model with many terms, to keep their memory bounded."""
@@ -156,31 +158,33 @@ class ChoiceSets:
         """The raw statistics of the chosen nodes."""
         begin = np.arange(len(choices) + 1)
         chooser, step, target = self.chooser[choices], self.step[choices], self.target[choices]
-        return self.view.raw_rows(chooser, step, begin, target)
+        return self.evaluator.raw_rows(chooser, step, begin, target)
 
     @cached_property
     def age_axis(self) -> AgeAxis:
         """The ages that the first clock can show."""
-        first = self.view.history.begin[self.view.clocks[0]]
-        origin = self.view.history.value[first[0] : first[self.view.timeline.n_targets]]
-        return AgeAxis(origin, self.view.timeline.time[self.step])
+        first = self.evaluator.history.begin[self.evaluator.clocks[0]]
+        origin = self.evaluator.history.value[first[0] : first[self.evaluator.timeline.n_targets]]
+        return AgeAxis(origin, self.evaluator.timeline.time[self.step])
 
     def _plan_cells(self, terms: list[Expression]) -> str:
         """Cut the choices into batches of cells, or say why that will not do."""
-        view = self.view
-        if len(view.clocks) > 1:
+        evaluator = self.evaluator
+        if len(evaluator.clocks) > 1:
             return "it uses more than one feature that runs with time, such as age and since_sent"
         groups = self._chooser_groups()
-        n_targets, n_rows = view.timeline.n_targets, self.n_present.sum()
+        n_targets, n_rows = evaluator.timeline.n_targets, self.n_present.sum()
         if len(groups) > 1 and len(groups) * (BATCH_OVERHEAD + 3 * n_targets) > n_rows:
             names = [
-                n for n, f in view.features.items() if set(f.statistics) & set(view.of_chooser)
+                n
+                for n, f in evaluator.features.items()
+                if set(f.statistics) & set(evaluator.of_chooser)
             ]
             return (
                 f"it sees too many distinct choosers or times through {', '.join(names)} "
                 "(a column rounded to a few values would keep it fast)"
             )
-        if view.clocks:
+        if evaluator.clocks:
             self.panels = self._panels(terms)
             if self.panels is None:
                 return (
@@ -201,7 +205,9 @@ class ChoiceSets:
         if self.panels is not None:
             per_edge, per_node = 8.0, len(self.panels.low) * (2 + self.panels.n_knots / 4)
             # A clock that restarts at each edge passes through the panels again.
-            per_edge += per_node * (not isinstance(view.of_candidate[view.clocks[0]], Birth))
+            per_edge += per_node * (
+                not isinstance(evaluator.of_candidate[evaluator.clocks[0]], Birth)
+            )
         self.spans, rates = [], (per_edge, per_node)
         for group in groups:
             work = _running_work(
@@ -212,10 +218,10 @@ class ChoiceSets:
 
     def _estimate_corrections(self) -> Array:
         """From a sample: the corrections of each choice, and the nodes visited to find them."""
-        view, n = self.view, len(self.edges)
+        evaluator, n = self.evaluator, len(self.edges)
         sample = thin(n, max(n // 128, 256))
         at = self.chooser[sample], self.step[sample], self.n_present[sample]
-        visits = kept = count_found(view.graph, view.walks, *at, view.timeline.exit)
+        visits = kept = count_found(evaluator.graph, evaluator.walks, *at, evaluator.timeline.exit)
         self._corrections = np.zeros(n, np.float32)
         # The many friends of a hub fall into few cells, and are merged.
         if (
@@ -231,26 +237,26 @@ class ChoiceSets:
 
     def _chooser_groups(self) -> list[Array]:
         """The choices, grouped so that a stranger looks the same to all choosers of a group."""
-        if not self.view.of_chooser:
+        if not self.evaluator.of_chooser:
             return [np.arange(len(self.edges))]
-        values = self.view.chooser_values(self.chooser, self.step)
+        values = self.evaluator.chooser_values(self.chooser, self.step)
         order = np.lexsort(values)
         return np.split(order, np.flatnonzero(np.diff(values[:, order]).any(axis=0)) + 1)
 
     def _panels(self, terms: list[Expression]) -> Panels | None:
-        witnesses = self.view.witnesses(terms)
-        if witnesses is None:
+        probes = breakpoint_probes(terms, self.evaluator.shapes)
+        if probes is None:
             return self.age_axis.every_age()
         raw = self.chosen_rows(thin(len(self.edges), 2000))
-        clock = self.view.clocks[0]
+        clock = self.evaluator.clocks[0]
         # A break may show only beside certain other values, so probe beside the extreme ones.
         examples = np.unique([0, *np.vstack(raw).argmax(axis=1)])
 
         def at_ages(ages: Array) -> Array:
             candidate, chooser, pair = (np.repeat(x[:, examples], len(ages), axis=1) for x in raw)
             candidate[clock] = np.tile(ages, len(examples))
-            features = self.view.evaluate(candidate, chooser, pair)
-            values = [_as_numbers(term.run(source, features)) for term, source in witnesses]
+            features = self.evaluator.evaluate(candidate, chooser, pair)
+            values = [_as_numbers(term.run(source, features)) for term, source in probes]
             return np.vstack(
                 [np.empty((0, len(ages)))] + [x.reshape(-1, len(ages)) for x in values]
             )
@@ -269,31 +275,37 @@ class ChoiceSets:
     def _rows(self, span: Array) -> Batch:
         first, set_of = self._sets(span)
         chooser, step, target = self.chooser[span[first]], self.step[span[first]], self.target[span]
-        rows = self.candidates(self.view, chooser, step)
-        n = np.int64(self.view.timeline.n_targets)
+        rows = self.candidates(self.evaluator, chooser, step)
+        n = np.int64(self.evaluator.timeline.n_targets)
         key = np.repeat(np.arange(len(first)) * n, np.diff(rows.begin)) + rows.node
         chosen = np.searchsorted(key, set_of.astype(np.int64) * n + target)
-        features = self.view.rows(chooser, step, *rows)
+        features = self.evaluator.rows(chooser, step, *rows)
         return Batch(rows, features, len(rows.node), span, set_of, chosen, target)
 
     def _cells(self, span: Array) -> Batch:
-        view, panels = self.view, self.panels
+        evaluator, panels = self.evaluator, self.panels
         first, set_of = self._sets(span)
         chooser, target = self.chooser[span[first]], self.target[span]
         later = np.diff(self.step[span[first]], prepend=-1) > 0
         step, moment = self.step[span[first[later]]], np.cumsum(later, dtype=np.int32) - 1
-        time = view.timeline.time[step]
+        time = evaluator.timeline.time[step]
         n_knots = 1 if panels is None else panels.n_knots
-        clock, high = (-1, np.empty(0)) if panels is None else (view.clocks[0], panels.high)
+        clock, high = (-1, np.empty(0)) if panels is None else (evaluator.clocks[0], panels.high)
 
         spells, strangers = find_spells(
-            view.history, view.timeline.entry, view.timeline.exit, step, time, clock, high
+            evaluator.history,
+            evaluator.timeline.entry,
+            evaluator.timeline.exit,
+            step,
+            time,
+            clock,
+            high,
         )
         if n_knots == 1:
             spells = spells._replace(origin=np.empty(0))
         corrections, altered, chosen, chosen_age = find_corrections(
-            view.graph,
-            view.walks,
+            evaluator.graph,
+            evaluator.walks,
             spells,
             len(strangers),
             (chooser, moment, step, time),
@@ -304,7 +316,7 @@ class ChoiceSets:
 
         parent = altered[:, 0].astype(np.intp)
         candidate = np.vstack([strangers, strangers[parent]]).T
-        pair = np.vstack([np.zeros((len(strangers), len(view.of_pair))), altered[:, 1:]]).T
+        pair = np.vstack([np.zeros((len(strangers), len(evaluator.of_pair))), altered[:, 1:]]).T
         low = high = np.zeros(candidate.shape[1])
         if panels is not None:
             panel = candidate[clock].astype(np.intp)
@@ -316,12 +328,12 @@ class ChoiceSets:
                 chosen, ages = len(ages) + np.arange(len(span)), np.append(ages, chosen_age)
             candidate[clock] = ages
         n_rows = candidate.shape[1]
-        of_chooser = np.repeat(view.chooser_values(chooser[:1], step[:1]), n_rows, axis=1)
-        features = view.evaluate(np.ascontiguousarray(candidate), of_chooser, pair.copy())
+        of_chooser = np.repeat(evaluator.chooser_values(chooser[:1], step[:1]), n_rows, axis=1)
+        features = evaluator.evaluate(np.ascontiguousarray(candidate), of_chooser, pair.copy())
         if not self.by_node:
             spells = spells._replace(node=np.empty(0, np.int32))
             corrections = corrections._replace(node=np.empty(0, np.int32))
-        layout = Replay(spells, corrections, moment, time, low, high, n_knots, parent)
+        layout = CompressedSets(spells, corrections, moment, time, low, high, n_knots, parent)
         return Batch(layout, features, n_rows, span, set_of, chosen, target)
 
 
@@ -361,12 +373,3 @@ def _as_numbers(values: Any) -> Array:
     if array.dtype.kind not in "biuf":
         array = pd.util.hash_array(array.astype(str).astype(object)) % 2**20
     return array.astype(np.float64).T
-
-
-def cut(items: Array, work: Array, limit: float) -> list[Array]:
-    """Split `items` into runs of about equal size, given the running total of their `work`."""
-    n_runs = int(np.ceil(work[-1] / limit))
-    # An even number keeps two cores busy to the end.
-    n_runs += n_runs > 1 and n_runs % 2
-    ends = np.searchsorted(work, np.arange(1, n_runs) * work[-1] / n_runs, side="right")
-    return [run for run in np.split(items, ends) if len(run)]

@@ -11,19 +11,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from netchoice._arrays import thin
+from netchoice._checks import check_count
 from netchoice._parallel import progress, run_in_order
+from netchoice._scope import callers_scope
 from netchoice._types import Array, Columns
 from netchoice.choices import pairs, parquet
 from netchoice.choices.kinds import SETS
-from netchoice.choices.layout import Replay, Rows
+from netchoice.choices.layout import CompressedSets, Rows
 from netchoice.choices.rowwise import refuse_own_features, refuse_whole_column
-from netchoice.choices.sampling import Stratified, as_replay, check_count, draw
+from netchoice.choices.sampling import Stratified, as_compressed, draw
 from netchoice.choices.selection import Selection, select_choices
-from netchoice.choices.sets import Batch, thin
+from netchoice.choices.sets import Batch
 from netchoice.features.catalogue import Catalogue
-from netchoice.features.expression import Expression, callers_scope
-from netchoice.features.view import View
+from netchoice.features.evaluator import FeatureEvaluator
+from netchoice.formula.expression import Expression
 from netchoice.network import TemporalNetwork
+from netchoice.network.temporal import checked_network
 
 #: The most rows that a table in memory may have: about 5 GB with six features.
 MAX_ROWS = 50_000_000
@@ -118,9 +122,9 @@ def candidates_at(catalogue: Catalogue, source: Any, time: Any, names: list[str]
     """The candidates that `source` would have at `time`, with their features."""
     network, step = catalogue.network.with_step(time)
     line = network.timeline
-    view = View(Catalogue(network, catalogue.registered), ["target", *names])
+    evaluator = FeatureEvaluator(Catalogue(network, catalogue.registered), ["target", *names])
     if line.pairs and source is None:
-        return pairs.all_at(view, step)
+        return pairs.all_at(evaluator, step)
     chooser = line.n_targets
     if network.choice == "source" and source is not None:
         raise ValueError("This model says which node acts, so there is no source: pass None.")
@@ -129,17 +133,7 @@ def candidates_at(catalogue: Catalogue, source: Any, time: Any, names: list[str]
             raise ValueError(f"The network has no chooser with the id {source!r}.")
         chooser = network.source_nodes.index.get_loc(source) + line.n_targets * network.bipartite
     at = np.array([chooser], np.int32), np.array([step], np.int32)
-    return pd.DataFrame(view.rows(*at, *SETS[network.choice].candidates(view, *at)))
-
-
-def checked_network(network: Any) -> TemporalNetwork:
-    """`network`, if it is one."""
-    if not isinstance(network, TemporalNetwork):
-        raise TypeError(
-            f"Expected a TemporalNetwork, not {type(network).__name__}. Make one with "
-            "TemporalNetwork(edges) or read_network(path)."
-        )
-    return network
+    return pd.DataFrame(evaluator.rows(*at, *SETS[network.choice].candidates(evaluator, *at)))
 
 
 class TableBuilder:
@@ -158,8 +152,10 @@ class TableBuilder:
     ) -> None:
         self.network, self.among = catalogue.network, among
         names = [features] if isinstance(features, str) else list(features)
-        self.view = View(catalogue, [n for n in names if n not in KEYS or n in catalogue.names])
-        if clash := {"choice", "chosen", "sampling_offset"} & set(self.view.features):
+        self.evaluator = FeatureEvaluator(
+            catalogue, [n for n in names if n not in KEYS or n in catalogue.names]
+        )
+        if clash := {"choice", "chosen", "sampling_offset"} & set(self.evaluator.features):
             raise ValueError(f"The table has a column {clash.pop()!r}: rename the node column.")
 
         rng = np.random.default_rng(seed)
@@ -192,12 +188,14 @@ class TableBuilder:
         }
 
         conditions = self.strata + ([] if among is None else [among])
-        view = View(catalogue, [name for condition in conditions for name in condition.columns])
-        self.sets = SETS[self.network.choice](view, selection.edges, conditions, by_node=True)
+        evaluator = FeatureEvaluator(
+            catalogue, [name for condition in conditions for name in condition.columns]
+        )
+        self.sets = SETS[self.network.choice](evaluator, selection.edges, conditions, by_node=True)
         for condition in conditions:
             raw = self.sets.chosen_rows(thin(len(selection.edges), 200))
             advice = "candidates are drawn in batches. Put in the numbers themselves."
-            refuse_whole_column(condition, view.evaluate(*raw), raw[0].shape[1], advice)
+            refuse_whole_column(condition, evaluator.evaluate(*raw), raw[0].shape[1], advice)
         self._number = np.cumsum(self.network.timeline.is_choice)[selection.edges] - 1
 
     def check_size(self, max_rows: int) -> None:
@@ -267,7 +265,7 @@ class TableBuilder:
         chooser, step = sets.chooser[choices], sets.step[choices]
         begin = np.append(0, np.cumsum(size))
         if self.network.timeline.pairs:
-            chooser, step, begin, node = pairs.by_source(self.view, step, size, node)
+            chooser, step, begin, node = pairs.by_source(self.evaluator, step, size, node)
             source = np.repeat(chooser, np.diff(begin))
             columns["source"] = self.network.nodes.index.array.take(source)
         elif not self.network.outside:
@@ -279,7 +277,7 @@ class TableBuilder:
         if self.network.timeline.pairs:
             columns["chosen"] &= source == np.repeat(sets.chooser[choices], size)
         columns["sampling_offset"] = offset
-        features = self.view.rows(chooser, step, begin, node)
+        features = self.evaluator.rows(chooser, step, begin, node)
         # Two features can be one array, and the user may change either.
         for name, values in features.items():
             shared = any(values is other for other in columns.values())
@@ -299,26 +297,26 @@ class TableBuilder:
     def _strata(self, batch: Batch) -> Array | None:
         """Each cell's stratum, or None if some cell lies across two."""
         stratum = self._stratum(batch.features, batch.n_rows)
-        if not isinstance(batch.layout, Replay) or batch.layout.n_knots == 1:
+        if not isinstance(batch.layout, CompressedSets) or batch.layout.n_knots == 1:
             return stratum
         at_knots = stratum[: -len(batch.choices)].reshape(-1, batch.layout.n_knots)
         return at_knots[:, 0].copy() if (at_knots == at_knots[:, :1]).all() else None
 
     def _refuse_dependent_features(self) -> None:
         """A user's feature that reads other rows would change with the size of the frames."""
-        sets, view = self.sets, self.view
+        sets, evaluator = self.sets, self.evaluator
         some = thin(len(sets.edges), 200)
         begin = np.arange(len(some) + 1)
-        raw = view.raw_rows(sets.chooser[some], sets.step[some], begin, sets.target[some])
+        raw = evaluator.raw_rows(sets.chooser[some], sets.step[some], begin, sets.target[some])
         advice = "a table on disk is built in pieces. Put in the numbers themselves."
-        refuse_own_features(view, raw, advice)
+        refuse_own_features(evaluator, raw, advice)
 
     def _draw(self, index: int, limit: int) -> Iterator[tuple[Array, Rows, Array]]:
         rng = np.random.default_rng([self._entropy, index])
         batch = self.sets.batch(index)
         mixed = self._strata(batch) is None
         for part in self.sets.dense_batches(batch.choices) if mixed else [batch]:
-            sets = (*as_replay(part.layout), self._strata(part), self.slots)
+            sets = (*as_compressed(part.layout), self._strata(part), self.slots)
             n_nodes = self.network.timeline.n_targets if part.pair is None else part.n_rows
             # Each draw begins by placing every node, so it should not have fewer rows than that.
             most = np.minimum(self.sets.most_rows[part.choices], self.slots.sum())

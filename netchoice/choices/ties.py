@@ -13,8 +13,8 @@ from netchoice._types import Array
 from netchoice.choices.candidates import count_found
 from netchoice.choices.layout import Rows
 from netchoice.choices.sets import ChoiceSets
-from netchoice.features.graph import Graph, Walks, forget, look, new_sight
-from netchoice.features.view import View
+from netchoice.features.evaluator import FeatureEvaluator
+from netchoice.features.graph import Graph, Walks, count_paths, new_buffer, reset
 
 
 class TieSets(ChoiceSets):
@@ -22,26 +22,26 @@ class TieSets(ChoiceSets):
 
     has_cells = False
 
-    def __init__(self, view: View, edges: Array, *_: Any, **__: Any) -> None:
-        super().__init__(view, edges, [], "its candidates are few")
+    def __init__(self, evaluator: FeatureEvaluator, edges: Array, *_: Any, **__: Any) -> None:
+        super().__init__(evaluator, edges, [], "its candidates are few")
 
     @cached_property
     def sizes(self) -> Array:
-        line = self.view.timeline
+        line = self.evaluator.timeline
         sets = self.chooser, self.step, self.n_present, line.exit
         # A chooser always finds itself.
         own = np.minimum(self.chooser, line.n_targets - 1)
         itself = (self.chooser < self.n_present) & (self.step < line.exit[own])
-        return count_found(self.view.graph, self.view.exclusion, *sets) - itself
+        return count_found(self.evaluator.graph, self.evaluator.exclusion, *sets) - itself
 
     @property
     def most_rows(self) -> Array:
         return self.sizes
 
     @staticmethod
-    def candidates(view: View, chooser: Array, step: Array) -> Rows:
-        line = view.timeline
-        return _linked(view.graph, view.exclusion, chooser, step, line.entry, line.exit)
+    def candidates(evaluator: FeatureEvaluator, chooser: Array, step: Array) -> Rows:
+        line = evaluator.timeline
+        return _linked(evaluator.graph, evaluator.exclusion, chooser, step, line.entry, line.exit)
 
 
 @kernel
@@ -49,15 +49,15 @@ def _linked(
     graph: Graph, walks: Walks, chooser: Array, step: Array, entry: Array, exit: Array
 ) -> Rows:
     """The nodes present that each chooser links to, in the order of their numbers."""
-    sight = new_sight(graph, walks)
+    buffer = new_buffer(graph, walks)
     begin, node, n = np.zeros(len(chooser) + 1, np.int64), np.empty(0, np.int32), 0
     for s in range(len(chooser)):
-        n_found = look(graph, walks, chooser[s], step[s], sight)
+        n_found = count_paths(graph, walks, chooser[s], step[s], buffer)
         node = grown(node, n + n_found)
-        for j in sight.found[1:n_found]:
+        for j in buffer.found[1:n_found]:
             node[n] = j
             n += entry[j] <= step[s] < exit[j]
         node[begin[s] : n].sort()
         begin[s + 1] = n
-        forget(sight, n_found)
+        reset(buffer, n_found)
     return Rows(begin, node[:n])

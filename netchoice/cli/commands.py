@@ -18,14 +18,14 @@ from netchoice.cli.messages import DOUBTFUL, in_flags, say
 from netchoice.cli.options import NETWORK_OPTIONS, NETWORK_SWITCHES
 from netchoice.cli.output import as_csv, as_json, coefficients, format_of
 from netchoice.features.catalogue import Catalogue
+from netchoice.formula.process import Process
+from netchoice.formula.specs.relevance import pa_rd_family
 from netchoice.models.base import BoundaryWarning
 from netchoice.models.conditional_logit import ConditionalLogit
 from netchoice.models.markup import Summary
 from netchoice.models.summary import notes
 from netchoice.network import TemporalNetwork, read_network
 from netchoice.network.columns import match_column
-from netchoice.utility.process import Process
-from netchoice.utility.specs.relevance import pa_rd_family
 
 
 def run_fit(args: argparse.Namespace) -> tuple[str, int]:

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 from netchoice.cli.commands import run_compare, run_fit
 from netchoice.cli.messages import BAD_USAGE, say
 from netchoice.cli.options import MODEL_OPTIONS, NETWORK_OPTIONS, NETWORK_SWITCHES, Options, flag_of
-from netchoice.utility.specs.relevance import DECAYS, pa_rd_family
+from netchoice.formula.specs.relevance import DECAYS, pa_rd_family
 
 
 class _Parser(argparse.ArgumentParser):

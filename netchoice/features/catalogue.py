@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from netchoice._checks import unknown_name
+from netchoice._scope import frozen
 from netchoice.features.calls import Names, parse_call
 from netchoice.features.definitions import BUILT_IN, Feature, column_feature
-from netchoice.features.expression import unknown_name
-from netchoice.features.frozen import frozen
 from netchoice.features.memory import called_feature
 from netchoice.network import TemporalNetwork
 

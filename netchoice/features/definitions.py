@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from netchoice._frames import plain_column
 from netchoice._types import Array
 from netchoice.features.attributes import both_sides, changes_of, holds_lists
-from netchoice.features.expression import plain_column
 from netchoice.features.graph import EACH, LATEST
 from netchoice.features.layers import Edges, Items, Pairs
-from netchoice.features.smoothness import Shape
 from netchoice.features.statistics import (
     Attribute,
     Birth,
@@ -28,6 +28,17 @@ from netchoice.features.statistics import (
     Walk,
 )
 from netchoice.network import TemporalNetwork
+
+
+class Shape(IntEnum):
+    """As a function of age; STEPS and SMOOTH hold between the breakpoints."""
+
+    CONSTANT = 0
+    OTHER_FEATURES = 1
+    STEPS = 2
+    MONOTONE = 3
+    SMOOTH = 4
+    ROUGH = 5
 
 
 @dataclass(frozen=True)

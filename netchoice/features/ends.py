@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from netchoice._types import Columns
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.definitions import Feature
-from netchoice.features.expression import OTHER_END
 from netchoice.features.statistics import NodeStatistic, Walk
+
+#: In a row of a pair, the column of a node feature at the other end starts with this.
+OTHER_END = "other end: "
 
 
 def features_for(catalogue: Catalogue, names: list[str]) -> dict[str, Feature]:
@@ -59,3 +63,10 @@ def _symmetric(name: str, one_way: Any, other_way: Any) -> Any:
             "for choice='pair'."
         )
     return one_way
+
+
+def from_other_end(frame: Columns, columns: Iterable[str]) -> Columns | None:
+    """Rows of pairs with their ends swapped, if that changes any of `columns`."""
+    if not any(f"{OTHER_END}{name}" in frame for name in columns):
+        return None
+    return {name: frame.get(f"{OTHER_END}{name}", values) for name, values in frame.items()}

@@ -55,8 +55,8 @@ class Walks(NamedTuple):
     cap: Array
 
 
-class Sight(NamedTuple):
-    """Work space for `look`, and its result: ``paths[j]`` for each j in `found`."""
+class PathBuffer(NamedTuple):
+    """Work space for `count_paths`, and its result: ``paths[j]`` for each j in `found`."""
 
     paths: Array
     found: Array
@@ -138,10 +138,10 @@ def running_values(
 
 
 @allocator
-def new_sight(graph: Graph, walks: Walks) -> Sight:
+def new_buffer(graph: Graph, walks: Walks) -> PathBuffer:
     """Empty work space."""
     n = graph.begin.shape[1]
-    return Sight(
+    return PathBuffer(
         np.zeros((n, len(walks.hops))),
         np.empty(n + 1, np.uint32),
         np.zeros(n, np.uint8),
@@ -152,13 +152,13 @@ def new_sight(graph: Graph, walks: Walks) -> Sight:
 
 
 @inline_kernel
-def look(graph: Graph, walks: Walks, chooser: int, step: int, sight: Sight) -> int:
+def count_paths(graph: Graph, walks: Walks, chooser: int, step: int, buffer: PathBuffer) -> int:
     """Count the walks from `chooser` over edges before `step`; return how many nodes they reach.
 
     Every other node is a stranger to the chooser: all its counts are 0.
     """
     begin, end, other, made, until, weight, kinds, rates, time = graph
-    count, found, seen, frontier, ways, held = sight
+    count, found, seen, frontier, ways, held = buffer
     found[0], seen[chooser], count[chooser, 0] = chooser, 1, 1.0
     n_found = 1
     for w, hops in enumerate(walks.hops):
@@ -220,9 +220,9 @@ def look(graph: Graph, walks: Walks, chooser: int, step: int, sight: Sight) -> i
 
 
 @inline_kernel
-def forget(sight: Sight, n_found: int) -> None:
-    """Clear what `look` found."""
-    count, found, seen = sight.paths, sight.found, sight.seen
+def reset(buffer: PathBuffer, n_found: int) -> None:
+    """Clear what `count_paths` found."""
+    count, found, seen = buffer.paths, buffer.found, buffer.seen
     for f in range(n_found):
         seen[found[f]] = 0
     for w in range(count.shape[1]):
@@ -236,12 +236,12 @@ def walk_values(
 ) -> Array:
     """The counts of walks 1, 2, ... from each chooser to its rows of `node`."""
     out = np.empty((len(walks.hops) - 1, len(node)))
-    sight = new_sight(graph, walks)
-    count = sight.paths
+    buffer = new_buffer(graph, walks)
+    count = buffer.paths
     for s in range(len(step)):
-        n_found = look(graph, walks, chooser[s], step[s], sight)
+        n_found = count_paths(graph, walks, chooser[s], step[s], buffer)
         for w in range(len(out)):
             for row in range(begin[s], begin[s + 1]):
                 out[w, row] = count[node[row], w + 1]
-        forget(sight, n_found)
+        reset(buffer, n_found)
     return out

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from netchoice._checks import unknown_name
+from netchoice._frames import plain_column
 from netchoice._types import Array
 from netchoice.features.calls import gw
-from netchoice.features.definitions import Feature, any_of, itself, log_of, whole
-from netchoice.features.expression import plain_column, unknown_name
+from netchoice.features.definitions import Feature, Shape, any_of, itself, log_of, whole
 from netchoice.features.layers import Edges, Memory
-from netchoice.features.smoothness import Shape
 from netchoice.features.statistics import (
     Degree,
     Since,

@@ -1,1 +1,1 @@
-"""The likelihood and its optimiser: arrays in, arrays out."""
+"""The sums over choice sets, and functions of them: arrays in, arrays out."""

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from netchoice._types import Array
-from netchoice.likelihood.newton import Quadratic
+from netchoice.likelihood.objective import Quadratic
 from netchoice.likelihood.parts import Part, Parts, add_up, summed
 from netchoice.likelihood.softmax import Block, Softmax, softmaxes
 
 #: The most rows of sums in doubt that a block keeps between passes.
-KEPT_IN_DOUBT = 250_000
+KEPT_ROWS = 250_000
 
 #: A pilot fit takes one part in so many, and at least two.
 PILOT_STRIDE = 8
@@ -50,9 +50,9 @@ class Logit:
         self.parts, self.n_choices, self.frequency = parts, n_choices, frequency
         self._frequency = parts.share(frequency)
 
-    def __call__(self, params: Array, curved: bool = True) -> Quadratic:
-        """The log-likelihood and its derivatives; see `Softmax.information` for `curved`."""
-        return self.at(Point(params, process=self.process), self._frequency, curved)
+    def __call__(self, params: Array, observed_information: bool = True) -> Quadratic:
+        """The log-likelihood and its derivatives; see `Softmax.information`."""
+        return self.at(Point(params, process=self.process), self._frequency, observed_information)
 
     def value(self, params: Array) -> float:
         """The log-likelihood alone."""
@@ -68,9 +68,9 @@ class Logit:
         """The part of the variance of the score that belongs to no single choice."""
         return np.zeros((len(params), len(params)))
 
-    def at(self, point: Point, frequency: Array | None, curved: bool) -> Quadratic:
+    def at(self, point: Point, frequency: Array | None, observed_information: bool) -> Quadratic:
         """The quadratic of one process."""
-        return Quadratic(*self.parts.sum(_quadratic, point, frequency, curved))
+        return Quadratic(*self.parts.sum(_quadratic, point, frequency, observed_information))
 
     def choices_at(self, point: Point) -> tuple[Array, Array]:
         """`by_choice` for one process. A choice that it cannot make has probability 0."""
@@ -87,11 +87,11 @@ class Logit:
 class Pilot(Logit):
     """The quadratic of some evenly spread parts, whose maximum is a cheap start for all."""
 
-    def at(self, point: Point, frequency: Array | None, curved: bool) -> Quadratic:
+    def at(self, point: Point, frequency: Array | None, observed_information: bool) -> Quadratic:
         n_parts = self.parts.n_parts
         n = max(2, n_parts // PILOT_STRIDE)
         only = [(2 * i + 1) * n_parts // (2 * n) for i in range(n)]
-        sums = self.parts.map(summed, _quadratic, point, frequency, curved, only=only)
+        sums = self.parts.map(summed, _quadratic, point, frequency, observed_information, only=only)
         return Quadratic(*add_up(sums))
 
 
@@ -109,7 +109,7 @@ def probabilities(part: Part, point: Point) -> Iterator[Softmax]:
         earlier = kept[0] if same else None
         components = earlier.components if earlier else block.terms(point.params)
         part.memo.pop(position, None)
-        kept, room = [], block.operator.n_rows + KEPT_IN_DOUBT
+        kept, room = [], block.operator.n_rows + KEPT_ROWS
         for softmax in softmaxes(block, point.params, components, point.fitness, earlier):
             room -= softmax.operator.n_rows
             kept = [*kept, softmax] if room >= 0 else []
@@ -135,18 +135,18 @@ def weighted_sum(values: Array, count: Array) -> Any:
     return np.einsum("...i,i->...", values, count)
 
 
-def quadratic(softmax: Softmax, count: Array, curved: bool) -> Quadratic:
+def quadratic(softmax: Softmax, count: Array, observed_information: bool) -> Quadratic:
     """The share of one softmax in the likelihood."""
     with np.errstate(all="ignore"):
         value, score = weighted_sum(softmax.log_p, count), weighted_sum(softmax.scores, count)
-        return Quadratic(value, score, *softmax.information(count, curved))
+        return Quadratic(value, score, *softmax.information(count, observed_information))
 
 
 def _quadratic(
-    part: Part, point: Point, frequency: Array | None, curved: bool
+    part: Part, point: Point, frequency: Array | None, observed_information: bool
 ) -> Iterator[Quadratic]:
     for softmax in probabilities(part, point):
-        yield quadratic(softmax, counts(softmax, frequency), curved)
+        yield quadratic(softmax, counts(softmax, frequency), observed_information)
 
 
 def _value(part: Part, point: Point, frequency: Array | None) -> Iterator[tuple[float]]:

@@ -12,17 +12,17 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from netchoice._types import Array
-from netchoice.choices.layout import N_KNOTS, TO_CHEBYSHEV, Replay, Rows
-from netchoice.likelihood.correction_kernels import (
+from netchoice.choices.layout import N_KNOTS, TO_CHEBYSHEV, CompressedSets, Rows
+from netchoice.likelihood.kernels.corrections import (
     corrections_by_set,
     corrections_transposed,
     less_parents,
     sort_corrections,
     take_from_parents,
 )
-from netchoice.likelihood.polynomials import stretch_in_place, times_matrix
-from netchoice.likelihood.row_kernels import largest_by_set, subtract_by_set, sum_by_set
-from netchoice.likelihood.spell_kernels import sort_spells, spells_by_moment, spells_transposed
+from netchoice.likelihood.kernels.polynomials import stretch_in_place, times_matrix
+from netchoice.likelihood.kernels.rows import largest_by_set, subtract_by_set, sum_by_set
+from netchoice.likelihood.kernels.spells import sort_spells, spells_by_moment, spells_transposed
 
 #: A sum is in doubt below this share of its strangers' sum: the rest was subtracted.
 CANCELLED = 1e-5
@@ -113,22 +113,22 @@ class RowOperator:
         return value if fitness is None else value * fitness[self.node]
 
 
-class ReplayOperator:
+class CompressedOperator:
     """N for sets that are recorded as spells and corrections; see `RowOperator` for the methods.
 
     With knots, the entries of N are the weights that interpolate each candidate's age.
     """
 
-    def __init__(self, replay: Replay, n_rows: int) -> None:
-        self.n_knots, self.n_cells, self.n_rows = replay.n_knots, len(replay.low), n_rows
-        self.moment, self.n_sets = replay.moment, len(replay.moment)
-        self.parent = replay.parent
-        self.n_moments, width = len(replay.time), replay.high - replay.low
+    def __init__(self, sets: CompressedSets, n_rows: int) -> None:
+        self.n_knots, self.n_cells, self.n_rows = sets.n_knots, len(sets.low), n_rows
+        self.moment, self.n_sets = sets.moment, len(sets.moment)
+        self.parent = sets.parent
+        self.n_moments, width = len(sets.time), sets.high - sets.low
         # Ages are kept below 1, for the range of their powers. A power of 2 divides exactly.
-        unit, middle = 2.0 ** np.frexp(replay.high.max())[1], replay.low + width / 2
+        unit, middle = 2.0 ** np.frexp(sets.high.max())[1], sets.low + width / 2
         self.stretch = np.divide(2 * unit, width, out=np.zeros(self.n_cells), where=width > 0)
-        self.spells = sort_spells(replay.spells, replay.time, middle, unit)
-        self.corrections = sort_corrections(replay.corrections, middle, unit)
+        self.spells = sort_spells(sets.spells, sets.time, middle, unit)
+        self.corrections = sort_corrections(sets.corrections, middle, unit)
         arrays = (*self.spells, *self.corrections, self.moment, self.stretch)
         self.nbytes = sum(np.asarray(array).nbytes for array in arrays)
 
@@ -242,9 +242,9 @@ class ReplayOperator:
         spells_transposed(self.spells, at_moment, value, *args)
 
 
-Operator = RowOperator | ReplayOperator
+Operator = RowOperator | CompressedOperator
 
 
-def make_operator(layout: Rows | Replay, n_rows: int) -> Operator:
+def make_operator(layout: Rows | CompressedSets, n_rows: int) -> Operator:
     """The operator for a batch's layout."""
-    return RowOperator(layout) if isinstance(layout, Rows) else ReplayOperator(layout, n_rows)
+    return RowOperator(layout) if isinstance(layout, Rows) else CompressedOperator(layout, n_rows)

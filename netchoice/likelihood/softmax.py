@@ -18,9 +18,9 @@ from typing import Any
 import numpy as np
 
 from netchoice._types import Array
+from netchoice.formula.terms import Component, Terms
+from netchoice.likelihood.kernels.rows import gram
 from netchoice.likelihood.operators import Operator
-from netchoice.likelihood.row_kernels import gram
-from netchoice.likelihood.terms import Component, Terms
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Block:
 
     Attributes
     ----------
-    operator : RowOperator or ReplayOperator
+    operator : RowOperator or CompressedOperator
     terms : callable
     choices, set, chosen, target : ndarray
         For each choice: its position among all, its set, its row and its node.
@@ -55,7 +55,7 @@ class Block:
 
 
 class Softmax:
-    """The probabilities of a block's choices, other than those `in_doubt`.
+    """The probabilities of a block's choices, other than those `ill_conditioned`.
 
     `earlier` is the same block at the same parameters, with other fitnesses.
 
@@ -92,8 +92,8 @@ class Softmax:
             total, least = (sum(parts) for parts in zip(*totals, strict=True))
             # Parameters at which the utility is not a number fail on any road.
             doubt = ~(total > least) & ~np.isnan(self.peak) & (block.as_rows is not None)
-            self.in_doubt = block.choices[doubt[block.set]]
-            sure = ~doubt[block.set] if len(self.in_doubt) else slice(None)
+            self.ill_conditioned = block.choices[doubt[block.set]]
+            sure = ~doubt[block.set] if len(self.ill_conditioned) else slice(None)
             self.choices, self.set = block.choices[sure], block.set[sure]
             self.chosen, self.target = block.chosen[sure], block.target[sure]
             self.total = np.where(doubt | (total == 0), np.inf, total)
@@ -139,10 +139,12 @@ class Softmax:
         """The number of choices from each set, if each counts `frequency` times."""
         return np.bincount(self.set, frequency, len(self.total))
 
-    def information(self, frequency: Array, curved: bool = True) -> tuple[Array, Array]:
+    def information(
+        self, frequency: Array, observed_information: bool = True
+    ) -> tuple[Array, Array]:
         """Minus the Hessian, and the second moments of which its diagonal is a remainder.
 
-        Without `curved` it leaves out the utility's second derivatives, as Fisher scoring does.
+        Without `observed_information` it is Fisher's, which lacks the utility's second derivatives.
         """
         n = self.per_set(frequency)
         result = -gram(self.mean, n)
@@ -157,7 +159,7 @@ class Softmax:
             if len(self.components) > 1:
                 deviation = c.gradient.take(self.chosen, axis=1) - self.observed
                 result -= gram(deviation, frequency * share)
-            if curved and c.curvature is not None:
+            if observed_information and c.curvature is not None:
                 result += c.curvature(
                     expected - np.bincount(self.chosen, frequency * share, len(w))
                 )
@@ -185,6 +187,6 @@ def softmaxes(
     """The probabilities of all a block's choices: those in doubt are done again as rows."""
     first = Softmax(block, params, components, fitness, earlier)
     yield first
-    if len(first.in_doubt) and block.as_rows is not None:
-        for rows in block.as_rows(first.in_doubt):
+    if len(first.ill_conditioned) and block.as_rows is not None:
+        for rows in block.as_rows(first.ill_conditioned):
             yield Softmax(rows, params, rows.terms(params), fitness)

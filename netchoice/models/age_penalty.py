@@ -9,9 +9,9 @@ import numpy as np
 from scipy import optimize
 
 from netchoice._types import Array
-from netchoice.likelihood.effects import NodeEffects
-from netchoice.likelihood.estimate import Estimate, Space
-from netchoice.likelihood.penalty import PenalisedEffects
+from netchoice.families.effects.penalty import PenalisedEffects
+from netchoice.families.effects.profile import NodeEffects
+from netchoice.optimize.estimate import Estimate, Parameterization
 
 #: The status of a parameter that the likelihood alone leaves open.
 BY_PENALTY = "set by penalty"
@@ -24,7 +24,7 @@ def with_penalty(
     effects: NodeEffects,
     found: Estimate,
     penalty: PenalisedEffects,
-    space: Space,
+    space: Parameterization,
     start: Array,
     fit: Callable[[NodeEffects, list[Array]], Estimate],
 ) -> tuple[NodeEffects, Estimate, list[str]]:
@@ -63,7 +63,7 @@ def with_penalty(
 
 
 def _tie_broken(
-    effects: NodeEffects, found: Estimate, penalty: PenalisedEffects, space: Space
+    effects: NodeEffects, found: Estimate, penalty: PenalisedEffects, space: Parameterization
 ) -> Estimate:
     """Of the equally likely values of a parameter that is not identified, that with r = 0."""
     tied = np.isin(found.status, ["not identified"])
@@ -72,13 +72,13 @@ def _tie_broken(
     before, x = effects.solve(found.params), space.internal(found.params)
 
     def moved(step: float) -> Array:
-        return space.natural(x + step * tied / np.where(tied, space.reach, 1))
+        return space.natural(x + step * tied / np.where(tied, space.scale, 1))
 
     def correlation(step: float) -> float:
         # The profile, unlike a plain solution, leaves a good guess for the next step.
-        quadratic, survey, _ = effects.profile(moved(step), False, 1e-9)
+        quadratic, state, _ = effects.profile(moved(step), False, 1e-9)
         level = abs(quadratic.value - found.llf) < 1e-6
-        return penalty.correlation(survey.point.fitness)[0] if level else np.nan
+        return penalty.correlation(state.point.fitness)[0] if level else np.nan
 
     here = correlation(0.0)
     # A longer lifetime must be made up for by fitter newcomers, so that side is tried first.

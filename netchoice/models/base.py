@@ -14,21 +14,21 @@ import patsy
 from statsmodels.base.model import GenericLikelihoodModel
 from statsmodels.tools.sm_exceptions import ConvergenceWarning, PerfectSeparationWarning
 
+from netchoice._checks import unknown_name
 from netchoice._types import Array
 from netchoice._warn import warn
-from netchoice.features.expression import unknown_name
-from netchoice.likelihood.estimate import Space
+from netchoice.formula.process import BoundProcess
 from netchoice.likelihood.logit import Logit
 from netchoice.likelihood.parts import Part
 from netchoice.models import prediction
-from netchoice.models.choice_data import ChoiceData, Facts
+from netchoice.models.choice_data import ChoiceData, SampleInfo
 from netchoice.models.covariance import Covariance
 from netchoice.models.disk_data import DiskData
 from netchoice.models.network_data import NetworkData
 from netchoice.models.results import ChoiceResults, ChoiceResultsWrapper
 from netchoice.models.search import Constraints, Solution
 from netchoice.models.table_data import Roles, TableData
-from netchoice.utility.process import Bound
+from netchoice.optimize.estimate import Parameterization
 
 #: statsmodels' names for its optimisers. All of them mean the same maximum.
 METHODS = ("newton", "nm", "bfgs", "lbfgs", "powell", "cg", "ncg", "basinhopping", "minimize")
@@ -43,9 +43,9 @@ class ChoiceModel(GenericLikelihoodModel):
 
     Attributes
     ----------
-    processes : list of Bound
+    processes : list of BoundProcess
         The utilities, with what they learnt from the data.
-    facts : Facts
+    facts : SampleInfo
     roles : Roles
         The columns in which a table holds its choices.
     registered : dict
@@ -54,8 +54,8 @@ class ChoiceModel(GenericLikelihoodModel):
 
     roles = Roles("chosen", "choice", node="target")
     registered: Mapping[str, Callable[..., Any]] = {}
-    processes: list[Bound]
-    facts: Facts
+    processes: list[BoundProcess]
+    facts: SampleInfo
 
     def _adopt(self, choices: ChoiceData, names: list[str], response: str, labelled: bool) -> None:
         choices.survey()
@@ -122,7 +122,7 @@ class ChoiceModel(GenericLikelihoodModel):
         self._describe(*self.__dict__.pop("_names"))
 
     @cached_property
-    def _space(self) -> Space:
+    def _space(self) -> Parameterization:
         raise NotImplementedError
 
     @cached_property

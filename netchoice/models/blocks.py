@@ -7,14 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from netchoice._frames import take
 from netchoice._types import Array, Columns
 from netchoice.choices.sets import Batch
+from netchoice.formula.linear import Formula
+from netchoice.formula.nonlinear import Nonlinear
+from netchoice.formula.process import BoundProcess
+from netchoice.formula.terms import NonlinearTerms, Terms
 from netchoice.likelihood.operators import Operator
 from netchoice.likelihood.softmax import Block
-from netchoice.likelihood.terms import NonlinearTerms, Terms
-from netchoice.utility.formula import Formula
-from netchoice.utility.nonlinear import Nonlinear
-from netchoice.utility.process import Bound
 
 #: The last Chebyshev terms of a column, as a share of its range, that show a missed kink.
 KINK = 2e-9
@@ -27,20 +28,13 @@ class NotSmooth(Exception):
 class Prepared(NamedTuple):
     """The `blocks` of one process, and what building them showed.
 
-    For each row of the utility's matrix, `reach` is its largest change within a choice (or a
+    For each row of the utility's matrix, `scale` is its largest change within a choice (or a
     little more), and `total` its sum over the chosen.
     """
 
     blocks: list[Block]
-    reach: Array
+    scale: Array
     total: Array
-
-
-def take(features: Columns, rows: Array) -> Columns:
-    """Some rows of some columns."""
-    if rows.dtype == bool and rows.all():
-        return features
-    return {name: values[rows] for name, values in features.items()}
 
 
 def candidate_rows(batch: Batch, operator: Operator, sets: Array | None = None) -> Array:
@@ -51,7 +45,7 @@ def candidate_rows(batch: Batch, operator: Operator, sets: Array | None = None) 
     return live
 
 
-def pool_rows(batch: Batch, operator: Operator, process: Bound) -> Array:
+def pool_rows(batch: Batch, operator: Operator, process: BoundProcess) -> Array:
     """The rows that describe a candidate who meets the process's condition."""
     live = candidate_rows(batch, operator)
     if process.among is not None:
@@ -64,7 +58,7 @@ def pool_rows(batch: Batch, operator: Operator, process: Bound) -> Array:
 def prepare(
     batch: Batch,
     operator: Operator,
-    process: Bound,
+    process: BoundProcess,
     which: int,
     matrix: Callable[[Array], Array],
     offset: Array | float = 0.0,
@@ -77,7 +71,7 @@ def prepare(
     if process.among is not None and (empty := operator.count(live) == 0).any():
         pools.append(candidate_rows(batch, operator, empty))
     utility, blocks = process.utility, []
-    reach, total = np.zeros((2, len(utility.input_names)))
+    scale, total = np.zeros((2, len(utility.input_names)))
     for rows in pools:
         x = values = matrix(rows)
         if len(values) and not np.isfinite([values.min(initial=0), values.max(initial=0)]).all():
@@ -90,7 +84,7 @@ def prepare(
         centred = operator.centred(x, batch.chosen, batch.set)
         if not rows.all():
             centred[:, ~rows] = 0.0
-        reach = np.maximum.reduce([reach, centred.max(axis=1), -centred.min(axis=1)])
+        scale = np.maximum.reduce([scale, centred.max(axis=1), -centred.min(axis=1)])
         level = np.where(rows, offset, -np.inf)
         terms = Terms(centred, level)
         if isinstance(utility, Nonlinear):
@@ -100,7 +94,7 @@ def prepare(
         per_choice = (batch.choices[own], batch.set[own], batch.chosen[own], batch.target[own])
         total += abs(x[:, batch.chosen[own]]).sum(axis=1)
         blocks.append(Block(operator, terms, *per_choice, which, as_rows))
-    return Prepared(blocks, reach, total)
+    return Prepared(blocks, scale, total)
 
 
 def _refuse_not_finite(x: Array, utility: Formula, frame: Columns) -> None:

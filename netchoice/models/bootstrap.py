@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from netchoice._checks import check_count, checked_alpha
 from netchoice._parallel import replicate
 from netchoice._types import Array
 from netchoice._warn import warn
-from netchoice.choices.sampling import check_count
 from netchoice.models.covariance import cluster_codes, refuse_split_units
 from netchoice.models.refits import warm_start
 from netchoice.models.search import Constraints
-from netchoice.models.wald import checked_alpha
 
 if TYPE_CHECKING:
     from netchoice.models.base import ChoiceModel

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from netchoice._types import Array
+from netchoice.formula.process import BoundProcess
 from netchoice.likelihood.parts import Part, Parts
 from netchoice.models.blocks import Prepared
-from netchoice.utility.process import Bound
 
 
 @dataclass(frozen=True)
-class Facts:
+class SampleInfo:
     """What a fit reports about its data. They stay with it when the data are removed.
 
     Attributes
@@ -40,34 +40,34 @@ class Facts:
 
 
 class ChoiceData:
-    """Choices in parts. `size`, `reach`, `typical` and `facts` are there after `survey`.
+    """Choices in parts. `size`, `scale`, `typical` and `facts` are there after `survey`.
 
     Attributes
     ----------
-    processes : list of Bound
+    processes : list of BoundProcess
         One, or the classes of a mixture.
     parts : Parts
     frequency : ndarray or None
         How many times each choice counts.
     size : ndarray
         Its number of candidates.
-    reach, typical : list of ndarray
+    scale, typical : list of ndarray
         For each process and row of its matrix: the largest change within a choice, or a
         little more; and the mean size among the chosen.
-    facts : Facts
+    facts : SampleInfo
     record : dict
         How the choices were made from a network, as far as that is known.
     client : distributed.Client or None
         Whose workers hold the parts. A pickle leaves it behind.
     """
 
-    processes: list[Bound]
+    processes: list[BoundProcess]
     parts: Parts
     frequency: Array | None
     size: Array
-    reach: list[Array]
+    scale: list[Array]
     typical: list[Array]
-    facts: Facts
+    facts: SampleInfo
     record: dict[str, Any]
     client: Any = None
 
@@ -97,11 +97,11 @@ class ChoiceData:
 
     @staticmethod
     def _part_of(prepared: list[Prepared]) -> Part:
-        findings = [(process.reach, process.total) for process in prepared]
+        findings = [(process.scale, process.total) for process in prepared]
         return Part([block for process in prepared for block in process.blocks], findings)
 
     def _measure(self, n_choices: int, count: bool = False) -> None:
-        """Set `reach` and `typical`. With `count`, set `size` too, from the only process."""
+        """Set `scale` and `typical`. With `count`, set `size` too, from the only process."""
         findings, explained = [], np.zeros(n_choices, bool)
         if count:
             self.size = np.zeros(n_choices, np.int64)
@@ -115,11 +115,11 @@ class ChoiceData:
                 f"{(~explained).sum():,} choices, such as choice {self.index[explained.argmin()]}, "
                 "lie outside the candidates of every class. Add a class without among=."
             )
-        self.reach, self.typical = [], []
+        self.scale, self.typical = [], []
         for process in map(np.array, zip(*findings, strict=True)):
-            reach, typical = process[:, 0].max(axis=0), process[:, 1].sum(axis=0) / n_choices
+            scale, typical = process[:, 0].max(axis=0), process[:, 1].sum(axis=0) / n_choices
             # What differs within choices only by rounding does not differ.
-            self.reach.append(np.where(reach > 1e-14 * typical, reach, 0.0))
+            self.scale.append(np.where(scale > 1e-14 * typical, scale, 0.0))
             self.typical.append(typical)
 
     def _count(self, null_log_p: Array, sampling: str, among: Any, dropped: dict[str, int]) -> None:
@@ -130,7 +130,7 @@ class ChoiceData:
             raise ValueError("No choice is left to model: none has more than one candidate.")
         nobs, n_rows = int(total(np.ones(len(self.size), bool))), int(total(self.size))
         llnull, choice = float(total(null_log_p)), self.record.get("choice", "target")
-        self.facts = Facts(nobs, n_rows, llnull, sampling, among, dropped, choice)
+        self.facts = SampleInfo(nobs, n_rows, llnull, sampling, among, dropped, choice)
 
     def _digest(self, *columns: Any, count: Array | None = None) -> int:
         """A sum of hashes, with frequencies, so that weights and repeated rows agree."""

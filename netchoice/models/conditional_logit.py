@@ -10,14 +10,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from netchoice._frames import by_row
+from netchoice._scope import callers_scope
 from netchoice._types import Array
 from netchoice.choices.selection import select_choices
-from netchoice.choices.table import checked_network
+from netchoice.data.cluster import checked_client
+from netchoice.families.effects.gamma import GammaEffects
 from netchoice.features.catalogue import Catalogue
-from netchoice.features.expression import callers_scope
-from netchoice.likelihood.cluster import checked_client
-from netchoice.likelihood.estimate import Space
-from netchoice.likelihood.gamma import GammaEffects
+from netchoice.formula.linear import NamedColumns
+from netchoice.formula.nonlinear import Nonlinear, Utility
+from netchoice.formula.process import BoundProcess, Process
 from netchoice.likelihood.logit import Logit, Point, row_log_p
 from netchoice.likelihood.parts import Part
 from netchoice.models import starts
@@ -34,11 +36,10 @@ from netchoice.models.node_effects import (
 )
 from netchoice.models.pieces import is_on_disk, open_table
 from netchoice.models.search import Constraints, Solution, search
-from netchoice.models.table_data import Roles, TableData, by_row, with_response, with_roles
+from netchoice.models.table_data import Roles, TableData, with_response, with_roles
 from netchoice.network import TemporalNetwork
-from netchoice.utility.formula import NamedColumns
-from netchoice.utility.nonlinear import Nonlinear, Utility
-from netchoice.utility.process import Bound, Process
+from netchoice.network.temporal import checked_network
+from netchoice.optimize.estimate import Parameterization
 
 
 class ConditionalLogit(ChoiceModel):
@@ -88,7 +89,7 @@ class ConditionalLogit(ChoiceModel):
         frame = frame.rename(columns=str if labelled else lambda column: f"x{column + 1}")
         if not labelled and isinstance(endog, pd.Series) and len(endog) == len(frame):
             frame.index = endog.index
-        process = Bound(NamedColumns(list(frame.columns)))
+        process = BoundProcess(NamedColumns(list(frame.columns)))
         given = {"chosen": by_row(endog, frame.index, "endog"), "groups": groups, "offset": offset}
         given |= {"frequency": freq_weights, "node": node if node_effects else None}
         frame, names = with_roles(frame, **given)
@@ -232,7 +233,7 @@ class ConditionalLogit(ChoiceModel):
         self,
         make_choices: Callable[..., ChoiceData],
         names: dict[str, Any],
-        process: Bound,
+        process: BoundProcess,
         missing: str,
         node_effects: str | None,
         response: str,
@@ -272,7 +273,7 @@ class ConditionalLogit(ChoiceModel):
         return data.x.T if isinstance(data, TableData) else None
 
     @cached_property
-    def _space(self) -> Space:
+    def _space(self) -> Parameterization:
         return starts.space_of(self.choices, 0)
 
     def _likelihood_for(self, frequency: Array | None) -> Logit:

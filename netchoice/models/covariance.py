@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Spread:
+class CovarianceEstimate:
     """A covariance matrix and how it was made; `df` is for t and F tests, if clusters set it."""
 
     matrix: Array
@@ -92,12 +92,14 @@ class Covariance:
             )
         return cls(kind, cluster_codes(choices, options.pop("groups")), **options)
 
-    def of(self, model: ChoiceModel, solution: Solution) -> Spread:
+    def of(self, model: ChoiceModel, solution: Solution) -> CovarianceEstimate:
         """The covariance of a solution's estimates."""
         found = solution.estimate
         bread = found.covariance
         if self.cov_type == "nonrobust":
-            return Spread(bread, "nonrobust", "Standard errors assume the model is true.")
+            return CovarianceEstimate(
+                bread, "nonrobust", "Standard errors assume the model is true."
+            )
         scores = model._likelihood.by_choice(found.params)[1]
         count = model.choices.frequency
         count = np.ones(len(scores)) if count is None else count
@@ -108,7 +110,7 @@ class Covariance:
         if self.cov_type == "HC0":
             meat = meat + scores.T * count @ scores
             description = "Standard errors are robust (HC0), with choices independent."
-            return Spread(bread @ meat @ bread, "HC0", description)
+            return CovarianceEstimate(bread @ meat @ bread, "HC0", description)
 
         refuse_split_units(model, self.clusters.values())
         ways = [codes[used] for codes in self.clusters.values()]
@@ -128,4 +130,6 @@ class Covariance:
         description = f"Standard errors are clustered by {' and '.join(named)}."
         df = min(n_groups) - 1 if self.df_correction else None
         clusters = list(self.clusters.values())
-        return Spread(bread @ meat @ bread, "cluster", description, n_groups[:2], df, clusters)
+        return CovarianceEstimate(
+            bread @ meat @ bread, "cluster", description, n_groups[:2], df, clusters
+        )

@@ -10,16 +10,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from netchoice._arrays import thin
+from netchoice._checks import unknown_name
+from netchoice._frames import by_row, plain_index
 from netchoice._parallel import run_in_order
 from netchoice._types import Array, Columns
 from netchoice.choices.parquet import ParquetTable
 from netchoice.choices.rowwise import refuse_whole_column
-from netchoice.choices.sets import thin
-from netchoice.features.expression import Expression, unknown_name
-from netchoice.likelihood.cluster import make_parts
+from netchoice.data.cluster import make_parts
+from netchoice.formula.expression import Expression
+from netchoice.formula.process import BoundProcess
+from netchoice.formula.transforms import learn_in_pieces
 from netchoice.likelihood.parts import Part
 from netchoice.models.choice_data import ChoiceData
-from netchoice.models.pieces import Pieces, each, plain_index
+from netchoice.models.pieces import Pieces, each
 from netchoice.models.table_data import (
     EDGE,
     SAMPLING_OFFSET,
@@ -27,12 +31,9 @@ from netchoice.models.table_data import (
     Roles,
     TableChoices,
     TableData,
-    by_row,
     sampling_of,
     with_response,
 )
-from netchoice.models.transforms import learn_in_pieces
-from netchoice.utility.process import Bound
 
 
 class _Checked(NamedTuple):
@@ -62,7 +63,7 @@ class DiskData(ChoiceData):
         self,
         table: ParquetTable,
         roles: Roles,
-        processes: list[Bound],
+        processes: list[BoundProcess],
         learn: bool,
         client: Any = None,
         scope: Mapping[str, Any] | None = None,

@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from netchoice._checks import check_count
 from netchoice._parallel import run_in_order
 from netchoice._types import Array
 from netchoice._warn import warn
-from netchoice.choices.sampling import check_count
 from netchoice.choices.selection import select_choices
 from netchoice.choices.table import MAX_ROWS, TableBuilder
+from netchoice.likelihood.kernels.rows import count_rivals
 from netchoice.likelihood.parts import Part
-from netchoice.likelihood.row_kernels import count_rivals
 from netchoice.models import prediction
 from netchoice.models.choice_data import ChoiceData, checked_frequency
 from netchoice.models.network_data import DenseRoadWarning, NetworkData, Options

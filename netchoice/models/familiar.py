@@ -10,10 +10,10 @@ import pandas as pd
 from statsmodels.base.model import GenericLikelihoodModelResults
 
 from netchoice._types import Array
+from netchoice.formula.nonlinear import Nonlinear
 from netchoice.models import prediction
 from netchoice.models.covariance import Covariance
 from netchoice.models.table_data import TableData
-from netchoice.utility.nonlinear import Nonlinear
 
 if TYPE_CHECKING:
     from netchoice.models.search import Solution

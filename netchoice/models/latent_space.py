@@ -13,20 +13,20 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, sparse
 
+from netchoice._checks import check_count
+from netchoice._scope import callers_scope
 from netchoice._types import Array
-from netchoice.choices.sampling import check_count
 from netchoice.choices.selection import select_choices
-from netchoice.choices.table import checked_network
+from netchoice.families.latent_likelihood import LatentSpace, lengths
 from netchoice.features.catalogue import Catalogue
-from netchoice.features.expression import callers_scope
-from netchoice.likelihood.estimate import Space
-from netchoice.likelihood.latent import LatentSpace, lengths
+from netchoice.formula.specs.growth import Named
 from netchoice.models.conditional_logit import ConditionalLogit
 from netchoice.models.network_data import NetworkData, Options
 from netchoice.models.results import ChoiceResultsWrapper
 from netchoice.models.search import Constraints, Solution, search
 from netchoice.network import TemporalNetwork
-from netchoice.utility.specs.growth import Named
+from netchoice.network.temporal import checked_network
+from netchoice.optimize.estimate import Parameterization
 
 DISTANCE = "distance(source, target)"
 
@@ -127,8 +127,8 @@ class LatentSpaceLogit(ConditionalLogit):
         likelihood = LatentSpace(data.parts, frequency, data.sets.chooser, place, k, self.prior_sd)
         names = self.exog_names + [f"position of {node}" for node in frame.index] * len(z)
         linear = np.pad(np.ones(k - 1, bool), (1, z.size))
-        reach = np.append(self._space.reach, np.ones(z.size))
-        space = Space(names, np.zeros(len(names), bool), linear, reach)
+        scale = np.append(self._space.scale, np.ones(z.size))
+        space = Parameterization(names, np.zeros(len(names), bool), linear, scale)
         gauge = np.pad(_rigid_moves(z), ((0, 0), (k, 0)))
         held = Constraints(np.pad(constraints.matrix, ((0, 0), (0, z.size))), constraints.values)
         first = np.append(np.zeros(k) if start is None else start, z)

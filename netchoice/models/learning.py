@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from netchoice._frames import take
 from netchoice._parallel import run_in_order
 from netchoice._types import Columns
 from netchoice.choices.rowwise import refuse_own_features, refuse_whole_column
 from netchoice.choices.sets import ChoiceSets
 from netchoice.choices.table import TableBuilder
-from netchoice.features.expression import from_other_end
+from netchoice.features.ends import from_other_end
+from netchoice.formula.process import BoundProcess
 from netchoice.likelihood.operators import make_operator
-from netchoice.models.blocks import candidate_rows, pool_rows, take
-from netchoice.utility.process import Bound
+from netchoice.models.blocks import candidate_rows, pool_rows
 
 if TYPE_CHECKING:
     from netchoice.models.network_data import NetworkData
@@ -53,27 +54,27 @@ def learn_transforms(data: NetworkData, learn: bool) -> bool:
 
 def learn_levels(data: NetworkData) -> None:
     """Find the levels that occur among the candidates, and fix each utility's columns."""
-    view, raw = data.view, data.chosen_sample()
-    sample, n_rows = view.evaluate(*raw), raw[0].shape[1]
+    evaluator, raw = data.evaluator, data.chosen_sample()
+    sample, n_rows = evaluator.evaluate(*raw), raw[0].shape[1]
     advice = (
         "an exact fit has no table to look at. Use center() or standardize(), put in the numbers "
         "themselves, or build the table with build_choices."
     )
     for process in data.processes:
         data.refuse_missing(sample, process.utility.columns)
-        refuse_own_features(view, raw, advice)
+        refuse_own_features(evaluator, raw, advice)
         for expression in process.expressions:
             if expression.code not in expression.columns:
                 refuse_whole_column(expression, sample, n_rows, advice)
         process.utility.settle(
             (sample, n_rows),
             lambda process=process: _candidate_rows(data, data.sets, process),  # type: ignore[misc]
-            lambda e: bool(e.columns) and all(map(view.is_choosers, e.columns)),
+            lambda e: bool(e.columns) and all(map(evaluator.is_choosers, e.columns)),
         )
 
 
 def _candidate_rows(
-    data: NetworkData, sets: ChoiceSets, process: Bound, pooled: bool = True
+    data: NetworkData, sets: ChoiceSets, process: BoundProcess, pooled: bool = True
 ) -> Iterator[tuple[Columns, int]]:
     def rows(index: int) -> tuple[Columns, int]:
         batch = sets.batch(index)
@@ -89,7 +90,7 @@ def _candidate_rows(
             yield other, n_rows
 
 
-def _extremes(data: NetworkData, sets: ChoiceSets, process: Bound) -> list[Columns]:
+def _extremes(data: NetworkData, sets: ChoiceSets, process: BoundProcess) -> list[Columns]:
     """The rows with the least and greatest value of each feature, so that splines span them."""
     names = process.utility.columns
     found = [_extreme_rows(rows, names) for rows, _ in _candidate_rows(data, sets, process, False)]
@@ -97,8 +98,8 @@ def _extremes(data: NetworkData, sets: ChoiceSets, process: Bound) -> list[Colum
     frames = [_extreme_rows({name: merged[name].array for name in names}, names)]
     if sets.panels is not None:
         candidate, chooser, pair = sets.chosen_rows(np.zeros(2, np.int64))
-        candidate[data.view.clocks[0]] = sets.panels.low[0], sets.panels.high[-1]
-        frames.append(data.view.evaluate(candidate, chooser, pair))
+        candidate[data.evaluator.clocks[0]] = sets.panels.low[0], sets.panels.high[-1]
+        frames.append(data.evaluator.evaluate(candidate, chooser, pair))
     return frames
 
 

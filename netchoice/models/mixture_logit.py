@@ -11,14 +11,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from netchoice._scope import callers_scope
 from netchoice._types import Array
 from netchoice.choices.selection import select_choices
-from netchoice.choices.table import checked_network
+from netchoice.families.mixture_likelihood import Mixture
 from netchoice.features.catalogue import Catalogue
-from netchoice.features.expression import callers_scope
-from netchoice.likelihood.estimate import Space
+from netchoice.formula.nonlinear import Utility
+from netchoice.formula.process import Process
+from netchoice.formula.specs.growth import Grouped
 from netchoice.likelihood.logit import Logit, Point, row_log_p
-from netchoice.likelihood.mixture import Mixture
 from netchoice.likelihood.parts import Part
 from netchoice.models import starts
 from netchoice.models.base import ChoiceModel
@@ -29,9 +30,8 @@ from netchoice.models.pieces import is_on_disk
 from netchoice.models.search import Constraints, Solution, search
 from netchoice.models.table_data import Roles, TableData, with_roles
 from netchoice.network import TemporalNetwork
-from netchoice.utility.nonlinear import Utility
-from netchoice.utility.process import Process
-from netchoice.utility.specs.growth import Grouped
+from netchoice.network.temporal import checked_network
+from netchoice.optimize.estimate import Parameterization
 
 Classes = Mapping[str, str | Utility | Process]
 
@@ -165,12 +165,14 @@ class MixtureLogit(ChoiceModel):
         return [slice(a, b) for a, b in pairwise(ends)]
 
     @cached_property
-    def _space(self) -> Space:
+    def _space(self) -> Parameterization:
         n, k = len(self.classes), self.nparams
         own = [starts.space_of(self.choices, which) for which in range(n)]
         positive = np.concatenate([*(space.positive for space in own), np.ones(n, bool)])
-        reach = np.concatenate([*(space.reach for space in own), np.full(n, 2.0)])
-        return Space(self.exog_names, positive, np.zeros(k, bool), reach, list(range(k - n, k)))
+        scale = np.concatenate([*(space.scale for space in own), np.full(n, 2.0)])
+        return Parameterization(
+            self.exog_names, positive, np.zeros(k, bool), scale, list(range(k - n, k))
+        )
 
     def _likelihood_for(self, frequency: Array | None) -> Mixture:
         data, unit = self.choices, self._independent_units()
@@ -195,12 +197,12 @@ class MixtureLogit(ChoiceModel):
     def _starts(self, constraints: Constraints) -> list[Array]:
         """`_first_start` and, against local optima, seeded moves of a few units of utility."""
         space, first = self._space, self._first_start(constraints)
-        movable = (space.reach > 0) & (np.arange(self.nparams) < self._slices[-1].stop)
+        movable = (space.scale > 0) & (np.arange(self.nparams) < self._slices[-1].stop)
         if not movable.any():
             return [first]
         moves = np.zeros((N_MOVES, self.nparams))
         draws = np.random.default_rng(0).normal(size=(N_MOVES, movable.sum()))
-        moves[:, movable] = 2 * draws / space.reach[movable]
+        moves[:, movable] = 2 * draws / space.scale[movable]
         moved = [space.natural(space.internal(first) + move) for move in moves]
         likelihood = self._likelihood
         moved = [point for point in moved if np.isfinite(likelihood.value(point))]

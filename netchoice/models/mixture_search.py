@@ -9,9 +9,9 @@ from itertools import combinations
 import numpy as np
 
 from netchoice._types import Array
-from netchoice.likelihood.estimate import Estimate, Space
-from netchoice.likelihood.mixture import Mixture
+from netchoice.families.mixture_likelihood import Mixture
 from netchoice.models.search import Constraints, search
+from netchoice.optimize.estimate import Estimate, Parameterization
 
 #: A class has vanished once it is expected to have made fewer choices than this ...
 VANISHED = 1e-3
@@ -31,7 +31,7 @@ ALIKE = 1e-3
 
 def search_mixture(
     likelihood: Mixture,
-    space: Space,
+    space: Parameterization,
     start: Array,
     constraints: Constraints,
     twins: list[list[int]],
@@ -63,7 +63,7 @@ def search_mixture(
         for a, b in (pair for group in twins for pair in combinations(group, 2)):
             one, two = likelihood.slices[a], likelihood.slices[b]
             gap = space.internal(start)[one] - space.internal(start)[two]
-            if not (small | merged)[[a, b]].any() and abs(gap * space.reach[one]).max() < ALIKE:
+            if not (small | merged)[[a, b]].any() and abs(gap * space.scale[one]).max() < ALIKE:
                 merged[b] = True
                 start[shares[a]] += start[shares[b]]
         returning = small & ~merged & (score > np.sqrt(2 * WORTHWHILE * information))

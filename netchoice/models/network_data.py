@@ -10,25 +10,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from netchoice._arrays import thin
+from netchoice._checks import unknown_name
+from netchoice._frames import take
 from netchoice._types import Array, Columns
 from netchoice._warn import warn
 from netchoice.choices.kinds import SETS
 from netchoice.choices.layout import Rows
 from netchoice.choices.selection import Selection
-from netchoice.choices.sets import Batch, ChoiceSets, thin
+from netchoice.choices.sets import Batch, ChoiceSets
+from netchoice.data.cluster import make_parts
 from netchoice.features.catalogue import Catalogue
-from netchoice.features.expression import unknown_name
+from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.features.statistics import Attribute
-from netchoice.features.view import View
-from netchoice.likelihood.cluster import make_parts
+from netchoice.formula.nonlinear import Nonlinear
+from netchoice.formula.process import BoundProcess
 from netchoice.likelihood.operators import Operator, make_operator
 from netchoice.likelihood.parts import Part
 from netchoice.likelihood.softmax import Block
 from netchoice.models import learning
-from netchoice.models.blocks import NotSmooth, Prepared, prepare, take
+from netchoice.models.blocks import NotSmooth, Prepared, prepare
 from netchoice.models.choice_data import ChoiceData, checked_frequency
-from netchoice.utility.nonlinear import Nonlinear
-from netchoice.utility.process import Bound
 
 #: From this many rows on, the dense road takes long enough to warn of.
 LONG_DENSE_ROAD = 20_000_000
@@ -58,13 +60,15 @@ class NetworkData(ChoiceData):
         catalogue: Catalogue,
         selection: Selection,
         options: Options,
-        processes: list[Bound],
+        processes: list[BoundProcess],
         learn: bool,
         client: Any = None,
     ) -> None:
         self.catalogue, self.network, self.selection = catalogue, catalogue.network, selection
         self.options, self.processes, self.client = options, processes, client
-        self.view = View(catalogue, [name for process in processes for name in process.columns])
+        self.evaluator = FeatureEvaluator(
+            catalogue, [name for process in processes for name in process.columns]
+        )
         self.frequency, self.record = options.frequency, {"choice": self.network.choice}
         if self.network.timeline.pairs:
             _check_for_pairs(processes, options)
@@ -106,7 +110,7 @@ class NetworkData(ChoiceData):
         """The batches: as rows if `dense` gives a reason, and blind to kinks if `smooth`."""
         terms = [] if smooth else [e for process in self.processes for e in process.expressions]
         kind = SETS[self.network.choice]
-        sets = kind(self.view, self.selection.edges, terms, dense, self.options.by_node)
+        sets = kind(self.evaluator, self.selection.edges, terms, dense, self.options.by_node)
         slow = sets.dense and sets.has_cells and not smooth
         if slow and (n_rows := sets.n_present.sum()) >= LONG_DENSE_ROAD:
             minutes = n_rows / DENSE_ROWS_PER_SECOND / 60
@@ -145,8 +149,8 @@ class NetworkData(ChoiceData):
             if given not in self.catalogue.names:
                 raise unknown_name(given, [*network.edges, *self.catalogue.names], "column")
             line, begin = network.timeline, np.arange(len(edges) + 1)
-            view = View(self.catalogue, [given])
-            values = view.rows(line.source[edges], line.step[edges], begin, line.target[edges])
+            evaluator = FeatureEvaluator(self.catalogue, [given])
+            values = evaluator.rows(line.source[edges], line.step[edges], begin, line.target[edges])
             if len(values) > 1:
                 raise ValueError(f"A pair has two values of {given!r}, so it cannot be {what}.")
             return pd.Series(values[given])
@@ -167,7 +171,7 @@ class NetworkData(ChoiceData):
         """Whether the column or feature `name` depends on which candidate was chosen."""
         if name != "target" and (name in self.network.edges or name not in self.catalogue.names):
             return False
-        return not View(self.catalogue, [name]).is_choosers(name)
+        return not FeatureEvaluator(self.catalogue, [name]).is_choosers(name)
 
     def fingerprint(self) -> dict[str, int]:
         edges = self.edges
@@ -180,7 +184,7 @@ class NetworkData(ChoiceData):
     def refuse_missing(self, features: Columns, names: list[str]) -> None:
         """Name a node column that is missing in the rows of a formula that uses it."""
         for name in names:
-            for attribute in self.view.features[name].statistics:
+            for attribute in self.evaluator.features[name].statistics:
                 if isinstance(attribute, Attribute) and pd.isna(features[name]).any():
                     table = self.network.source_nodes if attribute.chooser else self.network.nodes
                     lacking = table.index[table[attribute.column].isna()]
@@ -219,7 +223,7 @@ class NetworkData(ChoiceData):
         return self.sets.chosen_rows(thin(len(self.selection.edges), 200))
 
 
-def _check_for_pairs(processes: list[Bound], options: Options) -> None:
+def _check_for_pairs(processes: list[BoundProcess], options: Options) -> None:
     """Refuse what has no meaning yet as a sum over two ends."""
     if options.by_node:
         raise ValueError("node_effects= is not available with choice='pair'.")

@@ -10,23 +10,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from netchoice._types import Array
-from netchoice.likelihood.adjusted import AdjustedGamma
-from netchoice.likelihood.effects import NodeEffects, Survey
-from netchoice.likelihood.estimate import Estimate, Space, estimate
-from netchoice.likelihood.fixed import FixedEffects
-from netchoice.likelihood.gamma import GammaEffects
+from netchoice.families.effects.adjusted import AdjustedGamma
+from netchoice.families.effects.fixed import FixedEffects
+from netchoice.families.effects.gamma import GammaEffects
+from netchoice.families.effects.mean_field import MeanField
+from netchoice.families.effects.penalty import PenalisedEffects
+from netchoice.families.effects.profile import EffectsState, NodeEffects
+from netchoice.formula.linear import Formula
+from netchoice.formula.nonlinear import Nonlinear
+from netchoice.formula.process import BoundProcess
 from netchoice.likelihood.logit import Logit
-from netchoice.likelihood.mean_field import MeanField
 from netchoice.likelihood.parts import Part
-from netchoice.likelihood.penalty import PenalisedEffects
 from netchoice.models.age_penalty import with_penalty
 from netchoice.models.choice_data import ChoiceData
 from netchoice.models.network_data import NetworkData
 from netchoice.models.node_table import for_predictions, node_table
 from netchoice.models.search import FIRST_SHAPE, RIDGE, Constraints, Solution, search, with_shape
-from netchoice.utility.formula import Formula
-from netchoice.utility.nonlinear import Nonlinear
-from netchoice.utility.process import Bound
+from netchoice.optimize.estimate import Estimate, Parameterization, estimate
 
 if TYPE_CHECKING:
     from netchoice.models.conditional_logit import ConditionalLogit
@@ -46,7 +46,7 @@ FEW_RIVALS, ADJUSTED_NODES, ADJUSTED_ROWS = 40, 1000, 5_000_000
 MAX_ADJUSTED_NODES = 5000
 
 
-def parse_kind(kind: str | None, process: Bound) -> tuple[str | None, bool | None]:
+def parse_kind(kind: str | None, process: BoundProcess) -> tuple[str | None, bool | None]:
     """The kind of effects and, if the user said so, whether the gamma likelihood is adjusted."""
     if kind not in KINDS:
         raise ValueError(
@@ -135,29 +135,29 @@ def with_node_effects(
     # Where the scale of the effects matters, a fit with all of them at 1 is no guide.
     guides = model.utility.n_components == 1 or bool(model._derived)
     found, notes = fit(objective, starts, plain if guides else None), []
-    if not found.converged and objective.n_walls:
+    if not found.converged and objective.failed_evaluations:
         notes = [RIDGE]
     elif penalty is not None:
         objective, found, notes = with_penalty(objective, found, penalty, space, starts[0], fit)
     for scaled in model._derived:
         found = _at_mean_one(objective, likelihood, found, space, scaled)
 
-    survey = objective.solve(found.params)
+    state = objective.solve(found.params)
     target, ids = model.choices.nodes()
     n_chosen = np.bincount(target, frequency, len(ids))
-    only_ratios = model.utility.n_components == 1 or (survey.at_limit and not model._derived)
-    table = node_table(objective, survey, ids, n_chosen, only_ratios)
+    only_ratios = model.utility.n_components == 1 or (state.at_limit and not model._derived)
+    table = node_table(objective, state, ids, n_chosen, only_ratios)
     if isinstance(objective, GammaEffects) and found.limit[-1] == np.inf:
         # The intervals take the spread as known, and would have no width.
         table[["fitness", "lower", "upper"]] = 1.0, np.nan, np.nan
-    likelihood.resume(found.params, survey)
+    likelihood.resume(found.params, state)
     if isinstance(objective, AdjustedGamma):
         llf = at_best_shape(likelihood, space, found.params[:-1]).llf
     elif isinstance(objective, GammaEffects):
-        llf = survey.value
+        llf = state.value
     else:
-        llf = likelihood.given(found.params, survey.point.fitness)
-    notes += _notes(model, objective, survey, llf)
+        llf = likelihood.given(found.params, state.point.fitness)
+    notes += _notes(model, objective, state, llf)
     tied = np.isin(found.status[: model.nparams], ["not identified"])
     if tied.any() and found.converged and isinstance(objective, FixedEffects):
         values = ", ".join(f"{value:.4g}" for value in found.params[tied])
@@ -166,7 +166,7 @@ def with_node_effects(
             "left it. Any other value is as likely, with other effects."
         )
     df_model = found.n_free + likelihood.n_profiled
-    fitness = for_predictions(objective, survey, table)
+    fitness = for_predictions(objective, state, table)
     return Solution(found, constraints, llf, df_model, fitness, table, notes, likelihood)
 
 
@@ -194,7 +194,7 @@ def _rivals(model: ConditionalLogit) -> float:
     return float(np.exp(-llf / model.facts.nobs))
 
 
-def at_best_shape(likelihood: NodeEffects, space: Space, params: Array) -> Estimate:
+def at_best_shape(likelihood: NodeEffects, space: Parameterization, params: Array) -> Estimate:
     """The maximum over the shape of gamma effects, with the other `params` held."""
     start, axes = np.append(params, FIRST_SHAPE), np.eye(len(params) + 1)
     return estimate(likelihood, with_shape(space, 1), start, axes[:, -1:], axes[:, :0], 200)
@@ -220,11 +220,11 @@ def _penalised(model: ConditionalLogit, frequency: Array | None) -> PenalisedEff
 
 
 def _at_mean_one(
-    objective: NodeEffects, likelihood: Any, found: Estimate, space: Space, scaled: int
+    objective: NodeEffects, likelihood: Any, found: Estimate, space: Parameterization, scaled: int
 ) -> Estimate:
     """The same fit, with the mean fitness held at 1 in place of the parameter `scaled`."""
-    survey, counted = objective.solve(found.params), likelihood.seen & ~likelihood.unbounded
-    mean = survey.point.fitness[counted].mean()
+    state, counted = objective.solve(found.params), likelihood.seen & ~likelihood.unbounded
+    mean = state.point.fitness[counted].mean()
     params, limit, status = found.params.copy(), found.limit.copy(), list(found.status)
     if mean == 0:
         limit[scaled], status[scaled] = np.inf, "boundary"
@@ -236,7 +236,7 @@ def _at_mean_one(
     elif not found.converged:
         status[scaled], covariance = "estimated", covariance.copy()
         covariance[scaled] = covariance[:, scaled] = np.nan
-    elif survey.at_limit:
+    elif state.at_limit:
         limit[scaled], status[scaled] = 0.0, "boundary"
     else:
         # In the logs, a change of the scale makes no difference to the information.
@@ -249,12 +249,12 @@ def _at_mean_one(
         covariance = np.zeros_like(covariance)
         covariance[block] = np.linalg.inv(information[block]) * np.outer(slope, slope)[block]
     for effects in {objective, likelihood}:
-        effects.hold_mean(params, survey.point.fitness / mean)
+        effects.hold_mean(params, state.point.fitness / mean)
     return replace(found, params=params, limit=limit, status=status, covariance=covariance)
 
 
 def _notes(
-    model: ConditionalLogit, objective: NodeEffects, survey: Survey, llf: float
+    model: ConditionalLogit, objective: NodeEffects, state: EffectsState, llf: float
 ) -> list[str]:
     if isinstance(objective, AdjustedGamma):
         return ["Few nodes compete at a time, so the estimates maximise the adjusted likelihood."]
@@ -270,7 +270,7 @@ def _notes(
             "These are mean-field estimates, which are biased; their standard errors take that "
             "approximation as true. The log-likelihood is that of the choices, at these estimates."
         ]
-    if survey.at_limit and not model._derived:
+    if state.at_limit and not model._derived:
         return [
             "The likelihood is highest where the node effects are infinite beside the rest of the "
             "weight, which then plays no part. They are shown with mean 1."

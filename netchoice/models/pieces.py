@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from netchoice._frames import plain_index
 from netchoice._types import Array
 from netchoice.choices.parquet import ParquetTable, need_pyarrow
-from netchoice.likelihood.cluster import make_parts
+from netchoice.data.cluster import make_parts
 from netchoice.likelihood.parts import Part
 
 #: A pass may read this many rows, or each row this many times, to bring choices together.
@@ -124,12 +125,6 @@ class Pieces:
             frame = self.table.read(partition, list(dict.fromkeys([self.groups, *columns])))
             frames.append(frame[frame[self.groups].isin(ids)] if mixed else frame)
         return frames[0] if len(frames) == 1 else pd.concat(frames)
-
-
-def plain_index(values: Any) -> pd.Index:
-    """`values` without categories, which may differ from piece to piece."""
-    index = pd.Index(values)
-    return index.astype(index.categories.dtype) if isinstance(index, pd.CategoricalIndex) else index
 
 
 def _choices_in(table: ParquetTable, groups: str, partition: int) -> tuple[pd.Index, Array]:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import builtins
 import importlib
+import io
 import pickle
 import sys
 from datetime import date, datetime, time, timedelta
@@ -19,6 +20,9 @@ import numpy as np
 import pandas as pd
 
 _PYTHON = list(sys.version_info[:2])
+
+#: Saved fits name some of our functions by their module. These modules have moved since.
+MOVED = {"netchoice.utility": "netchoice.formula", "netchoice.network.read": "netchoice.network"}
 
 
 def to_plain(value: Any) -> Any:
@@ -157,12 +161,21 @@ def _revived(plain: Any) -> Any:
     # Whatever goes wrong with the user's code, the estimates must still open.
     try:
         if plain[0] == "module":
-            return importlib.import_module(plain[1])
+            return importlib.import_module(_moved(plain[1]))
         if plain[2] in (None, _PYTHON):
-            return pickle.loads(plain[3])
+            return _CodeReader(io.BytesIO(plain[3])).load()
     except Exception:
         pass
     return Unavailable(plain)
+
+
+def _moved(module: str) -> str:
+    return next((module.replace(a, b, 1) for a, b in MOVED.items() if module.startswith(a)), module)
+
+
+class _CodeReader(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        return super().find_class(_moved(module), name)
 
 
 class Unavailable:

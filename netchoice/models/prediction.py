@@ -9,22 +9,22 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
+from netchoice._checks import check_count, checked_alpha
 from netchoice._types import Array
 from netchoice.choices.pairs import named_by_end
-from netchoice.choices.sampling import check_count
-from netchoice.choices.table import candidates_at, checked_network
+from netchoice.choices.table import candidates_at
 from netchoice.features.catalogue import Catalogue
-from netchoice.features.expression import Expression
+from netchoice.formula.expression import Expression
+from netchoice.formula.linear import NamedColumns
+from netchoice.formula.process import BoundProcess
 from netchoice.models.disk_data import DiskData
 from netchoice.models.network_data import NetworkData
 from netchoice.models.pieces import is_on_disk, open_table
 from netchoice.models.provenance import edges_of_table
 from netchoice.models.refits import has_data
 from netchoice.models.table_data import Roles, TableData, with_response, with_roles
-from netchoice.models.wald import checked_alpha
 from netchoice.network import TemporalNetwork
-from netchoice.utility.formula import NamedColumns
-from netchoice.utility.process import Bound
+from netchoice.network.temporal import checked_network
 
 if TYPE_CHECKING:
     from netchoice.models.base import ChoiceModel
@@ -200,7 +200,7 @@ def network_for(model: ChoiceModel, network: TemporalNetwork | None) -> Catalogu
     return catalogue
 
 
-def processes_for(model: ChoiceModel, catalogue: Catalogue) -> list[Bound]:
+def processes_for(model: ChoiceModel, catalogue: Catalogue) -> list[BoundProcess]:
     """The model's processes, with the condition under which its table was built."""
     first = model.processes[0]
     if model.facts.among is None or first.among is not None:

@@ -12,11 +12,10 @@ import pandas as pd
 from scipy import optimize, special, stats
 from statsmodels.tools.sm_exceptions import ConvergenceWarning, InvalidTestWarning
 
+from netchoice._checks import checked_alpha, unknown_name
 from netchoice._types import Array
 from netchoice._warn import warn
-from netchoice.features.expression import unknown_name
 from netchoice.models.refits import warm_start
-from netchoice.models.wald import checked_alpha
 
 if TYPE_CHECKING:
     from netchoice.models.results import ChoiceResults
@@ -63,7 +62,7 @@ class Axis:
             step = min(margin / value, LONGEST_LOG_STEP)
             return cls(np.exp, np.log(value), step, LONGEST_LOG_STEP)
         if np.isinf(margin):
-            margin = max(abs(value) / 4, 1 / space.reach[a])
+            margin = max(abs(value) / 4, 1 / space.scale[a])
         return cls(float, value, margin)
 
     def crossing(self, excess: Callable[[float], float], side: int) -> float:

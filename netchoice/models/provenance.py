@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from netchoice._arrays import thin
 from netchoice._types import Array
 from netchoice.choices.kinds import SETS
-from netchoice.choices.sets import thin
 from netchoice.features.catalogue import Catalogue
-from netchoice.features.view import View
+from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.models.table_data import TableChoices
 
 if TYPE_CHECKING:
@@ -33,8 +33,11 @@ def edges_of_table(model: ChoiceModel, catalogue: Catalogue) -> Array | None:
     line = network.timeline
     edges = np.flatnonzero(line.is_choice)[chosen["choice"].to_numpy(np.int64)]
     some = np.argsort(edges)[thin(len(edges), 20_000)]
-    view, at = View(catalogue, [n for n in ("target", *names) if n in chosen]), edges[some]
-    rows = view.rows(line.source[at], line.step[at], np.arange(len(at) + 1), line.target[at])
+    evaluator, at = (
+        FeatureEvaluator(catalogue, [n for n in ("target", *names) if n in chosen]),
+        edges[some],
+    )
+    rows = evaluator.rows(line.source[at], line.step[at], np.arange(len(at) + 1), line.target[at])
     for name, values in rows.items():
         if name in chosen and not _same(values, chosen[name].iloc[some]):
             if name == "target" or "target" not in chosen:
@@ -46,7 +49,7 @@ def edges_of_table(model: ChoiceModel, catalogue: Catalogue) -> Array | None:
     if isinstance(table, TableChoices) and model.facts.among is None:
         # The offsets of a sample add up to the size of the set that it was drawn from.
         implied = np.exp(table.offset[table.chosen] - table.null_log_p())[some]
-        sizes = SETS[network.choice](View(catalogue, []), at, []).sizes
+        sizes = SETS[network.choice](FeatureEvaluator(catalogue, []), at, []).sizes
         if not np.allclose(implied, sizes):
             raise ValueError(
                 "The table's choices have other candidates than this network gives them. Pass "

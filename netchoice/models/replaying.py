@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from netchoice._checks import check_count
 from netchoice._parallel import replicate
 from netchoice._types import Array
-from netchoice.choices.sampling import check_count
 from netchoice.choices.selection import select_choices
 from netchoice.features.catalogue import Catalogue
 from netchoice.models import prediction
@@ -21,17 +21,17 @@ from netchoice.models.refits import has_data, warm_start
 from netchoice.models.search import Constraints
 from netchoice.network import TemporalNetwork
 from netchoice.network.rewire import renumbered
-from netchoice.simulate.rule import Rule, Weigher
-from netchoice.simulate.script import Part, Removals, Script
+from netchoice.simulate.plan import Draws, Removals, SimulationPlan
+from netchoice.simulate.rule import FittedUtility, Rule
 
 if TYPE_CHECKING:
     from netchoice.models.base import ChoiceModel
     from netchoice.models.results import ChoiceResults
 
 
-def script_of(
+def plan_of(
     fit: ChoiceResults, network: TemporalNetwork | None, source: Any = None, removal: Any = None
-) -> Script:
+) -> SimulationPlan:
     """The observed events, with those that the fits modelled left to be drawn."""
     for role, given in (("target", fit), ("source", source), ("removal", removal)):
         choice = getattr(getattr(getattr(given, "model", None), "facts", None), "choice", None)
@@ -49,7 +49,7 @@ def script_of(
         (rule, events), ends = _part(removal, network), renumbered(network).for_choice("removal")
         line, edges = ends.timeline, ends.edges.index.to_numpy()[events]
         droppers = Removals(rule, line.source[events], ends._step_values[line.step[events]], edges)
-    return Script(network, _part(fit, network), actors, droppers)
+    return SimulationPlan(network, _part(fit, network), actors, droppers)
 
 
 def parametric_bootstrap(fit: ChoiceResults, nrep: int, seed: Any, n_jobs: int | None) -> Bootstrap:
@@ -59,27 +59,27 @@ def parametric_bootstrap(fit: ChoiceResults, nrep: int, seed: Any, n_jobs: int |
         raise ValueError("A parametric bootstrap grows networks: fit the model with from_network.")
     if choices.frequency is not None:
         raise ValueError("A parametric bootstrap draws each edge once, so not with freq_weights.")
-    script = script_of(fit, None)
-    script = replace(script, network=renumbered(script.network))
-    shared = (script, model, fit.fitness_shape, fit.solution.constraints, warm_start(fit))
+    plan = plan_of(fit, None)
+    plan = replace(plan, network=renumbered(plan.network))
+    shared = (plan, model, fit.fitness_shape, fit.solution.constraints, warm_start(fit))
     draws = replicate(_refitted, shared, check_count(nrep, "nrep"), seed, n_jobs, "Bootstrap")
     return Bootstrap.of(pd.DataFrame(draws, columns=model.exog_names))
 
 
 def _refitted(
     rng: np.random.Generator,
-    script: Script,
+    plan: SimulationPlan,
     model: ChoiceModel,
     shape: float | None,
     constraints: Constraints,
     start: Array,
 ) -> Array:
-    rule, edges = script.target
+    rule, edges = plan.target
     if shape is not None:
-        n = script.network.timeline.n_targets
+        n = plan.network.timeline.n_targets
         fitness = rng.gamma(shape, 1 / shape, n) if shape < np.inf else np.ones(n)
-        script = replace(script, target=Part(replace(rule, fitness=fitness), edges))
-    catalogue = Catalogue(script.play(rng), model.registered)
+        plan = replace(plan, target=Draws(replace(rule, fitness=fitness), edges))
+    catalogue = Catalogue(plan.simulate(rng), model.registered)
     observed: Any = model.choices
     among = model.processes[0].among if len(model.processes) == 1 else None
     try:
@@ -94,13 +94,13 @@ def _refitted(
     return found.limit[: model.nparams] if found.converged else np.full(model.nparams, np.nan)
 
 
-def _part(fit: ChoiceResults, network: TemporalNetwork) -> Part:
+def _part(fit: ChoiceResults, network: TemporalNetwork) -> Draws:
     """A fit as a rule, and the events of its kind that it draws."""
     model, params = fit.model, np.asarray(fit.finite_params)
     catalogue = prediction.network_for(model, network)
     processes = prediction.processes_for(model, catalogue)
     *own, shares = np.split(params, np.cumsum([len(p.utility.names) for p in processes]))
-    classes = [Weigher(*pair) for pair in zip(processes, own, strict=True)]
+    classes = [FittedUtility(*pair) for pair in zip(processes, own, strict=True)]
     edges, is_own = _modelled(model, catalogue)
 
     fitness = prediction.fitness_by_id(fit)
@@ -115,7 +115,7 @@ def _part(fit: ChoiceResults, network: TemporalNetwork) -> Part:
         by[rows] = model._independent_units()
     values = None if fitness is None else fitness.to_numpy()
     shares = shares if len(shares) else np.ones(1)
-    return Part(Rule(classes, shares, by, values, model.registered), edges)
+    return Draws(Rule(classes, shares, by, values, model.registered), edges)
 
 
 def _modelled(model: ChoiceModel, catalogue: Catalogue) -> tuple[Array, bool]:

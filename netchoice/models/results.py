@@ -11,9 +11,11 @@ import pandas as pd
 from statsmodels.base import wrapper
 from statsmodels.base.model import LikelihoodModelResults
 
+from netchoice._checks import checked_alpha
+from netchoice._scope import callers_scope
 from netchoice._types import Array
 from netchoice.choices.sampling import Stratified
-from netchoice.features.expression import callers_scope
+from netchoice.formula.nonlinear import Nonlinear
 from netchoice.models import (
     evaluation,
     likelihood_ratio,
@@ -25,12 +27,11 @@ from netchoice.models import (
     wald,
 )
 from netchoice.models.bootstrap import Bootstrap, bootstrap
-from netchoice.models.covariance import Spread
+from netchoice.models.covariance import CovarianceEstimate
 from netchoice.models.familiar import FamiliarResults
 from netchoice.models.markup import Summary, Summary2
 from netchoice.models.search import Solution
 from netchoice.network import TemporalNetwork
-from netchoice.utility.nonlinear import Nonlinear
 
 if TYPE_CHECKING:
     from netchoice.models.base import ChoiceModel
@@ -66,7 +67,9 @@ class ChoiceResults(FamiliarResults):
     model: Any
     node_effects: Any
 
-    def __init__(self, model: ChoiceModel, solution: Solution, spread: Spread, use_t: bool) -> None:
+    def __init__(
+        self, model: ChoiceModel, solution: Solution, spread: CovarianceEstimate, use_t: bool
+    ) -> None:
         found, facts, k = solution.estimate, model.facts, model.nparams
         self.solution, self.spread = solution, spread
         self.status = pd.Series(found.status[:k], model.exog_names, dtype=object)
@@ -214,7 +217,7 @@ class ChoiceResults(FamiliarResults):
 
     def conf_int(self, alpha: float = 0.05) -> Array:
         """Wald intervals, as in statsmodels."""
-        return super().conf_int(wald.checked_alpha(alpha)).reshape(-1, 2)
+        return super().conf_int(checked_alpha(alpha)).reshape(-1, 2)
 
     def profile_conf_int(
         self, alpha: float = 0.05, params: Sequence[str] | None = None
@@ -289,7 +292,9 @@ class ChoiceResults(FamiliarResults):
         source, removal : fit, optional
             Fits with ``choice="source"`` and ``"removal"``: draw who acts, and which tie ends.
         """
-        return replaying.script_of(self, network, source, removal).play(np.random.default_rng(seed))
+        return replaying.plan_of(self, network, source, removal).simulate(
+            np.random.default_rng(seed)
+        )
 
     def parametric_bootstrap(
         self, nrep: int = 100, *, seed: Any = None, n_jobs: int | None = None

@@ -11,11 +11,13 @@ import pandas as pd
 
 from netchoice._parallel import progress
 from netchoice._types import Array
-from netchoice.likelihood.effects import NodeEffects, Survey
-from netchoice.likelihood.estimate import (
+from netchoice.families.effects.profile import EffectsState, NodeEffects
+from netchoice.likelihood.logit import PILOT_STRIDE, Logit, Pilot
+from netchoice.likelihood.objective import Quadratic, is_finite
+from netchoice.optimize.estimate import (
     NO_VARIANCE,
     Estimate,
-    Space,
+    Parameterization,
     estimate,
     free_directions,
     identified,
@@ -23,8 +25,7 @@ from netchoice.likelihood.estimate import (
     on_search_scale,
     refuse_unidentified,
 )
-from netchoice.likelihood.logit import PILOT_STRIDE, Logit, Pilot
-from netchoice.likelihood.newton import FIRST_RADIUS, Quadratic, is_finite
+from netchoice.optimize.newton import FIRST_RADIUS
 
 #: The share of a term's information that must survive the node effects.
 NOT_ABSORBED = 1e-9
@@ -60,7 +61,7 @@ class Constraints:
     def plus(self, matrix: Array, values: Array) -> Constraints:
         return Constraints(np.vstack([self.matrix, matrix]), np.append(self.values, values))
 
-    def met_near(self, params: Array, space: Space) -> Array:
+    def met_near(self, params: Array, space: Parameterization) -> Array:
         """The nearest parameters that meet the constraints."""
         if not np.isfinite(self.values).all():
             bad: Any = self.matrix[~np.isfinite(self.values)].any(axis=0)
@@ -72,10 +73,10 @@ class Constraints:
             raise ValueError(
                 "A positive parameter can be fixed at a value, but not tied to others."
             )
-        scaled = self.matrix / space.reach
+        scaled = self.matrix / space.scale
         size = np.maximum(abs(scaled).max(axis=1), 1e-300)
         gap = (self.values - self.matrix @ params) / size
-        params = params + np.linalg.lstsq(scaled / size[:, None], gap, rcond=None)[0] / space.reach
+        params = params + np.linalg.lstsq(scaled / size[:, None], gap, rcond=None)[0] / space.scale
         for row in np.flatnonzero(touched.sum(axis=1) == 1):
             params[touched[row]] = self.values[row] / self.matrix[row, touched[row]]
         if not np.allclose(self.matrix @ params / size, self.values / size):
@@ -121,7 +122,7 @@ class Solution:
 def search(
     plain: Logit | None,
     effects: NodeEffects | None,
-    space: Space,
+    space: Parameterization,
     starts: list[Array],
     constraints: Constraints,
     maxiter: int,
@@ -133,8 +134,8 @@ def search(
     Either likelihood can be left out. With `pilot`, the start is a mere default, and a large
     model may find a better one.
     """
-    unmoved = space.reach == 0
-    space = replace(space, reach=np.where(unmoved, 1.0, space.reach))
+    unmoved = space.scale == 0
+    space = replace(space, scale=np.where(unmoved, 1.0, space.scale))
     starts = [constraints.met_near(start, space) for start in starts]
     if space.shares:
         space, starts = _floating_shares(space, starts, constraints)
@@ -171,7 +172,7 @@ def search(
 
 def _after_pilot(
     plain: Logit,
-    space: Space,
+    space: Parameterization,
     start: Array,
     free: Array,
     maxiter: int,
@@ -198,12 +199,12 @@ def _after_pilot(
     return found if found.converged and found.regular.all() else None
 
 
-def _drawn_back(point: Array, start: Array, space: Space) -> list[Array]:
+def _drawn_back(point: Array, start: Array, space: Parameterization) -> list[Array]:
     """`point`, and the same with each parameter that has moved far put back to its `start`.
 
     It may have been on its way to a limit, from which a search is slow to come back.
     """
-    first, bound = space.internal(start), FIRST_RADIUS / space.reach
+    first, bound = space.internal(start), FIRST_RADIUS / space.scale
     x = np.clip(space.internal(point), first - bound, first + bound)
     far = np.eye(len(x), dtype=bool)[(abs(x - first) > bound / 2) & ~space.linear]
     return [space.natural(x), *(space.natural(np.where(back, first, x)) for back in far)]
@@ -211,7 +212,7 @@ def _drawn_back(point: Array, start: Array, space: Space) -> list[Array]:
 
 def _with_effects(
     effects: NodeEffects,
-    space: Space,
+    space: Parameterization,
     starts: list[Array],
     free: Array,
     maxiter: int,
@@ -219,41 +220,45 @@ def _with_effects(
 ) -> Estimate:
     """Search from the likeliest start and, if that ends in doubt, from the next."""
     extra = effects.n_prior_params
-    found: list[tuple[Estimate, Survey]] = []
+    found: list[tuple[Estimate, EffectsState]] = []
     points = [np.append(start, [FIRST_SHAPE] * extra) for start in starts]
     with effects.searching(0):
-        surveys = [effects.roughly(point) for point in points]
-    if not any(np.isfinite(survey.value) for survey in surveys):
-        surveys = [effects.roughly(points[0])]
-    order = np.argsort([-survey.value for survey in surveys], kind="stable")
+        states = [effects.roughly(point) for point in points]
+    if not any(np.isfinite(state.value) for state in states):
+        states = [effects.roughly(points[0])]
+    order = np.argsort([-state.value for state in states], kind="stable")
     wider, free = with_shape(space, extra), np.pad(free, ((0, extra), (0, 0)))
     moving = free.any(axis=1) | (np.arange(len(free)) >= len(space.names))
     for i in order[:2]:
-        if found and not np.isfinite(surveys[i].value):
+        if found and not np.isfinite(states[i].value):
             break
-        effects.resume(points[i], surveys[i])
+        effects.resume(points[i], states[i])
         # The start itself gets a value at any cost.
-        in_doubt = effects.resume(points[i], effects.solve(points[i])).in_doubt
-        with effects.searching(in_doubt, moving=moving):
+        ill_conditioned = effects.resume(points[i], effects.solve(points[i])).ill_conditioned
+        with effects.searching(ill_conditioned, moving=moving):
             result = _from(effects, wider, points[i], free, maxiter, callback)
-        survey = effects.solve(result.params)
+        state = effects.solve(result.params)
         result = replace(result, converged=result.converged and effects.settled)
-        if not result.converged and effects.n_walls:
+        if not result.converged and effects.failed_evaluations:
             result = _at_wall(effects, result, wider, free)
-        found.append((result, survey))
+        found.append((result, state))
         # A limit may be no more than a local optimum.
-        doubtful = not result.converged and not effects.n_walls
+        doubtful = not result.converged and not effects.failed_evaluations
         if not doubtful and "boundary" not in result.status[: len(space.names)]:
             break
-    result, survey = max(found, key=lambda pair: round(pair[0].llf, 6))
+    result, state = max(found, key=lambda pair: round(pair[0].llf, 6))
     if result is not found[-1][0]:
-        effects.resume(result.params, survey)
+        effects.resume(result.params, state)
     return result
 
 
-def _at_wall(effects: NodeEffects, found: Estimate, space: Space, free: Array) -> Estimate:
+def _at_wall(
+    effects: NodeEffects, found: Estimate, space: Parameterization, free: Array
+) -> Estimate:
     """A search that could not follow a ridge has no estimate of the parameters along it."""
-    point = on_search_scale(effects(found.params, False), found.params, space, curved=False)
+    point = on_search_scale(
+        effects(found.params, False), found.params, space, observed_information=False
+    )
     axes = identified(point, free, NOT_ABSORBED)[0]
     uphill = axes.T @ point.score
     along = abs(axes @ uphill) > 0.5 * np.linalg.norm(axes, axis=1) * np.linalg.norm(uphill)
@@ -265,8 +270,8 @@ def _at_wall(effects: NodeEffects, found: Estimate, space: Space, free: Array) -
 
 
 def _floating_shares(
-    space: Space, starts: list[Array], constraints: Constraints
-) -> tuple[Space, list[Array]]:
+    space: Parameterization, starts: list[Array], constraints: Constraints
+) -> tuple[Parameterization, list[Array]]:
     """The shares that are not held fixed divide what the others leave."""
     held = [a for a in space.shares if constraints.matrix[:, a].any()]
     floating, left = [a for a in space.shares if a not in held], 1 - starts[0][held].sum()
@@ -278,7 +283,7 @@ def _floating_shares(
 
 def _from(
     likelihood: Logit,
-    space: Space,
+    space: Parameterization,
     start: Array,
     free: Array,
     maxiter: int,
@@ -300,13 +305,18 @@ def _from(
 
 
 def _directions(
-    likelihood: Logit, space: Space, start: Array, free: Array
+    likelihood: Logit, space: Parameterization, start: Array, free: Array
 ) -> tuple[Array, Array, Quadratic | None]:
     """The identified directions and the others, and the quadratic at `start` if that is known."""
     effects = isinstance(likelihood, NodeEffects)
     # A formula's rank is judged where all candidates weigh alike, whatever the start.
     reference = start if effects else np.where(space.linear, 0.0, start)
-    point = on_search_scale(likelihood(reference, curved=False), reference, space, curved=False)
+    point = on_search_scale(
+        likelihood(reference, observed_information=False),
+        reference,
+        space,
+        observed_information=False,
+    )
     if not is_finite(point):
         raise ValueError(
             "The likelihood is not finite at the start values. Give others with start=."
@@ -330,11 +340,11 @@ def _directions(
     return np.hstack([directions, prior]), unidentified, known
 
 
-def with_shape(space: Space, extra: int) -> Space:
+def with_shape(space: Parameterization, extra: int) -> Parameterization:
     """`space` and, if `extra` is 1, the shape of the gamma effects."""
-    return Space(
+    return Parameterization(
         space.names + ["shape of the node effects"] * extra,
         np.append(space.positive, np.ones(extra, bool)),
         np.append(space.linear, np.zeros(extra, bool)),
-        np.append(space.reach, np.full(extra, 2.0)),
+        np.append(space.scale, np.full(extra, 2.0)),
     )

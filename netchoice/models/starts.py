@@ -5,22 +5,22 @@ from __future__ import annotations
 import numpy as np
 
 from netchoice._types import Array
-from netchoice.likelihood.estimate import Space
+from netchoice.formula.nonlinear import Nonlinear
 from netchoice.likelihood.logit import Logit, Point
 from netchoice.likelihood.parts import Part
 from netchoice.models.choice_data import ChoiceData
-from netchoice.utility.nonlinear import Nonlinear
+from netchoice.optimize.estimate import Parameterization
 
 #: Random starts that are looked at, and the number of all starts that are followed.
 N_DRAWN, N_FOLLOWED = 8, 3
 
 
-def space_of(data: ChoiceData, which: int) -> Space:
+def space_of(data: ChoiceData, which: int) -> Parameterization:
     """The parameters of process number `which`."""
-    utility, reach = data.processes[which].utility, data.reach[which]
+    utility, scale = data.processes[which].utility, data.scale[which]
     k = len(utility.names)
     if not isinstance(utility, Nonlinear):
-        return Space(utility.names, np.zeros(k, bool), np.ones(k, bool), reach)
+        return Parameterization(utility.names, np.zeros(k, bool), np.ones(k, bool), scale)
     n_own = len(utility.parameters)
     positive = np.array([name in utility.spec.positive for name in utility.names], bool)
     own = np.full(n_own, 2.0)
@@ -29,7 +29,9 @@ def space_of(data: ChoiceData, which: int) -> Space:
         slopes = np.max(list(data.parts.map(_slopes, point)), axis=0)[:n_own]
         own = np.where(positive[:n_own] | ~(slopes > 0) | np.isinf(slopes), own, slopes)
     linear = np.arange(k) >= n_own
-    return Space(utility.names, positive, linear, np.append(own, reach[len(utility.inputs) :]))
+    return Parameterization(
+        utility.names, positive, linear, np.append(own, scale[len(utility.inputs) :])
+    )
 
 
 def first_start(data: ChoiceData, which: int) -> Array:

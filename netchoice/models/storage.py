@@ -22,11 +22,14 @@ from netchoice._files import write_whole
 from netchoice.choices.parquet import ParquetTable
 from netchoice.choices.selection import Selection
 from netchoice.features.catalogue import Catalogue
-from netchoice.features.expression import Expression
-from netchoice.likelihood.estimate import Estimate
-from netchoice.models.choice_data import ChoiceData, Facts
+from netchoice.formula.expression import Expression
+from netchoice.formula.factors import Coding
+from netchoice.formula.linear import Formula, NamedColumns
+from netchoice.formula.nonlinear import Nonlinear, Utility
+from netchoice.formula.process import BoundProcess
+from netchoice.models.choice_data import ChoiceData, SampleInfo
 from netchoice.models.conditional_logit import ConditionalLogit
-from netchoice.models.covariance import Spread
+from netchoice.models.covariance import CovarianceEstimate
 from netchoice.models.disk_data import DiskData
 from netchoice.models.latent_space import LatentSpaceLogit
 from netchoice.models.mixture_logit import MixtureLogit
@@ -39,10 +42,7 @@ from netchoice.models.table_data import Roles, TableData
 from netchoice.network import TemporalNetwork
 from netchoice.network.clock import Clock
 from netchoice.network.timeline import Timeline
-from netchoice.utility.factors import Coding
-from netchoice.utility.formula import Formula, NamedColumns
-from netchoice.utility.nonlinear import Nonlinear, Utility
-from netchoice.utility.process import Bound
+from netchoice.optimize.estimate import Estimate
 
 FORMAT = 1
 
@@ -162,14 +162,14 @@ def restore(record: dict[str, Any], scope: Mapping[str, Any] | None = None) -> C
     model: Any = object.__new__(MODELS[content["kind"]])
     vars(model).update(content["model"], fingerprint=content["fingerprint"])
     model.processes = [_process(process, scope) for process in content["processes"]]
-    model.facts, model.roles = Facts(**content["facts"]), Roles(**content["roles"])
+    model.facts, model.roles = SampleInfo(**content["facts"]), Roles(**content["roles"])
     model.registered = _overridden(content["registered"], scope)
     model._describe(*content["names"])
     if content["data"] is not None:
         vars(model)["_rebuild"] = partial(_data, content["data"], model.roles, model.registered)
     estimate, constraints = Estimate(**content["estimate"]), Constraints(**content["constraints"])
     solution = Solution(estimate, constraints, **content["solution"])
-    spread = Spread(**content["spread"], clusters=content["clusters"])
+    spread = CovarianceEstimate(**content["spread"], clusters=content["clusters"])
     return ChoiceResultsWrapper(ChoiceResults(model, solution, spread, content["use_t"]))
 
 
@@ -177,7 +177,7 @@ def _overridden(variables: dict[str, Any], scope: Mapping[str, Any] | None) -> d
     return {name: (scope or {}).get(name, value) for name, value in variables.items()}
 
 
-def _process_record(process: Bound) -> dict[str, Any]:
+def _process_record(process: BoundProcess) -> dict[str, Any]:
     utility, factors = process.utility, {}
     for code, factor in utility.factors.items():
         coding = factor.coding
@@ -200,10 +200,10 @@ def _process_record(process: Bound) -> dict[str, Any]:
     }
 
 
-def _process(record: dict[str, Any], given: Mapping[str, Any] | None) -> Bound:
+def _process(record: dict[str, Any], given: Mapping[str, Any] | None) -> BoundProcess:
     known, scope = record["columns"], _overridden(record["variables"], given)
     if record["matrix"]:
-        return Bound(NamedColumns(known))
+        return BoundProcess(NamedColumns(known))
     spec = record["utility"]
     utility = (
         Formula(record["text"], known, scope)
@@ -219,7 +219,7 @@ def _process(record: dict[str, Any], given: Mapping[str, Any] | None) -> Bound:
             factor.expression.transforms, learnt["transforms"], strict=False
         ):
             vars(transform).update(state)
-    return Bound(utility, record["among"] and Expression(record["among"], known, scope))
+    return BoundProcess(utility, record["among"] and Expression(record["among"], known, scope))
 
 
 def _data_record(data: ChoiceData) -> dict[str, Any]:
@@ -242,7 +242,10 @@ def _data_record(data: ChoiceData) -> dict[str, Any]:
 
 
 def _data(
-    record: dict[str, Any], roles: Roles, registered: Mapping[str, Any], processes: list[Bound]
+    record: dict[str, Any],
+    roles: Roles,
+    registered: Mapping[str, Any],
+    processes: list[BoundProcess],
 ) -> ChoiceData:
     if "table" in record:
         return TableData(record["table"], roles, processes, learn=False)

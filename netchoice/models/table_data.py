@@ -11,16 +11,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from netchoice._checks import unknown_name
+from netchoice._frames import by_row, plain_column
 from netchoice._types import Array
 from netchoice.choices.layout import Rows
 from netchoice.choices.sampling import Stratified
 from netchoice.choices.sets import Batch
-from netchoice.features.expression import OTHER_END, Expression, plain_column, unknown_name
+from netchoice.features.ends import OTHER_END
+from netchoice.formula.expression import Expression
+from netchoice.formula.process import BoundProcess
 from netchoice.likelihood.operators import RowOperator
 from netchoice.likelihood.parts import Part, Parts
 from netchoice.models.blocks import prepare
 from netchoice.models.choice_data import ChoiceData, checked_frequency
-from netchoice.utility.process import Bound
 
 #: Rows in a part, so that its sums stay in the processor's cache.
 PART_ROWS = 100_000
@@ -92,21 +95,6 @@ def with_response(frame: pd.DataFrame, response: str, scope: Mapping[str, Any]) 
     return frame.assign(**{response: chosen.where(known).array})
 
 
-def by_row(values: Any, index: pd.Index, what: str) -> pd.Series:
-    """`values` as a column beside `index`. A Series is matched by its labels."""
-    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
-        values = values.iloc[:, 0]
-    if isinstance(values, pd.Series) and not values.index.equals(index):
-        if not (values.index.is_unique and index.is_unique and index.isin(values.index).all()):
-            raise ValueError(f"The index of {what} does not match that of the table.")
-        return values.reindex(index)
-    if getattr(values, "ndim", 1) == 2 and values.shape[1] == 1:
-        values = values[:, 0]
-    if getattr(values, "ndim", 1) != 1 or len(values) != len(index):
-        raise ValueError(f"{what} must have one value for each of the {len(index):,} rows.")
-    return pd.Series(values, copy=False)
-
-
 class NothingLeft(ValueError):
     """Every choice of a table was left out, for the reasons in `dropped`."""
 
@@ -129,7 +117,7 @@ class TableChoices(ChoiceData):
         The rows, with those of each choice together.
     """
 
-    def __init__(self, frame: pd.DataFrame, roles: Roles, processes: list[Bound]) -> None:
+    def __init__(self, frame: pd.DataFrame, roles: Roles, processes: list[BoundProcess]) -> None:
         self.roles, self.processes, self.given = roles, processes, frame
         self._names = list(dict.fromkeys(name for p in processes for name in p.columns))
         self._names += [other for n in self._names if (other := f"{OTHER_END}{n}") in frame]
@@ -351,7 +339,7 @@ class TableData(TableChoices):
     """
 
     def __init__(
-        self, frame: pd.DataFrame, roles: Roles, processes: list[Bound], learn: bool
+        self, frame: pd.DataFrame, roles: Roles, processes: list[BoundProcess], learn: bool
     ) -> None:
         super().__init__(frame, roles, processes)
         frame = self.frame

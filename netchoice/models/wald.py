@@ -15,13 +15,6 @@ if TYPE_CHECKING:
     from netchoice.models.results import ChoiceResults
 
 
-def checked_alpha(alpha: float) -> float:
-    """`alpha`, if it can be one less the level of an interval."""
-    if not 0 < alpha < 1:
-        raise ValueError(f"alpha must lie between 0 and 1, as 0.05 does for 95%, not {alpha}.")
-    return alpha
-
-
 def _determined(fit: ChoiceResults, matrix: Array) -> Array:
     """Whether the data settle each combination, as they can a difference of two infinities."""
     flat = fit.solution.estimate.flat[: len(fit.params)]

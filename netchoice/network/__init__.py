@@ -1,6 +1,6 @@
 """Read files, check edges and number the nodes."""
 
-from netchoice.network.read import read_network
+from netchoice.network.io.read import read_network
 from netchoice.network.temporal import TemporalNetwork
 from netchoice.network.timeline import Timeline
 

@@ -472,3 +472,13 @@ def _edge_columns(
         roles = ", ".join(f"{role}=" for role in columns)
         raise ValueError(f"{roles} must name different columns, not {columns}.")
     return columns
+
+
+def checked_network(network: Any) -> TemporalNetwork:
+    """`network`, if it is one."""
+    if not isinstance(network, TemporalNetwork):
+        raise TypeError(
+            f"Expected a TemporalNetwork, not {type(network).__name__}. Make one with "
+            "TemporalNetwork(edges) or read_network(path)."
+        )
+    return network

@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from netchoice._checks import unknown_name
 from netchoice._types import Array, Columns
 from netchoice.choices.rowwise import refuse_whole_column
 from netchoice.features.catalogue import Catalogue
-from netchoice.features.expression import Expression, unknown_name
+from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.features.statistics import Degree, Walk
-from netchoice.features.view import View
+from netchoice.formula.expression import Expression
+from netchoice.formula.nonlinear import Nonlinear
+from netchoice.formula.process import BoundProcess, Process
 from netchoice.network import TemporalNetwork
-from netchoice.simulate.rule import Rule, Weigher
-from netchoice.utility.nonlinear import Nonlinear
-from netchoice.utility.process import Bound, Process
+from netchoice.simulate.rule import FittedUtility, Rule
 
 #: Made-up rows that show a formula its levels, and the largest count in them.
 SAMPLE_ROWS, LARGEST_COUNT = 20_000, 999
@@ -63,7 +64,7 @@ def make_rule(
             if values.get(prefix + name, 0) < 0:
                 raise ValueError(f"The parameter {prefix + name!r} must not be negative.")
     classes = [
-        Weigher(
+        FittedUtility(
             process, np.array([values[name] for name in own], np.float64), has or not any(effects)
         )
         for process, own, has in zip(bound.values(), names, effects, strict=True)
@@ -109,28 +110,28 @@ def _fitness(network: TemporalNetwork, fitness: Any) -> Array | None:
     return numbers
 
 
-def _settle(catalogue: Catalogue, process: Bound) -> None:
+def _settle(catalogue: Catalogue, process: BoundProcess) -> None:
     """Fix a utility's columns, with the levels that the nodes' attributes and counts can take."""
-    view = View(catalogue, process.columns)
+    evaluator = FeatureEvaluator(catalogue, process.columns)
     n = 200
-    sample = _made_up(view, n)
+    sample = _made_up(evaluator, n)
     for expression in process.expressions:
         if expression.transforms:
             _check_nothing_to_learn(expression)
-            expression.learn(lambda: [_made_up(view, n, largest=0)])
+            expression.learn(lambda: [_made_up(evaluator, n, largest=0)])
         elif expression.code not in expression.columns or expression.code in catalogue.used:
             advice = "a simulation has no table to look at. Put in the numbers themselves."
             if _accepts(expression, sample):
                 refuse_whole_column(expression, sample, n, advice)
 
     def frames() -> Iterator[tuple[Columns, int]]:
-        n_rows = max(SAMPLE_ROWS, view.timeline.n_nodes + len(view.network.change_nodes))
-        yield _made_up(view, n_rows), n_rows
+        n_rows = max(SAMPLE_ROWS, evaluator.timeline.n_nodes + len(evaluator.network.change_nodes))
+        yield _made_up(evaluator, n_rows), n_rows
 
     process.utility.settle(
-        (_made_up(view, n, largest=0) if process.expressions else {}, n),
+        (_made_up(evaluator, n, largest=0) if process.expressions else {}, n),
         frames,
-        lambda e: bool(e.columns) and all(map(view.is_choosers, e.columns)),
+        lambda e: bool(e.columns) and all(map(evaluator.is_choosers, e.columns)),
     )
 
 
@@ -151,9 +152,9 @@ def _check_nothing_to_learn(expression: Expression) -> None:
         )
 
 
-def _made_up(view: View, n_rows: int, largest: int = LARGEST_COUNT) -> Columns:
+def _made_up(evaluator: FeatureEvaluator, n_rows: int, largest: int = LARGEST_COUNT) -> Columns:
     """Features of rows that combine the values which the raw statistics can take."""
-    rng, line, network = np.random.default_rng(0), view.timeline, view.network
+    rng, line, network = np.random.default_rng(0), evaluator.timeline, evaluator.network
 
     def column(statistic: Any) -> Array:
         if isinstance(statistic, Degree | Walk) or getattr(statistic, "is_clock", False):
@@ -169,5 +170,7 @@ def _made_up(view: View, n_rows: int, largest: int = LARGEST_COUNT) -> Columns:
             values = np.arange(len(line.time), dtype=np.float64)
         return rng.permutation(np.resize(values, n_rows))
 
-    groups: list[list[Any]] = [view.of_candidate, view.of_chooser, view.of_pair]
-    return view.evaluate(*(np.array([column(s) for s in g]).reshape(-1, n_rows) for g in groups))
+    groups: list[list[Any]] = [evaluator.of_candidate, evaluator.of_chooser, evaluator.of_pair]
+    return evaluator.evaluate(
+        *(np.array([column(s) for s in g]).reshape(-1, n_rows) for g in groups)
+    )

@@ -4,7 +4,7 @@ Each class of a model takes one of three roads to the same probabilities:
 
 TREE
     A stranger's weight changes only with its own edges. A sum tree holds those weights, and the
-    few nodes that `look` finds are weighed apart.
+    few nodes that `count_paths` finds are weighed apart.
 SCAN
     Weights depend on the chooser, so each candidate's is looked up by its cell.
 ROWS
@@ -19,7 +19,7 @@ import numpy as np
 
 from netchoice._kernel import inline_kernel, kernel
 from netchoice._types import Array
-from netchoice.features.graph import Graph, Sight, Walks, forget, look
+from netchoice.features.graph import Graph, PathBuffer, Walks, count_paths, reset
 from netchoice.simulate.cells import slot_of
 from netchoice.simulate.past import (
     DRAW,
@@ -39,7 +39,7 @@ TRIES = 20
 
 
 class Classes(NamedTuple):
-    """The classes of a model. Raw statistics are in the order of a view's three lists.
+    """The classes of a model. Raw statistics are in the order of an evaluator's three lists.
 
     Attributes
     ----------
@@ -78,26 +78,33 @@ class Classes(NamedTuple):
 
 
 @inline_kernel
-def _look(graph: Graph, walks: Walks, chooser: int, step: int, sight: Sight) -> int:
-    """`look`, and also exclude the links of this very step: no pair is drawn twice at once."""
-    n_found, layer = look(graph, walks, chooser, step, sight), walks.hops[0, 0]
+def _count_paths(graph: Graph, walks: Walks, chooser: int, step: int, buffer: PathBuffer) -> int:
+    """`count_paths`, which also excludes the links of this step: no pair is drawn twice at once."""
+    n_found, layer = count_paths(graph, walks, chooser, step, buffer), walks.hops[0, 0]
     if layer >= 0:
         link = graph.end[layer, chooser] - 1
         while link >= graph.begin[layer, chooser] and graph.step[link] == step:
             j, link = graph.other[link], link - 1
-            sight.found[n_found] = j
-            n_found += 1 - sight.seen[j]
-            sight.seen[j], sight.paths[j, 0] = 1, 1.0
+            buffer.found[n_found] = j
+            n_found += 1 - buffer.seen[j]
+            buffer.seen[j], buffer.paths[j, 0] = 1, 1.0
     return n_found
 
 
 @kernel
 def describe(
-    past: Past, graph: Graph, classes: Classes, sight: Sight, c: int, i: int, step: int, n: int
+    past: Past,
+    graph: Graph,
+    classes: Classes,
+    buffer: PathBuffer,
+    c: int,
+    i: int,
+    step: int,
+    n: int,
 ) -> int:
     """Put the raw statistics of `n` of `nodes` in `asked`; with -1, first list the candidates."""
-    value, asked, nodes, paths = past.value, classes.asked, classes.nodes, sight.paths
-    n_found = _look(graph, Walks(classes.hops[c], classes.cap), i, step, sight)
+    value, asked, nodes, paths = past.value, classes.asked, classes.nodes, buffer.paths
+    n_found = _count_paths(graph, Walks(classes.hops[c], classes.cap), i, step, buffer)
     if n < 0:
         n = 0
         for j in range(len(classes.fitness)):
@@ -115,7 +122,7 @@ def describe(
             else:
                 raw = value[nodes[row] if q < classes.n_candidate else i, q]
             asked[q, row] = graph.time[step] - raw if classes.is_clock[q] else raw
-    forget(sight, n_found)
+    reset(buffer, n_found)
     return n
 
 
@@ -138,7 +145,7 @@ def run(
     events: Events,
     classes: Classes,
     table: Array,
-    sight: Sight,
+    buffer: PathBuffer,
     chooser: Array,
     which: Array,
     pick: Array,
@@ -154,7 +161,7 @@ def run(
     road, fallback, uses, hops, cap, n_candidate, n_chooser = classes[:7]
     fitness, tree, read, memo, asked, nodes, running = classes[8:]
     value, touched, done = past[:3]
-    paths, found, seen = sight[:3]
+    paths, found, seen = buffer[:3]
     n_node, leaves, tie_layer = n_candidate + n_chooser, tree.shape[1] // 2, hops[0, 0, 0]
     key = np.zeros(1 + len(asked))
     bits, width, n_walks = key.view(np.uint64), len(key), len(cap)
@@ -168,7 +175,7 @@ def run(
         while pick[e] == DRAW:
             c, n_missing = which[e], 0
             if road[c] == ROWS:
-                return e, describe(past, graph, classes, sight, c, i, step, -1)
+                return e, describe(past, graph, classes, buffer, c, i, step, -1)
             key[0], by_tree = c, road[c] == TREE
             for q in range(n_candidate, len(asked)):
                 key[1 + q] = value[i, q] if q < n_node and uses[c, q] else 0.0
@@ -198,7 +205,7 @@ def run(
             if n_missing:
                 return e, n_missing
 
-            n_found = _look(graph, Walks(hops[c], cap), i, step, sight)
+            n_found = _count_paths(graph, Walks(hops[c], cap), i, step, buffer)
             n, near = 0, 0.0
             for f in range(n_found if by_tree else len(fitness)):
                 j = found[f] if by_tree else np.uint32(f)
@@ -228,7 +235,7 @@ def run(
                 nodes[n], running[n] = j, near
                 n += weight > 0
             if n_missing:
-                forget(sight, n_found)
+                reset(buffer, n_found)
                 return e, n_missing
 
             # A draw from the tree that hits a node which is no stranger is made again.
@@ -256,5 +263,5 @@ def run(
                     pick[e] = NOBODY
                 else:
                     which[e] = fallback[c]
-            forget(sight, n_found)
+            reset(buffer, n_found)
     return stop, 0

@@ -11,14 +11,14 @@ import numpy as np
 
 from netchoice._types import Array, Columns
 from netchoice.features.catalogue import Catalogue
-from netchoice.features.graph import new_sight
+from netchoice.features.evaluator import FeatureEvaluator
+from netchoice.features.graph import new_buffer
 from netchoice.features.statistics import Degree, Time, Walk
-from netchoice.features.view import View
 from netchoice.network import TemporalNetwork
 from netchoice.simulate.cells import Cells
 from netchoice.simulate.draws import ROWS, SCAN, TREE, Classes, describe, run
 from netchoice.simulate.past import NOBODY, Events, empty_past
-from netchoice.simulate.rule import Rule, Weigher
+from netchoice.simulate.rule import FittedUtility, Rule
 
 #: Beyond this utility, weights could overflow or vanish, so they are kept as logs.
 LARGEST_UTILITY = 600.0
@@ -42,27 +42,31 @@ class Engine:
         number: Array,
         rng: np.random.Generator,
     ) -> None:
-        self.events, self.rng, self.weighers = events, rng, list(rule.classes)
-        fallback = [-1] * len(self.weighers)
-        for c, weigher in enumerate(rule.classes):
-            if weigher.process.among is not None:
-                fallback[c] = len(self.weighers)
-                self.weighers.append(replace(weigher, process=replace(weigher.process, among=None)))
+        self.events, self.rng, self.utilities = events, rng, list(rule.classes)
+        fallback = [-1] * len(self.utilities)
+        for c, fitted in enumerate(rule.classes):
+            if fitted.process.among is not None:
+                fallback[c] = len(self.utilities)
+                self.utilities.append(replace(fitted, process=replace(fitted.process, among=None)))
                 fallback.append(-1)
-        names = [name for weigher in self.weighers for name in weigher.process.columns]
-        view = View(Catalogue(network, rule.registered), names)
-        self.past, self.graph = empty_past(view, events, rows, number)
-        self.sight = new_sight(self.graph, view.walks)
+        names = [name for fitted in self.utilities for name in fitted.process.columns]
+        evaluator = FeatureEvaluator(Catalogue(network, rule.registered), names)
+        self.past, self.graph = empty_past(evaluator, events, rows, number)
+        self.buffer = new_buffer(self.graph, evaluator.walks)
 
-        self.statistics: list[Any] = [*view.of_candidate, *view.of_chooser, *view.of_pair]
-        self.views = [_narrowed(view, weigher) for weigher in self.weighers]
-        uses = np.array([self._uses(own) for own in self.views], bool)
-        self._cuts = np.cumsum([len(view.of_candidate), len(view.of_chooser)]).tolist()
-        hops = np.repeat(view.walks.hops[None], len(uses), axis=0)
+        self.statistics: list[Any] = [
+            *evaluator.of_candidate,
+            *evaluator.of_chooser,
+            *evaluator.of_pair,
+        ]
+        self.evaluators = [_narrowed(evaluator, fitted) for fitted in self.utilities]
+        uses = np.array([self._uses(own) for own in self.evaluators], bool)
+        self._cuts = np.cumsum([len(evaluator.of_candidate), len(evaluator.of_chooser)]).tolist()
+        hops = np.repeat(evaluator.walks.hops[None], len(uses), axis=0)
         hops[:, 1:][~uses[:, self._cuts[1] :]] = -1
         by_chooser = uses[:, self._cuts[0] : self._cuts[1]].any(axis=1)
         timed = uses[:, np.array([_runs_with_time(s) for s in self.statistics], bool)].any(axis=1)
-        n = view.timeline.n_targets
+        n = evaluator.timeline.n_targets
         fitness = np.ones(n) if rule.fitness is None else np.array(rule.fitness, np.float64)
         with np.errstate(divide="ignore"):
             self._log_fitness = np.log(fitness)
@@ -71,14 +75,14 @@ class Engine:
             fallback=np.array(fallback, np.int64),
             uses=uses,
             hops=hops,
-            cap=view.walks.cap,
-            n_candidate=len(view.of_candidate),
-            n_chooser=len(view.of_chooser),
+            cap=evaluator.walks.cap,
+            n_candidate=len(evaluator.of_candidate),
+            n_chooser=len(evaluator.of_chooser),
             is_clock=np.array([getattr(s, "is_clock", False) for s in self.statistics], bool),
             fitness=fitness,
             tree=np.zeros((len(uses), 2 << (n - 1).bit_length())),
             read=np.zeros(len(uses), np.int64),
-            memo=np.full((len(uses), *self.sight.paths.shape), -1.0),
+            memo=np.full((len(uses), *self.buffer.paths.shape), -1.0),
             asked=np.empty((len(self.statistics), n + 1)),
             nodes=np.empty(n + 1, np.int32),
             running=np.empty(n + 1),
@@ -90,7 +94,7 @@ class Engine:
         state, classes = (self.past, self.graph, self.events, self.classes), self.classes
         while first < stop:
             choices = (chooser, which, pick, first, stop, self.rng)
-            first, n = run(*state, self.cells.table, self.sight, *choices)
+            first, n = run(*state, self.cells.table, self.buffer, *choices)
             if first == stop:
                 break
             c = which[first]
@@ -109,30 +113,30 @@ class Engine:
         self.classes.nodes[: len(nodes)], j = nodes, NOBODY
         while j < 0 <= c:
             where = (int(c), int(chooser), int(self.events.step[event]), len(nodes))
-            describe(self.past, self.graph, self.classes, self.sight, *where)
+            describe(self.past, self.graph, self.classes, self.buffer, *where)
             j, c = self._draw(c, len(nodes)), self.classes.fallback[c]
         return j
 
-    def _uses(self, view: View) -> list[bool]:
-        needed = {s for feature in view.features.values() for s in feature.statistics}
+    def _uses(self, evaluator: FeatureEvaluator) -> list[bool]:
+        needed = {s for feature in evaluator.features.values() for s in feature.statistics}
         needed |= {replace(s, cap=np.inf) for s in needed if isinstance(s, Walk)}
         return [statistic in needed for statistic in self.statistics]
 
     def _features(self, c: int, raw: Array) -> Columns:
         a, b = self._cuts
-        return self.views[c].evaluate(raw[:a], raw[a:b], raw[b:])
+        return self.evaluators[c].evaluate(raw[:a], raw[a:b], raw[b:])
 
     def _draw(self, c: int, n: int) -> int:
         """One of the `n` nodes that are described in the work space."""
         if not n:
             return NOBODY
         nodes, features = self.classes.nodes[:n], self._features(c, self.classes.asked[:, :n])
-        logs = self.weighers[c](features, n)
+        logs = self.utilities[c](features, n)
         if not logs.max() < np.inf:
             row = int((logs < np.inf).all(axis=0).argmin())
             values = ", ".join(f"{name} = {column[row]}" for name, column in features.items())
             raise ValueError(
-                f"The utility {self.weighers[c].process.utility.text!r} is missing or infinite "
+                f"The utility {self.utilities[c].process.utility.text!r} is missing or infinite "
                 f"for a candidate with {values}. Change it, or fill in the node table."
             )
         logs[-1] += self._log_fitness[nodes]
@@ -146,7 +150,7 @@ class Engine:
         for cells in (self._with_neighbours(c, raw), raw):
             # A cell that nobody is in may be one that the utility refuses.
             with suppress(ValueError):
-                logs = self.weighers[c](self._features(c, cells), cells.shape[1])
+                logs = self.utilities[c](self._features(c, cells), cells.shape[1])
                 tame = ((abs(logs) < LARGEST_UTILITY) | (logs == -np.inf)).all(axis=0)
                 if tame[: raw.shape[1]].all():
                     weights = np.zeros((2, tame.sum()))
@@ -170,10 +174,10 @@ class Engine:
         return raw
 
 
-def _narrowed(view: View, weigher: Weigher) -> View:
-    """The view with only the features of one class."""
-    own = copy.copy(view)
-    own.features = {name: view.features[name] for name in weigher.process.columns}
+def _narrowed(evaluator: FeatureEvaluator, fitted: FittedUtility) -> FeatureEvaluator:
+    """The evaluator with only the features of one class."""
+    own = copy.copy(evaluator)
+    own.features = {name: evaluator.features[name] for name in fitted.process.columns}
     return own
 
 

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from netchoice.choices.sampling import check_count
+from netchoice._checks import check_count
+from netchoice.formula.nonlinear import Utility
+from netchoice.formula.process import Process
 from netchoice.network import TemporalNetwork
 from netchoice.simulate.growth import grow
-from netchoice.utility.nonlinear import Utility
-from netchoice.utility.process import Process
 
 
 def rp_model(n: int, r: float, p: float, seed: Any = None, *, m: int = 4) -> TemporalNetwork:

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from netchoice.features.expression import callers_scope, unknown_name
+from netchoice._checks import unknown_name
+from netchoice._scope import callers_scope
+from netchoice.formula.nonlinear import Utility
+from netchoice.formula.process import Process
 from netchoice.network import TemporalNetwork
 from netchoice.simulate.binding import make_rule
+from netchoice.simulate.plan import Draws, Removals, SimulationPlan
 from netchoice.simulate.schedule import make_schedule
-from netchoice.simulate.script import Part, Removals, Script
-from netchoice.utility.nonlinear import Utility
-from netchoice.utility.process import Process
 
 Spec = str | Utility | Process | Mapping[str, str | Utility | Process]
 
@@ -112,16 +113,22 @@ def grow(
         if not (given is None or (isinstance(given, tuple | list) and len(given) == 2)):
             raise ValueError(f"{name}= must be a pair: a formula and its parameters.")
     options["ties"] = ties
-    plan = make_schedule(nodes, source_nodes, m, edges, removals, outside, options, rng)
-    network, actors, droppers = plan.network, None, None
+    schedule = make_schedule(nodes, source_nodes, m, edges, removals, outside, options, rng)
+    network, actors, droppers = schedule.network, None, None
     rule = make_rule(network, spec, params, scope, shares, by, fitness)
     if source is not None:
-        if not len(plan.open_source):
+        if not len(schedule.open_source):
             raise ValueError("source= has nothing to draw: every edge has its source.")
-        actors = Part(make_rule(network.for_choice("source"), *source, scope), plan.open_source)
+        actors = Draws(
+            make_rule(network.for_choice("source"), *source, scope), schedule.open_source
+        )
     if removal is not None:
         if outside or not network.directed:
             raise ValueError("removal= needs a directed network whose edges have a source.")
         own = make_rule(network, *removal, scope)
-        droppers = Removals(own, plan.removal_source, plan.removal_value, np.empty(0, np.intp))
-    return Script(network, Part(rule, plan.open_target), actors, droppers).play(rng)
+        droppers = Removals(
+            own, schedule.removal_source, schedule.removal_value, np.empty(0, np.intp)
+        )
+    return SimulationPlan(network, Draws(rule, schedule.open_target), actors, droppers).simulate(
+        rng
+    )

@@ -8,6 +8,7 @@ import numpy as np
 
 from netchoice._kernel import inline_kernel
 from netchoice._types import Array
+from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.features.graph import PLAIN, TIES, Graph
 from netchoice.features.layers import Edges, Memory
 from netchoice.features.statistics import (
@@ -19,7 +20,6 @@ from netchoice.features.statistics import (
     Since,
     Time,
 )
-from netchoice.features.view import View
 
 #: In place of a node: one that is still to be drawn; no edge; no edge, as it would repeat one.
 DRAW, NOBODY, REPEAT = -1, -2, -3
@@ -96,15 +96,19 @@ class Past(NamedTuple):
 LINKED, COUNTED, EXPIRED, CHANGED, TOUCHED, FILLED = range(6)
 
 
-def empty_past(view: View, events: Events, rows: Array, number: Array) -> tuple[Past, Graph]:
+def empty_past(
+    evaluator: FeatureEvaluator, events: Events, rows: Array, number: Array
+) -> tuple[Past, Graph]:
     """The state before any event. `rows` gives each event's row among the network's edges."""
-    network, line, n = view.network, view.timeline, view.graph.begin.shape[1]
+    network, line, n = evaluator.network, evaluator.timeline, evaluator.graph.begin.shape[1]
     memories: dict[Memory | None, int] = {None: 0}
 
     def row_of(memory: Memory | None) -> int:
         return memories.setdefault(memory, len(memories))
 
-    statistics: list[Any] = [s for s in view.of_candidate + view.of_chooser if s != Time()]
+    statistics: list[Any] = [
+        s for s in evaluator.of_candidate + evaluator.of_chooser if s != Time()
+    ]
     value = np.zeros((n, len(statistics) + 1))
     nodes, present = np.arange(line.n_targets), np.full(line.n_targets, len(statistics))
     changes = [(line.entry, nodes, present, np.ones(len(nodes)))]
@@ -126,14 +130,14 @@ def empty_past(view: View, events: Events, rows: Array, number: Array) -> tuple[
             changes.append((step[later], node, np.full(len(later), q), values[later]))
         else:
             raise NotImplementedError(f"The simulator cannot follow {statistic}.")
-    repeats, kind = network.past.timeline.repeats, view.graph.kind
+    repeats, kind = network.past.timeline.repeats, evaluator.graph.kind
 
     def plain_ties(k: int, hop: Edges) -> bool:
         return hop.kind == TIES and kind[k] == PLAIN
 
     layers = [
         (k, hop.direction == "out", row_of(hop.memory), repeats and plain_ties(k, hop))
-        for k, hop in enumerate(view.layers)
+        for k, hop in enumerate(evaluator.layers)
         if isinstance(hop, Edges)
     ]
 
@@ -154,7 +158,7 @@ def empty_past(view: View, events: Events, rows: Array, number: Array) -> tuple[
     order = np.argsort(known[0], kind="stable")
 
     # Lists double as they fill, so all their copies take at most four places a link.
-    graph, directed = view.graph, network.past.timeline.directed
+    graph, directed = evaluator.graph, network.past.timeline.directed
     spare = 4 * (2 - directed) * n_events * len(layers)
     size, begin, end = len(graph.other) + spare, graph.begin.copy(), graph.end.copy()
     for layer, *_ in layers:

@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 
 from netchoice._types import Array, Columns
-from netchoice.utility.jets import Jet, evaluate
-from netchoice.utility.nonlinear import Nonlinear
-from netchoice.utility.process import Bound
+from netchoice.formula.jets import Jet, evaluate
+from netchoice.formula.nonlinear import Nonlinear
+from netchoice.formula.process import BoundProcess
 
 
 @dataclass(frozen=True)
-class Weigher:
+class FittedUtility:
     """A process whose utility has settled its columns, and its coefficients in their order."""
 
-    process: Bound
+    process: BoundProcess
     params: Array
     has_fitness: bool = True
 
@@ -71,7 +71,7 @@ class Rule:
 
     Attributes
     ----------
-    classes : list of Weigher
+    classes : list of FittedUtility
     shares : ndarray
     by : "source", ndarray or None
         What keeps its class: each chooser, or each unit in a list that has one for each edge.
@@ -81,7 +81,7 @@ class Rule:
         The user's own features.
     """
 
-    classes: list[Weigher]
+    classes: list[FittedUtility]
     shares: Array
     by: str | Array | None = None
     fitness: Array | None = None

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from netchoice._checks import check_count
 from netchoice._types import Array
-from netchoice.choices.sampling import check_count
 from netchoice.network import TemporalNetwork
 from netchoice.network.clock import open_ended, parse_times
 from netchoice.network.columns import find_column, first_row, match_column

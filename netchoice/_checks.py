@@ -1,0 +1,34 @@
+"""Checks of arguments that every layer shares."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any
+
+
+def unknown_name(name: str, known: Iterable[Any], kind: str) -> ValueError:
+    """An error for a name that is not among `known`, with the nearest one that is."""
+    names = {str(candidate).lower(): str(candidate) for candidate in known}
+    near = difflib.get_close_matches(str(name).lower(), names, n=1)
+    listed = ", ".join(list(names.values())[:30])
+    advice = f"Did you mean {names[near[0]]!r}?" if near else f"The choices are: {listed}."
+    prefix, _, column = str(name).partition("_")
+    if kind == "feature" and not near and prefix in ("same", "shared", "absdiff", "sim"):
+        advice = f"It needs a node table, nodes=, with a column {column!r}."
+    return ValueError(f"{name!r} is not a known {kind}. {advice}")
+
+
+def check_count(value: Any, name: str) -> int:
+    """`value`, if it is a whole number of at least 1."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
+        raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}.")
+    return int(value)
+
+
+def checked_alpha(alpha: float) -> float:
+    """`alpha`, if it can be one less the level of an interval."""
+    if not 0 < alpha < 1:
+        raise ValueError(f"alpha must lie between 0 and 1, as 0.05 does for 95%, not {alpha}.")
+    return alpha

@@ -1,0 +1,56 @@
+"""Helpers for columns and frames that every layer shares."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from netchoice._types import Array, Columns
+
+
+def plain_column(values: Any, integers: bool = False) -> pd.Series:
+    """A column whose numbers are float64, whatever nullable, Arrow or object type held them.
+
+    Whole numbers stay whole with `integers`, for use as labels.
+    """
+    column = pd.Series(values, copy=False)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column
+    kind = pd.api.types.infer_dtype(column)
+    if kind == "integer" and integers:
+        return column
+    if kind == "boolean" and not column.hasnans:
+        return column.astype(bool)
+    if kind in ("integer", "floating", "mixed-integer-float", "decimal"):
+        return pd.Series(column.to_numpy(np.float64, na_value=np.nan), copy=False)
+    return column
+
+
+def by_row(values: Any, index: pd.Index, what: str) -> pd.Series:
+    """`values` as a column beside `index`. A Series is matched by its labels."""
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
+    if isinstance(values, pd.Series) and not values.index.equals(index):
+        if not (values.index.is_unique and index.is_unique and index.isin(values.index).all()):
+            raise ValueError(f"The index of {what} does not match that of the table.")
+        return values.reindex(index)
+    if getattr(values, "ndim", 1) == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    if getattr(values, "ndim", 1) != 1 or len(values) != len(index):
+        raise ValueError(f"{what} must have one value for each of the {len(index):,} rows.")
+    return pd.Series(values, copy=False)
+
+
+def take(features: Columns, rows: Array) -> Columns:
+    """Some rows of some columns."""
+    if rows.dtype == bool and rows.all():
+        return features
+    return {name: values[rows] for name, values in features.items()}
+
+
+def plain_index(values: Any) -> pd.Index:
+    """`values` without categories, which may differ from piece to piece."""
+    index = pd.Index(values)
+    return index.astype(index.categories.dtype) if isinstance(index, pd.CategoricalIndex) else index

@@ -1,0 +1,54 @@
+"""The user's own variables and functions, as a formula sees them."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from contextlib import suppress
+from types import CellType, CodeType, FunctionType
+from typing import Any
+
+from patsy import EvalEnvironment
+
+
+def frozen(value: Any, done: dict[int, Any] | None = None) -> Any:
+    """A copy of a script's function, tied to the present values of its globals and closure.
+
+    A fit calls the function again to predict or refit. After ``for cap in (1, 10): ...`` every
+    fit would otherwise see the last cap. Anything but such a function is returned as it is.
+    """
+    if not inspect.isfunction(value) or hasattr(value, "__patsy_stateful_transform__"):
+        return value
+    if value.__module__ != "__main__" and "<" not in value.__qualname__:
+        return value
+    done = {} if done is None else done
+    if id(value) not in done:
+        cells = tuple(CellType() for _ in value.__closure__ or ())
+        names = {"__builtins__": __builtins__, "__name__": value.__module__}
+        twin = FunctionType(value.__code__, names, value.__name__, value.__defaults__, cells)
+        twin.__kwdefaults__, done[id(value)] = value.__kwdefaults__, twin
+        vars(twin).update(vars(value))
+        for name in _names_in(value.__code__) & value.__globals__.keys():
+            names[name] = frozen(value.__globals__[name], done)
+        for cell, original in zip(cells, value.__closure__ or (), strict=True):
+            with suppress(ValueError):
+                cell.cell_contents = frozen(original.cell_contents, done)
+    return done[id(value)]
+
+
+def _names_in(code: CodeType) -> set[str]:
+    nested = (_names_in(inner) for inner in code.co_consts if isinstance(inner, CodeType))
+    return set(code.co_names).union(*nested)
+
+
+def callers_scope(eval_env: Any = 0) -> Mapping[str, Any]:
+    """The variables of whoever called the function that calls this one.
+
+    As in statsmodels, `eval_env` is a number of further frames to go up, -1 for no variables,
+    or a patsy environment. A mapping is taken as it is.
+    """
+    if isinstance(eval_env, Mapping):
+        return eval_env
+    if eval_env == -1:
+        return {}
+    return EvalEnvironment.capture(eval_env or 0, reference=2).namespace

@@ -1,0 +1,1 @@
+"""Choice sets as cells, spells and corrections."""

@@ -1,0 +1,1 @@
+"""The kinds of model: logit, mixture and latent space."""

@@ -1,0 +1,1 @@
+"""The conditional logit with a fitness for each node."""

@@ -1,0 +1,130 @@
+"""Gamma effects, with the likelihood adjusted for the competition between nodes.
+
+The profile likelihood integrates over each fitness as if the others were known. Laplace's
+method allows for their joint uncertainty, and adds
+
+    -log det(K) / 2 + sum(log(a + d)) / 2,    K = diag(m + a fitness) - P'P.
+
+That is near 0 unless few nodes compete at a time. It needs every candidate and K itself.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from netchoice._types import Array
+from netchoice.families.effects.gamma import GammaEffects
+from netchoice.families.effects.profile import EffectsState
+from netchoice.likelihood.logit import Point, counts, probabilities
+from netchoice.likelihood.objective import Quadratic
+from netchoice.likelihood.parts import Part
+from netchoice.likelihood.softmax import Softmax
+
+#: The step, in standard errors or less, over which the adjustment's gradient is differenced.
+STEP = 1e-5
+
+#: A part keeps its rows between passes if it has up to this many choices times nodes.
+KEPT_ROWS = 5_000_000
+
+
+class AdjustedGamma(GammaEffects):
+    """`GammaEffects` with the adjustment in its quadratic; `value` is still the profile's."""
+
+    def __call__(self, params: Array, observed_information: bool = True) -> Quadratic:
+        # What is identified does not depend on the adjustment.
+        if not observed_information:
+            return super().__call__(params, observed_information)
+        profile, state, _ = self.profile(params, True, 1e-9)
+        if not np.isfinite(profile.value):
+            return profile
+        value, slope, response = self.adjustment(params, state)
+        with np.errstate(divide="ignore"):
+            steps = STEP * np.fmin(profile.moments**-0.5, np.where(params, abs(params), np.inf))
+        bend = np.zeros_like(profile.information)
+        # Far from the maximum the profile's curvature will do, except in the shape: where there
+        # is little spread, the adjustment cancels nearly all of that.
+        is_shape = np.arange(len(params)) == len(params) - 1
+        for a in np.flatnonzero(np.isfinite(steps) & (is_shape | self._exact)):
+            moved = params + steps[a] * np.eye(len(params))[a]
+            near = self._state(moved, state.point.fitness * np.exp(-steps[a] * response[a]))
+            bend[a] = (self.adjustment(moved, near)[1] - slope) / steps[a]
+        information = profile.information - (bend + bend.T) / 2
+        return Quadratic(profile.value + value, profile.score + slope, information, profile.moments)
+
+    def adjustment(self, params: Array, state: EffectsState) -> tuple[float, Array, Array]:
+        """Its value and gradient at the best fitnesses, and how fast their logs fall."""
+        shape, fitness, frequency = params[-1], state.point.fitness, self._frequency
+        shared, cross = self.parts.sum(_products, state.point, frequency)
+        # At the best fitnesses, m + a fitness is a + d.
+        total = shape + self.n_chosen
+        scale = np.outer(total, total) ** -0.5
+        try:
+            factor = linalg.cho_factor(np.eye(len(total)) - shared * scale)
+        except ValueError:
+            return np.nan, params * np.nan, np.zeros((len(params), len(total)))
+        inverse = linalg.cho_solve(factor, np.eye(len(total))) * scale
+        response = np.vstack([cross, fitness - 1]) @ inverse
+        direct, by_node = self.parts.sum(_overlap_slopes, state.point, frequency, inverse)
+        in_shape = (inverse * shared).sum(axis=1) @ (1 / total) / 2
+        slope = np.append(direct, -in_shape) - response @ by_node
+        # Unlike the profile, this changes to first order with what the fitnesses have yet to move.
+        left = by_node @ inverse @ (state.observed - state.expected)
+        return left - np.log(factor[0].diagonal()).sum(), slope, response
+
+
+def _tables(
+    part: Part, point: Point, frequency: Array | None
+) -> Iterator[tuple[Softmax, Array, Array]]:
+    """For each batch of rows, its softmax, their probabilities, and those by set and node."""
+    rows, block, n_nodes = part.memo.get("rows"), part.blocks[0], len(point.fitness)
+    if block.as_rows is None:
+        rows = [part]
+    elif rows is None:
+        rows = (Part([listed]) for listed in block.as_rows(block.choices))
+        if len(block.choices) * n_nodes <= KEPT_ROWS:
+            rows = part.memo["rows"] = list(rows)
+    for softmax in (softmax for listed in rows for softmax in probabilities(listed, point)):
+        operator = softmax.operator
+        p = softmax.weights[0] * operator.by_row(1 / softmax.total, point.fitness)
+        table = np.bincount(_places(operator, n_nodes), p, operator.n_sets * n_nodes)
+        yield softmax, p, table.reshape(-1, n_nodes)
+
+
+def _places(operator: Any, n_nodes: int) -> Array:
+    """Where each row lies in a flat matrix of sets by nodes."""
+    return operator.by_row(np.arange(operator.n_sets) * n_nodes) + operator.node
+
+
+def _spread(softmax: Softmax, weight: Array) -> Iterator[Array]:
+    """For each parameter, `weight` times how far each row's gradient lies from its set's mean."""
+    for term, mean in zip(softmax.components[0].gradient, softmax.mean, strict=True):
+        yield weight * (term - softmax.operator.by_row(mean))
+
+
+def _products(part: Part, point: Point, frequency: Array | None) -> Iterator[tuple[Array, Array]]:
+    """P'P, and the derivative of m in each parameter."""
+    n_nodes = len(point.fitness)
+    for softmax, p, table in _tables(part, point, frequency):
+        operator: Any = softmax.operator
+        n = softmax.per_set(counts(softmax, frequency))
+        cross = [operator.by_node(n, change, n_nodes) for change in _spread(softmax, p)]
+        table *= np.sqrt(n)[:, None]
+        yield table.T @ table, np.reshape(cross, (-1, n_nodes))
+
+
+def _overlap_slopes(
+    part: Part, point: Point, frequency: Array | None, inverse: Array
+) -> Iterator[tuple[Array, Array]]:
+    """The derivatives of trace(`inverse` P'P) / 2 in the parameters and in the log-fitnesses."""
+    n_nodes = len(inverse)
+    for softmax, p, table in _tables(part, point, frequency):
+        operator: Any = softmax.operator
+        n = softmax.per_set(counts(softmax, frequency))
+        overlap = table @ inverse
+        overlap -= np.einsum("ij,ij->i", overlap, table)[:, None]
+        weight = p * operator.by_row(n) * overlap.ravel()[_places(operator, n_nodes)]
+        yield softmax.components[0].gradient @ weight, np.bincount(operator.node, weight, n_nodes)

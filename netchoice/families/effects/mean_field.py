@@ -1,0 +1,131 @@
+"""Medo's mean-field likelihood, in which the nodes do not compete.
+
+The sum of the weights is taken as constant, so that each candidate is chosen or passed over on
+its own, with the probability p = fitness * exp(utility). The sets must be listed row by row.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+
+from netchoice._types import Array
+from netchoice.families.effects.fixed import FixedEffects
+from netchoice.families.effects.profile import MAX_NEWTON_STEPS, EffectsState
+from netchoice.formula.terms import Component
+from netchoice.likelihood.kernels.rows import gram
+from netchoice.likelihood.logit import Point, counts, probabilities
+from netchoice.likelihood.objective import Quadratic
+from netchoice.likelihood.parts import Part
+
+
+class MeanField(FixedEffects):
+    """That likelihood, maximised over the fitnesses. Each has an equation of its own."""
+
+    def roughly(self, params: Array) -> EffectsState:
+        return self.solve(params)
+
+    def solve(self, params: Array) -> EffectsState:
+        point, n_nodes = Point(params.copy(), key=uuid4()), self.n_nodes
+        chosen = np.bincount(self._target, self.frequency, n_nodes)
+        found = list(self.parts.map(_weights, point, self._frequency, n_nodes))
+        exposure, largest = np.sum(found, axis=0)[0], np.max(found, axis=0)[1]
+        # At the best fitness, the odds of a node's misses add up to its links. That sum is
+        # convex, so Newton's steps fall to it from these two upper bounds.
+        with np.errstate(all="ignore"):
+            fitness = np.minimum(chosen / exposure, chosen / (chosen + 1) / largest)
+            fitness, self.settled = np.where(chosen > 0, fitness, 0.0), False
+            for _ in range(MAX_NEWTON_STEPS):
+                value, odds, bend = self.parts.sum(_by_node, point, self._frequency, fitness)
+                step = np.where(chosen > 0, (odds - chosen) / bend, 0.0)
+                self.settled = bool(abs(step).max() < 1e-11)
+                if self.settled or not np.isfinite(value):
+                    break
+                fitness = fitness * (1 - step)
+            exposure = np.where(chosen > 0, chosen / fitness, exposure)
+        value = value if self.settled else -np.inf
+        point = point._replace(fitness=fitness, key=None)
+        return EffectsState(point, value, fitness, chosen, exposure, chosen == 0, chosen > 0)
+
+    def profile(
+        self, params: Array, observed_information: bool, tolerance: float
+    ) -> tuple[Any, EffectsState, Array]:
+        state = self.solve(params)
+        with np.errstate(all="ignore"):
+            score, information, moments, cross, bend = self.parts.sum(
+                _derivatives,
+                Point(params),
+                self._frequency,
+                state.point.fitness,
+                observed_information,
+            )
+            response = np.where(state.free, cross / bend, 0.0)
+            information = information - response @ cross.T
+        return Quadratic(state.value, score, information, moments), state, response
+
+    def by_choice(self, params: Array) -> tuple[Array, Array]:
+        raise NotImplementedError(
+            "The mean-field likelihood is not one of choices, so it has no scores by choice and "
+            "no robust errors."
+        )
+
+
+def _rows(
+    part: Part, point: Point, frequency: Array | None
+) -> Iterator[tuple[Component, Array, Array, Array]]:
+    """The utility and, for each row, its node and how often it was chosen and passed over."""
+    for softmax in probabilities(part, point):
+        operator: Any = softmax.operator
+        count = counts(softmax, frequency)
+        chosen = np.bincount(softmax.chosen, count, operator.n_rows)
+        missed = operator.by_row(softmax.per_set(count)) - chosen
+        yield softmax.components[0], operator.node, chosen, missed
+
+
+def _weights(part: Part, point: Point, frequency: Array | None, n_nodes: int) -> Array:
+    """The sum and the largest of each node's weights, where it was passed over."""
+    out = np.zeros((2, n_nodes))
+    for component, node, _, missed in _rows(part, point, frequency):
+        with np.errstate(all="ignore"):
+            weight = np.where(missed > 0, np.exp(component.utility), 0.0)
+            out[0] += np.bincount(node, missed * weight, n_nodes)
+            np.maximum.at(out[1], node, weight)
+    return out
+
+
+def _by_node(
+    part: Part, point: Point, frequency: Array | None, fitness: Array
+) -> Iterator[tuple[Any, ...]]:
+    for component, node, chosen, missed in _rows(part, point, frequency):
+        with np.errstate(all="ignore"):
+            p, odds, bend = _odds(component, fitness[node], missed)
+            won = chosen > 0
+            log_p = component.utility[won] + np.log(fitness[node[won]])
+            value = chosen[won] @ log_p + (missed * np.log1p(-p)).sum()
+        yield value, np.bincount(node, odds, len(fitness)), np.bincount(node, bend, len(fitness))
+
+
+def _derivatives(
+    part: Part, point: Point, frequency: Array | None, fitness: Array, observed_information: bool
+) -> Iterator[tuple[Any, ...]]:
+    n_nodes = len(fitness)
+    for component, node, chosen, missed in _rows(part, point, frequency):
+        with np.errstate(all="ignore"):
+            _, odds, bend = _odds(component, fitness[node], missed)
+            information = second = gram(component.gradient, bend)
+            if observed_information and component.curvature is not None:
+                information = second + component.curvature(odds - chosen)
+            cross = [np.bincount(node, bend * term, n_nodes) for term in component.gradient]
+            score = component.gradient @ (chosen - odds)
+        by_node = np.reshape(cross, (-1, n_nodes)), np.bincount(node, bend, n_nodes)
+        yield score, information, second.diagonal(), *by_node
+
+
+def _odds(component: Component, fitness: Array, missed: Array) -> tuple[Array, Array, Array]:
+    """Each miss's p, and the first two derivatives of its -log(1 - p) in the utility."""
+    p = np.where(missed > 0, fitness * np.exp(component.utility), 0.0)
+    odds = missed * p / (1 - p)
+    return p, odds, odds / (1 - p)

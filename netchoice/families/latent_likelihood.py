@@ -1,0 +1,124 @@
+"""The likelihood of a latent space, where a utility falls with the distance between two nodes.
+
+The derivatives in the positions z come from two matrices over pairs of nodes: how often i chose
+j, and how often it is expected to. With e the unit vector from j to i, the distance has the
+gradient e in z[i], and the second derivative (I - e e') / distance.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from netchoice._types import Array
+from netchoice.formula.terms import Component
+from netchoice.likelihood.logit import Logit, counts, quadratic
+from netchoice.likelihood.objective import Quadratic
+from netchoice.likelihood.parts import Part, Parts
+from netchoice.likelihood.softmax import Softmax
+
+#: Distances are rounded off below this. A plain one has a kink at 0, where close pairs end up.
+BLUR = 0.05
+
+
+def lengths(gaps: Array) -> Array:
+    """The blurred length of vectors whose coordinates run down the first axis."""
+    return np.sqrt((gaps**2).sum(axis=0) + BLUR**2)
+
+
+class LatentSpace(Logit):
+    """`n_terms` coefficients, the first that of distance, and then each axis of the positions.
+
+    The parts list their candidates. `chooser` has the node that made each choice, and `place`
+    each node's row among the positions. They have a normal prior with deviation `prior_sd`.
+    """
+
+    def __init__(
+        self,
+        parts: Parts,
+        frequency: Array | None,
+        chooser: Array,
+        place: Array,
+        n_terms: int,
+        prior_sd: float,
+    ) -> None:
+        super().__init__(parts, len(chooser), frequency)
+        self.chooser, self.place, self.n_terms = place[chooser], place, n_terms
+        self.n_nodes, self.precision = int(place.max()) + 1, prior_sd**-2
+
+    def __call__(self, params: Array, observed_information: bool = True) -> Quadratic:
+        k, n = self.n_terms, self.n_nodes
+        z = params[k:].reshape(-1, n)
+        gaps = z[:, :, None] - z[:, None, :]
+        distance = lengths(gaps)
+        unit, beta = gaps / distance, params[0]
+        sums = self.parts.sum(self._of_part, params[:k], distance, unit)
+        value, score, of_terms, moments, observed, expected, cross, outer = sums
+
+        surplus, expected = observed - expected + (observed - expected).T, expected + expected.T
+        pull = (unit * surplus).sum(axis=2).ravel()
+        bend = observed_information * beta * surplus / distance
+        weight = beta**2 * expected + bend
+        blocks = [
+            [_laplacian(weight * one * two - (a == b) * bend) for b, two in enumerate(unit)]
+            for a, one in enumerate(unit)
+        ]
+        of_positions = np.block(blocks) - beta**2 * outer + self.precision * np.eye(z.size)
+        cross = beta * cross
+        cross[0] -= observed_information * pull
+        return Quadratic(
+            value + self.log_prior(params),
+            np.append(score, beta * pull - self.precision * params[k:]),
+            np.block([[of_terms, cross], [cross.T, of_positions]]),
+            np.append(moments, abs(of_positions.diagonal())),
+        )
+
+    def value(self, params: Array) -> float:
+        return self(params).value
+
+    def log_prior(self, params: Array) -> float:
+        """What the prior adds to the log-likelihood."""
+        return float(-self.precision * (params[self.n_terms :] ** 2).sum() / 2)
+
+    def _of_part(
+        self, part: Part, params: Array, distance: Array, unit: Array
+    ) -> Iterator[tuple[Any, ...]]:
+        (block,) = part.blocks
+        rows: Any = block.operator
+        n, sets = self.n_nodes, np.arange(rows.n_sets)
+        chooser = np.empty(rows.n_sets, np.intp)
+        chooser[block.set] = self.chooser[block.choices]
+        node = self.place[rows.node]
+        pair, cell = (np.repeat(first * n, rows.size) + node for first in (chooser, sets))
+        x = np.vstack([distance.take(pair), block.terms.x[1:]])
+        utility = np.einsum("a,ai->i", params, x) + block.terms.offset
+        softmax = Softmax(block, params, [Component(utility, x, None, False)], None)
+        count = counts(softmax, self.frequency)
+        per_set, p = softmax.per_set(count), softmax.weights[0] * rows.by_row(1 / softmax.total)
+        toward = unit[:, chooser]
+
+        def slopes(weight: Array) -> Array:
+            """For each set, the sum over its rows of `weight` times the distance's gradient."""
+            by_node = np.zeros((len(sets), n))
+            by_node.ravel()[cell] = -weight
+            result = by_node * toward
+            result[:, sets, chooser] = -result.sum(axis=2)
+            return np.hstack(list(result))
+
+        mean = slopes(p)
+        mean *= np.sqrt(per_set)[:, None]
+        deviations = (p * (term - rows.by_row(m)) for term, m in zip(x, softmax.mean, strict=True))
+        yield (
+            *quadratic(softmax, count, False),
+            np.bincount(pair[block.chosen], count, n * n).reshape(n, n),
+            np.bincount(pair, p * rows.by_row(per_set), n * n).reshape(n, n),
+            np.array([per_set @ slopes(deviation) for deviation in deviations]),
+            mean.T @ mean,
+        )
+
+
+def _laplacian(weight: Array) -> Array:
+    """The matrix of the sum over pairs of ``weight[i, j] * (z[i] - z[j]) ** 2``."""
+    return np.diag(weight.sum(axis=1)) - weight

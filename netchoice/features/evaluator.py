@@ -1,0 +1,168 @@
+"""What choosers see of a network: some features, and the arrays that compute them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from netchoice._arrays import gather, group_order
+from netchoice._types import Array, Columns
+from netchoice.features.catalogue import Catalogue
+from netchoice.features.definitions import OUT, Shape
+from netchoice.features.ends import features_for
+from netchoice.features.graph import (
+    PLAIN,
+    Graph,
+    History,
+    Walks,
+    node_values,
+    walk_values,
+)
+from netchoice.features.statistics import NodeStatistic, Statistic, Time, Walk
+
+
+class FeatureEvaluator:
+    """The features `names` of a network, ready to be read at any step.
+
+    Attributes
+    ----------
+    of_candidate, of_chooser, of_pair : list
+        The raw statistics behind the features, by what they depend on. Arrays of their values
+        have a row for each, in this order.
+    """
+
+    def __init__(self, catalogue: Catalogue, names: Iterable[str]) -> None:
+        self.catalogue = catalogue
+        self.network = catalogue.network
+        self.timeline = self.network.timeline
+        self.features = features_for(catalogue, list(names))
+        needed = list(dict.fromkeys(s for f in self.features.values() for s in f.statistics))
+        of_node = [s for s in needed if isinstance(s, NodeStatistic)]
+        self.of_candidate = [s for s in of_node if not s.chooser]
+        self.of_chooser: list[Statistic] = [s for s in of_node if s.chooser]
+        self.history = self._histories(self.of_candidate)
+        self._chooser_history = self._histories([s for s in of_node if s.chooser])
+        self._labels: dict[Statistic, Any] = {s: s.labels(self.network) for s in of_node}
+        if Time() in needed:
+            self.of_chooser.append(Time())
+            self._labels[Time()] = self.network.step_times.array
+        # A count that is wanted in full also answers whether it is above 0.
+        walks = [s for s in needed if isinstance(s, Walk)]
+        full = {w: replace(w, cap=np.inf) for w in walks}
+        self._walk_for = {w: full[w] if full[w] in walks else w for w in walks}
+        self.of_pair = list(dict.fromkeys(self._walk_for.values()))
+        self.graph, self.walks = self._graph()
+        self.exclusion = Walks(self.walks.hops[:1], self.walks.cap[:1])
+
+    @property
+    def clocks(self) -> list[int]:
+        """The positions of the clocks in `of_candidate`."""
+        return [q for q, statistic in enumerate(self.of_candidate) if statistic.is_clock]
+
+    @property
+    def shapes(self) -> dict[str, Shape]:
+        """How each feature depends on the clocks."""
+        clocks = {self.of_candidate[q] for q in self.clocks}
+        return {
+            name: feature.shape if clocks & set(feature.statistics) else Shape.OTHER_FEATURES
+            for name, feature in self.features.items()
+        }
+
+    def is_choosers(self, name: str) -> bool:
+        """Whether a feature is the same for all candidates of a choice."""
+        return all(s in self.of_chooser for s in self.features[name].statistics)
+
+    def candidate_values(self, step: Array, begin: Array, node: Array) -> Array:
+        """The statistics `of_candidate`, for ``node[begin[s]:begin[s + 1]]`` at ``step[s]``."""
+        values = node_values(self.history, step, begin, node)
+        for q in self.clocks:
+            values[q] = np.repeat(self.timeline.time[step], np.diff(begin)) - values[q]
+        return values
+
+    def chooser_values(self, chooser: Array, step: Array) -> Array:
+        """The statistics `of_chooser`, for each chooser at its step."""
+        values = node_values(self._chooser_history, step, np.arange(len(step) + 1), chooser)
+        for row, statistic in zip(values, self.of_chooser, strict=False):
+            if getattr(statistic, "is_clock", False):
+                row[:] = self.timeline.time[step] - row
+        return np.vstack([values, step]) if Time() in self.of_chooser else values
+
+    def raw_rows(
+        self, chooser: Array, step: Array, begin: Array, node: Array
+    ) -> tuple[Array, Array, Array]:
+        """The statistics of candidates ``node[begin[s]:begin[s + 1]]`` to ``chooser[s]``."""
+        size, candidate = np.diff(begin), self.candidate_values(step, begin, node)
+        pair = np.empty((0, len(node)))
+        if self.of_pair:
+            pair = walk_values(self.graph, self.walks, chooser, step, begin, node)
+        return candidate, np.repeat(self.chooser_values(chooser, step), size, axis=1), pair
+
+    def rows(self, chooser: Array, step: Array, begin: Array, node: Array) -> Columns:
+        """The features of the same rows as `raw_rows`."""
+        return self.evaluate(*self.raw_rows(chooser, step, begin, node))
+
+    def evaluate(self, candidate: Array, chooser: Array, pair: Array) -> Columns:
+        """The features, from raw statistics with clocks as ticks since."""
+        values: dict[Statistic, Any] = {}
+        statistics = [*self.of_candidate, *self.of_chooser, *self.of_pair]
+        for statistic, raw in zip(statistics, [*candidate, *chooser, *pair], strict=True):
+            labels = self._labels.get(statistic)
+            if labels is not None:
+                raw = labels.take(raw.astype(np.intp))
+            elif getattr(statistic, "is_clock", False) or getattr(statistic, "is_time", False):
+                raw = raw / self.timeline.ticks_per_unit
+            values[statistic] = raw
+        values.update({walk: values[full] for walk, full in self._walk_for.items()})
+        return {name: feature.evaluate(values) for name, feature in self.features.items()}
+
+    def _histories(self, statistics: list[NodeStatistic]) -> History:
+        parts = [statistic.history(self.network) for statistic in statistics]
+        if len(parts) == 1:
+            return parts[0]
+        first = np.cumsum([0] + [len(part.step) for part in parts])
+        begin = np.array([p.begin[0] + n for p, n in zip(parts, first, strict=False)], np.int64)
+        return History(
+            begin.reshape(len(parts), self.timeline.n_nodes + 1),
+            np.concatenate([np.empty(0, np.int32)] + [part.step for part in parts]),
+            np.concatenate([np.empty(0)] + [part.value for part in parts]),
+        )
+
+    def _graph(self) -> tuple[Graph, Walks]:
+        linked = Walk(() if self.timeline.repeats else (OUT,), cap=1)
+        walks = [linked, *self.of_pair]
+        layers = list(dict.fromkeys(hop for walk in walks for hop in walk.hops))
+        hops = np.full((len(walks), max(1, *(len(walk.hops) for walk in walks))), -1)
+        for w, walk in enumerate(walks):
+            hops[w, : len(walk.hops)] = [layers.index(hop) for hop in walk.hops]
+
+        self.layers = layers
+        links = [layer.links(self.network) for layer in layers]
+        largest = [int(ends.max(initial=0)) + 1 for layer in links for ends in layer[:2]]
+        n = max([self.timeline.n_nodes, *largest])
+        bounds = np.empty((len(layers), n + 1), np.int64)
+        ends = np.cumsum([0, *(len(layer.step) for layer in links)])
+        n_timed = ends[-1] if any(layer.kind != PLAIN for layer in links) else 0
+        other, step = np.empty(ends[-1], np.uint32), np.empty(ends[-1], np.int32)
+        until, weight = np.zeros(n_timed, np.int32), np.zeros(n_timed)
+        for row, layer in enumerate(links):
+            begin, order = group_order(layer.start, n)
+            bounds[row], own = begin + ends[row], slice(ends[row], ends[row + 1])
+            gather(layer.end, order, other[own].view(np.int32))
+            gather(layer.step, order, step[own])
+            if layer.until is not None and layer.weight is not None:
+                until[own], weight[own] = layer.until[order], layer.weight[order]
+        graph = Graph(
+            bounds[:, :-1].copy(),
+            bounds[:, 1:].copy(),
+            other,
+            step,
+            until,
+            weight,
+            np.array([layer.kind for layer in links], np.int64),
+            np.array([layer.rate for layer in links], np.float64),
+            self.timeline.time,
+        )
+        return graph, Walks(hops, np.array([walk.cap for walk in walks], np.float64))

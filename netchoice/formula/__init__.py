@@ -1,0 +1,1 @@
+"""Expressions, linear and nonlinear utilities, and growth models by name."""

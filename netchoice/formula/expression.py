@@ -1,0 +1,304 @@
+"""A piece of a formula: find the columns that it names, and evaluate it on them."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+from collections.abc import Callable, Collection, Iterable, Mapping
+from datetime import timedelta
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import patsy.builtins
+
+from netchoice._checks import unknown_name
+from netchoice._frames import plain_column
+from netchoice._scope import frozen
+from netchoice._types import Array, Columns
+from netchoice.features.calls import CALLS, gw, is_call, spelled_in
+from netchoice.features.ends import from_other_end
+
+ALWAYS_IN_SCOPE: dict[str, Any] = {
+    "np": np,
+    "gw": gw,
+    **{name: getattr(np, name) for name in ("log", "log1p", "exp", "sqrt")},
+    **{name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__},
+}
+
+
+class Expression:
+    """Python code over the columns of a table.
+
+    Parameters
+    ----------
+    code : str
+        A term of a formula, or a condition.
+    known : collection of str
+        The columns on offer. They come before the variables in `scope`.
+    scope : mapping
+        The user's variables and functions.
+    kind : str
+        What to call a column in an error.
+
+    Attributes
+    ----------
+    source : str
+        The code as it runs, with each column as ``_data[name]``.
+    columns : list of str
+        The columns that the code reads.
+    variables : dict
+        The part of `scope` that it reads.
+    transforms : list
+        Its stateful transforms (``center``, ``bs``), inner ones first.
+    """
+
+    def __init__(
+        self, code: str, known: Collection[str], scope: Mapping[str, Any], kind: str = "feature"
+    ) -> None:
+        if not isinstance(code, str):
+            raise ValueError(
+                f"A condition is text, such as 'degree > 0' or the name of a column, not {code!r}."
+            )
+        try:
+            tree = ast.parse(code.strip(), mode="eval")
+        except SyntaxError as error:
+            raise ValueError(f"Cannot read {code!r}: {error.msg}.") from None
+        binder = _Binder(tree, known, scope, kind)
+        self.code = code
+        self.source = ast.unparse(binder.visit(tree))
+        self.columns = list(dict.fromkeys(binder.columns))
+        self.variables = binder.variables
+        self.transforms = binder.transforms
+        self._lessons = binder.lessons
+
+    def __getstate__(self) -> dict[str, Any]:
+        # patsy's transforms refuse to be pickled, though what they have learnt can be.
+        return {**self.__dict__, "transforms": [(type(t), vars(t)) for t in self.transforms]}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state, transforms=[kind() for kind, _ in state["transforms"]])
+        for transform, (_, learnt) in zip(self.transforms, state["transforms"], strict=True):
+            vars(transform).update(learnt)
+
+    def unambiguous(self) -> Expression:
+        """Itself, unless it is like ``a & b == 1``, which Python and pandas read differently.
+
+        This is for code that a user has just written: a saved fit keeps the meaning that it had.
+        """
+        for node in ast.walk(ast.parse(self.code.strip(), mode="eval")):
+            if isinstance(node, ast.Compare) and _has_bare_logic(node):
+                raise ValueError(
+                    f"In {self.code!r}, Python applies & and | before it compares. Write 'and' "
+                    "and 'or' in their place, or put each comparison in parentheses."
+                )
+        return self
+
+    def learn(self, frames: Callable[[], Iterable[Columns]]) -> None:
+        """Let each stateful transform see the data, which may come in pieces."""
+        for transform, lesson in zip(self.transforms, self._lessons, strict=True):
+            for frame in frames():
+                self.run(lesson, frame)
+            transform.memorize_finish()
+
+    def __call__(self, frame: Columns) -> Any:
+        return self.run(self.source, frame)
+
+    def holds(self, frame: Columns, n_rows: int) -> Array:
+        """Evaluate a condition: true or nonzero for each row, and for a pair at both its ends."""
+        other = from_other_end(frame, self.columns)
+        holds = self._holds(frame, n_rows)
+        return holds if other is None else holds & self._holds(other, n_rows)
+
+    def _holds(self, frame: Columns, n_rows: int) -> Array:
+        for name in self.columns:
+            if pd.isna(frame[name]).any():
+                raise ValueError(
+                    f"The condition {self.code!r} uses {name!r}, which is missing for some "
+                    "nodes. Fill it in the node table."
+                )
+        value = np.asarray(self(frame))
+        if value.shape != (n_rows,) or value.dtype.kind not in "biuf" or np.isnan(value).any():
+            raise ValueError(f"The condition {self.code!r} must be true or false for each row.")
+        return value != 0
+
+    def run(self, source: str, frame: Columns | None) -> Any:
+        """Evaluate a part of `source`."""
+        labels = self.code.startswith("C(")
+        data = frame and {name: plain_column(frame[name], labels) for name in self.columns}
+        names = {
+            **ALWAYS_IN_SCOPE,
+            **self.variables,
+            "_np": np,
+            "_truth": _truth,
+            "_data": data,
+            "_state": self.transforms,
+        }
+        try:
+            # What is not finite gets an error of its own later, which names the term.
+            with np.errstate(all="ignore"):
+                return eval(source, names)
+        except Exception as error:
+            reason = f"{type(error).__name__}: {error}"
+            if "outermost knots" in reason:
+                reason = "some values lie outside its range; set lower_bound= and upper_bound="
+            if isinstance(error, TypeError) and set("&|~") & set(self.code):
+                reason += ". To combine conditions, write 'and', 'or' and 'not'"
+            if isinstance(error, TypeError) and "^" in self.code:
+                reason += ". For a power, write **"
+            raise ValueError(f"Cannot evaluate {self.code!r}: {reason}") from error
+
+
+class _Binder(ast.NodeTransformer):
+    """Points each name in a syntax tree to a column, a variable or a stateful transform."""
+
+    def __init__(
+        self, tree: ast.AST, known: Collection[str], scope: Mapping[str, Any], kind: str
+    ) -> None:
+        self.known, self.scope, self.kind = known, scope, kind
+        self.columns: list[str] = []
+        self.variables: dict[str, Any] = {}
+        self.transforms: list[Any] = []
+        self.lessons: list[str] = []
+        nodes = list(ast.walk(tree))
+        self.local = {n.arg for n in nodes if isinstance(n, ast.arg)} | {
+            n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
+        }
+        self.whole = nodes[1]
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        if node.id in self.local:
+            return node
+        if node.id in self.known:
+            return self._column(node.id)
+        value = self._variable(node.id, self.kind)
+        if node is self.whole and not pd.api.types.is_list_like(value):
+            raise unknown_name(node.id, self.known, self.kind)
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        if not isinstance(node.func, ast.Name) or node.func.id in self.local:
+            return self.generic_visit(node)
+        if node.func.id == "Q" and len(node.args) == 1 and isinstance(node.args[0], ast.Constant):
+            name = str(node.args[0].value)
+            if name not in self.known:
+                raise unknown_name(name, self.known, self.kind)
+            return self._column(name)
+        if node.func.id in CALLS and not callable(self.scope.get(node.func.id)):
+            call = self._with_constants(node)
+            name = spelled_in(call, self.known) or ast.unparse(call)
+            if is_call(call) and name in self.known:
+                return self._column(name)
+            if node.func.id != "gw":
+                raise ValueError(
+                    f"{name} is not a known {self.kind}. It must read like window(degree, '30D') "
+                    "with any log outside and, for a table, be a feature that it was built with."
+                )
+        function = self._variable(node.func.id, "function")
+        node.args = [self.visit(argument) for argument in node.args]
+        node.keywords = [self.visit(argument) for argument in node.keywords]
+        if hasattr(function, "__patsy_stateful_transform__"):
+            state = f"_state[{len(self.transforms)}]"
+            self.transforms.append(function.__patsy_stateful_transform__())
+            node.func = _parse(f"{state}.memorize_chunk")
+            self.lessons.append(ast.unparse(node))
+            node.func = _parse(f"{state}.transform")
+        return node
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
+        return self._by_row("and" if isinstance(node.op, ast.And) else "or", node.values, node)
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        if isinstance(node.op, ast.Not):
+            return self._by_row("not", [node.operand], node)
+        node.operand = self._operand(node.operand, isinstance(node.op, ast.Invert))
+        return node
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        logical = isinstance(node.op, ast.BitAnd | ast.BitOr)
+        logical &= all(self._has_column(side) for side in (node.left, node.right))
+        node.left, node.right = (self._operand(side, logical) for side in (node.left, node.right))
+        return node
+
+    def _operand(self, node: ast.expr, logical: bool) -> ast.expr:
+        bound = self.visit(node)
+        return _parse(f"_truth({ast.unparse(bound)})") if logical else bound
+
+    def _has_column(self, node: ast.expr) -> bool:
+        return any(isinstance(n, ast.Name) and n.id in self.known for n in ast.walk(node))
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        if len(node.ops) == 1:
+            return self.generic_visit(node)
+        steps = zip([node.left, *node.comparators], node.ops, node.comparators, strict=False)
+        links = [_parse(ast.unparse(ast.Compare(a, [op], [b]))) for a, op, b in steps]
+        return self._by_row("and", links, node)
+
+    def _by_row(self, logic: str, operands: list[ast.expr], node: ast.expr) -> ast.AST:
+        """``and``, ``or``, ``not`` and ``a < x < b`` work row by row on columns."""
+        if not self._has_column(node):
+            return self.generic_visit(node)
+        first, *others = (ast.unparse(self.visit(operand)) for operand in operands)
+        for other in others:
+            first = f"_np.logical_{logic}({first}, {other})"
+        return _parse(first if others else f"_np.logical_not({first})")
+
+    def _with_constants(self, call: Any) -> Any:
+        """A call of a feature, with the values of the user's variables for their names."""
+
+        def constant(node: ast.expr) -> ast.expr:
+            if isinstance(node, ast.Name) and node.id in self.scope:
+                value = self.variables[node.id] = self.scope[node.id]
+                value = str(pd.Timedelta(value)) if isinstance(value, timedelta) else value
+                return ast.Constant(value.item() if isinstance(value, np.generic) else value)
+            return node
+
+        if not (isinstance(call, ast.Call) and call.args):
+            return call
+        arguments = [self._with_constants(call.args[0]), *map(constant, call.args[1:])]
+        keywords = [ast.keyword(keyword.arg, constant(keyword.value)) for keyword in call.keywords]
+        return ast.Call(call.func, arguments, keywords)
+
+    def _column(self, name: str) -> ast.expr:
+        self.columns.append(name)
+        return _parse(f"_data[{name!r}]")
+
+    def _variable(self, name: str, kind: str) -> Any:
+        ours = ALWAYS_IN_SCOPE.get(name)
+        if name in self.scope:
+            value = self.scope[name]
+            # A logger called log, a matrix called C or math's exp cannot be what was meant.
+            usable = callable(value) or isinstance(value, ModuleType) or kind != "function"
+            if ours is None or (usable and getattr(value, "__module__", None) != "math"):
+                if value is not ours:
+                    self.variables[name] = frozen(value)
+                return value
+        if ours is not None:
+            return ours
+        if hasattr(builtins, name):
+            return getattr(builtins, name)
+        raise unknown_name(name, ALWAYS_IN_SCOPE if kind == "function" else self.known, kind)
+
+
+def _has_bare_logic(comparison: ast.Compare) -> bool:
+    """Whether a side of a comparison is an ``&`` or ``|`` without parentheses around it."""
+    first, *middle, last = comparison.left, *comparison.comparators
+    # Parentheses around a side lie within the comparison, but not within the side.
+    begins = (first.lineno, first.col_offset) == (comparison.lineno, comparison.col_offset)
+    ends = (last.end_lineno, last.end_col_offset) == (
+        comparison.end_lineno,
+        comparison.end_col_offset,
+    )
+    sides = [first] * begins + middle + [last] * ends
+    return any(isinstance(getattr(side, "op", None), ast.BitAnd | ast.BitOr) for side in sides)
+
+
+def _truth(values: Any) -> Any:
+    """A column of 0 and 1 as false and true, for ``&``, ``|`` and ``~``."""
+    is_binary = np.asarray(values).dtype.kind in "iuf" and np.isin(values, (0, 1)).all()
+    return values != 0 if is_binary else values
+
+
+def _parse(source: str) -> ast.expr:
+    return ast.parse(source, mode="eval").body

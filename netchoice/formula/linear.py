@@ -1,0 +1,225 @@
+"""A linear utility from a patsy formula."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import patsy
+
+from netchoice._frames import plain_column
+from netchoice._types import Array, Columns
+from netchoice.features.ends import from_other_end
+from netchoice.formula.expression import Expression
+from netchoice.formula.factors import Factor, check_width
+
+Frame = tuple[Columns, int]
+Frames = Callable[[], Iterable[Frame]]
+
+
+class Formula:
+    """A formula, and what it has learnt from the data of a fit.
+
+    After `learn_from`, or its two halves, `matrix` works on any rows. Data come as *frames*:
+    pairs of some columns and their length.
+
+    Parameters
+    ----------
+    text : str
+    known, scope, kind
+        As in `Expression`.
+
+    Attributes
+    ----------
+    response : str or None
+        The left side.
+    margins : list of list of str
+        Terms that are constant within a choice, like the intercept. They are in the model
+        while levels are coded, and then dropped.
+    """
+
+    #: The addends of the weight, of which only the last has a node's fitness as a factor.
+    n_components = 1
+
+    def __init__(
+        self, text: str, known: Collection[str], scope: Mapping[str, Any], kind: str = "feature"
+    ) -> None:
+        if not isinstance(text, str):
+            raise TypeError(f"A formula must be a string, not {type(text).__name__}.")
+        try:
+            description = patsy.ModelDesc.from_formula(text)
+        except patsy.PatsyError as error:
+            raise ValueError(f"Cannot read the formula {text!r}: {error.message}.") from None
+        left = [term.name() for term in description.lhs_termlist]
+        if len(left) > 1:
+            raise ValueError(f"The left side of {text!r} must be the one column of choices.")
+        self.text, self.response = text, left[0] if left else None
+        self.terms = [[f.code for f in t.factors] for t in description.rhs_termlist if t.factors]
+        codes = dict.fromkeys(code for term in self.terms for code in term)
+        self.factors = {code: Factor(Expression(code, known, scope, kind)) for code in codes}
+        self.margins: list[list[str]] = []
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in self.__dict__.items() if key != "design_info"}
+
+    @property
+    def expressions(self) -> list[Expression]:
+        """The code of each factor."""
+        return [factor.expression for factor in self.factors.values()]
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns of data that the right side reads."""
+        return list(dict.fromkeys(name for e in self.expressions for name in e.columns))
+
+    def learn_from(self, frames: Frames, is_choosers: Callable[[Expression], bool]) -> None:
+        """Teach the stateful transforms, and then `settle`."""
+        for expression in self.expressions:
+            expression.learn(lambda: (columns for columns, _ in frames()))
+        self.settle(next(iter(frames())), frames, is_choosers)
+
+    def settle(
+        self, sample: Frame, frames: Frames, is_choosers: Callable[[Expression], bool]
+    ) -> None:
+        """Fix levels and columns. `is_choosers` tests for being constant within choices."""
+        found: dict[Factor, list[Any]] = {f: [] for f in self.factors.values() if f.settle(*sample)}
+        for frame in frames() if found else []:
+            for factor, pieces in found.items():
+                pieces.append(factor.levels_in(*frame))
+        for factor, pieces in found.items():
+            factor.settle_levels(pieces)
+        for term in self.terms:
+            # `income:C(mode)` needs a reference level just as `C(mode)` does.
+            if len(term) > 1 and any(self.factors[code].levels for code in term):
+                margin = [code for code in term if is_choosers(self.factors[code].expression)]
+                if margin and not any(set(margin) == set(t) for t in self.terms + self.margins):
+                    self.margins.append(margin)
+        check_width(len(self.names), "The formula")
+
+    @cached_property
+    def design_info(self) -> patsy.DesignInfo:
+        """patsy's description of the columns."""
+        terms = [patsy.Term([self.factors[code] for code in term]) for term in self.terms]
+        dropped = [patsy.Term([self.factors[code] for code in t]) for t in [[], *self.margins]]
+        try:
+            (info,) = patsy.design_matrix_builders(
+                [dropped + terms], lambda: iter([None]), patsy.EvalEnvironment([])
+            )
+        except patsy.PatsyError as error:
+            raise ValueError(f"Cannot use the formula {self.text!r}: {error.message}.") from None
+        kept = [term for term in info.terms if term not in dropped]
+        for term in kept:
+            if not len(info.column_names[info.term_slices[term]]):
+                raise ValueError(f"The term {term.name()!r} has only one level: remove it.")
+        return info.subset([term.name() for term in kept]) if kept else patsy.DesignInfo([])
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the coefficients."""
+        return self.design_info.column_names
+
+    @property
+    def linear_names(self) -> list[str]:
+        """Those of `names` that are coefficients of terms."""
+        return self.names
+
+    @property
+    def input_names(self) -> list[str]:
+        """The names of the rows of `matrix`."""
+        return self.names
+
+    def matrix(self, frame: Columns, n_rows: int) -> Array:
+        """The design, with a row for each of `input_names`. A missing label gives NaN."""
+        return self.design(frame, n_rows)(slice(0, n_rows))
+
+    def design(self, frame: Columns, n_rows: int) -> Callable[[slice | Array], Array]:
+        """Evaluate the factors, and return a function that makes `matrix` for some rows.
+
+        So the design of a long table, which is far wider than its factors, is never held whole.
+        In rows of pairs, a term that reads a node feature is the sum of its values at both ends.
+        """
+        ends = [
+            {code: factor.numbers(end, n_rows) for code, factor in self.factors.items()}
+            for end in (frame, from_other_end(frame, self.columns))
+            if end is not None
+        ]
+        summed = [
+            place
+            for term, place in (self.design_info.term_slices if len(ends) > 1 else {}).items()
+            if any(from_other_end(frame, f.expression.columns) for f in term.factors)
+        ]
+        return partial(self._assemble, self._inputs(frame, ends[0]), ends, summed)
+
+    def _inputs(self, frame: Columns, values: dict[str, Array]) -> list[Array]:
+        """The rows of `matrix` that come before the terms of the formula."""
+        return []
+
+    def _assemble(
+        self,
+        inputs: list[Array],
+        ends: list[dict[str, Array]],
+        summed: list[slice],
+        rows: slice | Array,
+    ) -> Array:
+        n_rows = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
+        out = np.empty((len(self.input_names), n_rows))
+        for row, values in zip(out, inputs, strict=False):
+            row[:] = values[rows]
+        terms = self._fill(out[len(inputs) :], ends[0], rows)
+        if summed:
+            at_other_end = self._fill(np.empty_like(terms), ends[1], rows)
+            for place in summed:
+                terms[place] += at_other_end[place]
+        return out
+
+    def _fill(self, out: Array, values: dict[str, Array], rows: slice | Array) -> Array:
+        if not len(out):
+            return out
+        lines = iter(out)
+        for subterm in itertools.chain(*self.design_info.term_codings.values()):
+            parts = []
+            for factor in subterm.factors:
+                if factor.levels is None:
+                    parts.append(values[factor.code][:, rows])
+                else:
+                    coding = subterm.contrast_matrices[factor].matrix
+                    coding = np.vstack([coding, np.full(coding.shape[1], np.nan)])
+                    parts.append(coding.T[:, values[factor.code][rows]])
+            # As in patsy, the columns of the first factor change fastest.
+            for columns in itertools.product(*reversed(parts)):
+                row = next(lines)
+                row[:] = columns[0]
+                with np.errstate(all="ignore"):
+                    for column in columns[1:]:
+                        row *= column
+        return out
+
+
+class NamedColumns(Formula):
+    """A linear utility in the columns of a matrix, each as it stands."""
+
+    def __init__(self, names: list[str]) -> None:
+        self.text, self.response, self.terms, self.margins = "", None, [], []
+        self.factors, self._names = {}, names
+
+    @property
+    def columns(self) -> list[str]:
+        return self._names
+
+    @cached_property
+    def design_info(self) -> Any:
+        return None
+
+    @property
+    def names(self) -> list[str]:
+        return self._names
+
+    def _inputs(self, frame: Columns, values: dict[str, Array]) -> list[Array]:
+        columns = [plain_column(frame[name]) for name in self._names]
+        for name, column in zip(self._names, columns, strict=True):
+            if column.dtype.kind not in "bf":
+                raise ValueError(f"The column {name!r} must hold numbers, or use from_formula.")
+        return [column.to_numpy() for column in columns]

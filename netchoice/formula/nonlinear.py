@@ -1,0 +1,163 @@
+"""Utilities that are not linear in their parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from netchoice._types import Array, Columns
+from netchoice.formula import algebra
+from netchoice.formula.expression import Expression
+from netchoice.formula.factors import Factor
+from netchoice.formula.jets import Jet, evaluate
+from netchoice.formula.linear import Formula
+
+
+@dataclass(frozen=True)
+class Utility:
+    """The log of a candidate's weight, as an expression in features and named parameters.
+
+    It goes wherever a formula goes. Add a formula to it for linear terms: ``utility + "fof"``.
+
+    Parameters
+    ----------
+    expression : str
+        Numbers, names, ``+ - * / **`` and ``log``, ``log1p``, ``exp``, ``sqrt``, ``tanh`` and
+        ``abs``. It is parsed, never executed.
+    start : dict, optional
+        Each parameter's start value: a number; the name of a feature, for that feature's mean
+        among the chosen; or None, to have it found from the data.
+    positive : list of str, optional
+        Parameters that must be above 0. Naming one here is enough to declare it.
+    per_node : str, optional
+        A parameter with a value of its own, 0 or more, for each node. The weight must be linear
+        in it, as in ``log(degree + I * exp(-age / theta))``.
+    scaled_with_nodes : str, optional
+        A positive parameter that is known only relative to `per_node`, like ``R`` in
+        ``log(I * exp(-age / theta) + R)``. It is reported for a mean of 1 in `per_node`.
+    node_effects : {"gamma", "fixed"}, optional
+        The default for the model's option of that name.
+    age_penalty : float
+        With free effects, subtract this times max(r, 0)**2 from the log-likelihood per choice,
+        where r is the correlation of the nodes' arrival times and their effects.
+    linear : str
+        A patsy formula to add.
+
+    Examples
+    --------
+    >>> Utility("log(degree + A) - age / theta", start={"A": 1}, positive=["A", "theta"]).parameters
+    ['A', 'theta']
+    """
+
+    expression: str
+    start: Mapping[str, float | str | None] = field(default_factory=dict)
+    positive: Sequence[str] = ()
+    _: KW_ONLY
+    per_node: str | None = None
+    scaled_with_nodes: str | None = None
+    node_effects: str | None = None
+    age_penalty: float = 0.0
+    linear: str = "1"
+
+    def __post_init__(self) -> None:
+        positive = [self.positive] if isinstance(self.positive, str) else list(self.positive)
+        object.__setattr__(self, "positive", positive)
+        object.__setattr__(self, "start", dict(self.start or {}))
+        tree = algebra.parse(self.expression)
+        for name in [*self.start, *positive, *filter(None, [self.per_node])]:
+            if name not in algebra.names_in(tree):
+                raise ValueError(f"The parameter {name!r} is not in {self.expression!r}.")
+        for name, value in self.start.items():
+            if (
+                not isinstance(value, str | None)
+                and not (-np.inf, 0)[name in positive] < value < np.inf
+            ):
+                kind = "positive" if name in positive else "finite"
+                raise ValueError(f"The start value of {name!r} must be {kind}, not {value}.")
+        if self.scaled_with_nodes and not (self.per_node and self.scaled_with_nodes in positive):
+            raise ValueError("scaled_with_nodes= names a positive parameter, and needs per_node=.")
+        if not 0 <= self.age_penalty < np.inf:
+            raise ValueError(f"The age penalty must be 0 or more, not {self.age_penalty}.")
+        algebra.components(tree, self.per_node)
+
+    @property
+    def parameters(self) -> list[str]:
+        """The parameters that all nodes share, in the order in which they appear."""
+        declared = {*self.start, *self.positive} - {self.per_node}
+        return [n for n in algebra.names_in(algebra.parse(self.expression)) if n in declared]
+
+    def __add__(self, terms: str) -> Utility:
+        if not isinstance(terms, str):
+            return NotImplemented
+        return replace(self, linear=f"{self.linear} + {terms}".removeprefix("1 + "))
+
+    __radd__ = __add__
+
+    def __str__(self) -> str:
+        return self.expression + ("" if self.linear == "1" else f" + [{self.linear}]")
+
+
+class Nonlinear(Formula):
+    """A `Utility` on particular data: its linear terms, and the features that the rest reads.
+
+    Attributes
+    ----------
+    inputs : list of str
+        Those features. They are the first rows of `matrix`.
+    components : list of syntax trees
+        The log of the weight or, with a parameter per node, of its part without and with it.
+    """
+
+    def __init__(
+        self, spec: Utility, known: Collection[str], scope: Mapping[str, Any], kind: str = "feature"
+    ) -> None:
+        super().__init__(spec.linear, known, scope, kind)
+        self.spec, self.text, self.parameters = spec, str(spec), spec.parameters
+        tree = algebra.parse(spec.expression)
+        own = [*self.parameters, spec.per_node]
+        self.inputs = [name for name in algebra.names_in(tree) if name not in own]
+        for name in own:
+            if name in known or name in self.factors:
+                raise ValueError(f"{name!r} is both a parameter and a {kind}: rename one.")
+        for name in self.inputs:
+            try:
+                self.factors.setdefault(name, Factor(Expression(name, known, {}, kind)))
+            except ValueError as error:
+                raise ValueError(f"{error} If it is a parameter, name it in start=.") from None
+        for value in spec.start.values():
+            if isinstance(value, str) and value not in self.inputs:
+                raise ValueError(f"The start value {value!r} is not a {kind} of the expression.")
+        self.components = algebra.components(tree, spec.per_node)
+        self.n_components = len(self.components)
+
+    @property
+    def names(self) -> list[str]:
+        return self.parameters + self.linear_names
+
+    @property
+    def linear_names(self) -> list[str]:
+        return self.design_info.column_names
+
+    @property
+    def input_names(self) -> list[str]:
+        return self.inputs + self.linear_names
+
+    def _inputs(self, frame: Columns, values: dict[str, Array]) -> list[Array]:
+        for name in self.inputs:
+            if self.factors[name].levels not in (None, [False, True]):
+                raise ValueError(f"{name!r} holds labels, and an expression needs numbers.")
+        return [values[name].reshape(-1) for name in self.inputs]
+
+    def jets(self, inputs: Array, params: Array, with_second: bool) -> list[Jet]:
+        """Each of the `components` on some rows, at the values `params` of `parameters`."""
+        names = {
+            n: Jet(x, {}, {} if with_second else None)
+            for n, x in zip(self.inputs, inputs, strict=True)
+        }
+        for a, name in enumerate(self.parameters):
+            names[name] = Jet(params[a], {a: 1.0}, {} if with_second else None)
+        with np.errstate(all="ignore"):
+            return [evaluate(tree, names, with_second) for tree in self.components]

@@ -1,0 +1,98 @@
+"""How a term depends on a running time such as age, judged from its syntax tree.
+
+No number of probes can rule out a spike between them. But a comparison or a rounding of
+something that rises or falls with age has only jumps that show from both sides, and those can be
+located exactly. Anything that cannot be seen through like this is *rough*.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import patsy.builtins
+import patsy.mgcv_cubic_splines
+import patsy.splines
+import patsy.state
+
+from netchoice.features.definitions import Shape
+from netchoice.formula.expression import Expression
+
+_MONOTONE = (
+    *(np.log, np.log1p, np.log2, np.log10, np.exp, np.exp2, np.expm1, np.sqrt, np.cbrt, np.tanh),
+    *(patsy.builtins.I, patsy.state.Center, patsy.state.Standardize),
+    *(ast.Add, ast.Sub, ast.Mult, ast.USub, ast.UAdd),
+)
+_SMOOTH = (*_MONOTONE, np.power, np.square, ast.Div, ast.Pow)
+_STEPS = (np.floor, np.ceil, np.round, np.digitize, np.searchsorted, pd.cut)
+_KINKS = (
+    np.minimum,
+    np.maximum,
+    np.clip,
+    np.abs,
+    abs,
+    patsy.splines.BS,
+    patsy.mgcv_cubic_splines.CR,
+)
+
+
+def breakpoint_probes(
+    expressions: Iterable[Expression], shapes: Mapping[str, Shape]
+) -> list[tuple[Expression, str]] | None:
+    """Code whose breakpoints in age include all those of `expressions`; None if one is rough.
+
+    `shapes` gives the shape of each column.
+    """
+    probes = []
+    for expression in expressions:
+        reader = _Reader(expression, shapes)
+        shape = reader.shape(ast.parse(expression.source, mode="eval").body)
+        if shape == Shape.ROUGH:
+            return None
+        sources = reader.found + [expression.source] * (shape >= Shape.MONOTONE)
+        probes += [(expression, source) for source in sources]
+    return probes
+
+
+class _Reader:
+    def __init__(self, expression: Expression, shapes: Mapping[str, Shape]) -> None:
+        self.expression, self.shapes = expression, shapes
+        self.found: list[str] = []
+
+    def shape(self, node: Any) -> Shape:
+        if isinstance(node, ast.Subscript) and ast.unparse(node.value) == "_data":
+            return self.shapes[ast.literal_eval(node.slice)]
+        parts = [self.shape(child) for child in ast.iter_child_nodes(node)]
+        worst = max(parts, default=Shape.CONSTANT)
+        if worst <= Shape.STEPS or worst == Shape.ROUGH or isinstance(node, ast.keyword):
+            return worst
+        action = self._action(node)
+        alone = worst == Shape.MONOTONE and sum(part > Shape.CONSTANT for part in parts) == 1
+        if alone and isinstance(node, ast.Compare):
+            left, right = ast.unparse(node.left), ast.unparse(node.comparators[0])
+            self.found.append(f"_np.sign(({left}) - ({right}))")
+            return Shape.ROUGH if isinstance(node.ops[0], ast.In | ast.NotIn) else Shape.STEPS
+        divided = action in (ast.Div, ast.FloorDiv) and parts[0] == Shape.MONOTONE
+        if alone and (action in _STEPS or (divided and action is ast.FloorDiv)):
+            self.found.append(ast.unparse(node))
+            return Shape.STEPS
+        if alone and action in _KINKS:
+            self.found.append(ast.unparse(node))
+            return Shape.MONOTONE if action in _KINKS[:3] else Shape.SMOOTH
+        if alone and (action in _MONOTONE or divided):
+            return Shape.MONOTONE
+        chooses = action is np.where and len(parts) == 4 and parts[1] <= Shape.STEPS
+        return Shape.SMOOTH if chooses or action in _SMOOTH else Shape.ROUGH
+
+    def _action(self, node: Any) -> Any:
+        """The operator, function or class of stateful transform at the root of a tree."""
+        if isinstance(node, ast.BinOp | ast.UnaryOp):
+            return type(node.op)
+        if not isinstance(node, ast.Call) or "_data" in ast.unparse(node.func):
+            return None
+        function = self.expression.run(ast.unparse(node.func), None)
+        owner = getattr(function, "__self__", None)
+        return type(owner) if any(owner is t for t in self.expression.transforms) else function

@@ -1,0 +1,1 @@
+"""The compiled sums behind the operators."""

@@ -1,0 +1,127 @@
+"""Compiled sums of `polynomials` over corrections. An empty `fitness` means 1 for every node."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from netchoice._kernel import kernel, vector_kernel
+from netchoice._types import Array
+from netchoice.choices.layout import Corrections
+from netchoice.likelihood.kernels.polynomials import horner
+
+
+class CellCorrections(NamedTuple):
+    """Corrections sorted by cell: each adds `change` candidates, at `place`, to its `set`."""
+
+    begin: Array
+    set: Array
+    change: Array
+    node: Array
+    place: Array
+
+
+@kernel
+def sort_corrections(corrections: Corrections, middle: Array, unit: float) -> CellCorrections:
+    """Sort by cell, so that one polynomial serves a run of them."""
+    begin = np.zeros(len(middle) + 1, np.int64)
+    for c in corrections.cell:
+        begin[c + 1] += 1
+    for c in range(len(middle)):
+        begin[c + 1] += begin[c]
+    free, n = begin.copy(), len(corrections.cell)
+    set_of, change = np.empty(n, np.uint32), np.empty(n, np.int32)
+    node, place = np.empty(len(corrections.node), np.uint32), np.empty(len(corrections.age))
+    for s in range(len(corrections.begin) - 1):
+        for e in range(corrections.begin[s], corrections.begin[s + 1]):
+            c = corrections.cell[e]
+            new = free[c]
+            free[c] += 1
+            set_of[new], change[new] = s, corrections.count[e]
+            if len(node):
+                node[new] = corrections.node[e]
+            if len(place):
+                place[new] = (corrections.age[e] - middle[c]) / unit
+    return CellCorrections(begin, set_of, change, node, place)
+
+
+@kernel
+def less_parents(value: Array, parent: Array) -> Array:
+    """What a correction in each cell adds: for the last cells, their value less their parent's."""
+    out, first = value.copy(), len(value) - len(parent)
+    for c, stranger in enumerate(parent):
+        for q in range(value.shape[1]):
+            out[first + c, q] -= value[stranger, q]
+    return out
+
+
+@kernel
+def take_from_parents(sums: Array, parent: Array) -> None:
+    """The transpose of `less_parents`, in place."""
+    first = len(sums) - len(parent)
+    for c, stranger in enumerate(parent):
+        for q in range(sums.shape[1]):
+            sums[stranger, q] -= sums[first + c, q]
+
+
+@vector_kernel
+def _polynomial(value: Array, c: int, place: Array, out: Array, terms: tuple[int, ...]) -> None:
+    for e in range(len(place)):
+        out[e] = horner(value, c, place[e], len(terms))
+
+
+@vector_kernel
+def corrections_by_set(
+    corrections: CellCorrections, n_sets: int, value: Array, fitness: Array, terms: tuple[int, ...]
+) -> Array:
+    """For each set, the sum of ``change * fitness * value`` over its corrections."""
+    begin, set_of, change, node, place = corrections
+    out, exact = np.zeros(n_sets), np.empty(len(place))
+    for c in range(len(value)):
+        low, high = np.uint64(begin[c]), np.uint64(begin[c + 1])
+        if len(terms) > 1:
+            _polynomial(value, c, place[low:high], exact, terms)
+        elif value[c, 0] == 0.0:
+            continue
+        constant = value[c, 0]
+        for e in range(low, high):
+            amount = change[e] * (exact[e - low] if len(terms) > 1 else constant)
+            out[set_of[e]] += amount * fitness[node[e]] if len(fitness) else amount
+    return out
+
+
+@vector_kernel
+def corrections_transposed(
+    corrections: CellCorrections,
+    weight: Array,
+    value: Array,
+    fitness: Array,
+    by_node: bool,
+    terms: tuple[int, ...],
+) -> None:
+    """The transpose of `corrections_by_set`; see `spells_transposed`."""
+    begin, set_of, change, node, place = corrections
+    work = np.empty(len(set_of))
+    for c in range(len(value)):
+        low, high = np.uint64(begin[c]), np.uint64(begin[c + 1])
+        if by_node:
+            if len(terms) > 1:
+                _polynomial(value, c, place[low:high], work, terms)
+            constant = value[c, 0]
+            for e in range(low, high):
+                amount = work[e - low] if len(terms) > 1 else constant
+                fitness[node[e]] += change[e] * weight[set_of[e]] * amount
+            continue
+        total = 0.0
+        for e in range(low, high):
+            amount = change[e] * weight[set_of[e]] * (fitness[node[e]] if len(fitness) else 1.0)
+            work[e - low] = amount
+            total += amount
+        value[c, 0] += total
+        for q in range(1, len(terms)):
+            total = 0.0
+            for e in range(high - low):
+                work[e] *= place[low + e]
+                total += work[e]
+            value[c, q] += total

@@ -1,0 +1,80 @@
+"""Give the text columns of a file their types."""
+
+from __future__ import annotations
+
+import re
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+
+from netchoice.network.clock import MISSING
+from netchoice.network.columns import first_row
+from netchoice.network.ids import INTEGER
+from netchoice.network.io.delimited import SPREADSHEET_ERROR
+
+# Integers that passed through floats on their way to the file are spelled 7.0 or, by R, 1e+05.
+WHOLE_ID = re.compile(rf"{INTEGER.pattern}|(?:0|-?[1-9]\d{{0,14}})[.,]0|[1-9][eE]\+(?:0\d|1[0-4])")
+DAMAGED_ID = re.compile(rf"\d[.,]\d+[eE]\+\d\d|{SPREADSHEET_ERROR}")
+
+
+def as_ids(column: pd.Series) -> pd.Series:
+    """Return ids as integers if all of them are, and otherwise as text."""
+    if column.dtype != object:
+        return column
+    codes, values = pd.factorize(column)
+    for code, value in enumerate(values):
+        if DAMAGED_ID.fullmatch(value):
+            row = first_row(column.index, codes == code)
+            raise ValueError(
+                f"The id {value!r} in column {column.name!r}, {row}, "
+                "was rounded or lost by the program that saved it. Save the ids in full."
+            )
+    if not all(map(WHOLE_ID.fullmatch, values)):
+        return column
+    ids = pd.Series(
+        [int(Decimal(v.replace(",", "."))) for v in values], dtype=object
+    ).infer_objects()
+    return pd.Series(ids.to_numpy()[codes], index=column.index, name=column.name)
+
+
+def as_values(column: pd.Series, separator: str, decimal: str | None) -> pd.Series:
+    """Return a column as numbers or booleans if all of it is, and otherwise as text."""
+    if column.dtype != object:
+        return column
+    codes, values = pd.factorize(column)
+    given = [value for value in values if value.lower() not in MISSING]
+    if given and {value.lower() for value in given} <= {"true", "false"}:
+        return column.str.lower().map({"true": True, "false": False})
+    marks = [m for m in decimal or ".," if all(map(NUMBER[m].fullmatch, given))]
+    if not marks:
+        return column.where(column != "").infer_objects()
+    if len(marks) == 2:
+        # Files with semicolons come from where 1.234 may be a thousand.
+        for value in given:
+            if "," in value or ("." in value and separator == ";"):
+                raise ValueError(
+                    f"{value!r} in column {column.name!r} may have a decimal mark or a thousands "
+                    "separator. Set decimal='.' or decimal=','."
+                )
+    plain = str.maketrans({**dict.fromkeys(".," + GROUPING), marks[0]: ".", "\N{MINUS SIGN}": "-"})
+    text = [None if value.lower() in MISSING else value.translate(plain) for value in values]
+    if all(value is None or value.lstrip("+-").isdigit() for value in text):
+        whole = [None if value is None else int(value) for value in text]
+        largest = max((abs(value) for value in whole if value), default=0)
+        if largest < 2**63 and (largest > 2**53 or None not in whole):
+            numbers = pd.Series(whole, dtype="Int64" if None in whole else np.int64)
+            return numbers.take(codes).set_axis(column.index)
+        if largest >= 2**63:
+            return column.where(column != "")
+    return pd.Series(np.array(text, dtype=float)[codes], index=column.index)
+
+
+def _number(point: str, comma: str) -> re.Pattern[str]:
+    whole = rf"\d+|[1-9]\d{{0,2}}(?:[{comma}{GROUPING}]\d{{3}})+"
+    digits = rf"(?:{whole})(?:[{point}]\d*)?|[{point}]\d+"
+    return re.compile(rf"[-+\N{{MINUS SIGN}}]?(?:(?:{digits})(?:[eE][+-]?\d+)?|[Ii]nf)", re.ASCII)
+
+
+GROUPING = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
+NUMBER = {".": _number(".", ","), ",": _number(",", ".")}

@@ -1,0 +1,1 @@
+"""Newton's method, the scales of parameters, and constraints."""

@@ -1,1 +1,0 @@
-"""Utilities: formulas, nonlinear expressions and named growth models."""
