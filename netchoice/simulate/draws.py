@@ -17,10 +17,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from netchoice._arrays import grown
+from netchoice._hashing import slot_of, with_room
 from netchoice._kernel import inline_kernel, kernel
 from netchoice._types import Array
 from netchoice.features.graph import Graph, PathBuffer, Walks, count_paths, reset
-from netchoice.simulate.cells import slot_of
 from netchoice.simulate.past import (
     DRAW,
     NOBODY,
@@ -36,6 +37,35 @@ TREE, SCAN, ROWS = range(3)
 
 #: After this many draws from the tree that hit no stranger, the strangers are listed.
 TRIES = 20
+
+
+class Cells(NamedTuple):
+    """A hash table of `n` weights, whose key is a class and the raw statistics that it reads.
+
+    Each cell has two `weights`: the addend without the node's fitness, and that with it. The key
+    after the last is work space for a look-up.
+    """
+
+    slots: Array
+    keys: Array
+    weights: Array
+    n: int
+
+
+@kernel
+def with_cells(cells: Cells, new: Array, addends: Array) -> Cells:
+    """The table with a cell for each column of the keys `new`, and of their `addends`."""
+    (width, more), n = new.shape, cells.n
+    slots, keys = with_room(cells.slots, cells.keys, width, n, more)
+    weights = grown(cells.weights, 2 * (n + more))
+    for row in range(more):
+        for q in range(width):
+            keys[n * width + q] = new[q, row]
+        slot = slot_of(slots, keys, width, n)
+        if slots[slot] < 0:
+            slots[slot], weights[2 * n], weights[2 * n + 1] = n, addends[0, row], addends[1, row]
+            n += 1
+    return Cells(slots, keys, weights, n)
 
 
 class Classes(NamedTuple):
@@ -144,7 +174,7 @@ def run(
     graph: Graph,
     events: Events,
     classes: Classes,
-    table: Array,
+    cells: Cells,
     buffer: PathBuffer,
     chooser: Array,
     which: Array,
@@ -156,15 +186,15 @@ def run(
     """Draw each open `pick` from the class `which`, for the events `first` to `stop`.
 
     Returns the event that it has come to, and the number of columns in `asked`: the candidates
-    on the road ROWS, and otherwise the cells that `table` lacks.
+    on the road ROWS, and otherwise those that `cells` lack.
     """
     road, fallback, uses, hops, cap, n_candidate, n_chooser = classes[:7]
     fitness, tree, read, memo, asked, nodes, running = classes[8:]
     value, touched, done = past[:3]
     paths, found, seen = buffer[:3]
     n_node, leaves, tie_layer = n_candidate + n_chooser, tree.shape[1] // 2, hops[0, 0, 0]
-    key = np.zeros(1 + len(asked))
-    bits, width, n_walks = key.view(np.uint64), len(key), len(cap)
+    (slots, keys, weights, n_cells), width, n_walks = cells, 1 + len(asked), len(cap)
+    key = keys[n_cells * width : (n_cells + 1) * width]
     for e in range(first, stop):
         i, step = chooser[e], events.step[e]
         catch_up(past, graph, events, e)
@@ -186,9 +216,9 @@ def run(
                 if value[j, -1] > 0:
                     for q in range(n_candidate):
                         key[1 + q] = value[j, q] if uses[c, q] else 0.0
-                    slot = slot_of(table, key, bits)
-                    if table[slot, 0] >= 0:
-                        weight = table[slot, width] + table[slot, width + 1] * fitness[j]
+                    cell = slots[slot_of(slots, keys, width, n_cells)]
+                    if cell >= 0:
+                        weight = weights[2 * cell] + weights[2 * cell + 1] * fitness[j]
                     elif n_missing < len(nodes):
                         for q in range(len(asked)):
                             asked[q, n_missing] = key[1 + q]
@@ -222,15 +252,13 @@ def run(
                         key[1 + q] = value[j, q] if uses[c, q] else 0.0
                     for w in range(1, n_walks):
                         key[n_node + w] = memo[c, j, w] = paths[j, w]
-                    slot = slot_of(table, key, bits)
-                    if table[slot, 0] < 0:
+                    cell = slots[slot_of(slots, keys, width, n_cells)]
+                    if cell < 0:
                         for q in range(len(asked)):
                             asked[q, n_missing] = key[1 + q]
                         memo[c, j, 0], n_missing = -1.0, n_missing + 1
                         continue
-                    weight = memo[c, j, 0] = (
-                        table[slot, width] + table[slot, width + 1] * fitness[j]
-                    )
+                    weight = memo[c, j, 0] = weights[2 * cell] + weights[2 * cell + 1] * fitness[j]
                 near += weight
                 nodes[n], running[n] = j, near
                 n += weight > 0

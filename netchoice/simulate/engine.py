@@ -15,8 +15,7 @@ from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.features.graph import new_buffer
 from netchoice.features.statistics import Degree, Time, Walk
 from netchoice.network import TemporalNetwork
-from netchoice.simulate.cells import Cells
-from netchoice.simulate.draws import ROWS, SCAN, TREE, Classes, describe, run
+from netchoice.simulate.draws import ROWS, SCAN, TREE, Cells, Classes, describe, run, with_cells
 from netchoice.simulate.past import NOBODY, Events, empty_past
 from netchoice.simulate.rule import FittedUtility, Rule
 
@@ -87,14 +86,14 @@ class Engine:
             nodes=np.empty(n + 1, np.int32),
             running=np.empty(n + 1),
         )
-        self.cells = Cells(1 + len(self.statistics), MAX_CELLS + 4 * n)
+        self.cells = self._no_cells()
 
     def run(self, chooser: Array, which: Array, pick: Array, first: int, stop: int) -> None:
         """Draw each open `pick` of the events `first` to `stop`, from the class `which`."""
         state, classes = (self.past, self.graph, self.events, self.classes), self.classes
         while first < stop:
             choices = (chooser, which, pick, first, stop, self.rng)
-            first, n = run(*state, self.cells.table, self.buffer, *choices)
+            first, n = run(*state, self.cells, self.buffer, *choices)
             if first == stop:
                 break
             c = which[first]
@@ -116,6 +115,9 @@ class Engine:
             describe(self.past, self.graph, self.classes, self.buffer, *where)
             j, c = self._draw(c, len(nodes)), self.classes.fallback[c]
         return j
+
+    def _no_cells(self) -> Cells:
+        return Cells(np.full(256, -1, np.int32), np.empty(1 + len(self.statistics)), np.empty(0), 0)
 
     def _uses(self, evaluator: FeatureEvaluator) -> list[bool]:
         needed = {s for feature in evaluator.features.values() for s in feature.statistics}
@@ -155,7 +157,10 @@ class Engine:
                 if tame[: raw.shape[1]].all():
                     weights = np.zeros((2, tame.sum()))
                     weights[-len(logs) :] = np.exp(logs[:, tame])
-                    self.cells.add(np.vstack([np.full(tame.sum(), c), cells[:, tame], weights]).T)
+                    if self.cells.n > MAX_CELLS + 4 * len(self._log_fitness):
+                        self.cells = self._no_cells()
+                    keys = np.vstack([np.full(tame.sum(), c), cells[:, tame]])
+                    self.cells = with_cells(self.cells, np.ascontiguousarray(keys), weights)
                     return
         # That road works in logs, and complains only of real candidates.
         self.classes.road[c] = ROWS
