@@ -1,4 +1,4 @@
-"""The decorators for compiled code."""
+"""The decorators for compiled code, and every use of what numba does not make public."""
 
 from __future__ import annotations
 

@@ -10,6 +10,8 @@ from typing import Any
 
 from patsy import EvalEnvironment
 
+from netchoice._patsy import transform_class
+
 
 def frozen(value: Any, done: dict[int, Any] | None = None) -> Any:
     """A copy of a script's function, tied to the present values of its globals and closure.
@@ -17,7 +19,7 @@ def frozen(value: Any, done: dict[int, Any] | None = None) -> Any:
     A fit calls the function again to predict or refit. After ``for cap in (1, 10): ...`` every
     fit would otherwise see the last cap. Anything but such a function is returned as it is.
     """
-    if not inspect.isfunction(value) or hasattr(value, "__patsy_stateful_transform__"):
+    if not inspect.isfunction(value) or transform_class(value):
         return value
     if value.__module__ != "__main__" and "<" not in value.__qualname__:
         return value

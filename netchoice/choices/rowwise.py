@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from netchoice._patsy import CategoricalBox
 from netchoice._types import Array, Columns
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.formula.expression import Expression
@@ -19,7 +20,7 @@ def refuse_whole_column(expression: Expression, sample: Columns, n_rows: int, ad
 
     def values(rows: Array) -> Any:
         result = expression({name: sample[name][rows] for name in expression.columns})
-        return np.asarray(result.data if hasattr(result, "contrast") else result)
+        return np.asarray(result.data if isinstance(result, CategoricalBox) else result)
 
     _refuse_dependent(expression.code, values, n_rows, advice)
 

@@ -15,6 +15,7 @@ import patsy.builtins
 
 from netchoice._checks import unknown_name
 from netchoice._frames import plain_column
+from netchoice._patsy import learnt_by, transform_class
 from netchoice._scope import frozen
 from netchoice._types import Array, Columns
 from netchoice.features.calls import CALLS, gw, is_call, spelled_in
@@ -75,12 +76,12 @@ class Expression:
 
     def __getstate__(self) -> dict[str, Any]:
         # patsy's transforms refuse to be pickled, though what they have learnt can be.
-        return {**self.__dict__, "transforms": [(type(t), vars(t)) for t in self.transforms]}
+        return {**self.__dict__, "transforms": [(type(t), learnt_by(t)) for t in self.transforms]}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state, transforms=[kind() for kind, _ in state["transforms"]])
         for transform, (_, learnt) in zip(self.transforms, state["transforms"], strict=True):
-            vars(transform).update(learnt)
+            learnt_by(transform).update(learnt)
 
     def unambiguous(self) -> Expression:
         """Itself, unless it is like ``a & b == 1``, which Python and pandas read differently.
@@ -198,9 +199,9 @@ class _Binder(ast.NodeTransformer):
         function = self._variable(node.func.id, "function")
         node.args = [self.visit(argument) for argument in node.args]
         node.keywords = [self.visit(argument) for argument in node.keywords]
-        if hasattr(function, "__patsy_stateful_transform__"):
+        if kind := transform_class(function):
             state = f"_state[{len(self.transforms)}]"
-            self.transforms.append(function.__patsy_stateful_transform__())
+            self.transforms.append(kind())
             node.func = _parse(f"{state}.memorize_chunk")
             self.lessons.append(ast.unparse(node))
             node.func = _parse(f"{state}.transform")

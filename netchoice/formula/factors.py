@@ -12,10 +12,9 @@ import patsy
 from patsy.builtins import C
 
 from netchoice._frames import plain_column
+from netchoice._patsy import CategoricalBox
 from netchoice._types import Array, Columns
 from netchoice.formula.expression import Expression
-
-_Boxed = type(C([]))
 
 #: The most coefficients that a formula may have.
 MAX_COLUMNS = 1000
@@ -127,7 +126,7 @@ class Factor(patsy.EvalFactor):
     def _evaluate(self, frame: Columns, n_rows: int | None) -> tuple[Any, Any]:
         """A matrix with a row for each column, and None; or labels, and patsy's box for them."""
         result = self.expression(frame)
-        box = result if isinstance(result, _Boxed) else None
+        box = result if isinstance(result, CategoricalBox) else None
         values = result if box is None else box.data
         some = values.iloc[:100] if isinstance(values, pd.Series) and values.dtype == object else []
         if any(map(pd.api.types.is_list_like, some)):

@@ -14,29 +14,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import patsy.builtins
-import patsy.mgcv_cubic_splines
-import patsy.splines
-import patsy.state
 
+from netchoice._patsy import transform_class
 from netchoice.features.definitions import Shape
 from netchoice.formula.expression import Expression
 
 _MONOTONE = (
     *(np.log, np.log1p, np.log2, np.log10, np.exp, np.exp2, np.expm1, np.sqrt, np.cbrt, np.tanh),
-    *(patsy.builtins.I, patsy.state.Center, patsy.state.Standardize),
+    *(patsy.builtins.I, *map(transform_class, (patsy.center, patsy.standardize))),
     *(ast.Add, ast.Sub, ast.Mult, ast.USub, ast.UAdd),
 )
 _SMOOTH = (*_MONOTONE, np.power, np.square, ast.Div, ast.Pow)
 _STEPS = (np.floor, np.ceil, np.round, np.digitize, np.searchsorted, pd.cut)
-_KINKS = (
-    np.minimum,
-    np.maximum,
-    np.clip,
-    np.abs,
-    abs,
-    patsy.splines.BS,
-    patsy.mgcv_cubic_splines.CR,
-)
+_KINKS = (np.minimum, np.maximum, np.clip, np.abs, abs, *map(transform_class, (patsy.bs, patsy.cr)))
 
 
 def breakpoint_probes(

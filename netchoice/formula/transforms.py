@@ -15,6 +15,7 @@ from typing import IO, Any
 import numpy as np
 import patsy
 
+from netchoice._patsy import add_moments, transform_class
 from netchoice._types import Array, Columns
 from netchoice.formula.expression import Expression
 
@@ -24,9 +25,8 @@ MAX_KEPT_ROWS = 10_000_000
 #: One sorted value in this many stays in memory, to show where a quantile lies.
 MARK_EVERY = 256
 
-_SPLINE, _STANDARDIZE, *_KEEP_ALL = (
-    function.__patsy_stateful_transform__
-    for function in (patsy.bs, patsy.standardize, patsy.cr, patsy.cc, patsy.te)
+_SPLINE, _STANDARDIZE, *_KEEP_ALL = map(
+    transform_class, (patsy.bs, patsy.standardize, patsy.cr, patsy.cc, patsy.te)
 )
 
 
@@ -55,22 +55,15 @@ def learn_in_pieces(
 
 
 class _Standardize:
-    """Merges means and sums of squares, as in Chan, Golub and LeVeque's pairwise update."""
+    """Hands ``standardize`` the moments of each piece, in place of its rows."""
 
     def __init__(self, own: Any) -> None:
-        self.own, self.transform = own, own.transform
-        own.current_mean = own.current_M2 = 0.0
+        self.own, self.transform, self.memorize_finish = own, own.transform, own.memorize_finish
 
     def memorize_chunk(self, x: Any, *args: Any, **kwargs: Any) -> None:
-        own, x = self.own, np.asarray(x, np.float64).reshape(len(x), -1)
-        mean, n = x.mean(axis=0), own.current_n + len(x)
-        shift = mean - own.current_mean
-        own.current_M2 += ((x - mean) ** 2).sum(axis=0) + shift**2 * own.current_n * len(x) / n
-        own.current_mean += shift * len(x) / n
-        own.current_n = n
-
-    def memorize_finish(self) -> None:
-        self.own.memorize_finish()
+        x = np.asarray(x, np.float64).reshape(len(x), -1)
+        mean = x.mean(axis=0)
+        add_moments(self.own, len(x), mean, ((x - mean) ** 2).sum(axis=0))
 
 
 class _Spline:

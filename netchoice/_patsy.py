@@ -1,0 +1,35 @@
+"""Every use of what patsy does not make public. A test fails if any of it changes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from patsy.builtins import C
+
+from netchoice._types import Array
+
+#: What ``C()`` returns: the labels as ``data``, with their ``contrast`` and ``levels``.
+CategoricalBox: Any = type(C([]))
+
+
+def transform_class(function: Any) -> Any:
+    """The class behind a stateful transform such as ``center``; None for any other function."""
+    return getattr(function, "__patsy_stateful_transform__", None)
+
+
+def learnt_by(transform: Any) -> dict[str, Any]:
+    """The attributes in which a transform keeps its means or knots. They can be set too."""
+    return vars(transform)
+
+
+def add_moments(standardize: Any, n: int, mean: Array, squares: Array) -> None:
+    """Teach ``standardize`` `n` more rows by their mean and sum of squared deviations.
+
+    This is the pairwise update of Chan, Golub and LeVeque.
+    """
+    own, before = standardize, standardize.current_n
+    if not before:
+        own.current_mean = own.current_M2 = 0.0
+    shift, own.current_n = mean - own.current_mean, before + n
+    own.current_M2 += squares + shift**2 * before * n / own.current_n
+    own.current_mean += shift * n / own.current_n
