@@ -14,6 +14,8 @@ from uuid import uuid4
 
 import pandas as pd
 
+from netchoice.choices.record import upgraded
+
 #: Lists the files of a table. Readers of Parquet pass over a name that begins with "_".
 MANIFEST = "_netchoice.json"
 
@@ -93,8 +95,9 @@ def _give_one_schema(files: list[Path]) -> None:
 
 def _listed(folder: Path) -> dict[str, int]:
     try:
-        return dict(json.loads((folder / MANIFEST).read_text(encoding="utf-8"))["files"])
-    except (ValueError, KeyError, TypeError):
+        manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
+        return dict(upgraded(manifest)["files"])
+    except (json.JSONDecodeError, UnicodeError, AttributeError, KeyError, TypeError):
         raise ValueError(f"{folder / MANIFEST} is damaged. Build the table again.") from None
 
 

@@ -42,11 +42,6 @@ class Stratified:
         sizes = [f"{slots} {condition}" for condition, slots in self.strata.items()]
         return " + ".join([*sizes, f"{self.rest} others"])
 
-    @staticmethod
-    def describes(sampling: str) -> bool:
-        """Whether a table's record of its `sampling`, which is stored as text, names strata."""
-        return sampling.endswith(" others")
-
 
 def as_compressed(layout: Rows | CompressedSets) -> tuple[Spells, Corrections, Array]:
     """Spells, corrections and each set's moment. Rows are corrections to an empty set."""

@@ -16,7 +16,7 @@ from netchoice._checks import check_count
 from netchoice._parallel import progress, run_in_order
 from netchoice._scope import callers_scope
 from netchoice._types import Array, Columns
-from netchoice.choices import pairs, parquet
+from netchoice.choices import pairs, parquet, record
 from netchoice.choices.kinds import SETS
 from netchoice.choices.layout import CompressedSets, Rows
 from netchoice.choices.rowwise import refuse_own_features, refuse_whole_column
@@ -112,9 +112,9 @@ def build_choices(
     builder.check_size(max_rows)
     if folder is None:
         return pairs.named_by_end(builder.table())
-    record = {**builder.record, "seed": int(seed) if isinstance(seed, Integral) else None}
+    manifest = {**builder.record, "seed": int(seed) if isinstance(seed, Integral) else None}
     frames = map(pairs.named_by_end, builder.frames(rows_per_file))
-    parquet.write_table(frames, folder, record, overwrite)
+    parquet.write_table(frames, folder, manifest, overwrite)
     return folder
 
 
@@ -180,8 +180,10 @@ class TableBuilder:
             sampling = f"{negatives} uniform negatives"
         self.slots = np.array(slots, np.int64)
         self.record = {
+            "format": record.FORMAT,
             "choice": self.network.choice,
             "sampling": sampling,
+            "stratified": isinstance(negatives, Stratified),
             "among": None if among is None else among.code,
             "n_choices": len(selection.edges),
             "dropped": selection.dropped,

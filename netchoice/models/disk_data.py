@@ -16,6 +16,7 @@ from netchoice._frames import by_row, plain_index
 from netchoice._parallel import run_in_order
 from netchoice._types import Array, Columns
 from netchoice.choices.parquet import ParquetTable
+from netchoice.choices.record import record_of
 from netchoice.choices.rowwise import refuse_whole_column
 from netchoice.data.cluster import make_parts
 from netchoice.formula.expression import Expression
@@ -77,7 +78,7 @@ class DiskData(ChoiceData):
         self._needed = self._columns_needed()
         self.pieces = Pieces(table, roles.groups, client)
 
-        self.record = dict(table.attrs.get("netchoice", {}))
+        self.record = record_of(table)
         dropped: Counter[str] = Counter(self.record.get("dropped", {}))
         if (removed := self.record.get("n_choices", 0) - len(self.pieces.ids)) > 0:
             dropped["left out of the table"] = removed

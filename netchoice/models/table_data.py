@@ -15,7 +15,7 @@ from netchoice._checks import unknown_name
 from netchoice._frames import by_row, plain_column
 from netchoice._types import Array
 from netchoice.choices.layout import Rows
-from netchoice.choices.sampling import Stratified
+from netchoice.choices.record import record_of
 from netchoice.choices.sets import Batch
 from netchoice.features.ends import OTHER_END
 from netchoice.formula.expression import Expression
@@ -134,9 +134,9 @@ class TableChoices(ChoiceData):
                 "This table is sampled, and a mixture is biased on a sample of the candidates, "
                 "whatever the weights. Use MixtureLogit.from_network, or a table of whole sets."
             )
-        record = self.record = dict(frame.attrs.get("netchoice", {}))
-        dropped = record["dropped"] = dict(record.get("dropped", {}))
-        if Stratified.describes(record.get("sampling", "")) and not self._offsets:
+        record = self.record = record_of(frame)
+        dropped = record["dropped"]
+        if record["stratified"] and not self._offsets:
             raise ValueError(
                 "This table is a stratified sample, and without its column 'sampling_offset' the "
                 "estimates would be wrong. Keep that column."

@@ -1,0 +1,30 @@
+"""What a long table records of how it was built, in its attrs and in its manifest on disk."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+#: The format of the record. One without a number is format 1.
+FORMAT = 2
+
+
+def upgraded(record: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of a record of any format, in the present one."""
+    version = record.get("format", 1)
+    if version > FORMAT:
+        raise ValueError(
+            f"This table was built in format {version}, and this version of netchoice reads up "
+            f"to {FORMAT}. Upgrade netchoice."
+        )
+    record = {**record, "format": FORMAT, "dropped": dict(record.get("dropped", {}))}
+    if version == 1:
+        # That format has only the text of the design, which it wrote in one of two ways.
+        record["stratified"] = bool(re.fullmatch(r"(?s).*\d+ others", record.get("sampling", "")))
+    return record
+
+
+def record_of(table: Any) -> dict[str, Any]:
+    """The record of a frame or of a table on disk. That of a user's own table says nothing."""
+    return upgraded(table.attrs.get("netchoice", {}))
