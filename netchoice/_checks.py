@@ -32,3 +32,10 @@ def checked_alpha(alpha: float) -> float:
     if not 0 < alpha < 1:
         raise ValueError(f"alpha must lie between 0 and 1, as 0.05 does for 95%, not {alpha}.")
     return alpha
+
+
+def check_flags(**flags: Any) -> None:
+    """Refuse an option that is not True, False or left out."""
+    for name, flag in flags.items():
+        if flag not in (True, False, None):
+            raise ValueError(f"{name}= must be True or False, not {flag!r}.")

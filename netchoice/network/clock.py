@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from netchoice._types import fields_of
 from netchoice.network.columns import first_row
 from netchoice.network.dates import parse_dates
 
@@ -148,6 +149,18 @@ class Clock:
         origin = min(int(v.min()) for v in values)
         tick = int(np.gcd.reduce([np.gcd.reduce((v - origin).view(np.uint64)) for v in values]))
         return cls(kind, dtype, zone, origin, tick or 1, unit / (tick or 1))
+
+    def state(self) -> dict[str, Any]:
+        """What a saved fit holds of the clock. An empty index of times carries the zone."""
+        own = {name: value for name, value in fields_of(self).items() if name != "zone"}
+        return own | {"dtype": self.dtype.str, "no_times": self.times(np.empty(0, np.int64))}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Clock:
+        """The inverse of `state`."""
+        own = state | {"dtype": np.dtype(state["dtype"])}
+        zone = getattr(own.pop("no_times"), "tz", None)
+        return cls(**own, zone=zone)
 
     def values(self, times: pd.Series) -> NDArray[Any]:
         """Return the values of parsed times."""

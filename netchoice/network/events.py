@@ -6,18 +6,15 @@ Its `past` holds the real edges, on the same steps and node numbers, and feature
 
 from __future__ import annotations
 
-import copy
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from netchoice._types import Array
+from netchoice.network.base import Network
 from netchoice.network.sorting import stable_order
 from netchoice.network.timeline import Timeline
-
-if TYPE_CHECKING:
-    from netchoice.network.temporal import TemporalNetwork
 
 #: What each kind of choice is about, as a summary says it.
 CHOICES = {
@@ -28,13 +25,13 @@ CHOICES = {
 }
 
 
-def for_choice(network: TemporalNetwork, choice: str) -> TemporalNetwork:
+def for_choice(network: Network, choice: str) -> Any:
     """See `TemporalNetwork.for_choice`."""
     if not isinstance(choice, str) or choice not in CHOICES:
         raise ValueError(f"choice= must be one of {list(CHOICES)}, not {choice!r}.")
     if network.choice != "target":
         return (
-            network if choice in ("target", network.choice) else network.origin.for_choice(choice)
+            network if choice in ("target", network.choice) else for_choice(network.origin, choice)
         )
     if network.timeline.pairs and choice in ("target", "source"):
         raise ValueError(
@@ -49,7 +46,7 @@ def for_choice(network: TemporalNetwork, choice: str) -> TemporalNetwork:
     return {"source": _sources, "removal": _removals, "pair": _pairs}[choice](network)
 
 
-def _sources(network: TemporalNetwork) -> TemporalNetwork:
+def _sources(network: Network) -> Network:
     """Like links from outside, each to the node that acted."""
     line, past = network.timeline, network
     # The choosers come first, and so change places with the targets of a bipartite network.
@@ -59,7 +56,7 @@ def _sources(network: TemporalNetwork) -> TemporalNetwork:
     actors = order[: len(network.source_nodes)]
     entry = line.entry
     if network.bipartite:
-        past = _twin(network, replace(line, source=number[line.source], target=number[line.target]))
+        past = network._twin(replace(line, source=number[line.source], target=number[line.target]))
         past.edges = network.edges
         first_step = np.full(line.n_nodes, len(line.time), np.int32)
         np.minimum.at(first_step, line.source, line.step)
@@ -86,7 +83,7 @@ def _sources(network: TemporalNetwork) -> TemporalNetwork:
     return derived
 
 
-def _removals(network: TemporalNetwork) -> TemporalNetwork:
+def _removals(network: Network) -> Network:
     """The ends of edges, each at a step of its own time that comes before any new edge."""
     line, ends, clock = network.timeline, network._end_values, network.clock
     if ends is None or line.end is None:
@@ -113,34 +110,19 @@ def _removals(network: TemporalNetwork) -> TemporalNetwork:
         raise ValueError(f"No removal is left to model. Edges not modelled: {counts}.")
     rows = rows[stable_order(ends[rows], line.source[rows], line.target[rows])]
 
-    new = np.unique(ends[rows])
-    values = np.sort(np.concatenate([new, network._step_values]))
-    moved = np.arange(len(line.time)) + np.searchsorted(new, network._step_values, side="right")
-    arrived = np.searchsorted(values, network._birth_values[: line.n_targets])
-    entry = np.where(network._has_arrival[: line.n_targets], arrived, moved[line.entry - 1] + 1)
-    real = replace(
-        line,
-        step=moved[line.step].astype(np.int32),
-        time=clock.ticks(values),
-        entry=entry.astype(np.int32),
-        # A tie is still there for the choice that ends it.
-        end=np.nextafter(line.end, np.inf),
-    )
-    past = _twin(network, real)
+    past, step = network._with_steps(ends[rows])
+    # A tie is still there for the choice that ends it.
+    past.timeline = replace(past.timeline, end=np.nextafter(line.end, np.inf))
+    source, target = line.source[rows], line.target[rows]
     events = replace(
-        real,
-        source=line.source[rows],
-        target=line.target[rows],
-        step=np.searchsorted(values, ends[rows]).astype(np.int32),
-        repeats=False,
-        end=None,
+        past.timeline, source=source, target=target, step=step, repeats=False, end=None
     )
     derived = _derived(network, "removal", events, past, rows, dropped)
-    derived._step_values = past._step_values = values
+    derived._step_values = past._step_values
     return derived
 
 
-def _pairs(network: TemporalNetwork) -> TemporalNetwork:
+def _pairs(network: Network) -> Network:
     """The edges, each with the end of the lower number as its source."""
     if network.directed:
         raise ValueError("choice='pair' needs a one-mode network with directed=False.")
@@ -151,23 +133,16 @@ def _pairs(network: TemporalNetwork) -> TemporalNetwork:
     return _derived(network, "pair", events, network, rows, {})
 
 
-def _twin(network: TemporalNetwork, timeline: Timeline) -> Any:
-    twin = copy.copy(network)
-    vars(twin).pop("edges", None)
-    twin.timeline = timeline
-    return twin
-
-
 def _derived(
-    network: TemporalNetwork,
+    network: Network,
     choice: str,
     events: Timeline,
-    past: TemporalNetwork,
+    past: Network,
     rows: Array,
     dropped: dict[str, int],
 ) -> Any:
     """A network of `events`, which come from these `rows` of the timeline of `network`."""
-    derived = _twin(network, events)
+    derived = network._twin(events)
     derived.choice, derived._past, derived._origin = choice, past, network
     derived._other_columns = network._other_columns.take(rows)
     derived.n_edges, derived.n_choices = len(rows), int(events.is_choice.sum())

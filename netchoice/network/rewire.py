@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from dataclasses import replace
 from typing import Any
 
@@ -21,7 +20,7 @@ def rewired(
     The caller answers for the rules of a network: no loops, no unwanted repeats, and each node
     without an arrival keeps the time of its first edge. `end` holds new ends, as clock values.
     """
-    line, clock, twin = network.timeline, network.clock, _twin(network)
+    line, clock, twin = network.timeline, network.clock, network._twin()
     used = np.flatnonzero(np.bincount(line.step[rows]))
     step = np.searchsorted(used, line.step[rows]).astype(np.int32)
     if end is None and network._end_values is not None:
@@ -54,44 +53,25 @@ def rewired(
 
 def renumbered(network: TemporalNetwork) -> TemporalNetwork:
     """The same network, with each edge's position in the timeline as its label."""
-    twin = _twin(network)
+    twin = network._twin()
     twin._other_columns = network._other_columns.reset_index(drop=True)
     return twin
 
 
 def with_rules(network: TemporalNetwork, directed: bool, repeats: bool) -> TemporalNetwork:
     """The same edges, unchecked, under other rules. It is for `rewired` to replace them."""
-    twin = _twin(network)
+    twin = network._twin()
     twin.directed, twin.repeats, twin.chooser = directed, repeats, None if directed else "source"
     twin.timeline = replace(network.timeline, directed=directed, repeats=repeats)
     return twin
 
 
 def with_pauses(network: TemporalNetwork, values: Array) -> tuple[TemporalNetwork, Array]:
-    """A copy whose edges can end, with a step for each of these clock values; and those steps.
-
-    Such a step has no edges, and comes before the others of its time.
-    """
-    line, twin, new = network.timeline, _twin(network), np.unique(values)
-    merged = np.sort(np.concatenate([new, network._step_values]))
-    moved = np.arange(len(line.time)) + np.searchsorted(new, network._step_values, side="right")
-    arrived = np.searchsorted(merged, network._birth_values[: line.n_targets])
-    entry = np.where(network._has_arrival[: line.n_targets], arrived, moved[line.entry - 1] + 1)
-    twin.timeline = replace(
-        line,
-        step=moved[line.step].astype(np.int32),
-        time=network.clock.ticks(merged),
-        entry=entry.astype(np.int32),
-        end=np.full(len(line.step), np.inf) if line.end is None else line.end,
-    )
-    twin._step_values = merged
-    return twin, np.searchsorted(merged, values).astype(np.int32)
-
-
-def _twin(network: TemporalNetwork) -> Any:
-    twin = copy.copy(network)
-    vars(twin).pop("edges", None)
-    return twin
+    """`_with_steps`, in a copy whose edges can end."""
+    twin, steps = network._with_steps(values)
+    if twin.timeline.end is None:
+        twin.timeline = replace(twin.timeline, end=np.full(network.n_edges, np.inf))
+    return twin, steps
 
 
 def _end_column(network: TemporalNetwork) -> Any:

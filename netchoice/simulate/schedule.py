@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from netchoice._checks import check_count
+from netchoice._checks import check_count, check_flags
 from netchoice._types import Array
 from netchoice.network import TemporalNetwork
 from netchoice.network.clock import open_ended, parse_times
@@ -135,9 +135,7 @@ def make_schedule(
     ]
 
     rules = {name: options.get(name) for name in ("directed", "repeats")}
-    for name, flag in rules.items():
-        if flag not in (True, False, None):
-            raise ValueError(f"{name}= must be True or False, not {flag!r}.")
+    check_flags(**rules)
     network = TemporalNetwork(
         frame,
         None if outside else "source",

@@ -7,6 +7,19 @@ from typing import Any
 import pandas as pd
 
 
+def check_graph(
+    graph: Any, bipartite: bool, directed: bool | None, chooser: str | None, ties: str
+) -> None:
+    """Refuse options that need what a graph does not keep."""
+    if not (graph.is_directed() or bipartite) and (directed or chooser == "source"):
+        raise ValueError(
+            "An undirected graph does not record which end of an edge is its source. Set "
+            "chooser='newer', or pass a DiGraph with directed=False and chooser='source'."
+        )
+    if ties == "ordered":
+        raise ValueError("A graph does not keep its edges in order, as ties='ordered' needs.")
+
+
 def graph_tables(
     graph: Any, bipartite: bool
 ) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame | None]:

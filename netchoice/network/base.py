@@ -1,0 +1,184 @@
+"""What a network holds once its edges are checked, and ways to read that."""
+
+from __future__ import annotations
+
+import copy
+from bisect import bisect_left
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from netchoice._types import Array, fields_of
+from netchoice.network.clock import Clock
+from netchoice.network.timeline import Timeline
+
+N = TypeVar("N", bound="Network")
+
+
+@dataclass(repr=False, eq=False)
+class Network:
+    """The attributes of a `TemporalNetwork`, which describes the public ones.
+
+    The others are exact values on the `clock`: of each step, of each node's birth and departure,
+    and of each edge's end. `_other_columns` are the user's own columns of the edges.
+    """
+
+    timeline: Timeline
+    clock: Clock
+    outside: bool
+    bipartite: bool
+    directed: bool
+    repeats: bool
+    chooser: str | None
+    ties: str
+    nodes: pd.DataFrame
+    source_nodes: Any
+    n_nodes: int
+    n_nodes_left_out: int
+    n_edges: int
+    n_choices: int
+    dropped: dict[str, int]
+    notes: list[str]
+    pairs: pd.DataFrame | None
+    pair_nodes: tuple[Array, ...]
+    changes: pd.DataFrame | None
+    change_nodes: Array
+    change_ticks: Array
+    extremes: Mapping[Hashable, list[float]]
+    _date_options: dict[str, Any]
+    _step_values: Array
+    _birth_values: Array
+    _has_arrival: Array
+    _departure_values: Array
+    _end_values: Array | None
+    _other_columns: pd.DataFrame
+
+    #: What its edges are choices of; see `for_choice`.
+    choice = "target"
+
+    def state(self) -> dict[str, Any]:
+        """What a saved fit holds of the network."""
+        return fields_of(self) | {
+            "timeline": fields_of(self.timeline),
+            "clock": self.clock.state(),
+            "source_nodes": self.source_nodes if self.bipartite else None,
+        }
+
+    @classmethod
+    def from_state(cls: type[N], state: dict[str, Any]) -> N:
+        """The inverse of `state`. The edges were checked once, so they are not read again."""
+        own: dict[str, Any] = {
+            "timeline": Timeline(**state["timeline"]),
+            "clock": Clock.from_state(state["clock"]),
+        }
+        if not (state["bipartite"] or state["outside"]):
+            own["source_nodes"] = state["nodes"]
+        network = cls.__new__(cls)
+        Network.__init__(network, **state | own)
+        return network
+
+    def _with_steps(self, values: Array) -> tuple[Any, Array]:
+        """A copy with a step for each of these clock values, and those steps.
+
+        Such a step has no edges, and comes before the others of its time.
+        """
+        line, new = self.timeline, np.unique(values)
+        merged = np.sort(np.concatenate([new, self._step_values]))
+        moved = np.arange(len(line.time)) + np.searchsorted(new, self._step_values, side="right")
+        arrived = np.searchsorted(merged, self._birth_values[: line.n_targets])
+        entry = np.where(self._has_arrival[: line.n_targets], arrived, moved[line.entry - 1] + 1)
+        step, time = moved[line.step].astype(np.int32), self.clock.ticks(merged)
+        twin = self._twin(replace(line, step=step, time=time, entry=entry.astype(np.int32)))
+        twin._step_values = merged
+        return twin, np.searchsorted(merged, values).astype(np.int32)
+
+    def _twin(self, timeline: Timeline | None = None) -> Any:
+        """A shallow copy to be changed, which has yet to make its `edges`."""
+        twin = copy.copy(self)
+        vars(twin).pop("edges", None)
+        twin.timeline = timeline or self.timeline
+        return twin
+
+    @cached_property
+    def edges(self) -> pd.DataFrame:
+        """The edges that were kept, in the timeline's order, under their own row labels.
+
+        The columns are ``source`` (the chooser), ``target``, ``time`` and then the user's others.
+        One of those that has the name of the first three gets the prefix ``edge_``.
+        """
+        line = self.timeline
+        columns = {}
+        if self.source_nodes is not None:
+            offset = line.n_targets if self.bipartite else 0
+            columns["source"] = self.source_nodes.index[line.source - offset]
+        columns["target"] = self.nodes.index[line.target]
+        columns["time"] = self.clock.times(self._step_values[line.step])
+        edges = self._other_columns.rename(
+            columns={name: f"edge_{name}" for name in ("source", "target", "time")}
+        )
+        for position, (name, column) in enumerate(columns.items()):
+            edges.insert(position, name, column)
+        return edges
+
+    def locate(self, time: object) -> tuple[int, float, int]:
+        """Place a time in the timeline.
+
+        Parameters
+        ----------
+        time : number, str or datetime
+            Of the same kind as the network's times.
+
+        Returns
+        -------
+        step : int
+            The number of steps strictly before that time.
+        ticks : float
+            The time on the scale of ``timeline.time``.
+        n_present : int
+            How many nodes have become candidates by that time, whether or not they have left.
+        """
+        value = self.clock.value_of(time, **self._date_options)
+        # Python numbers compare exactly, where numpy would round an int64 to a float.
+        step = bisect_left(self._step_values, value, key=lambda v: v.item())
+        n_present = bisect_left(
+            range(self.timeline.n_targets),
+            (value, True),
+            key=lambda j: (self._birth_values[j].item(), not self._has_arrival[j]),
+        )
+        return step, (value - self.clock.origin) / self.clock.tick, n_present
+
+    @property
+    def origin(self: N) -> N:
+        """The network as it was given: this one, unless it came from `for_choice`."""
+        return self.__dict__.get("_origin", self)
+
+    @property
+    def past(self: N) -> N:
+        """The network whose edges make the features: this one, unless it came from `for_choice`."""
+        return self.__dict__.get("_past", self)
+
+    @property
+    def step_times(self) -> pd.Index:
+        """The time of each step of the timeline."""
+        return self.clock.times(self._step_values)
+
+    def with_step(self: N, time: object) -> tuple[N, int]:
+        """A copy with a step at `time` that has no edges, to look around from; and that step."""
+        step, ticks, n_present = self.locate(time)
+        line, twin = self.timeline, copy.copy(self)
+        present = np.arange(line.n_targets) < n_present
+        twin.timeline = replace(
+            line,
+            step=line.step + (line.step >= step),
+            time=np.insert(line.time, step, ticks),
+            entry=line.entry + (~present & (line.entry >= step)),
+        )
+        value = self.clock.value_of(time, **self._date_options)
+        twin._step_values = np.insert(self._step_values, step, value)
+        if self.past is not self:
+            vars(twin)["_past"] = self.past.with_step(time)[0]
+        return twin, step
