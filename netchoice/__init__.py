@@ -11,6 +11,7 @@ from netchoice.analysis.surface import likelihood_surface, plot_surface
 from netchoice.analysis.windows import compare_windows, plot_windows
 from netchoice.choices.sampling import Stratified
 from netchoice.choices.table import build_choices
+from netchoice.data.network import DenseRoadWarning
 from netchoice.features.catalogue import register_feature
 from netchoice.formula import specs
 from netchoice.formula.nonlinear import Utility
@@ -19,9 +20,8 @@ from netchoice.models.base import BoundaryWarning
 from netchoice.models.conditional_logit import ConditionalLogit
 from netchoice.models.latent_space import LatentSpaceLogit
 from netchoice.models.mixture_logit import MixtureLogit
-from netchoice.models.network_data import DenseRoadWarning
 from netchoice.models.results import ChoiceResults
-from netchoice.models.storage import load
+from netchoice.models.storage import _restore, load  # noqa: F401
 from netchoice.network import TemporalNetwork, read_network
 
 __all__ = [
@@ -56,10 +56,3 @@ __all__ = [
     "simulate",
     "specs",
 ]
-
-
-def _restore(record: dict[str, object]) -> object:
-    """Saved fits name this function, so it must keep its name and place for ever."""
-    from netchoice.models.storage import restore
-
-    return restore(record)

@@ -54,3 +54,8 @@ def callers_scope(eval_env: Any = 0) -> Mapping[str, Any]:
     if eval_env == -1:
         return {}
     return EvalEnvironment.capture(eval_env or 0, reference=2).namespace
+
+
+def overridden(variables: Mapping[str, Any], scope: Mapping[str, Any]) -> dict[str, Any]:
+    """The `variables` of a saved fit, with those that `scope` gives anew in their place."""
+    return {name: scope.get(name, value) for name, value in variables.items()}

@@ -64,7 +64,7 @@ def assert_same_fit(a, b):
     assert_series_equal(a.params, b.params, rtol=1e-9, atol=0)
     assert_series_equal(a.bse, b.bse, rtol=1e-9, atol=0)
     assert a.llf == pytest.approx(b.llf, rel=1e-12)
-    assert a.model.fingerprint == b.model.fingerprint
+    assert a.model.choices.fingerprint == b.model.choices.fingerprint
 
 
 @given(n=st.integers(1, 70), cuts=st.sets(st.integers(0, 70)))

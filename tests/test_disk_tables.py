@@ -20,8 +20,8 @@ from simulators import random_network
 import netchoice as nc
 from netchoice.choices import parquet
 from netchoice.choices import table as table_module
+from netchoice.data import pieces
 from netchoice.formula import transforms
-from netchoice.models import pieces
 
 FEATURES = ["degree", "log_degree", "fof", "age", "x", "team"]
 
@@ -68,11 +68,11 @@ def assert_same_fit(a, b):
     assert_series_equal(a.bse, b.bse, rtol=1e-9, atol=0)
     assert_allclose([a.llf, a.llnull], [b.llf, b.llnull], rtol=1e-12)
     assert (a.nobs, a.n_candidates, a.dropped) == (b.nobs, b.n_candidates, b.dropped)
-    assert (a.model.facts.sampling, a.model.facts.among) == (
-        b.model.facts.sampling,
-        b.model.facts.among,
+    assert (a.model.choices.info.sampling, a.model.choices.info.among) == (
+        b.model.choices.info.sampling,
+        b.model.choices.info.among,
     )
-    assert a.model.fingerprint == b.model.fingerprint
+    assert a.model.choices.fingerprint == b.model.choices.fingerprint
 
 
 def contents(path):

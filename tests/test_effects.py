@@ -120,7 +120,7 @@ def test_the_exact_fit_is_that_of_plain_loops(choice, kind, **options):
         np.testing.assert_allclose(
             model.loglikeobs(params), expected, atol=1e-7, err_msg=str(names)
         )
-        assert model.facts.n_candidates == sum(len(c) for _, _, c in choices.values())
+        assert model.choices.info.n_candidates == sum(len(c) for _, _, c in choices.values())
 
 
 @pytest.mark.parametrize(("choice", "kind"), CASES)

@@ -15,8 +15,10 @@ from simulators import KINDS, random_network
 
 import netchoice as nc
 from netchoice.choices import sets
+from netchoice.data import learning
+from netchoice.data import network as network_data
+from netchoice.data import table as table_data
 from netchoice.likelihood.logit import PILOT_STRIDE, Logit
-from netchoice.models import learning, network_data, table_data
 
 from_network = nc.ConditionalLogit.from_network
 from_formula = nc.ConditionalLogit.from_formula
@@ -61,7 +63,7 @@ def assert_same_likelihood(models, params):
     unit = np.maximum(np.ptp(tabled.exog, axis=0), 1e-3)
     for model in models:
         assert model.exog_names == tabled.exog_names
-        assert model.facts.n_candidates == len(choice)
+        assert model.choices.info.n_candidates == len(choice)
         assert_allclose(model.loglikeobs(params), log_p, rtol=1e-8, atol=1e-7)
         assert_allclose(model.loglike(params), log_p.sum(), rtol=1e-8, atol=1e-7)
         assert_allclose(model.score_obs(params) / unit, scores / unit, atol=1e-7)

@@ -61,7 +61,9 @@ def test_a_process_is_a_class_of_a_mixture(grown):
 
 def test_a_process_fits_a_table_and_survives_saving(grown):
     spec, _, net, fit = grown
-    table = nc.build_choices(net, fit.model.processes[0].columns, start=2000, stop=2300)
+    table = nc.build_choices(
+        net, fit.model.choices.spec.processes[0].columns, start=2000, stop=2300
+    )
     tabled = nc.ConditionalLogit.from_formula(spec + "np.sin(target)", table)
     whole = exact(spec + "np.sin(target)", net, start=2000, stop=2300)
     params = np.linspace(-1, 1, whole.nparams)

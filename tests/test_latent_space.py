@@ -13,7 +13,8 @@ from statsmodels.tools.numdiff import approx_fprime
 from statsmodels.tools.sm_exceptions import InvalidTestWarning
 
 import netchoice as nc
-from netchoice.families.latent_likelihood import BLUR, LatentSpace
+from netchoice.families.latent_likelihood import LatentLikelihood
+from netchoice.formula.distance import BLUR
 
 latent, exact = nc.LatentSpaceLogit.from_network, nc.ConditionalLogit.from_network
 NORM = "norm(absdiff_x, absdiff_y)"
@@ -33,7 +34,7 @@ def fit():
 
 def likelihood_of(model, prior_sd):
     data, place = model.choices, np.arange(model.choices.network.n_nodes)
-    return LatentSpace(data.parts, data.frequency, data.sets.chooser, place, 2, prior_sd)
+    return LatentLikelihood(data.parts, data.frequency, data.sets.chooser, place, 2, prior_sd)
 
 
 def test_positions_are_recovered():

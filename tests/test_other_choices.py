@@ -12,7 +12,7 @@ from scipy.special import logsumexp
 import netchoice as nc
 from netchoice.choices import pairs
 from netchoice.cli import main
-from netchoice.models import network_data
+from netchoice.data import network as network_data
 
 exact = nc.ConditionalLogit.from_network
 
@@ -179,7 +179,7 @@ def test_listing_ties_or_pairs_is_no_dense_road(small, choice, monkeypatch):
 def test_pairs_that_look_alike_share_a_row(networks, monkeypatch):
     monkeypatch.setattr(pairs, "MAX_ROWS_AT_ONCE", 2000)
     model = exact("degree + fof", networks["pair"], choice="pair", start=1100)
-    assert model.facts.n_candidates / model.nobs > 18_000
+    assert model.choices.info.n_candidates / model.nobs > 18_000
     with pytest.raises(ValueError, match=r"2,000 rows at one time\. A table"):
         nc.build_choices(networks["pair"], ["fof"], choice="pair", negatives=5)
     with pytest.raises(ValueError, match=r"2,000 rows at one time\. Round"):

@@ -15,9 +15,8 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import netchoice as nc
 from netchoice.cli import main
-from netchoice.families.effects import profile
+from netchoice.families.effects import gamma_family, profile
 from netchoice.likelihood import operators
-from netchoice.models import node_effects
 
 pytestmark = pytest.mark.filterwarnings("ignore::netchoice.BoundaryWarning")
 
@@ -124,11 +123,11 @@ def test_the_profile_gamma_likelihood_can_be_asked_for(net, gamma):
     fit, plain = fitted(nc.specs.pa_rd(node_effects="gamma-profile"), net), Plain(net)
     assert_is_maximum(lambda at: plain.gamma(*at)[0], [*fit.params, fit.fitness_shape], fit.bse)
     assert fit.llf > gamma.llf and "not adjusted" in " ".join(fit.solution.notes)
-    assert pickle.loads(pickle.dumps(fit)).model.adjust is False
+    assert pickle.loads(pickle.dumps(fit)).model.family.adjust is False
 
 
 def test_the_adjustment_has_a_limit(net, monkeypatch):
-    monkeypatch.setattr(node_effects, "MAX_ADJUSTED_NODES", 10)
+    monkeypatch.setattr(gamma_family, "MAX_ADJUSTED_NODES", 10)
     with pytest.raises(ValueError, match="up to 10 nodes"):
         fitted(nc.specs.pa_rd(node_effects="gamma-adjusted"), net)
 
@@ -142,7 +141,7 @@ def test_profile_intervals_and_tests_follow_the_adjusted_likelihood(net, gamma):
 
 
 def test_robust_gamma_errors_cannot_be_negative(gamma):
-    likelihood, params = gamma.model._likelihood, gamma.solution.estimate.params
+    likelihood, params = gamma.model.objective, gamma.solution.estimate.params
     for shape in (0.2, 2, 200):
         assert np.linalg.eigvalsh(likelihood.unscored(np.append(params[:-1], shape)))[0] > -1e-9
 
@@ -259,7 +258,7 @@ def test_a_ridge_that_cannot_be_followed_gives_no_estimates(net, monkeypatch):
             [1e3], maxiter=100
         )
     assert np.isnan([fit.params["theta"], fit.bse["theta"]]).all()
-    assert "lower bound" in fit.solution.notes[0]
+    assert "lower bound" in fit.problems[0]
 
 
 CURVES = {

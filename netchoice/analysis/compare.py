@@ -11,8 +11,8 @@ from scipy import special
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from netchoice._warn import warn
-from netchoice.models.likelihood_ratio import checked_fit, refuse_other_data
-from netchoice.models.results import ChoiceResults
+from netchoice.inference.likelihood_ratio import refuse_other_data
+from netchoice.models.results import ChoiceResults, checked_fit
 
 Fits = ChoiceResults | Mapping[Any, ChoiceResults] | Iterable[ChoiceResults]
 
@@ -56,19 +56,16 @@ def compare(fits: Fits, *, estimates: bool = False) -> pd.DataFrame:
     # Every pair, since an exact fit agrees with two tables that need not agree with each other.
     for i, (name, fit) in enumerate(pairs):
         for earlier, other in pairs[:i]:
-            refuse_other_data(other, fit, [repr(earlier), repr(name)])
+            refuse_other_data(other.solution, fit.solution, [repr(earlier), repr(name)])
     rows = [[fit.df_model, fit.llf, fit.aic, fit.aicc, fit.bic] for fit in named.values()]
     table = pd.DataFrame(rows, list(named), ["k", "llf", "aic", "aicc", "bic"])
 
     if stopped := [name for name, fit in pairs if not fit.converged]:
         message = f"These fits did not converge, so their weights are too low: {stopped}."
         warn(message, ConvergenceWarning)
-    if {"gamma", "fixed"} <= {getattr(fit.model, "node_effects", None) for _, fit in pairs}:
-        message = (
-            "Gamma and free node effects have different kinds of likelihood, so the weights do "
-            "not decide between them. Use evaluate on held-out choices."
-        )
-        warn(message)
+    families = [fit.solution.family for _, fit in pairs]
+    for doubt in {one.doubt_beside(other) or "" for one in families for other in families} - {""}:
+        warn(doubt)
     defined = table["aicc"].notna().to_numpy()
     if not defined.all():
         message = (

@@ -14,7 +14,7 @@ from netchoice._types import Array
 from netchoice.analysis.plots import _axes
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.evaluator import FeatureEvaluator
-from netchoice.models.replaying import plan_of
+from netchoice.models.results import plan_for
 from netchoice.network import TemporalNetwork
 from netchoice.simulate.plan import SimulationPlan
 
@@ -122,7 +122,7 @@ def goodness_of_fit(
     Goodness
     """
     alpha, nrep = checked_alpha(alpha), check_count(nrep, "nrep")
-    plan = plan_of(fit, network, source, removal)
+    plan = plan_for(fit, network, source, removal)
     curves = _Curves(plan)
     observed = curves(plan.network)
     simulated = replicate(_simulated, (plan, curves), nrep, seed, n_jobs, "Simulating")
@@ -189,9 +189,8 @@ class _Curves:
         simple = TemporalNetwork(
             pd.DataFrame(ends), directed=False, chooser="source", date_format="number"
         )
-        own = simple.timeline
         evaluator = FeatureEvaluator(Catalogue(simple), ["fof_count", "degree", "source_degree"])
-        rows = evaluator.rows(own.source, own.step, np.arange(simple.n_edges + 1), own.target)
+        rows = evaluator.of_edges(np.arange(simple.n_edges))
         closed, paths = 3 * rows["fof_count"], rows["degree"] + rows["source_degree"]
         return self._ratio(line.time[line.step[simple.edges.index]], closed, paths)
 

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, stats
+from scipy import linalg, sparse, stats
 
 from netchoice._checks import unknown_name
 from netchoice._types import Array
 from netchoice.analysis.compare import coefficients
 from netchoice.analysis.plots import AS_TEXT, MARKERS, _axes, _legend, _points
-from netchoice.models.network_data import NetworkData
+from netchoice.families.base import Fit
+from netchoice.features.catalogue import Catalogue
+from netchoice.inference.covariance import Covariance, choice_scores, clustered
+from netchoice.models.base import warn_of_problems
+from netchoice.models.results import checked_fit
+from netchoice.network import TemporalNetwork
 
 #: The most periods that a fit can be cut into.
 MAX_PERIODS = 200
@@ -114,38 +119,30 @@ def by_period(fit: Any, periods: int | Sequence[Any] = 5) -> Periods:
     -------
     Periods
     """
-    model = fit.model
-    data = model.choices
-    if not isinstance(data, NetworkData):
-        raise ValueError(
-            "by_period needs a fit from from_network. For a table, fit the rows of each period."
-        )
-    if fit.node_effects is not None or model._independent_units() is not None:
-        raise ValueError(
-            "by_period is not available with node_effects= or by=, which tie the periods together."
-        )
-    period, held = _period_of(data, periods), fit.solution.constraints
-    options = {"cov_type": fit.cov_type, "use_t": fit.use_t}
-    if len(held.values):
-        options["constraints"] = held.matrix, held.values
-    fits = []
+    whole = checked_fit(fit).solution
+    data, clusters, fits = whole.data, whole.covariance.clusters, []
+    network = data.require_network(
+        "by_period needs a fit from from_network. For a table, fit the rows of each period."
+    )
+    whole.family.require("periods", ValueError)
+    edges = data.edges_in(Catalogue(network))
+    period = _period_of(network, edges, periods)
     for rows in (period == p for p in range(period[-1] + 1)):
-        selection = data.selection.keep(rows, "in another period")
-        frequency = None if data.frequency is None else data.frequency[rows]
-        own = replace(data.options, frequency=frequency)
-        choices = NetworkData(data.catalogue, selection, own, data.processes, False, data.client)
-        if fit.cov_type == "cluster":
-            options["cov_kwds"] = {"groups": [codes[rows] for codes in fit.spread.clusters]}
-        fits.append(model.on(choices).fit(**options))
-    spans = data.edges["time"].groupby(period).agg(["first", "last"]).rename_axis("period")
+        groups = {"groups": [codes[rows] for codes in clusters]} if clusters else None
+        own = whole.refit(data.subset(rows, "in another period"), warm=False)
+        own = Covariance.parse(own.data, fit.cov_type, groups).applied_to(own)
+        warn_of_problems(own)
+        fits.append(fit.model.results(own, fit.use_t))
+    times = data.chosen_rows(["time"])["time"]
+    spans = times.groupby(period).agg(["first", "last"]).rename_axis("period")
     spans["nobs"] = [own.nobs for own in fits]
-    return Periods(fits, spans, _test(fits, period, fit.spread.clusters))
+    return Periods(fits, spans, _test(fits, clusters, data.counts))
 
 
-def _period_of(data: NetworkData, periods: Any) -> Array:
+def _period_of(network: TemporalNetwork, edges: Any, periods: Any) -> Array:
     """The number of each choice's period."""
-    line = data.network.timeline
-    step = line.step[data.selection.edges]
+    line = network.timeline
+    step = line.step[edges]
     counted = isinstance(periods, Integral)
     if not counted and not pd.api.types.is_list_like(periods):
         raise ValueError(f"periods= must be a number or a list of times, not {periods!r}.")
@@ -163,7 +160,7 @@ def _period_of(data: NetworkData, periods: Any) -> Array:
             free = begins[np.searchsorted(begins, cuts[-1], side="right") : len(begins) - left + 2]
             cuts.append(free[abs(free - cuts[-1] - (len(step) - cuts[-1]) / left).argmin()])
         return np.searchsorted(cuts[1:], np.arange(len(step)), side="right")
-    starts = [data.network.locate(time)[0] for time in periods]
+    starts = [network.locate(time)[0] for time in periods]
     sizes = np.diff(np.searchsorted(step, [0, *starts, len(line.time)]))
     if (sizes <= 0).any():
         ends = ["the start", *periods, "the end"][(sizes <= 0).argmax() :]
@@ -174,14 +171,14 @@ def _period_of(data: NetworkData, periods: Any) -> Array:
     return np.repeat(np.arange(n), sizes)
 
 
-def _test(fits: list[Any], period: Array, clusters: list[Array]) -> pd.DataFrame:
+def _test(fits: list[Any], clusters: list[Array], count: Array) -> pd.DataFrame:
     """Wald tests that successive periods do not differ."""
     names, n = list(fits[0].params.index), len(fits)
     estimated = np.all([fit.status == "estimated" for fit in fits], axis=0)
     params = np.concatenate([fit.solution.estimate.params for fit in fits])
-    covariance, n_groups = linalg.block_diag(*(fit.spread.matrix for fit in fits)), 0
+    covariance, n_groups = linalg.block_diag(*(fit.solution.covariance.matrix for fit in fits)), 0
     if clusters:
-        covariance, n_groups = _clustered(fits, period, clusters)
+        covariance, n_groups = _across_periods([fit.solution for fit in fits], clusters, count)
     rows = []
     for terms in [*np.diag(estimated), estimated]:
         difference = np.kron(np.diff(np.eye(n), axis=0), np.eye(len(names))[terms])
@@ -192,28 +189,13 @@ def _test(fits: list[Any], period: Array, clusters: list[Array]) -> pd.DataFrame
     return pd.DataFrame(rows, [*names, "all terms"], ["statistic", "df", "pvalue"])
 
 
-def _clustered(fits: list[Any], period: Array, clusters: list[Array]) -> tuple[Array, int]:
+def _across_periods(fits: list[Fit], clusters: list[Array], count: Array) -> tuple[Array, int]:
     """The covariance of all periods' estimates: a cluster's choices lie in several of them."""
-    influence, counts = [], []
-    for fit in fits:
-        found, count = fit.solution.estimate, fit.model.choices.frequency
-        scores = fit.model._likelihood.by_choice(found.params)[1]
-        count = np.ones(len(scores)) if count is None else count
-        influence.append((count[:, None] * scores)[count > 0] @ found.covariance)
-        counts.append(count)
-    used = np.concatenate(counts) > 0
-    period, ways = period[used], [way[used] for way in clusters]
-    if len(ways) == 2:
-        # Pairs of choices that share both clusters would count twice.
-        ways.append(ways[0] * (ways[1].max() + 1) + ways[1])
-    ways = [pd.factorize(way)[0] for way in ways]
-    total, n_groups = np.zeros(()), [int(way.max()) + 1 for way in ways]
-    for sign, way, g in zip((1, 1, -1), ways, n_groups, strict=False):
-        sums = np.array(
-            [np.bincount(way[period == p], x, g) for p, own in enumerate(influence) for x in own.T]
-        )
-        total = total + sign * g / (g - 1) * sums @ sums.T
-    return total, min(n_groups)
+    influence = [sparse.csr_array(choice_scores(fit)[0] @ fit.estimate.covariance) for fit in fits]
+    used = count > 0
+    weighted = sparse.csr_array(sparse.block_diag(influence)) * count[used, None]
+    covariance, n_groups = clustered(weighted, [way[used] for way in clusters], corrected=True)
+    return covariance, min(n_groups)
 
 
 def _wald(difference: Array, variance: Array, n_groups: int) -> tuple[float, int, float]:

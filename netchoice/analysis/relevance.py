@@ -17,7 +17,7 @@ from netchoice.formula.nonlinear import Nonlinear
 from netchoice.likelihood.logit import Point, counts
 from netchoice.likelihood.parts import Part
 from netchoice.likelihood.softmax import softmaxes
-from netchoice.models.likelihood_ratio import checked_fit
+from netchoice.models.results import checked_fit
 
 #: The logs of the ages over which a decay is integrated.
 LOG_AGES = np.arange(-60, 150, 0.01)
@@ -100,7 +100,7 @@ def decay_curve(fit: Any, bins: int = 20, alpha: float = 0.05) -> pd.DataFrame:
         raise ValueError("Every chosen node has the age 0, so there is no decay to show.")
     cuts = np.geomspace(np.quantile(ages[ages > 0], 0.01), ages.max(), bins)[:-1]
     stride = -(-int(data.size.sum()) // SAMPLED_ROWS)
-    point = Point(params, fit.solution.fitness)
+    point = Point(params, fit.solution.family.fitness)
     expected, total_age = data.parts.sum(_expected, point, data.frequency, row, cuts, stride)
     observed, seen = np.bincount(np.digitize(ages, cuts), count, bins), expected > 0
     age = total_age[seen] / expected[seen]
@@ -145,8 +145,10 @@ def plot_decay(fit: Any, bins: int = 20, *, alpha: float = 0.05, ax: Any = None)
 
 
 def _ageing(fit: Any) -> Nonlinear:
-    utility = getattr(checked_fit(fit).model, "utility", None)
-    if not isinstance(utility, Nonlinear) or "age" not in utility.inputs:
+    solution = checked_fit(fit).solution
+    solution.family.require("one utility", ValueError)
+    utility: Any = solution.data.spec.utility
+    if "age" not in utility.inputs:
         raise ValueError("This needs the fit of a Utility that uses age, such as specs.pa_rd().")
     if others := [name for name in utility.inputs if name not in ("age", "degree")]:
         raise ValueError(f"The expression may use only age and degree, but it uses {others[0]!r}.")

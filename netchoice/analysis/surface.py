@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Mapping
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from netchoice._parallel import progress
+from netchoice._warn import warn
 from netchoice.analysis.plots import AS_TEXT, _axes
-from netchoice.models.base import BoundaryWarning
-from netchoice.models.likelihood_ratio import checked_fit
-from netchoice.models.refits import warm_start
+from netchoice.models.results import checked_fit
+from netchoice.models.summary import problems
 
 
 def likelihood_surface(
@@ -41,13 +42,13 @@ def likelihood_surface(
         raise ValueError("grid must name two parameters, each with at least two values.")
     index = pd.MultiIndex.from_product([np.unique(v) for v in grid.values()], names=list(grid))
     columns = {"llf": lambda refit: refit.llf, **(statistics or {})}
-    held, rows = checked_fit(fit).solution.constraints, []
-    constraints = (held.matrix, held.values) if len(held.values) else None
+    solution, model, rows = checked_fit(fit).solution, fit.model, []
     for point in progress(index, "Refits"):
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", BoundaryWarning)
-            fixed = dict(zip(grid, point, strict=True))
-            refit = fit.model.fit(warm_start(fit), fixed=fixed, constraints=constraints)
+        fixed = model.holding(dict(zip(grid, point, strict=True)))
+        own = solution.refit(constraints=fixed.plus(*astuple(solution.constraints)))
+        if not own.estimate.converged:
+            warn(problems(own)[0], ConvergenceWarning)
+        refit = model.results(own)
         rows.append([column(refit) if refit.converged else np.nan for column in columns.values()])
     return pd.DataFrame(rows, index, list(columns))
 

@@ -15,11 +15,9 @@ from netchoice.analysis.plots import MARKERS, _axes, _legend
 from netchoice.features.catalogue import Catalogue
 from netchoice.formula.process import Process
 from netchoice.models.conditional_logit import ConditionalLogit
-from netchoice.models.covariance import Covariance
-from netchoice.models.results import ChoiceResults
-from netchoice.models.search import Constraints
 from netchoice.network import TemporalNetwork
 from netchoice.network.temporal import checked_network
+from netchoice.optimize.search import Control
 
 #: Windows up to this many choices times nodes are listed row by row. On so few links, free
 #: effects run to extremes at which interpolating age saves nothing.
@@ -117,12 +115,10 @@ def _windows(
 
 def _scored(model: ConditionalLogit) -> tuple[float, int, bool]:
     """AICc, k and whether the fit converged, without the warnings of a fit."""
-    k = model._likelihood.n_profiled + model.nparams - len(model._derived)
-    if model.node_effects == "fixed" and k >= model.nobs - 1:
+    if (k := model.family.n_parameters(model.choices)) >= model.nobs - 1:
         return np.nan, k, True
-    solution = model._solve(Constraints.none(model.nparams), None, None)
-    fit = ChoiceResults(model, solution, Covariance("nonrobust").of(model, solution), False)
-    return fit.aicc, fit.df_model, fit.converged
+    fit = model.family.search(model.choices, model.holding({}), None, Control())
+    return fit.aicc, fit.df_model, fit.estimate.converged
 
 
 def plot_windows(table: pd.DataFrame, *, ax: Any = None) -> Any:

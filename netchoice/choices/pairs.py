@@ -110,7 +110,7 @@ class PairSets(ChoiceSets):
         layout = Rows(begin, np.arange(begin[-1], dtype=np.int32))
         features = features_of(self.evaluator, np.repeat(steps, np.diff(begin)), pairs)
         code = code_of(self.evaluator, pairs.source, pairs.target) if self.each else None
-        rows = (span, set_of, chosen, layout.node[chosen], np.log(pairs.size), code)
+        rows = (span, set_of, chosen, layout.node[chosen], pairs.size, code)
         return Batch(layout, features, len(layout.node), *rows)
 
 

@@ -27,4 +27,4 @@ def upgraded(record: Mapping[str, Any]) -> dict[str, Any]:
 
 def record_of(table: Any) -> dict[str, Any]:
     """The record of a frame or of a table on disk. That of a user's own table says nothing."""
-    return upgraded(table.attrs.get("netchoice", {}))
+    return upgraded(getattr(table, "attrs", {}).get("netchoice", {}))

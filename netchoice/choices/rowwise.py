@@ -14,6 +14,9 @@ from netchoice._types import Array, Columns
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.formula.expression import Expression
 
+#: Rows that are enough to show whether a value depends on other rows.
+PROBE_ROWS = 200
+
 
 def refuse_whole_column(expression: Expression, sample: Columns, n_rows: int, advice: str) -> None:
     """Raise if `expression` gives some rows of `sample` other values apart from the rest."""

@@ -42,9 +42,7 @@ def select_choices(
         in_time = line.step[selection.edges] < network.locate(stop)[0]
         selection = selection.keep(in_time, "at or after stop")
     if among is not None and len(edges := selection.edges):
-        chosen = FeatureEvaluator(catalogue, among.columns).rows(
-            line.source[edges], line.step[edges], np.arange(len(edges) + 1), line.target[edges]
-        )
+        chosen = FeatureEvaluator(catalogue, among.columns).of_edges(edges)
         selection = selection.keep(among.holds(chosen, len(edges)), f"not among {among.code}")
     if not len(selection.edges):
         reasons = "; ".join(f"{reason}: {count:,}" for reason, count in selection.dropped.items())

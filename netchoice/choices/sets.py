@@ -48,8 +48,8 @@ class Batch:
         The length of the features.
     choices, set, chosen, target : ndarray
         For each choice: its position among all, its set, its row of features and its node.
-    offset : ndarray or float
-        The log of the number of candidates that each row stands for.
+    stands_for : ndarray, optional
+        The number of candidates that each row stands for, if that is not 1.
     pair : ndarray, optional
         The code of each row's pair, if the candidates are pairs and each has a row.
     """
@@ -61,7 +61,7 @@ class Batch:
     set: Array
     chosen: Array
     target: Array
-    offset: Array | float = 0.0
+    stands_for: Array | None = None
     pair: Array | None = None
 
 

@@ -19,13 +19,14 @@ from netchoice._types import Array, Columns
 from netchoice.choices import pairs, parquet, record
 from netchoice.choices.kinds import SETS
 from netchoice.choices.layout import CompressedSets, Rows
-from netchoice.choices.rowwise import refuse_own_features, refuse_whole_column
+from netchoice.choices.rowwise import PROBE_ROWS, refuse_own_features, refuse_whole_column
 from netchoice.choices.sampling import Stratified, as_compressed, draw
 from netchoice.choices.selection import Selection, select_choices
 from netchoice.choices.sets import Batch
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.formula.expression import Expression
+from netchoice.formula.process import condition
 from netchoice.network import TemporalNetwork
 from netchoice.network.temporal import checked_network
 
@@ -106,7 +107,7 @@ def build_choices(
         check_count(rows_per_file, "rows_per_file")
     if max_rows is None:
         max_rows = MAX_ROWS if folder is None else MAX_ROWS_ON_DISK
-    pool = None if among is None else Expression(among, catalogue.names, scope).unambiguous()
+    pool = condition(among, catalogue.names, scope)
     selection = select_choices(catalogue, pool, start, stop)
     builder = TableBuilder(catalogue, selection, features, negatives, pool, n_choices, seed, scope)
     builder.check_size(max_rows)
@@ -191,13 +192,13 @@ class TableBuilder:
 
         conditions = self.strata + ([] if among is None else [among])
         evaluator = FeatureEvaluator(
-            catalogue, [name for condition in conditions for name in condition.columns]
+            catalogue, [name for own in conditions for name in own.columns]
         )
         self.sets = SETS[self.network.choice](evaluator, selection.edges, conditions, by_node=True)
-        for condition in conditions:
-            raw = self.sets.chosen_rows(thin(len(selection.edges), 200))
+        for own in conditions:
+            raw = self.sets.chosen_rows(thin(len(selection.edges), PROBE_ROWS))
             advice = "candidates are drawn in batches. Put in the numbers themselves."
-            refuse_whole_column(condition, evaluator.evaluate(*raw), raw[0].shape[1], advice)
+            refuse_whole_column(own, evaluator.evaluate(*raw), raw[0].shape[1], advice)
         self._number = np.cumsum(self.network.timeline.is_choice)[selection.edges] - 1
 
     def check_size(self, max_rows: int) -> None:
@@ -290,8 +291,8 @@ class TableBuilder:
 
     def _stratum(self, features: Columns, n_rows: int) -> Array:
         stratum = np.full(n_rows, len(self.strata), np.int32)
-        for h, condition in reversed(list(enumerate(self.strata))):
-            stratum[condition.holds(features, n_rows)] = h
+        for h, own in reversed(list(enumerate(self.strata))):
+            stratum[own.holds(features, n_rows)] = h
         if self.among is not None:
             stratum[~self.among.holds(features, n_rows)] = -1
         return stratum
@@ -307,7 +308,7 @@ class TableBuilder:
     def _refuse_dependent_features(self) -> None:
         """A user's feature that reads other rows would change with the size of the frames."""
         sets, evaluator = self.sets, self.evaluator
-        some = thin(len(sets.edges), 200)
+        some = thin(len(sets.edges), PROBE_ROWS)
         begin = np.arange(len(some) + 1)
         raw = evaluator.raw_rows(sets.chooser[some], sets.step[some], begin, sets.target[some])
         advice = "a table on disk is built in pieces. Put in the numbers themselves."

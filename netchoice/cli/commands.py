@@ -38,7 +38,7 @@ def run_fit(args: argparse.Namespace) -> tuple[str, int]:
         return as_json(_record(fit, network, args)), status
     if form == "csv":
         # A tidy table has no place for notes, and the problems have been warnings already.
-        for note in notes(fit._results)[len(fit.problems) :]:
+        for note in notes(fit.solution)[len(fit.problems) :]:
             say("note", in_flags(note))
         return as_csv(coefficients(fit)), status
     return (fit.summary().as_latex() if form == "latex" else str(fit.summary())) + "\n", status
@@ -72,7 +72,7 @@ def run_compare(args: argparse.Namespace) -> tuple[str, int]:
     first = next(iter(fits.values()))
     left_out = "; ".join(f"{reason}: {count:,}" for reason, count in first.dropped.items())
     say("note", f"Choices: {first.nobs:,}. Dropped or not modelled: {left_out or 'none'}.")
-    if sampling := first.model.facts.sampling:
+    if sampling := first.solution.data.info.sampling:
         say("note", f"Choice sets were sampled ({sampling}), so these are not the exact figures.")
     if form == "csv":
         return as_csv(table.reset_index()), status
@@ -158,7 +158,7 @@ def _record(fit: Any, network: TemporalNetwork, args: argparse.Namespace) -> dic
         **{name: getattr(fit, name) for name in [*facts, "converged", "cov_type", "dropped"]},
         "negatives": args.negatives,
         "seed": None if args.negatives is None else _seed(args),
-        "notes": notes(fit._results) + network.notes,
+        "notes": notes(fit.solution) + network.notes,
     }
     if fit.node_effects is not None:
         # Ids go as text, because many readers of JSON round integers above 2**53.

@@ -13,22 +13,15 @@ from typing import Any
 import numpy as np
 
 from netchoice._types import Array
+from netchoice.formula.distance import lengths
 from netchoice.formula.terms import Component
-from netchoice.likelihood.logit import Logit, counts, quadratic
-from netchoice.likelihood.objective import Quadratic
+from netchoice.likelihood.logit import counts, log_probability, quadratic
+from netchoice.likelihood.objective import Objective, Quadratic
 from netchoice.likelihood.parts import Part, Parts
 from netchoice.likelihood.softmax import Softmax
 
-#: Distances are rounded off below this. A plain one has a kink at 0, where close pairs end up.
-BLUR = 0.05
 
-
-def lengths(gaps: Array) -> Array:
-    """The blurred length of vectors whose coordinates run down the first axis."""
-    return np.sqrt((gaps**2).sum(axis=0) + BLUR**2)
-
-
-class LatentSpace(Logit):
+class LatentLikelihood(Objective):
     """`n_terms` coefficients, the first that of distance, and then each axis of the positions.
 
     The parts list their candidates. `chooser` has the node that made each choice, and `place`
@@ -44,7 +37,7 @@ class LatentSpace(Logit):
         n_terms: int,
         prior_sd: float,
     ) -> None:
-        super().__init__(parts, len(chooser), frequency)
+        self.parts, self.frequency = parts, frequency
         self.chooser, self.place, self.n_terms = place[chooser], place, n_terms
         self.n_nodes, self.precision = int(place.max()) + 1, prior_sd**-2
 
@@ -74,9 +67,6 @@ class LatentSpace(Logit):
             np.block([[of_terms, cross], [cross.T, of_positions]]),
             np.append(moments, abs(of_positions.diagonal())),
         )
-
-    def value(self, params: Array) -> float:
-        return self(params).value
 
     def log_prior(self, params: Array) -> float:
         """What the prior adds to the log-likelihood."""
@@ -111,7 +101,7 @@ class LatentSpace(Logit):
         mean *= np.sqrt(per_set)[:, None]
         deviations = (p * (term - rows.by_row(m)) for term, m in zip(x, softmax.mean, strict=True))
         yield (
-            *quadratic(softmax, count, False),
+            *quadratic(softmax, log_probability(softmax, count), False),
             np.bincount(pair[block.chosen], count, n * n).reshape(n, n),
             np.bincount(pair, p * rows.by_row(per_set), n * n).reshape(n, n),
             np.array([per_set @ slopes(deviation) for deviation in deviations]),

@@ -27,7 +27,7 @@ class Classes(NamedTuple):
     scores: list[Array]
 
 
-class Mixture(Logit):
+class MixtureLikelihood(Logit):
     """Classes, each with one of the `slices` of the parameters, and then their shares.
 
     The shares need not add up to 1: only their ratios matter. `unit` gives, for each choice, the

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from netchoice._arrays import gather, group_order
 from netchoice._types import Array, Columns
@@ -21,7 +22,7 @@ from netchoice.features.graph import (
     node_values,
     walk_values,
 )
-from netchoice.features.statistics import NodeStatistic, Statistic, Time, Walk
+from netchoice.features.statistics import Attribute, NodeStatistic, Statistic, Time, Walk
 
 
 class FeatureEvaluator:
@@ -75,6 +76,24 @@ class FeatureEvaluator:
         """Whether a feature is the same for all candidates of a choice."""
         return all(s in self.of_chooser for s in self.features[name].statistics)
 
+    def reads_only_chooser(self, expression: Any) -> bool:
+        """Whether an `Expression` reads features, and each `is_choosers`."""
+        return bool(expression.columns) and all(map(self.is_choosers, expression.columns))
+
+    def refuse_missing(self, features: Columns, names: list[str]) -> None:
+        """Name a node column that is missing in the rows of a formula that uses it."""
+        for name in names:
+            for attribute in self.features[name].statistics:
+                if isinstance(attribute, Attribute) and pd.isna(features[name]).any():
+                    table = self.network.source_nodes if attribute.chooser else self.network.nodes
+                    if len(lacking := table.index[table[attribute.column].isna()]):
+                        raise ValueError(
+                            f"The formula uses {name!r}, but the node column {attribute.column!r} "
+                            f"is missing for {len(lacking):,} nodes, such as {lacking[0]}. Fill "
+                            "it in, or leave those nodes out with among= and a column that marks "
+                            "the others."
+                        )
+
     def candidate_values(self, step: Array, begin: Array, node: Array) -> Array:
         """The statistics `of_candidate`, for ``node[begin[s]:begin[s + 1]]`` at ``step[s]``."""
         values = node_values(self.history, step, begin, node)
@@ -103,6 +122,11 @@ class FeatureEvaluator:
     def rows(self, chooser: Array, step: Array, begin: Array, node: Array) -> Columns:
         """The features of the same rows as `raw_rows`."""
         return self.evaluate(*self.raw_rows(chooser, step, begin, node))
+
+    def of_edges(self, edges: Array) -> Columns:
+        """The features of what was chosen, at these positions in the timeline."""
+        line, begin = self.timeline, np.arange(len(edges) + 1)
+        return self.rows(line.source[edges], line.step[edges], begin, line.target[edges])
 
     def evaluate(self, candidate: Array, chooser: Array, pair: Array) -> Columns:
         """The features, from raw statistics with clocks as ticks since."""

@@ -16,7 +16,7 @@ import patsy.builtins
 from netchoice._checks import unknown_name
 from netchoice._frames import plain_column
 from netchoice._patsy import learnt_by, transform_class
-from netchoice._scope import frozen
+from netchoice._scope import frozen, overridden
 from netchoice._types import Array, Columns
 from netchoice.features.calls import CALLS, gw, is_call, spelled_in
 from netchoice.features.ends import from_other_end
@@ -82,6 +82,15 @@ class Expression:
         self.__dict__.update(state, transforms=[kind() for kind, _ in state["transforms"]])
         for transform, (_, learnt) in zip(self.transforms, state["transforms"], strict=True):
             learnt_by(transform).update(learnt)
+
+    def state(self) -> dict[str, Any]:
+        """What a saved fit holds of a condition."""
+        return {"text": self.code, "columns": self.columns, "variables": self.variables}
+
+    @classmethod
+    def from_state(cls, state: Any, scope: Mapping[str, Any]) -> Expression | None:
+        """The inverse of `state`, or None for none."""
+        return state and cls(state["text"], state["columns"], overridden(state["variables"], scope))
 
     def unambiguous(self) -> Expression:
         """Itself, unless it is like ``a & b == 1``, which Python and pandas read differently.

@@ -12,7 +12,7 @@ import patsy
 from patsy.builtins import C
 
 from netchoice._frames import plain_column
-from netchoice._patsy import CategoricalBox
+from netchoice._patsy import CategoricalBox, learnt_by
 from netchoice._types import Array, Columns
 from netchoice.formula.expression import Expression
 
@@ -56,6 +56,24 @@ class Factor(patsy.EvalFactor):
     def __getstate__(self) -> dict[str, Any]:
         # patsy's own contrasts cannot be pickled, but what they give for these levels can.
         return {**self.__dict__, "contrast": self.coding}
+
+    def state(self) -> dict[str, Any]:
+        """What it has learnt from the data."""
+        coding = self.coding
+        return {
+            "levels": self.levels,
+            "coding": coding.matrices if isinstance(coding, Coding) else None,
+            "contrast": None if isinstance(coding, Coding) else coding,
+            "n_columns": self.n_columns,
+            "transforms": [learnt_by(transform) for transform in self.expression.transforms],
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Take what `state` gave."""
+        self.levels, self.n_columns = state["levels"], state["n_columns"]
+        self.contrast = Coding(state["coding"]) if state["coding"] else state["contrast"]
+        for transform, learnt in zip(self.expression.transforms, state["transforms"], strict=False):
+            learnt_by(transform).update(learnt)
 
     @property
     def coding(self) -> Any:

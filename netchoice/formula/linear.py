@@ -1,20 +1,23 @@
-"""A linear utility from a patsy formula."""
+"""A linear utility from a patsy formula: the base of every utility."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import patsy
 
 from netchoice._frames import plain_column
+from netchoice._scope import overridden
 from netchoice._types import Array, Columns
 from netchoice.features.ends import from_other_end
 from netchoice.formula.expression import Expression
 from netchoice.formula.factors import Factor, check_width
+from netchoice.formula.terms import Terms
 
 Frame = tuple[Columns, int]
 Frames = Callable[[], Iterable[Frame]]
@@ -39,10 +42,21 @@ class Formula:
     margins : list of list of str
         Terms that are constant within a choice, like the intercept. They are in the model
         while levels are coded, and then dropped.
+    parameters, inputs : list of str
+        Parameters that come before the coefficients of the terms, and the features they act on.
+    positive, derived : list of str
+        Parameters that are above 0, and those that are known only relative to the node effects.
+    n_components : int
+        The addends of the weight, of which only the last has a node's fitness as a factor.
+    nests_null : bool
+        Whether uniform choice is the special case in which all parameters are 0.
     """
 
-    #: The addends of the weight, of which only the last has a node's fitness as a factor.
-    n_components = 1
+    kind, n_components, nests_null, age_penalty = "formula", 1, True, 0.0
+    parameters: Sequence[str] = ()
+    inputs: Sequence[str] = ()
+    positive: Sequence[str] = ()
+    derived: Sequence[str] = ()
 
     def __init__(
         self, text: str, known: Collection[str], scope: Mapping[str, Any], kind: str = "feature"
@@ -117,19 +131,78 @@ class Formula:
         return info.subset([term.name() for term in kept]) if kept else patsy.DesignInfo([])
 
     @property
-    def names(self) -> list[str]:
-        """The names of the coefficients."""
+    def linear_names(self) -> list[str]:
+        """The names of the terms' coefficients."""
         return self.design_info.column_names
 
     @property
-    def linear_names(self) -> list[str]:
-        """Those of `names` that are coefficients of terms."""
-        return self.names
+    def names(self) -> list[str]:
+        """The names of all parameters."""
+        return [*self.parameters, *self.linear_names]
 
     @property
     def input_names(self) -> list[str]:
         """The names of the rows of `matrix`."""
-        return self.names
+        return [*self.inputs, *self.linear_names]
+
+    @property
+    def design_of_params(self) -> patsy.DesignInfo | None:
+        """`design_info`, if it describes every parameter, as statsmodels expects."""
+        return self.design_info
+
+    def first_start(self, likelihood: Any, typical: Array) -> Array:
+        """Start values, given a `Logit` and the `typical` size of each row of `matrix`."""
+        return np.zeros(len(self.names))
+
+    def starts(self, likelihood: Any, typical: Array) -> list[Array]:
+        """`first_start`, and others if the likelihood can have several maxima."""
+        return [self.first_start(likelihood, typical)]
+
+    def scale(self, likelihood: Any, typical: Array, ranges: Array) -> Array:
+        """How far each parameter can move a utility, given the `ranges` of the rows in a choice."""
+        return ranges
+
+    def on_rows(self, x: Array, centred: Array, offset: Array) -> Terms:
+        """The utility and its derivatives on a `matrix`, which may be `centred` in each choice."""
+        return Terms(centred, offset)
+
+    def log_weights(self, x: Array, params: Array) -> Array:
+        """The log of each addend of the weight on a `matrix`, without derivatives."""
+        return (params @ x)[None]
+
+    def linear_predictor(self, x: Array, params: Array) -> Array:
+        """``params @ x``, in which an infinite coefficient adds nothing where its term is 0."""
+        with np.errstate(invalid="ignore"):
+            terms = (np.where(t == 0, 0.0, t * value) for t, value in zip(x, params, strict=True))
+            return sum(terms, np.zeros(x.shape[1]))
+
+    def as_table(self, given: Any) -> Any:
+        """New data as a table that has `columns`."""
+        return given
+
+    def state(self) -> dict[str, Any]:
+        """What a saved fit holds of the utility."""
+        return {
+            "kind": self.kind,
+            "text": self.text,
+            "columns": self.columns,
+            "variables": {k: v for e in self.expressions for k, v in e.variables.items()},
+            "factors": {code: factor.state() for code, factor in self.factors.items()},
+            "margins": self.margins,
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], scope: Mapping[str, Any]) -> Formula:
+        """The inverse of `state`. The functions in `scope` replace those that were saved."""
+        utility = cls._unlearnt(state, overridden(state["variables"], scope))
+        utility.margins = state["margins"]
+        for code, learnt in state["factors"].items():
+            utility.factors[code].restore(learnt)
+        return utility
+
+    @classmethod
+    def _unlearnt(cls, state: dict[str, Any], scope: Mapping[str, Any]) -> Formula:
+        return cls(state["text"], state["columns"], scope)
 
     def matrix(self, frame: Columns, n_rows: int) -> Array:
         """The design, with a row for each of `input_names`. A missing label gives NaN."""
@@ -201,6 +274,8 @@ class Formula:
 class NamedColumns(Formula):
     """A linear utility in the columns of a matrix, each as it stands."""
 
+    kind = "columns"
+
     def __init__(self, names: list[str]) -> None:
         self.text, self.response, self.terms, self.margins = "", None, [], []
         self.factors, self._names = {}, names
@@ -214,8 +289,18 @@ class NamedColumns(Formula):
         return None
 
     @property
-    def names(self) -> list[str]:
+    def linear_names(self) -> list[str]:
         return self._names
+
+    def as_table(self, given: Any) -> Any:
+        frame = pd.DataFrame(given)
+        if isinstance(given, np.ndarray | list) and frame.shape[1] == len(self._names):
+            frame.columns = self._names
+        return frame.rename(columns=str)
+
+    @classmethod
+    def _unlearnt(cls, state: dict[str, Any], scope: Mapping[str, Any]) -> Formula:
+        return cls(state["columns"])
 
     def _inputs(self, frame: Columns, values: dict[str, Array]) -> list[Array]:
         columns = [plain_column(frame[name]) for name in self._names]

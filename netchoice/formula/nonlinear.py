@@ -4,16 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from netchoice._types import Array, Columns
+from netchoice._types import Array, Columns, fields_of
 from netchoice.formula import algebra
 from netchoice.formula.expression import Expression
 from netchoice.formula.factors import Factor
 from netchoice.formula.jets import Jet, evaluate
 from netchoice.formula.linear import Formula
+from netchoice.formula.terms import LOG_SCALE, NonlinearTerms, Terms
+
+#: Random starts that are looked at, and the number of all starts that are followed.
+N_DRAWN, N_FOLLOWED = 8, 3
 
 
 @dataclass(frozen=True)
@@ -105,17 +110,19 @@ class Nonlinear(Formula):
 
     Attributes
     ----------
-    inputs : list of str
-        Those features. They are the first rows of `matrix`.
     components : list of syntax trees
         The log of the weight or, with a parameter per node, of its part without and with it.
     """
+
+    kind, nests_null, design_of_params = "expression", False, None
 
     def __init__(
         self, spec: Utility, known: Collection[str], scope: Mapping[str, Any], kind: str = "feature"
     ) -> None:
         super().__init__(spec.linear, known, scope, kind)
         self.spec, self.text, self.parameters = spec, str(spec), spec.parameters
+        self.positive, self.age_penalty = spec.positive, spec.age_penalty
+        self.derived = [spec.scaled_with_nodes] if spec.scaled_with_nodes else []
         tree = algebra.parse(spec.expression)
         own = [*self.parameters, spec.per_node]
         self.inputs = [name for name in algebra.names_in(tree) if name not in own]
@@ -133,17 +140,70 @@ class Nonlinear(Formula):
         self.components = algebra.components(tree, spec.per_node)
         self.n_components = len(self.components)
 
-    @property
-    def names(self) -> list[str]:
-        return self.parameters + self.linear_names
+    def first_start(self, likelihood: Any, typical: Array) -> Array:
+        """The start that the utility states or, where none, the best of the data's scales."""
+        sizes = {name: size or 1.0 for name, size in zip(self.inputs, typical, strict=False)}
+        stated = [self.spec.start.get(name) for name in self.parameters]
+        start = np.zeros(len(self.names))
+        start[: len(stated)] = [
+            sizes[s] if isinstance(s, str) else 1 if s is None else s for s in stated
+        ]
+        scales = [1.0, *sizes.values(), *(1 / size for size in sizes.values())]
+        for a in [a for a, value in enumerate(stated) if value is None] * 2:
+            signs = [1] if self.parameters[a] in self.positive else [1, -1, 0.1, -0.1]
+            trials = [
+                np.where(np.arange(len(start)) == a, s * x, start) for x in scales for s in signs
+            ]
+            start = max(trials, key=partial(_value, likelihood))
+        return start
 
-    @property
-    def linear_names(self) -> list[str]:
-        return self.design_info.column_names
+    def starts(self, likelihood: Any, typical: Array) -> list[Array]:
+        """`first_start`, and the most likely of some seeded draws around it."""
+        start = self.first_start(likelihood, typical)
+        if (inputs := likelihood.where_not_finite(start)) is not None:
+            named = [
+                *zip(self.parameters, start, strict=False),
+                *zip(self.inputs, inputs, strict=True),
+            ]
+            raise ValueError(
+                f"The utility {self.spec.expression!r} is not finite at the start, where "
+                f"{', '.join(f'{name} = {value:g}' for name, value in named)}. Change start=, "
+                "or the expression: a degree or an age can be 0."
+            )
+        n_drawn = N_DRAWN if self.parameters else 0
+        drawn = start * np.exp(np.random.default_rng(0).normal(size=(n_drawn, len(start))))
+        values = np.array([_value(likelihood, point) for point in drawn])
+        best = np.argsort(-values)[: N_FOLLOWED - 1]
+        return [start, *drawn[best[np.isfinite(values[best])]]]
 
-    @property
-    def input_names(self) -> list[str]:
-        return self.inputs + self.linear_names
+    def scale(self, likelihood: Any, typical: Array, ranges: Array) -> Array:
+        positive = np.isin(self.parameters, self.positive)
+        own = np.full(len(positive), LOG_SCALE)
+        if not positive.all():
+            slopes = likelihood.slopes(self.first_start(likelihood, typical))[: len(own)]
+            own = np.where(positive | ~(slopes > 0) | np.isinf(slopes), own, slopes)
+        return np.append(own, ranges[len(self.inputs) :])
+
+    def on_rows(self, x: Array, centred: Array, offset: Array) -> Terms:
+        n = len(self.inputs)
+        return NonlinearTerms(centred[n:].copy(), offset, x[:n].copy(), self.jets)
+
+    def log_weights(self, x: Array, params: Array) -> Array:
+        n_own = len(self.parameters)
+        values = zip([*self.parameters, *self.inputs], [*params[:n_own], *x], strict=False)
+        jets = {name: Jet(value, {}, None) for name, value in values}
+        terms = params[n_own:] @ x[len(self.inputs) :]
+        return np.array([evaluate(tree, jets, False).value + terms for tree in self.components])
+
+    def linear_predictor(self, x: Array, params: Array) -> Array:
+        raise NotImplementedError("This model has no linear predictor. Use predict.")
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"utility": fields_of(self.spec)}
+
+    @classmethod
+    def _unlearnt(cls, state: dict[str, Any], scope: Mapping[str, Any]) -> Formula:
+        return cls(Utility(**state["utility"]), state["columns"], scope)
 
     def _inputs(self, frame: Columns, values: dict[str, Array]) -> list[Array]:
         for name in self.inputs:
@@ -161,3 +221,8 @@ class Nonlinear(Formula):
             names[name] = Jet(params[a], {a: 1.0}, {} if with_second else None)
         with np.errstate(all="ignore"):
             return [evaluate(tree, names, with_second) for tree in self.components]
+
+
+def _value(likelihood: Any, params: Array) -> float:
+    value = likelihood.value(params)
+    return value if np.isfinite(value) else -np.inf

@@ -44,10 +44,17 @@ class Process:
         self, known: Collection[str], scope: Mapping[str, Any], kind: str = "feature"
     ) -> BoundProcess:
         """Resolve the names; the parameters are those of `Expression`."""
-        among = None if self.among is None else Expression(self.among, known, scope, kind)
+        bound = BoundProcess(
+            self._utility(known, scope, kind), condition(self.among, known, scope, kind)
+        )
+        for expression in bound.utility.expressions:
+            expression.unambiguous()
+        return bound
+
+    def _utility(self, known: Collection[str], scope: Mapping[str, Any], kind: str) -> Formula:
         if isinstance(self.utility, Utility):
-            return BoundProcess(Nonlinear(self.utility, known, scope, kind), among).unambiguous()
-        return BoundProcess(Formula(self.utility, known, scope, kind), among).unambiguous()
+            return Nonlinear(self.utility, known, scope, kind)
+        return Formula(self.utility, known, scope, kind)
 
 
 @dataclass(frozen=True)
@@ -56,12 +63,6 @@ class BoundProcess:
 
     utility: Formula
     among: Expression | None = None
-
-    def unambiguous(self) -> BoundProcess:
-        """Itself, if all its code is; see `Expression.unambiguous`."""
-        for expression in self.expressions:
-            expression.unambiguous()
-        return self
 
     @property
     def expressions(self) -> list[Expression]:
@@ -73,3 +74,17 @@ class BoundProcess:
         """The columns of data that it reads."""
         among = [] if self.among is None else self.among.columns
         return list(dict.fromkeys(self.utility.columns + among))
+
+
+def condition(
+    code: str | None, known: Collection[str], scope: Mapping[str, Any], kind: str = "feature"
+) -> Expression | None:
+    """A condition that a user has just written, if there is one."""
+    return None if code is None else Expression(code, known, scope, kind).unambiguous()
+
+
+def both(one: str | None, other: str | None) -> str | None:
+    """The code of two conditions together, either of which may be absent."""
+    if one is None or other is None or one == other:
+        return other if one is None else one
+    return f"({one}) and ({other})"

@@ -26,6 +26,10 @@ def linear(x: Array, beta: Array, offset: Array) -> Array:
     return out
 
 
+#: About how far a unit in the log of a positive parameter moves a utility.
+LOG_SCALE = 2.0
+
+
 class Component(NamedTuple):
     """One addend of the candidates' weights: ``exp(utility)``, times fitness if `per_node`.
 

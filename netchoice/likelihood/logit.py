@@ -1,4 +1,11 @@
-"""The conditional logit likelihood."""
+"""Likelihoods that are a function of the sums, and the first of them: the conditional logit.
+
+For a function F of each choice's log p and each set's log Z, the chain rule gives
+
+    score = sum(dF/dlog p * score of the choice) + sum(dF/dlog Z * mean),
+
+and the information likewise from `Softmax.information`. The logit is F = sum(frequency * log p).
+"""
 
 from __future__ import annotations
 
@@ -8,11 +15,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from netchoice._types import Array
-from netchoice.likelihood.objective import Quadratic
+from netchoice.likelihood.kernels.rows import gram
+from netchoice.likelihood.objective import Objective, Quadratic
 from netchoice.likelihood.parts import Part, Parts, add_up, summed
 from netchoice.likelihood.softmax import Block, Softmax, softmaxes
 
-#: The most rows of sums in doubt that a block keeps between passes.
+#: The most rows of ill-conditioned sums that a block keeps between passes.
 KEPT_ROWS = 250_000
 
 #: A pilot fit takes one part in so many, and at least two.
@@ -28,20 +36,32 @@ class Point(NamedTuple):
     key: Any = None
 
 
-class Logit:
-    """The likelihood of `n_choices` choices, of which each counts `frequency` times.
+class Contribution(NamedTuple):
+    """What one block adds to F, and the derivatives of that in the sums.
 
-    For one `process` of a mixture, it is that of the choices that the process can make.
-
-    Attributes
-    ----------
-    n_profiled : int
-        Parameters that were maximised out, and count toward AIC.
-    n_prior_params : int
-        The last parameters, which describe the distribution of those.
+    F is linear in each log p, with the slope `weight`. Given those, its first two derivatives in
+    each log Z are `slope` and `bend`, which are None where they are 0.
     """
 
-    n_profiled = n_prior_params = 0
+    value: float
+    weight: Array
+    slope: Array | None = None
+    bend: Array | None = None
+
+
+def log_probability(softmax: Softmax, count: Array) -> Contribution:
+    """F = sum(count * log p)."""
+    return Contribution(weighted_sum(softmax.log_p, count), count)
+
+
+class Logit(Objective):
+    """The likelihood of `n_choices` choices, of which each counts `frequency` times.
+
+    For one `process` of a mixture, it is that of the choices that the process can make. A
+    subclass with another `function` of the sums gets its derivatives.
+    """
+
+    function = staticmethod(log_probability)
 
     def __init__(
         self, parts: Parts, n_choices: int, frequency: Array | None, process: int = 0
@@ -51,30 +71,37 @@ class Logit:
         self._frequency = parts.share(frequency)
 
     def __call__(self, params: Array, observed_information: bool = True) -> Quadratic:
-        """The log-likelihood and its derivatives; see `Softmax.information`."""
         return self.at(Point(params, process=self.process), self._frequency, observed_information)
 
     def value(self, params: Array) -> float:
-        """The log-likelihood alone."""
-        return float(
-            self.parts.sum(_value, Point(params, process=self.process), self._frequency)[0]
-        )
+        point = Point(params, process=self.process)
+        return float(self.parts.sum(_value, self.function, point, self._frequency)[0])
 
     def by_choice(self, params: Array) -> tuple[Array, Array]:
-        """Each choice's log-probability, and its score as a row."""
         return self.choices_at(Point(params, process=self.process))
 
-    def unscored(self, params: Array) -> Array:
-        """The part of the variance of the score that belongs to no single choice."""
-        return np.zeros((len(params), len(params)))
+    def pilot(self) -> Objective | None:
+        if self.parts.n_parts < PILOT_STRIDE:
+            return None
+        return Pilot(self)
 
     def at(self, point: Point, frequency: Array | None, observed_information: bool) -> Quadratic:
-        """The quadratic of one process."""
-        return Quadratic(*self.parts.sum(_quadratic, point, frequency, observed_information))
+        """The quadratic of one process, with other weights."""
+        given = (self.function, point, frequency, observed_information)
+        return Quadratic(*self.parts.sum(_quadratic, *given))
 
     def choices_at(self, point: Point) -> tuple[Array, Array]:
         """`by_choice` for one process. A choice that it cannot make has probability 0."""
         return self._collect(self.parts.map(_by_choice, point), len(point.params))
+
+    def slopes(self, params: Array) -> Array:
+        """The range, among the chosen, of the utility's derivative in each parameter."""
+        return np.max(list(self.parts.map(_slopes, Point(params, process=self.process))), axis=0)
+
+    def where_not_finite(self, params: Array) -> Array | None:
+        """The inputs of a candidate whose utility is not finite, if there is one."""
+        found = self.parts.map(_not_finite, Point(params, process=self.process))
+        return next((inputs for inputs in found if inputs is not None), None)
 
     def _collect(self, results: Iterator[Any], k: int) -> tuple[Array, Array]:
         log_p, scores = np.full(self.n_choices, -np.inf), np.zeros((self.n_choices, k))
@@ -84,15 +111,18 @@ class Logit:
         return log_p, scores
 
 
-class Pilot(Logit):
-    """The quadratic of some evenly spread parts, whose maximum is a cheap start for all."""
+class Pilot(Objective):
+    """The quadratic of some evenly spread parts of a `whole` likelihood."""
 
-    def at(self, point: Point, frequency: Array | None, observed_information: bool) -> Quadratic:
-        n_parts = self.parts.n_parts
+    def __init__(self, whole: Logit) -> None:
+        self.whole, n_parts = whole, whole.parts.n_parts
         n = max(2, n_parts // PILOT_STRIDE)
-        only = [(2 * i + 1) * n_parts // (2 * n) for i in range(n)]
-        sums = self.parts.map(summed, _quadratic, point, frequency, observed_information, only=only)
-        return Quadratic(*add_up(sums))
+        self.only = [(2 * i + 1) * n_parts // (2 * n) for i in range(n)]
+
+    def __call__(self, params: Array, observed_information: bool = True) -> Quadratic:
+        whole = self.whole
+        given = (whole.function, Point(params), whole._frequency, observed_information)
+        return Quadratic(*add_up(whole.parts.map(summed, _quadratic, *given, only=self.only)))
 
 
 def probabilities(part: Part, point: Point) -> Iterator[Softmax]:
@@ -135,25 +165,53 @@ def weighted_sum(values: Array, count: Array) -> Any:
     return np.einsum("...i,i->...", values, count)
 
 
-def quadratic(softmax: Softmax, count: Array, observed_information: bool) -> Quadratic:
-    """The share of one softmax in the likelihood."""
+def quadratic(softmax: Softmax, own: Contribution, observed_information: bool) -> Quadratic:
+    """A contribution with its derivatives in the parameters, by the chain rule."""
     with np.errstate(all="ignore"):
-        value, score = weighted_sum(softmax.log_p, count), weighted_sum(softmax.scores, count)
-        return Quadratic(value, score, *softmax.information(count, observed_information))
+        score, n = weighted_sum(softmax.scores, own.weight), softmax.per_set(own.weight)
+        if own.slope is not None:
+            score, n = score + softmax.mean @ own.slope, n - own.slope
+        information, moments = softmax.information(own.weight, n, observed_information)
+        if own.bend is not None:
+            information -= gram(softmax.mean, own.bend)
+    return Quadratic(own.value, score, information, moments)
 
 
 def _quadratic(
-    part: Part, point: Point, frequency: Array | None, observed_information: bool
+    part: Part, function: Any, point: Point, frequency: Array | None, observed_information: bool
 ) -> Iterator[Quadratic]:
     for softmax in probabilities(part, point):
-        yield quadratic(softmax, counts(softmax, frequency), observed_information)
+        yield quadratic(
+            softmax, function(softmax, counts(softmax, frequency)), observed_information
+        )
 
 
-def _value(part: Part, point: Point, frequency: Array | None) -> Iterator[tuple[float]]:
+def _value(part: Part, function: Any, point: Point, frequency: Array | None) -> Iterator[Any]:
     for softmax in probabilities(part, point):
-        yield (weighted_sum(softmax.log_p, counts(softmax, frequency)),)
+        yield (function(softmax, counts(softmax, frequency)).value,)
 
 
 def _by_choice(part: Part, point: Point) -> list[tuple[Array, Array, Array]]:
     with np.errstate(all="ignore"):
         return [(s.choices, s.log_p, s.scores) for s in probabilities(part, point)]
+
+
+def _slopes(part: Part, point: Point) -> Array:
+    slopes = np.zeros(len(point.params))
+    for block in part.blocks:
+        if block.process == point.process and len(block.chosen):
+            for component in block.terms(point.params):
+                with np.errstate(invalid="ignore"):
+                    slopes = np.fmax(slopes, np.ptp(component.gradient[:, block.chosen], axis=1))
+    return slopes
+
+
+def _not_finite(part: Part, point: Point) -> Array | None:
+    for block in part.blocks:
+        if block.process == point.process:
+            with np.errstate(invalid="ignore"):
+                utility = np.logaddexp.reduce([c.utility for c in block.terms(point.params)])
+            bad = ~np.isfinite(utility) & (block.terms.offset > -np.inf)
+            if bad.any():
+                return block.terms.inputs[:, bad.argmax()]  # type: ignore[attr-defined]
+    return None

@@ -1,4 +1,4 @@
-"""What the optimiser asks of a likelihood."""
+"""What the optimiser and the covariance ask of a likelihood."""
 
 from __future__ import annotations
 
@@ -24,3 +24,29 @@ class Quadratic(NamedTuple):
 def is_finite(point: Quadratic) -> bool:
     """Whether the value and all derivatives are."""
     return all(np.isfinite(part).all() for part in point)
+
+
+class Objective:
+    """A log-likelihood l(params) of some choices, with `n_profiled` others maximised out."""
+
+    n_profiled = 0
+
+    def __call__(self, params: Array, observed_information: bool = True) -> Quadratic:
+        """l, its gradient, and minus its Hessian or else any stand-in for Fisher's information."""
+        raise NotImplementedError
+
+    def value(self, params: Array) -> float:
+        """l alone."""
+        return self(params).value
+
+    def by_choice(self, params: Array) -> tuple[Array, Array]:
+        """Each choice's term of l, and its gradient as a row; neither counts frequency weights."""
+        raise NotImplementedError
+
+    def unscored(self, params: Array) -> Array:
+        """The part of the variance of the score that belongs to no single choice."""
+        return np.zeros((len(params), len(params)))
+
+    def pilot(self) -> Objective | None:
+        """That of a few of the choices, if its maximum is a start worth having."""
+        return None

@@ -24,14 +24,14 @@ from netchoice.likelihood.kernels.polynomials import stretch_in_place, times_mat
 from netchoice.likelihood.kernels.rows import largest_by_set, subtract_by_set, sum_by_set
 from netchoice.likelihood.kernels.spells import sort_spells, spells_by_moment, spells_transposed
 
-#: A sum is in doubt below this share of its strangers' sum: the rest was subtracted.
+#: A sum is ill-conditioned below this share of its strangers' sum: the rest was subtracted.
 CANCELLED = 1e-5
 
-#: A sum is in doubt if the last Chebyshev terms of its weights exceed this share of it. The
+#: So it is if the last Chebyshev terms of its weights exceed this share of it. The
 #: error of a smooth weight is about a hundredth of those terms.
 ROUGH = 2e-8
 
-#: A sum is in doubt below this, since it shares its scale with other sets.
+#: So it is below this, since it shares its scale with other sets.
 UNDERFLOW = 1e-150
 
 _POWERS = [chebyshev.cheb2poly(unit) for unit in np.eye(N_KNOTS)]
@@ -68,7 +68,7 @@ class RowOperator:
         return np.exp(relative, out=relative)
 
     def total(self, weight: Array, fitness: Array | None = None) -> tuple[Array, Any]:
-        """The sum of `weight` over each set, and the least sum that would be beyond doubt."""
+        """The sum of `weight` over each set, and the least sum that would be well-conditioned."""
         return np.add.reduceat(self._scaled(weight, fitness), self.begin[:-1]), 0.0
 
     def plain_sum(self, weight: Array, fitness: Array | None) -> Array:
@@ -104,6 +104,10 @@ class RowOperator:
         """Pairs of nodes that link all the candidates of each set whose `chosen` is not -1."""
         winner = np.repeat(chosen, self.size)
         return winner[rows & (winner >= 0)], self.node[rows & (winner >= 0)]
+
+    def has_rivals(self) -> bool:
+        """Whether the rows of some set are not all one node."""
+        return bool((self.node != np.repeat(self.node[self.begin[:-1]], self.size)).any())
 
     def interpolates(self, x: Array, tolerance: float) -> bool:
         """Whether `x` is smooth within every cell."""
@@ -199,6 +203,9 @@ class CompressedOperator:
                 left &= ~new
             group[members] = first
         return np.arange(n_nodes), group
+
+    def has_rivals(self) -> bool:
+        return True
 
     def interpolates(self, x: Array, tolerance: float) -> bool:
         return self.n_knots == 1 or all(

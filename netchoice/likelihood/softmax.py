@@ -1,11 +1,12 @@
-"""Choice probabilities and their derivatives: the one place where the likelihood is written.
+"""The sums over choice sets and their derivatives: the one place where they are written.
 
 With weights w = exp(utility) and the matrix N of candidates by set and row,
 
-    Z = N w,   mean = N (w x) / Z,   score = x[chosen] - mean,
+    Z = N w,   log p = utility[chosen] - log Z,   mean = N (w x) / Z,   score = x[chosen] - mean,
     information = x' diag(w N'(n / Z)) x - mean' diag(n) mean,
 
-where x is the gradient of the utility and n counts the choices from each set.
+where x is the gradient of the utility, mean that of log Z, and n counts the choices from each set.
+A sum is *ill-conditioned* if it has cancelled, underflowed or been badly interpolated.
 """
 
 from __future__ import annotations
@@ -36,7 +37,7 @@ class Block:
     process : int
         The class of a mixture that it belongs to.
     as_rows : callable, optional
-        Rebuilds any of the choices row by row, for sums that are in doubt.
+        Rebuilds any of the choices row by row, for sums that are ill-conditioned.
     """
 
     operator: Operator
@@ -91,12 +92,12 @@ class Softmax:
             self.totals: list[tuple[Array, Any]] = totals
             total, least = (sum(parts) for parts in zip(*totals, strict=True))
             # Parameters at which the utility is not a number fail on any road.
-            doubt = ~(total > least) & ~np.isnan(self.peak) & (block.as_rows is not None)
-            self.ill_conditioned = block.choices[doubt[block.set]]
-            sure = ~doubt[block.set] if len(self.ill_conditioned) else slice(None)
+            unsure = ~(total > least) & ~np.isnan(self.peak) & (block.as_rows is not None)
+            self.ill_conditioned = block.choices[unsure[block.set]]
+            sure = ~unsure[block.set] if len(self.ill_conditioned) else slice(None)
             self.choices, self.set = block.choices[sure], block.set[sure]
             self.chosen, self.target = block.chosen[sure], block.target[sure]
-            self.total = np.where(doubt | (total == 0), np.inf, total)
+            self.total = np.where(unsure | (total == 0), np.inf, total)
 
             parts = [
                 c.utility[self.chosen] + (0 if f is None else np.log(f[self.target]))
@@ -140,13 +141,13 @@ class Softmax:
         return np.bincount(self.set, frequency, len(self.total))
 
     def information(
-        self, frequency: Array, observed_information: bool = True
+        self, frequency: Array, n: Array, observed_information: bool
     ) -> tuple[Array, Array]:
-        """Minus the Hessian, and the second moments of which its diagonal is a remainder.
+        """Minus the Hessian of ``frequency @ u - n @ log Z``, with u the chosen's log-weights; and
+        the second moments of which its diagonal is a remainder.
 
         Without `observed_information` it is Fisher's, which lacks the utility's second derivatives.
         """
-        n = self.per_set(frequency)
         result = -gram(self.mean, n)
         moments = np.zeros(len(result))
         for c, w, f, share in zip(
@@ -184,7 +185,7 @@ def softmaxes(
     fitness: Array | None,
     earlier: Softmax | None = None,
 ) -> Iterator[Softmax]:
-    """The probabilities of all a block's choices: those in doubt are done again as rows."""
+    """The probabilities of all a block's choices: ill-conditioned ones are redone as rows."""
     first = Softmax(block, params, components, fitness, earlier)
     yield first
     if len(first.ill_conditioned) and block.as_rows is not None:

@@ -2,36 +2,38 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import pandas as pd
-import patsy
 from statsmodels.base.model import GenericLikelihoodModel
 from statsmodels.tools.sm_exceptions import ConvergenceWarning, PerfectSeparationWarning
 
 from netchoice._checks import unknown_name
 from netchoice._types import Array
 from netchoice._warn import warn
-from netchoice.formula.process import BoundProcess
-from netchoice.likelihood.logit import Logit
-from netchoice.likelihood.parts import Part
-from netchoice.models import prediction
-from netchoice.models.choice_data import ChoiceData, SampleInfo
-from netchoice.models.covariance import Covariance
-from netchoice.models.disk_data import DiskData
-from netchoice.models.network_data import NetworkData
-from netchoice.models.results import ChoiceResults, ChoiceResultsWrapper
-from netchoice.models.search import Constraints, Solution
-from netchoice.models.table_data import Roles, TableData
-from netchoice.optimize.estimate import Parameterization
+from netchoice.data.base import ChoiceData
+from netchoice.data.factory import choice_data, table_like
+from netchoice.data.long_table import LongTable
+from netchoice.families.base import Family, Fit
+from netchoice.formula.specification import Bind
+from netchoice.inference.covariance import Covariance
+from netchoice.inference.prediction import table_log_p
+from netchoice.inference.wald import linear_constraint
+from netchoice.likelihood.objective import Objective
+from netchoice.models import storage
+from netchoice.models._statsmodels import ChoiceResultsWrapper, set_names
+from netchoice.models.results import ChoiceResults
+from netchoice.models.summary import problems
+from netchoice.optimize.parameters import Constraints
+from netchoice.optimize.search import Control
 
 #: statsmodels' names for its optimisers. All of them mean the same maximum.
 METHODS = ("newton", "nm", "bfgs", "lbfgs", "powell", "cg", "ncg", "basinhopping", "minimize")
+
+M = TypeVar("M", bound="ChoiceModel")
 
 
 class BoundaryWarning(PerfectSeparationWarning):
@@ -39,129 +41,89 @@ class BoundaryWarning(PerfectSeparationWarning):
 
 
 class ChoiceModel(GenericLikelihoodModel):
-    """A likelihood model of choices. Subclasses supply the likelihood and its search.
+    """A `family` on some `choices`: a statsmodels model with a choice as the observation.
 
-    Attributes
-    ----------
-    processes : list of BoundProcess
-        The utilities, with what they learnt from the data.
-    facts : SampleInfo
-    roles : Roles
-        The columns in which a table holds its choices.
-    registered : dict
-        The user's own features that the model reads.
+    `response` names the outcome. Unless the model is `labelled`, its results are plain arrays.
     """
 
-    roles = Roles("chosen", "choice", node="target")
-    registered: Mapping[str, Callable[..., Any]] = {}
-    processes: list[BoundProcess]
-    facts: SampleInfo
+    #: Its name in a saved fit.
+    kind = "model"
+    results_class: ClassVar[type[ChoiceResults]] = ChoiceResults
 
-    def _adopt(self, choices: ChoiceData, names: list[str], response: str, labelled: bool) -> None:
-        choices.survey()
-        if isinstance(choices, TableData | DiskData):
-            self.roles = choices.roles
-        elif isinstance(choices, NetworkData):
-            self.registered = choices.catalogue.used
-        self.processes, self.facts, self.choices = choices.processes, choices.facts, choices
-        self._describe(names, response, labelled)
-
-    def _describe(self, names: list[str], response: str, labelled: bool) -> None:
-        """Set up statsmodels' record of names, which needs no rows."""
-        endog, exog = (
-            pd.Series([], name=response, dtype=float),
-            pd.DataFrame(columns=names, dtype=float),
-        )
-        if not labelled:
-            endog, exog = endog.to_numpy(), exog.to_numpy(float)
-        self.data = self._handle_data(endog, exog, "none", False)
-        self.data.xnames, self.data.ynames = list(names), response
-        self.k_constant, self._labelled = 0, labelled
-        self._data_attr: list[str] = []
-        self._init_keys: list[str] = []
+    def __init__(
+        self,
+        family: Family,
+        choices: ChoiceData,
+        response: str | None = None,
+        labelled: bool = True,
+    ) -> None:
+        self.family, self.choices, self._labelled = family, choices, labelled
+        self._response = response or choices.spec.utility.response or "chosen"
+        set_names(self, self._response, family.names(choices.spec), labelled)
         self.initialize()
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls):
+            storage.MODELS[cls.kind] = cls
+
+    @classmethod
+    def of(cls: type[M], family: Family, choices: ChoiceData, *options: Any) -> M:
+        """A model of this class, from the arguments of `ChoiceModel` rather than its own."""
+        model = cls.__new__(cls)
+        ChoiceModel.__init__(model, family, choices, *options)
+        return model
+
+    @classmethod
+    def from_source(cls: type[M], family: Family, source: Any, bind: Bind, **options: Any) -> M:
+        """A model of the choices in a network or table; see `choice_data` for the `options`."""
+        return cls.of(family, checked_choices(family, source, bind, **options))
+
+    def on(self: M, family: Family, choices: ChoiceData) -> M:
+        """The same kind of model, with a family and choices that a fit has."""
+        if family is self.family and choices is self.choices:
+            return self
+        return self.of(family, choices, self._response, self._labelled)
+
+    def state(self) -> dict[str, Any]:
+        """What a saved fit holds of the model, beside its family and its data."""
+        return {"kind": self.kind, "response": self._response, "labelled": self._labelled}
+
+    @classmethod
+    def restored(cls, state: dict[str, Any], scope: Mapping[str, Any]) -> ChoiceResultsWrapper:
+        """The inverse of `ChoiceResults.state`."""
+        fit, own = Fit.from_state(state["fit"], scope), state["model"]
+        return cls.of(fit.family, fit.data, own["response"], own["labelled"]).results(
+            fit, state["use_t"]
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # patsy's objects in `data` cannot be pickled.
+        return self.of, (self.family, self.choices, self._response, self._labelled)
+
+    @property
+    def endog(self) -> Array | None:
+        """Whether each row of the table was chosen. An exact model has no table."""
+        return self.choices.endog
+
+    @property
+    def exog(self) -> Array | None:
+        """The design, with a row for each row of the table. An exact model has no table."""
+        return self.choices.exog
+
+    @cached_property
+    def objective(self) -> Objective:
+        """The likelihood."""
+        return self.family.objective(self.choices)
 
     def initialize(self) -> None:
         """Count choices, not rows, and every coefficient: there is no intercept."""
-        self.nobs, self.nparams = self.facts.nobs, len(self.exog_names)
+        self.nobs, self.nparams = self.choices.info.nobs, len(self.exog_names)
         self.df_model, self.df_resid = self.nparams, self.nobs - self.nparams
 
-    @cached_property
-    def choices(self) -> ChoiceData:
-        """The data. A loaded model builds them again when they are first needed."""
-        rebuild = self.__dict__.get("_rebuild")
-        if rebuild is None:
-            raise ValueError("This needs the data of the fit, and they were removed from it.")
-        choices = rebuild(self.processes)
-        choices.survey()
-        return choices
-
-    @cached_property
-    def fingerprint(self) -> dict[str, int]:
-        """Digests of the choices and candidates, which tell whether two fits can be compared."""
-        return self.choices.fingerprint()
-
-    def on(self, choices: ChoiceData | None) -> ChoiceModel:
-        """The same model, with all that it has learnt, on other choices or on none."""
-        twin = copy.copy(self)
-        for name in ("choices", "_rebuild", "_likelihood", "_space", "fingerprint"):
-            twin.__dict__.pop(name, None)
-        if choices is None:
-            twin.fingerprint = self.fingerprint
-        else:
-            twin._adopt(choices, self.exog_names, self.endog_names, self._labelled)
-        return twin
-
-    def __getstate__(self) -> dict[str, Any]:
-        # patsy's objects in `data` cannot be pickled.
-        state = {k: v for k, v in self.__dict__.items() if k not in ("data", "_likelihood")}
-        return {**state, "_names": (self.exog_names, self.endog_names, self._labelled)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
-        self._describe(*self.__dict__.pop("_names"))
-
-    @cached_property
-    def _space(self) -> Parameterization:
-        raise NotImplementedError
-
-    @cached_property
-    def _likelihood(self) -> Logit:
-        return self._likelihood_for(self.choices.frequency)
-
-    def _likelihood_for(self, frequency: Array | None) -> Logit:
-        raise NotImplementedError
-
-    def _solve(
-        self,
-        constraints: Constraints,
-        start: Array | None,
-        frequency: Array | None,
-        maxiter: int = 200,
-        callback: Callable[[Array], None] | None = None,
-    ) -> Solution:
-        """The estimates if each choice counts `frequency` times."""
-        raise NotImplementedError
-
-    def _first_start(self) -> Array:
-        """Where the search would begin."""
-        raise NotImplementedError
-
-    @property
-    def _derived(self) -> list[int]:
-        """The parameters that follow from the node effects."""
-        return []
-
-    def _independent_units(self) -> Array | None:
-        """For each choice, the unit that it belongs to, if choices are not independent."""
-        return None
-
-    def _row_log_p(self, part: Part, params: Array, fitness: Array | None) -> Array:
-        """The log-probability of each row of a part that lists its candidates."""
-        raise NotImplementedError
-
     def _complete(self, params: Any) -> Array:
-        """`params`, with those of the likelihood that the user does not see."""
+        return self.family.completed(self._checked(params), self.objective, self.choices)
+
+    def _checked(self, params: Any) -> Array:
         if isinstance(params, Mapping):
             if set(params) != set(self.exog_names):
                 raise ValueError(f"Give a value for each of {self.exog_names}, and no others.")
@@ -180,7 +142,7 @@ class ChoiceModel(GenericLikelihoodModel):
 
     def loglike(self, params: Any) -> float:
         """The log-likelihood."""
-        return self._likelihood.value(self._complete(params))
+        return self.objective.value(self._complete(params))
 
     def nloglike(self, params: Any) -> float:
         """Minus the log-likelihood."""
@@ -188,20 +150,20 @@ class ChoiceModel(GenericLikelihoodModel):
 
     def loglikeobs(self, params: Any) -> Array:
         """The log-probability of each choice, times its frequency weight."""
-        return self._weighted(self._likelihood.by_choice(self._complete(params))[0])
+        return self._weighted(self.objective.by_choice(self._complete(params))[0])
 
     def score(self, params: Any) -> Array:
         """The gradient of the log-likelihood."""
-        return self._likelihood(self._complete(params)).score[: self.nparams]
+        return self.objective(self._complete(params)).score[: self.nparams]
 
     def score_obs(self, params: Any) -> Array:
         """The gradient of `loglikeobs`, with a row for each choice."""
-        scores = self._likelihood.by_choice(self._complete(params))[1]
+        scores = self.objective.by_choice(self._complete(params))[1]
         return self._weighted(scores[:, : self.nparams].T).T
 
     def hessian(self, params: Any) -> Array:
         """The second derivatives of the log-likelihood."""
-        information, k = self._likelihood(self._complete(params)).information, self.nparams
+        information, k = self.objective(self._complete(params)).information, self.nparams
         unseen = information[:k, k:] @ np.linalg.pinv(information[k:, k:]) @ information[k:, :k]
         return unseen - information[:k, :k]
 
@@ -211,9 +173,18 @@ class ChoiceModel(GenericLikelihoodModel):
 
     def predict(self, params: Any, exog: Any = None, **roles: Any) -> Any:
         """Each row's probability at `params`; see the fit's own ``predict``."""
-        if getattr(self, "node_effects", None):
-            raise NotImplementedError("With node effects, use the fit's own predict.")
-        return np.exp(prediction.row_log_p(self, self._complete(params), None, exog, **roles))
+        self.family.require("predict")
+        return self.probabilities(self._checked(params), exog, **roles)
+
+    def probabilities(self, params: Array, exog: Any, **roles: Any) -> Any:
+        """`predict`, with all that the family has estimated beside `params`."""
+        table = table_like(self.choices, exog, False, **roles)
+        return self.labelled(np.exp(table_log_p(self.family, table, params)), table, exog)
+
+    def labelled(self, values: Array, table: LongTable, given: Any = None) -> Any:
+        """A value for each row of a table, labelled if what was `given`, or the model, is."""
+        labelled = self._labelled if given is None else not isinstance(given, np.ndarray | list)
+        return pd.Series(values, table.row_index) if labelled else values
 
     def expandparams(self, params: Any) -> Any:
         """Not available: use ``fit(fixed=...)``."""
@@ -273,40 +244,53 @@ class ChoiceModel(GenericLikelihoodModel):
         """
         if method not in METHODS:
             raise unknown_name(method, METHODS, "method")
+        if str(cov_type).lower() != "nonrobust":
+            self.family.require("robust errors", ValueError)
         covariance = Covariance.parse(self.choices, cov_type, cov_kwds)
-        held = Constraints.none(self.nparams)
-        for name, value in ({} if fixed is None else fixed).items():
-            if name not in self.exog_names:
-                raise unknown_name(name, self.exog_names, "parameter")
-            held = held.plus(np.eye(self.nparams)[[self.exog_names.index(name)]], np.array([value]))
+        held = self.holding({**self.family.held, **dict({} if fixed is None else fixed)})
         if constraints is not None:
-            held = held.plus(*self.linear_constraint(constraints))
-        start = None if start_params is None else ChoiceModel._complete(self, start_params)
-
-        solution = self._solve(held, start, self.choices.frequency, maxiter, callback)
-        if solution.likelihood is not None:
-            self._likelihood, solution = solution.likelihood, replace(solution, likelihood=None)
-        results = ChoiceResults(self, solution, covariance.of(self, solution), bool(use_t))
-        if not solution.estimate.converged:
-            warn(results.problems[0], ConvergenceWarning)
-        for problem in results.problems[not solution.estimate.converged :]:
-            warn(problem, BoundaryWarning)
+            held = held.plus(*linear_constraint(self.exog_names, constraints))
+        start = None if start_params is None else self._checked(start_params)
+        control = Control(maxiter, callback and (lambda params: callback(params[: self.nparams])))
+        fit = covariance.applied_to(self.family.search(self.choices, held, start, control))
+        warn_of_problems(fit)
         if disp:
-            ending = "Converged" if solution.estimate.converged else "Stopped"
-            print(f"{ending} after {solution.estimate.iterations} steps at {results.llf:.4f}.")
-        return ChoiceResultsWrapper(results)
+            ending = "Converged" if fit.estimate.converged else "Stopped"
+            print(f"{ending} after {fit.estimate.iterations} steps at {fit.llf:.4f}.")
+        return self.results(fit, bool(use_t))
+
+    def holding(self, fixed: Mapping[str, float]) -> Constraints:
+        """The constraints that hold parameters, by name, at given values."""
+        if unknown := [name for name in fixed if name not in self.exog_names]:
+            raise unknown_name(unknown[0], self.exog_names, "parameter")
+        positions = [self.exog_names.index(name) for name in fixed]
+        return Constraints.none(self.nparams).holding(positions, list(fixed.values()))
+
+    def results(self, fit: Fit, use_t: bool = False) -> ChoiceResultsWrapper:
+        """A fit of this kind of model, as the user sees it."""
+        model = self.on(fit.family, fit.data)
+        if fit.warm is not None:
+            model.objective = fit.warm
+        return ChoiceResultsWrapper(self.results_class(model, fit, use_t))
 
     def fit_constrained(self, constraints: Any, **options: Any) -> ChoiceResultsWrapper:
         """Fit under linear constraints, such as ``"log_degree = 1"``; see `fit` for the options."""
         return self.fit(constraints=constraints, **options)
 
-    def linear_constraint(self, constraints: Any) -> tuple[Array, Array]:
-        """The matrix and values of constraints in any form that ``t_test`` takes."""
-        try:
-            parsed = patsy.DesignInfo(self.exog_names).linear_constraint(constraints)
-        except patsy.PatsyError as error:
-            raise ValueError(
-                f"Cannot read the constraint {constraints!r}: {error.message}. The parameters "
-                f"are {self.exog_names}."
-            ) from None
-        return parsed.coefs, parsed.constants[:, 0]
+
+storage.MODELS[ChoiceModel.kind] = ChoiceModel
+
+
+def checked_choices(family: Family, source: Any, bind: Bind, **options: Any) -> ChoiceData:
+    """`choice_data` in the form that a family needs, if it can be fitted to them."""
+    options["dense"] = options.get("dense") or family.dense
+    choices = choice_data(source, bind, by_node=family.by_node, **options)
+    family.check(choices)
+    return choices
+
+
+def warn_of_problems(fit: Fit) -> None:
+    """Give a warning for each reason not to read a fit's table at face value."""
+    for position, problem in enumerate(problems(fit)):
+        stopped = position == 0 and not fit.estimate.converged
+        warn(problem, ConvergenceWarning if stopped else BoundaryWarning)

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from statsmodels.base.model import GenericLikelihoodModelResults
+from statsmodels.base.model import GenericLikelihoodModelResults, LikelihoodModelResults
 
+from netchoice._checks import checked_alpha
 from netchoice._types import Array
-from netchoice.formula.nonlinear import Nonlinear
-from netchoice.models import prediction
-from netchoice.models.covariance import Covariance
-from netchoice.models.table_data import TableData
-
-if TYPE_CHECKING:
-    from netchoice.models.search import Solution
+from netchoice.families.base import Fit
+from netchoice.formula.linear import Formula
+from netchoice.inference import wald
+from netchoice.inference.covariance import Covariance
+from netchoice.inference.likelihood_ratio import null_pvalue
+from netchoice.models._statsmodels import set_llf
 
 
 def _not_offered(advice: str) -> Callable[..., Any]:
@@ -30,26 +30,105 @@ def _not_offered(advice: str) -> Callable[..., Any]:
 class FamiliarResults(GenericLikelihoodModelResults):
     """The part of `ChoiceResults` that statsmodels' binary models have too."""
 
+    method = "MLE"
     model: Any
-    solution: Solution
-    status: pd.Series
-    finite_params: Array
 
     get_margeff = _not_offered("Use odds_ratios, or predict on a changed table.")
     pred_table = _not_offered("Use evaluate.")
     get_influence = _not_offered("Use score_obsv, which has a row for each choice.")
     score_test = _not_offered("Use compare_lr_test or wald_test.")
 
-    @property
-    def _is_linear(self) -> bool:
-        processes = self.model.processes
-        return len(processes) == 1 and not isinstance(processes[0].utility, Nonlinear)
+    def __init__(self, model: Any, solution: Fit, use_t: bool) -> None:
+        found, info, covariance = solution.estimate, solution.data.info, solution.covariance
+        self.solution, self.finite_params, k = solution, solution.params, model.nparams
+        self.status = pd.Series(found.status[:k], model.exog_names, dtype=object)
+        visible = self._where_estimated(covariance.matrix)
+        LikelihoodModelResults.__init__(self, model, found.limit[:k], visible, use_t=use_t)
+        set_llf(self, solution.llf)
+        self.nobs, self.n_candidates, self.llnull = info.nobs, info.n_candidates, info.llnull
+        self.df_model, self.df_resid = solution.df_model, info.nobs - solution.df_model
+        self.aicc, self.dropped, self.converged = solution.aicc, dict(info.dropped), found.converged
+        self.cov_type, self.cov_kwds = covariance.cov_type, {"description": covariance.description}
+        if n_groups := covariance.n_groups:
+            self.n_groups = n_groups[0] if len(n_groups) == 1 else n_groups
+        if covariance.df is not None:
+            self.df_resid_inference = covariance.df
+        self.mle_retvals = {"converged": found.converged, "iterations": found.iterations}
+        self.mle_settings = {"optimizer": "newton"}
 
-    def _table(self) -> TableData:
-        table = prediction.table_for(self.model, None, True)
-        if not isinstance(table, TableData):
+    @property
+    def df_modelwc(self) -> int:
+        """The parameters that AIC and BIC count."""
+        return self.df_model
+
+    @property
+    def llr(self) -> float:
+        """The likelihood-ratio statistic against the null model."""
+        return 2 * (self.llf - self.llnull)
+
+    @property
+    def prsquared(self) -> float:
+        """McFadden's pseudo R-squared."""
+        return 1 - self.llf / self.llnull
+
+    def cov_params(
+        self,
+        r_matrix: Any = None,
+        column: Any = None,
+        scale: float | None = None,
+        cov_p: Any = None,
+        other: Any = None,
+    ) -> Array:
+        """The covariance of the estimates, or of linear combinations of them."""
+        if r_matrix is None or column is not None or cov_p is not None:
+            return super().cov_params(r_matrix, column, scale, cov_p, other)
+        return self.solution.covariance_of(r_matrix, other) * (1 if scale is None else scale)
+
+    def t_test(self, r_matrix: Any, cov_p: Any = None, use_t: bool | None = None) -> Any:
+        """Test each linear constraint, such as ``"log_degree = 1"``, as in statsmodels."""
+        return wald.t_test(self.solution, r_matrix, cov_p, self.use_t if use_t is None else use_t)
+
+    def wald_test(
+        self,
+        r_matrix: Any,
+        cov_p: Any = None,
+        invcov: Any = None,
+        use_f: bool | None = None,
+        df_constraints: int | None = None,
+        scalar: bool = True,
+    ) -> Any:
+        """Test linear constraints jointly, as in statsmodels."""
+        use_f = self.use_t if use_f is None else use_f
+        options = {"use_f": use_f, "df_constraints": df_constraints, "scalar": scalar}
+        return wald.wald_test(self.solution, r_matrix, cov_p, invcov, **options)
+
+    def wald_test_terms(
+        self,
+        skip_single: bool = False,
+        extra_constraints: Any = None,
+        combine_terms: Any = None,
+        scalar: bool = True,
+    ) -> Any:
+        """Test each term's coefficients jointly, as in statsmodels."""
+        return super().wald_test_terms(skip_single, extra_constraints, combine_terms, scalar)
+
+    def conf_int(self, alpha: float = 0.05) -> Array:
+        """Wald intervals, as in statsmodels."""
+        return super().conf_int(checked_alpha(alpha)).reshape(-1, 2)
+
+    @property
+    def llr_pvalue(self) -> float:
+        """The p-value of `llr`; NaN unless the null model is an ordinary special case."""
+        return null_pvalue(self.solution)
+
+    def _utility(self) -> Formula:
+        self.solution.family.require("one utility")
+        return self.solution.data.spec.utility
+
+    def _of_rows(self, name: str) -> Array:
+        if (values := getattr(self.solution.data.require_table(), name)) is None:
             raise NotImplementedError("This needs a table in memory. Use predict.")
-        return table
+        return values
 
     def _where_estimated(self, covariance: Array) -> Array:
         """The visible block, with NaN for an estimate that has no standard error."""
@@ -59,21 +138,13 @@ class FamiliarResults(GenericLikelihoodModelResults):
     @property
     def fittedvalues(self) -> Any:
         """Each row's utility without offset or node effect: as in ``Logit``, no probability."""
-        if not self._is_linear:
-            raise NotImplementedError("This model has no linear predictor. Use predict.")
-        table = self._table()
-        # An infinite coefficient adds nothing where its term is 0.
-        terms = zip(table.x, self.params, strict=True)
-        utility = np.zeros(len(table.frame))
-        with np.errstate(invalid="ignore"):
-            utility += sum(np.where(x == 0, 0.0, x * value) for x, value in terms)
-        return pd.Series(utility, table.frame.index) if self.model._labelled else utility
+        values = self._utility().linear_predictor(self._of_rows("exog").T, self.params)
+        return self.model.labelled(values, self.solution.data.require_table())
 
     @property
     def resid_response(self) -> Any:
         """For each row, 1 if it was chosen and 0 if not, less its probability."""
-        table = self._table()
-        return table.frame[table.roles.chosen].to_numpy(float) - self.predict()
+        return self._of_rows("endog") - self.predict()
 
     resid_generalized = resid_response
 
@@ -110,25 +181,26 @@ class FamiliarResults(GenericLikelihoodModelResults):
     @property
     def covjhj(self) -> Array:
         """The sandwich covariance, as ``cov_type="HC0"`` gives it."""
-        return self._where_estimated(Covariance("HC0").of(self.model, self.solution).matrix)
+        robust = Covariance("HC0").applied_to(self.solution)
+        return self._where_estimated(robust.covariance.matrix)
 
     @property
     def covjac(self) -> Array:
         """The covariance from the outer product of the scores."""
-        solution, count = self.solution, self.model.choices.frequency
-        if solution.estimate.n_free < len(self.status) or solution.node_effects is not None:
+        solution, count = self.solution, self.solution.data.counts
+        if solution.estimate.n_free < len(self.status) or solution.family.node_effects is not None:
             raise NotImplementedError("covjac needs free parameters and no node effects.")
         if (self.status != "estimated").any():
             raise NotImplementedError("covjac needs every estimate to be finite.")
         # A weighted score holds its weight once, and the product must too.
         scores = self.score_obsv
-        return np.linalg.inv(scores.T / (1 if count is None else np.maximum(count, 1)) @ scores)
+        return np.linalg.inv(scores.T / np.maximum(count, 1) @ scores)
 
     def t_test_pairwise(
         self, term_name: str, method: str = "hs", alpha: float = 0.05, factor_labels: Any = None
     ) -> Any:
         """Compare each pair of a categorical term's levels, as in statsmodels."""
-        design = self.model.utility.design_info if self._is_linear else None
+        design = self._utility().design_of_params
         if design is None:
             raise NotImplementedError("This needs a model with one formula. Use t_test.")
         infos = (design.factor_infos or {}).items()

@@ -1,43 +1,29 @@
-"""The one results class."""
+"""What every fit offers beyond statsmodels' own results. Each method hands over to `inference`."""
 
 from __future__ import annotations
 
+from abc import ABCMeta
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from statsmodels.base import wrapper
-from statsmodels.base.model import LikelihoodModelResults
 
-from netchoice._checks import checked_alpha
 from netchoice._scope import callers_scope
-from netchoice._types import Array
 from netchoice.choices.sampling import Stratified
-from netchoice.formula.nonlinear import Nonlinear
-from netchoice.models import (
-    evaluation,
-    likelihood_ratio,
-    prediction,
-    profile,
-    replaying,
-    sampling_check,
-    summary,
-    wald,
-)
-from netchoice.models.bootstrap import Bootstrap, bootstrap
-from netchoice.models.covariance import CovarianceEstimate
+from netchoice.inference import evaluation, likelihood_ratio, prediction, profile, simulation
+from netchoice.inference.bootstrap import Bootstrap, bootstrap
+from netchoice.inference.sampling_check import check_sampling
+from netchoice.models import storage, summary
+from netchoice.models._statsmodels import ChoiceResultsWrapper
 from netchoice.models.familiar import FamiliarResults
 from netchoice.models.markup import Summary, Summary2
-from netchoice.models.search import Solution
 from netchoice.network import TemporalNetwork
-
-if TYPE_CHECKING:
-    from netchoice.models.base import ChoiceModel
+from netchoice.simulate.plan import SimulationPlan
 
 
-class ChoiceResults(FamiliarResults):
+class ChoiceResults(FamiliarResults, metaclass=ABCMeta):
     """A fitted choice model. An observation is a choice.
 
     Attributes
@@ -58,166 +44,27 @@ class ChoiceResults(FamiliarResults):
     dropped : dict
         Edges or choices that were not modelled, by reason.
     converged : bool
-    node_effects : DataFrame or None
-        By node: ``fitness``, with mean 1; ``lower`` and ``upper``, a 95% interval;
-        ``n_chosen`` and ``status``.
+    aicc : float
+        AIC corrected for a small sample; NaN if there are too few choices to define it.
+    solution : Fit
+        The record from which all of this is read.
     """
 
-    method = "MLE"
-    model: Any
-    node_effects: Any
-
-    def __init__(
-        self, model: ChoiceModel, solution: Solution, spread: CovarianceEstimate, use_t: bool
-    ) -> None:
-        found, facts, k = solution.estimate, model.facts, model.nparams
-        self.solution, self.spread = solution, spread
-        self.status = pd.Series(found.status[:k], model.exog_names, dtype=object)
-        self.finite_params = found.params[:k]
-        covariance = self._where_estimated(spread.matrix)
-        LikelihoodModelResults.__init__(self, model, found.limit[:k], covariance, use_t=use_t)
-        self._cache = {"llf": solution.llf}
-        self.nobs, self.n_candidates, self.llnull = facts.nobs, facts.n_candidates, facts.llnull
-        self.dropped, self.node_effects = dict(facts.dropped), solution.node_effects
-        self.df_model, self.df_resid = solution.df_model, facts.nobs - solution.df_model
-        self.cov_type, self.cov_kwds = spread.cov_type, {"description": spread.description}
-        if spread.n_groups:
-            self.n_groups = spread.n_groups[0] if len(spread.n_groups) == 1 else spread.n_groups
-        if spread.df is not None:
-            self.df_resid_inference = spread.df
-        self.converged = found.converged
-        self.mle_retvals = {"converged": found.converged, "iterations": found.iterations}
-        self.mle_settings = {"optimizer": "newton"}
-
     @property
-    def df_modelwc(self) -> int:
-        """The parameters that AIC and BIC count."""
-        return self.df_model
-
-    @property
-    def aicc(self) -> float:
-        """AIC corrected for a small sample; NaN if there are too few choices to define it."""
-        room = self.nobs - self.df_model - 1
-        return -2 * self.llf + 2 * self.df_model * self.nobs / room if room > 0 else np.nan
-
-    @property
-    def llr(self) -> float:
-        """The likelihood-ratio statistic against the null model."""
-        return 2 * (self.llf - self.llnull)
-
-    @property
-    def llr_pvalue(self) -> float:
-        """The p-value of `llr`; NaN unless the null model is an ordinary special case."""
-        regular = all(type(p.utility) is not Nonlinear for p in self.model.processes)
-        regular &= len(self.model.processes) == 1 and not self.solution.constraints.values.any()
-        if not (self.df_model and regular):
-            return np.nan
-        return likelihood_ratio.lr_pvalue(self.llr, self.df_model, self.fitness_shape is not None)
-
-    @property
-    def prsquared(self) -> float:
-        """McFadden's pseudo R-squared."""
-        return 1 - self.llf / self.llnull
+    def node_effects(self) -> Any:
+        """By node, if there are any: ``fitness``, with mean 1; ``lower`` and ``upper``, a 95%
+        interval; ``n_chosen`` and ``status``."""
+        return self.solution.family.node_effects
 
     @property
     def fitness_shape(self) -> float | None:
-        """The shape of the gamma effects, whose variance is its inverse."""
-        unseen = self.solution.estimate.limit[len(self.params) :]
-        return float(unseen[0]) if len(unseen) else None
-
-    @property
-    def positions(self) -> pd.DataFrame:
-        """The estimated position of each node in a latent space."""
-        if self.solution.positions is None:
-            raise AttributeError("Only a LatentSpaceLogit has positions.")
-        return self.solution.positions
-
-    @property
-    def shares(self) -> pd.Series:
-        """The share of each class of a mixture."""
-        return self._by_class(self.params)
-
-    @property
-    def shares_bse(self) -> pd.Series:
-        """The standard errors of `shares`; a share of 0 or 1 has none."""
-        return self._by_class(self.bse)
-
-    @property
-    def total_shares(self) -> pd.DataFrame:
-        """The ``share`` and ``bse`` of each named group of a mixture's classes, such as r and p."""
-        shares, totals = self.shares, self.model.totals
-        member = np.zeros((len(totals), len(shares)))
-        for row, group in zip(member, totals.values(), strict=True):
-            row[:] = shares.index.isin(group)
-        # Sums of shares that the data do not settle one by one can still be settled.
-        rows = np.pad(member, ((0, 0), (len(self.params) - len(shares), 0)))
-        rows = rows * (self.params != 0)
-        variance = wald.combined_covariance(self, rows, None).diagonal()
-        total = (rows @ self.finite_params).round(14)
-        total = np.where(np.isnan(variance), np.nan, total)
-        bse = np.sqrt(np.where((variance > 0) & (total % 1 > 0), variance, np.nan))
-        return pd.DataFrame({"share": total, "bse": bse}, list(totals))
-
-    @property
-    def posterior(self) -> pd.DataFrame:
-        """The probability of each class of a mixture: for each edge or, with ``by=``, chooser."""
-        if not hasattr(self.model, "classes"):
-            raise AttributeError("Only a mixture has classes.")
-        return self.model.posterior(self.finite_params)
-
-    def _by_class(self, values: Array) -> pd.Series:
-        if not hasattr(self.model, "classes"):
-            raise AttributeError("Only a mixture has shares.")
-        return pd.Series(values[-len(self.model.classes) :], self.model.classes)
+        """The shape of the gamma effects, if there are any. Their variance is its inverse."""
+        return self.solution.family.fitness_shape
 
     @property
     def problems(self) -> list[str]:
         """What a reader must know before trusting the table."""
-        return summary.problems(self)
-
-    def cov_params(
-        self,
-        r_matrix: Any = None,
-        column: Any = None,
-        scale: float | None = None,
-        cov_p: Any = None,
-        other: Any = None,
-    ) -> Array:
-        """The covariance of the estimates, or of linear combinations of them."""
-        if r_matrix is None or column is not None or cov_p is not None:
-            return super().cov_params(r_matrix, column, scale, cov_p, other)
-        return wald.combined_covariance(self, r_matrix, other) * (1 if scale is None else scale)
-
-    def t_test(self, r_matrix: Any, cov_p: Any = None, use_t: bool | None = None) -> Any:
-        """Test each linear constraint, such as ``"log_degree = 1"``, as in statsmodels."""
-        return wald.t_test(self, r_matrix, cov_p, use_t)
-
-    def wald_test(
-        self,
-        r_matrix: Any,
-        cov_p: Any = None,
-        invcov: Any = None,
-        use_f: bool | None = None,
-        df_constraints: int | None = None,
-        scalar: bool = True,
-    ) -> Any:
-        """Test linear constraints jointly, as in statsmodels."""
-        options = {"use_f": use_f, "df_constraints": df_constraints, "scalar": scalar}
-        return wald.wald_test(self, r_matrix, cov_p, invcov, **options)
-
-    def wald_test_terms(
-        self,
-        skip_single: bool = False,
-        extra_constraints: Any = None,
-        combine_terms: Any = None,
-        scalar: bool = True,
-    ) -> Any:
-        """Test each term's coefficients jointly, as in statsmodels."""
-        return super().wald_test_terms(skip_single, extra_constraints, combine_terms, scalar)
-
-    def conf_int(self, alpha: float = 0.05) -> Array:
-        """Wald intervals, as in statsmodels."""
-        return super().conf_int(checked_alpha(alpha)).reshape(-1, 2)
+        return summary.problems(self.solution)
 
     def profile_conf_int(
         self, alpha: float = 0.05, params: Sequence[str] | None = None
@@ -227,16 +74,15 @@ class ChoiceResults(FamiliarResults):
         On thin data they cover better than `conf_int`, and they bound an infinite estimate from
         one side. Each end costs several refits.
         """
-        return profile.profile_conf_int(self, alpha, params)
+        return profile.profile_conf_int(self.solution, alpha, params)
 
     def odds_ratios(self, alpha: float = 0.05) -> pd.DataFrame:
         """The factor by which a unit of each term multiplies a candidate's odds, with intervals."""
-        if len(self.model.processes) > 1:
-            raise NotImplementedError("A mixture has no single odds ratio for a term.")
+        names = self._utility().linear_names
         with np.errstate(over="ignore"):
             ratios = np.exp(np.column_stack([self.params, self.conf_int(alpha)]))
         table = pd.DataFrame(ratios, self.model.exog_names, ["odds_ratio", "lower", "upper"])
-        return table.loc[self.model.utility.linear_names]
+        return table.loc[names]
 
     def compare_lr_test(self, restricted: ChoiceResults) -> tuple[float, float, int]:
         """Test a special case of this model by the likelihood ratio.
@@ -248,7 +94,7 @@ class ChoiceResults(FamiliarResults):
         -------
         statistic, pvalue, df
         """
-        return likelihood_ratio.compare_lr_test(self, restricted)
+        return likelihood_ratio.compare_lr_test(self.solution, checked_fit(restricted).solution)
 
     def bootstrap(
         self, nrep: int = 100, *, groups: Any = None, seed: Any = None, n_jobs: int | None = None
@@ -270,7 +116,7 @@ class ChoiceResults(FamiliarResults):
         Bootstrap
             The tuple ``(mean, std, draws)``, with a method ``conf_int``.
         """
-        return bootstrap(self, nrep, groups, seed, n_jobs)
+        return bootstrap(self.solution, nrep, groups, seed, n_jobs)
 
     def simulate(
         self,
@@ -292,9 +138,7 @@ class ChoiceResults(FamiliarResults):
         source, removal : fit, optional
             Fits with ``choice="source"`` and ``"removal"``: draw who acts, and which tie ends.
         """
-        return replaying.plan_of(self, network, source, removal).simulate(
-            np.random.default_rng(seed)
-        )
+        return plan_for(self, network, source, removal).simulate(np.random.default_rng(seed))
 
     def parametric_bootstrap(
         self, nrep: int = 100, *, seed: Any = None, n_jobs: int | None = None
@@ -303,7 +147,7 @@ class ChoiceResults(FamiliarResults):
 
         Gamma effects are drawn afresh for each network. Fixed effects keep their estimates.
         """
-        return replaying.parametric_bootstrap(self, nrep, seed, n_jobs)
+        return simulation.parametric_bootstrap(self.solution, nrep, seed, n_jobs)
 
     def check_sampling(
         self, network: TemporalNetwork, negatives: int | Stratified | None = None, seed: Any = None
@@ -316,7 +160,11 @@ class ChoiceResults(FamiliarResults):
             By parameter: the ``sampled`` estimate and its ``bse``, the ``refit``, and the
             ``drift`` from one to the other in those standard errors.
         """
-        return sampling_check.check_sampling(self, network, negatives, seed, callers_scope())
+        refit = check_sampling(self.solution, network, negatives, seed, callers_scope())
+        columns = {"sampled": self.params, "bse": self.bse, "refit": refit}
+        return pd.DataFrame(
+            columns | {"drift": (refit - self.params) / self.bse}, self.model.exog_names
+        )
 
     def predict(self, exog: Any = None, **roles: Any) -> Any:
         """The probability that each row of a table is the one chosen from its choice.
@@ -328,12 +176,11 @@ class ChoiceResults(FamiliarResults):
         groups, offset, node : column name or array_like, optional
             By default the columns of the same names as in the fit.
         """
-        params, fitness = self.solution.estimate.params, prediction.fitness_by_id(self)
-        return np.exp(prediction.row_log_p(self.model, params, fitness, exog, **roles))
+        return self.model.probabilities(self.finite_params, exog, **roles)
 
     def get_prediction(self, exog: Any = None, **roles: Any) -> prediction.Prediction:
         """`predict`, with delta-method standard errors, ``conf_int`` and ``summary_frame``."""
-        return prediction.get_prediction(self, exog, **roles)
+        return prediction.get_prediction(self.solution, exog, **roles)
 
     def top_k(
         self, source: Any, time: Any, k: int | None = 10, network: TemporalNetwork | None = None
@@ -343,7 +190,7 @@ class ChoiceResults(FamiliarResults):
         The columns are ``target``, ``probability`` and the features, from the edges before
         `time`. A fit to a table needs the `network`. For outside links, `source` is None.
         """
-        return prediction.top_k(self, source, time, k, network)
+        return prediction.top_k(self.solution, source, time, k, network)
 
     def evaluate(
         self,
@@ -380,11 +227,14 @@ class ChoiceResults(FamiliarResults):
             ``nobs``, ``llf``, the mean ``set_size``, ``accuracy``, ``top_5_accuracy`` and so on,
             and ``mean_reciprocal_rank``. Tied candidates share the credit.
         """
-        return evaluation.evaluate(self, data, start, stop, n_candidates, top, seed, **roles)
+        return evaluation.evaluate(
+            self.solution, data, start, stop, n_candidates, top, seed, **roles
+        )
 
     def remove_data(self) -> None:
         """Let go of the data. The summary, tests and predictions on other data still work."""
-        self.model, self.spread = self.model.on(None), replace(self.spread, clusters=[])
+        self.solution = self.solution.without_data()
+        self.model = self.model.on(self.solution.family, self.solution.data)
 
     def save(self, fname: Any, remove_data: bool = False) -> None:
         """Write the fit to a path or an open file, for `load` or ``sm.load``.
@@ -392,14 +242,15 @@ class ChoiceResults(FamiliarResults):
         With `remove_data` the file leaves out the data; this fit keeps them. A save that fails
         leaves any earlier file as it was.
         """
-        from netchoice.models import storage
-
-        storage.save(self, fname, remove_data)
+        storage.save(self.state(with_data=not remove_data), fname)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from netchoice.models import storage
+        return storage.Saved(self.state()).__reduce__()
 
-        return storage.Saved(self, with_data=True).__reduce__()
+    def state(self, with_data: bool = True) -> dict[str, Any]:
+        """What a file holds of the results."""
+        fit = self.solution if with_data else self.solution.without_data()
+        return {"model": self.model.state(), "fit": fit.state(), "use_t": self.use_t}
 
     def summary(
         self,
@@ -423,26 +274,20 @@ class ChoiceResults(FamiliarResults):
         return summary.summary2(self, yname, xname, title, alpha, float_format)
 
 
-class ChoiceResultsWrapper(wrapper.ResultsWrapper):
-    """Labels a fit's arrays with the names of its parameters."""
-
-    _wrap_attrs: ClassVar = {
-        **dict.fromkeys(["params", "finite_params", "bse", "pvalues", "tvalues"], "columns"),
-        "normalized_cov_params": "cov",
-    }
-    _wrap_methods: ClassVar = {"conf_int": "columns"}
-
-    def save(self, fname: Any, remove_data: bool = False) -> None:
-        """See `ChoiceResults.save`."""
-        self._results.save(fname, remove_data)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._results.__reduce__()
-
-    def cov_params(self, *args: Any, **kwargs: Any) -> Any:
-        """The covariance of the estimates, or of linear combinations of them."""
-        matrix = self._results.cov_params(*args, **kwargs)
-        return matrix if args or kwargs else self._results.model.data.wrap_output(matrix, "cov")
-
-
 wrapper.populate_wrapper(ChoiceResultsWrapper, ChoiceResults)
+# summary_col and stargazer need a fit to be statsmodels' wrapper, so that passes for one of these.
+ChoiceResults.register(ChoiceResultsWrapper)
+
+
+def checked_fit(fit: Any) -> ChoiceResults:
+    """`fit`, if it is one of ours."""
+    if not isinstance(fit, ChoiceResults):
+        advice = " Call its fit() first." if hasattr(fit, "fit") else ""
+        raise TypeError(f"Expected a netchoice fit, not {type(fit).__name__}.{advice}")
+    return fit
+
+
+def plan_for(fit: Any, network: Any, source: Any, removal: Any) -> SimulationPlan:
+    """The plan of ``fit.simulate``, for the same arguments."""
+    others = (None if f is None else checked_fit(f).solution for f in (source, removal))
+    return simulation.plan_of(checked_fit(fit).solution, network, *others)

@@ -4,100 +4,78 @@ from __future__ import annotations
 
 import re
 import textwrap
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 from statsmodels.iolib.summary2 import summary_params
 
+from netchoice.families.base import Fit
 from netchoice.models.markup import Summary, Summary2
-from netchoice.models.search import RIDGE
 from netchoice.network.events import CHOICES
 
-if TYPE_CHECKING:
-    from netchoice.models.results import ChoiceResults
 
-
-def problems(fit: ChoiceResults) -> list[str]:
+def problems(fit: Fit) -> list[str]:
     """A sentence for each reason not to read the table at face value."""
-    found = []
-    if not fit.converged:
-        on_ridge = RIDGE in fit.solution.notes
-        advice = RIDGE if on_ridge else "Raise maxiter=, or try other start values."
+    found, estimate = [], fit.estimate
+    if not estimate.converged:
         found.append(
-            f"The fit did not converge in {fit.mle_retvals['iterations']} steps, so these are not "
-            f"maximum-likelihood estimates. {advice}"
+            f"The fit did not converge in {estimate.iterations} steps, so these are not maximum-"
+            f"likelihood estimates. {fit.advice or 'Raise maxiter=, or try other start values.'}"
         )
-    estimates = zip(fit.status.index, fit.status, fit.params, strict=True)
-    limits = [f"{name} = {value:g}" for name, status, value in estimates if status == "boundary"]
-    if limits:
+    if limits := [f"{fit.names[a]} = {estimate.limit[a]:g}" for a in _with_status(fit, "boundary")]:
         found.append(
             f"The likelihood is highest in the limit {_listed(limits)}: a term separates the "
             "chosen from the others, or a parameter is at the edge of its range. There is no "
             "standard error there. The other estimates are those of the limit."
         )
-    if unknown := list(fit.status.index[fit.status == "not identified"]):
+    if unknown := [fit.names[a] for a in _with_status(fit, "not identified")]:
         found.append(f"Not identified by these data, so without an estimate: {_listed(unknown)}.")
-    if negative := list(fit.status.index[fit.normalized_cov_params.diagonal() < 0]):
+    variance = fit.covariance.matrix.diagonal()
+    if negative := [fit.names[a] for a in _with_status(fit, "estimated") if variance[a] < 0]:
         found.append(f"The variance came out negative, so has no root, for {_listed(negative)}.")
     return found
 
 
-def notes(fit: ChoiceResults) -> list[str]:
+def _with_status(fit: Fit, status: str) -> list[int]:
+    return [a for a in range(len(fit.names)) if fit.estimate.status[a] == status]
+
+
+def notes(fit: Fit) -> list[str]:
     """What the table does not show: problems first, then the data."""
-    facts, found = fit.model.facts, problems(fit)
-    if facts.choice != "target":
-        found.append(f"The choice is {CHOICES[facts.choice]}.")
-    if facts.sampling:
+    info, found = fit.data.info, problems(fit)
+    if info.choice != "target":
+        found.append(f"The choice is {CHOICES[info.choice]}.")
+    if info.sampling:
         found.append(
-            f"Choice sets were sampled ({facts.sampling}). Sampling can move the estimates by many "
+            f"Choice sets were sampled ({info.sampling}). Sampling can move the estimates by many "
             "standard errors: fit.check_sampling(network) shows whether it did."
         )
-    if facts.among:
-        found.append(f"Candidates are limited to: {facts.among}.")
-    if held := list(fit.status.index[fit.status == "fixed"]):
+    if info.among:
+        found.append(f"Candidates are limited to: {info.among}.")
+    if held := [fit.names[a] for a in _with_status(fit, "fixed")]:
         found.append(f"Held fixed: {_listed(held)}.")
-    if len(fit.solution.constraints.values) > len(held):
+    if len(fit.constraints.values) > len(held):
         found.append("The estimates are under linear constraints.")
-    if fit.node_effects is not None:
-        found.append(_node_effects(fit))
-    if getattr(fit.model, "totals", None):
-        totals = [
-            f"{name} = {share:.4f} ({'no std err' if np.isnan(bse) else f'std err {bse:.4f}'})"
-            for name, share, bse in fit.total_shares.itertuples()
-        ]
-        found.append(f"Total shares: {', '.join(totals)}.")
+    found += fit.family.notes(fit)
     if np.isnan(fit.aicc):
         found.append("AICc is undefined: there are too few choices for so many parameters.")
-    if fit.cov_type != "nonrobust":
-        found.append(fit.spread.description)
-    if facts.dropped:
-        counts = "; ".join(f"{reason}: {count:,}" for reason, count in facts.dropped.items())
+    if fit.covariance.cov_type != "nonrobust":
+        found.append(fit.covariance.description)
+    if info.dropped:
+        counts = "; ".join(f"{reason}: {count:,}" for reason, count in info.dropped.items())
         found.append(f"Dropped or not modelled: {counts}.")
-    return found + [note for note in fit.solution.notes if not any(note in said for said in found)]
-
-
-def _node_effects(fit: ChoiceResults) -> str:
-    table, shape = fit.node_effects, fit.fitness_shape
-    if shape is not None and not np.isfinite(shape):
-        return "Gamma node effects: the data show no spread in fitness, so every node has 1."
-    if shape is not None:
-        return (
-            f"Gamma node effects for {len(table):,} nodes: shape {shape:.4g}, so fitness has "
-            f"standard deviation {shape**-0.5:.4g}. See fit.node_effects."
-        )
-    counts = ", ".join(f"{n:,} {status}" for status, n in table["status"].value_counts().items())
-    return f"Free node effects: {counts}. See fit.node_effects."
+    return [*found, *fit.notes]
 
 
 def _listed(items: list[str]) -> str:
     return ", ".join(items[:10]) + (f" and {len(items) - 10} more" if len(items) > 10 else "")
 
 
-def _header(fit: ChoiceResults, yname: str | None) -> tuple[dict[str, str], dict[str, str]]:
+def _header(fit: Any, yname: str | None) -> tuple[dict[str, str], dict[str, str]]:
     left = {
         "Dep. Variable:": yname or fit.model.endog_names,
         "Model:": type(fit.model).__name__,
-        "Choice sets:": "sampled" if fit.model.facts.sampling else "whole",
+        "Choice sets:": "sampled" if fit.solution.data.info.sampling else "whole",
         "No. Choices:": f"{fit.nobs}",
         "No. Candidates:": f"{fit.n_candidates}",
         "Df Model:": f"{fit.df_model}",
@@ -115,12 +93,12 @@ def _header(fit: ChoiceResults, yname: str | None) -> tuple[dict[str, str], dict
     return left, right
 
 
-def _title(fit: ChoiceResults, title: str | None) -> str:
+def _title(fit: Any, title: str | None) -> str:
     return title or re.sub(r"(?<=.)(?=[A-Z])", " ", type(fit.model).__name__) + " Results"
 
 
 def summary(
-    fit: ChoiceResults, yname: str | None, xname: list[str] | None, title: str | None, alpha: float
+    fit: Any, yname: str | None, xname: list[str] | None, title: str | None, alpha: float
 ) -> Summary:
     """The table in the style of ``smf.logit(...).fit().summary()``."""
     left, right = ([(k, [v]) for k, v in side.items()] for side in _header(fit, yname))
@@ -128,7 +106,9 @@ def summary(
     table.add_table_2cols(fit, _title(fit, title), left, right, yname, xname)
     table.add_table_params(fit, yname, xname, alpha, fit.use_t)
     lines = [
-        line for note in notes(fit) for line in textwrap.wrap(note, 78, break_on_hyphens=False)
+        line
+        for note in notes(fit.solution)
+        for line in textwrap.wrap(note, 78, break_on_hyphens=False)
     ]
     if lines:
         table.add_extra_txt(lines)
@@ -136,7 +116,7 @@ def summary(
 
 
 def summary2(
-    fit: ChoiceResults,
+    fit: Any,
     yname: str | None,
     xname: list[str] | None,
     title: str | None,
@@ -151,6 +131,6 @@ def summary2(
     if len(fit.params):
         estimates = summary_params(fit, xname=xname, alpha=alpha, use_t=fit.use_t)
         table.add_df(estimates, float_format=float_format)
-    for note in notes(fit):
+    for note in notes(fit.solution):
         table.add_text(note)
     return table

@@ -3,78 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.linalg import null_space
 
+from netchoice._parallel import progress
 from netchoice._types import Array
-from netchoice.likelihood.logit import Logit
-from netchoice.likelihood.objective import Quadratic
+from netchoice.likelihood.objective import Objective, Quadratic
 from netchoice.optimize.newton import maximize
+from netchoice.optimize.parameters import Parameterization, on_search_scale
 
 #: A share of its second moment below which a term has no variance within choices, and a
 #: correlation this close to 1 is collinearity. Rounding is about a thousand times smaller.
 NO_VARIANCE = 1e-11
-
-#: A parameter takes part in a direction if it has this share of the largest part.
-INVOLVED = 1e-4
-
-
-@dataclass(frozen=True)
-class Parameterization:
-    """The parameters of a model.
-
-    Attributes
-    ----------
-    names : list of str
-    positive : ndarray of bool
-        These are searched for on the log scale.
-    linear : ndarray of bool
-        Coefficients of a formula. It is an error if they are not identified.
-    scale : ndarray
-        The most that a unit on the scale of the search can change a utility.
-    shares : list of int
-        Positive parameters that add up to `share_total`.
-    """
-
-    names: list[str]
-    positive: Array
-    linear: Array
-    scale: Array
-    shares: list[int] = field(default_factory=list)
-    share_total: float = 1.0
-
-    def internal(self, params: Array) -> Array:
-        """Parameters on the scale of the search."""
-        return np.log(params, out=np.array(params, np.float64), where=self.positive)
-
-    def natural(self, x: Array) -> Array:
-        """The inverse of `internal`."""
-        with np.errstate(over="ignore"):
-            params = np.exp(x, out=x.copy(), where=self.positive)
-        params[self.shares] /= params[self.shares].sum() / self.share_total
-        return params
-
-    def slope(self, params: Array) -> Array:
-        """The derivative of `natural`, along directions that are `balanced`."""
-        return np.where(self.positive, params, 1.0)
-
-    def balanced(self, params: Array, directions: Array) -> Array:
-        """The same columns of `directions`, written so that the shares keep their sum."""
-        result = directions.copy()
-        result[self.shares] -= params[self.shares] @ directions[self.shares] / self.share_total
-        return result
-
-    def involved(self, directions: Array) -> Array:
-        """Which parameters move along any column of `directions`."""
-        moves = abs(self.scale[:, None] * directions)
-        return (moves > INVOLVED * moves.max(axis=0, initial=0)).any(axis=1)
-
-    def listed(self, mask: Array) -> str:
-        """The names where `mask` is true, for a message."""
-        names = [repr(name) for name, listed in zip(self.names, mask, strict=True) if listed]
-        return ", ".join(names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
 
 
 @dataclass(frozen=True)
@@ -112,38 +53,28 @@ class Estimate:
         """Which parameters have an ordinary value: neither at a limit nor left open."""
         return np.isin(self.status, ["estimated", "fixed"])
 
-
-def on_search_scale(
-    point: Quadratic, params: Array, space: Parameterization, observed_information: bool
-) -> Quadratic:
-    """The derivatives with respect to the logs of the positive parameters."""
-    slope = space.slope(params)
-    with np.errstate(all="ignore"):
-        score, information = slope * point.score, slope[:, None] * point.information * slope
-        portion = np.zeros(len(params))
-        if space.shares:
-            portion[space.shares] = params[space.shares] / space.share_total
-            balance = space.balanced(params, np.eye(len(params)))
-            score, information = score @ balance, balance.T @ information @ balance
-        if observed_information:
-            shift = np.outer(portion, score * (portion > 0))
-            information += shift + shift.T - np.diag(space.positive * score)
-        return Quadratic(point.value, score, information, slope**2 * point.moments)
+    def of(self, positions: Array) -> Estimate:
+        """The estimates of some of the parameters, or of all in another order."""
+        return replace(
+            self,
+            params=self.params[positions],
+            limit=self.limit[positions],
+            status=[self.status[a] for a in positions],
+            covariance=self.covariance[np.ix_(positions, positions)],
+            flat=self.flat[positions],
+        )
 
 
-def free_directions(space: Parameterization, held: Array) -> Array:
-    """The directions that change no combination of parameters in the rows of `held`."""
-    if space.shares:
-        # Only the ratios of the shares matter, so the search can leave one of them alone.
-        held = np.vstack([held, np.eye(len(space.names))[space.shares[0]]])
-    touched = (held != 0).any(axis=0)
-    tied = np.zeros((len(touched), 0))
-    if touched.any():
-        scaled = held[:, touched] / space.scale[touched]
-        inner = null_space(scaled / abs(scaled).max(axis=1, keepdims=True))
-        tied = np.zeros((len(touched), inner.shape[1]))
-        tied[touched] = np.where(abs(inner) > 1e-12, inner, 0)
-    return np.hstack([np.eye(len(touched))[:, ~touched], tied]) / space.scale[:, None]
+@dataclass(frozen=True)
+class CovarianceEstimate:
+    """A covariance matrix and how it was made; `df` is for t and F tests, if clusters set it."""
+
+    matrix: Array
+    cov_type: str = "nonrobust"
+    description: str = "Standard errors assume the model is true."
+    n_groups: list[int] = field(default_factory=list)
+    df: int | None = None
+    clusters: list[Array] = field(default_factory=list)
 
 
 def identified(
@@ -192,7 +123,7 @@ def linear_part(space: Parameterization, directions: Array) -> Array:
 
 
 def estimate(
-    likelihood: Logit,
+    likelihood: Objective,
     space: Parameterization,
     start: Array,
     directions: Array,
@@ -208,6 +139,7 @@ def estimate(
         return on_search_scale(likelihood(params), params, space, observed_information=True)
 
     def report(x: Array) -> None:
+        bar.update()
         if callback is not None:
             callback(space.natural(x))
 
@@ -216,7 +148,10 @@ def estimate(
     logs = space.positive.copy()
     logs[space.shares] = False
     precise = bool(space.linear.all())
-    found = maximize(objective, x, here, directions, space.scale, maxiter, report, logs, precise)
+    with progress(None, "Newton steps") as bar:
+        found = maximize(
+            objective, x, here, directions, space.scale, maxiter, report, logs, precise
+        )
     params = space.natural(found.params)
     unidentified = space.balanced(params, unidentified)
     flat = np.hstack([space.balanced(params, found.flat), unidentified])

@@ -10,12 +10,11 @@ import pandas as pd
 
 from netchoice._checks import unknown_name
 from netchoice._types import Array, Columns
-from netchoice.choices.rowwise import refuse_whole_column
+from netchoice.choices.rowwise import PROBE_ROWS, refuse_whole_column
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.features.statistics import Degree, Walk
 from netchoice.formula.expression import Expression
-from netchoice.formula.nonlinear import Nonlinear
 from netchoice.formula.process import BoundProcess, Process
 from netchoice.network import TemporalNetwork
 from netchoice.simulate.rule import FittedUtility, Rule
@@ -60,15 +59,14 @@ def make_rule(
     if (weights < 0).any() or not np.isclose(weights.sum(), 1):
         raise ValueError(f"The shares must be 0 or more and add up to 1, not {weights.tolist()}.")
     for prefix, process in bound.items():
-        for name in process.utility.spec.positive if isinstance(process.utility, Nonlinear) else []:
+        for name in process.utility.positive:
             if values.get(prefix + name, 0) < 0:
                 raise ValueError(f"The parameter {prefix + name!r} must not be negative.")
-    classes = [
-        FittedUtility(
-            process, np.array([values[name] for name in own], np.float64), has or not any(effects)
-        )
-        for process, own, has in zip(bound.values(), names, effects, strict=True)
-    ]
+    classes = []
+    for process, own, has in zip(bound.values(), names, effects, strict=True):
+        numbers = np.array([values[name] for name in own], np.float64)
+        conditions = () if process.among is None else (process.among,)
+        classes.append(FittedUtility(process.utility, numbers, conditions, has or not any(effects)))
     return Rule(classes, weights, by, _fitness(network, fitness), catalogue.used)
 
 
@@ -113,7 +111,7 @@ def _fitness(network: TemporalNetwork, fitness: Any) -> Array | None:
 def _settle(catalogue: Catalogue, process: BoundProcess) -> None:
     """Fix a utility's columns, with the levels that the nodes' attributes and counts can take."""
     evaluator = FeatureEvaluator(catalogue, process.columns)
-    n = 200
+    n = PROBE_ROWS
     sample = _made_up(evaluator, n)
     for expression in process.expressions:
         if expression.transforms:
@@ -131,7 +129,7 @@ def _settle(catalogue: Catalogue, process: BoundProcess) -> None:
     process.utility.settle(
         (_made_up(evaluator, n, largest=0) if process.expressions else {}, n),
         frames,
-        lambda e: bool(e.columns) and all(map(evaluator.is_choosers, e.columns)),
+        evaluator.reads_only_chooser,
     )
 
 

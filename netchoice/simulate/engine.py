@@ -42,13 +42,13 @@ class Engine:
         rng: np.random.Generator,
     ) -> None:
         self.events, self.rng, self.utilities = events, rng, list(rule.classes)
-        fallback = [-1] * len(self.utilities)
-        for c, fitted in enumerate(rule.classes):
-            if fitted.process.among is not None:
-                fallback[c] = len(self.utilities)
-                self.utilities.append(replace(fitted, process=replace(fitted.process, among=None)))
-                fallback.append(-1)
-        names = [name for fitted in self.utilities for name in fitted.process.columns]
+        fallback: list[int] = []
+        # The list grows as it is read, until each class ends in one without a condition.
+        for fitted in self.utilities:
+            fallback.append(len(self.utilities) if fitted.conditions else -1)
+            if fitted.conditions:
+                self.utilities.append(replace(fitted, conditions=fitted.conditions[:-1]))
+        names = [name for fitted in self.utilities for name in fitted.columns]
         evaluator = FeatureEvaluator(Catalogue(network, rule.registered), names)
         self.past, self.graph = empty_past(evaluator, events, rows, number)
         self.buffer = new_buffer(self.graph, evaluator.walks)
@@ -138,7 +138,7 @@ class Engine:
             row = int((logs < np.inf).all(axis=0).argmin())
             values = ", ".join(f"{name} = {column[row]}" for name, column in features.items())
             raise ValueError(
-                f"The utility {self.utilities[c].process.utility.text!r} is missing or infinite "
+                f"The utility {self.utilities[c].utility.text!r} is missing or infinite "
                 f"for a candidate with {values}. Change it, or fill in the node table."
             )
         logs[-1] += self._log_fitness[nodes]
@@ -182,7 +182,7 @@ class Engine:
 def _narrowed(evaluator: FeatureEvaluator, fitted: FittedUtility) -> FeatureEvaluator:
     """The evaluator with only the features of one class."""
     own = copy.copy(evaluator)
-    own.features = {name: evaluator.features[name] for name in fitted.process.columns}
+    own.features = {name: evaluator.features[name] for name in fitted.columns}
     return own
 
 

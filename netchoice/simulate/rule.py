@@ -9,19 +9,29 @@ from typing import Any
 
 import numpy as np
 
+from netchoice._frames import take
 from netchoice._types import Array, Columns
-from netchoice.formula.jets import Jet, evaluate
-from netchoice.formula.nonlinear import Nonlinear
-from netchoice.formula.process import BoundProcess
+from netchoice.formula.expression import Expression
+from netchoice.formula.linear import Formula
+from netchoice.formula.specification import Specification
 
 
 @dataclass(frozen=True)
 class FittedUtility:
-    """A process whose utility has settled its columns, and its coefficients in their order."""
+    """A utility that has settled its columns, its `params`, and `conditions` on the candidates.
 
-    process: BoundProcess
+    Where no candidate meets them all, a simulation drops the last.
+    """
+
+    utility: Formula
     params: Array
+    conditions: tuple[Expression, ...] = ()
     has_fitness: bool = True
+
+    @property
+    def columns(self) -> list[str]:
+        """The features that it reads."""
+        return self.utility.columns + [name for own in self.conditions for name in own.columns]
 
     def __call__(self, features: Columns, n_rows: int) -> Array:
         """The logs of the addends of each row's weight. Fitness multiplies the last."""
@@ -29,23 +39,24 @@ class FittedUtility:
         return logs if self.has_fitness else np.vstack([logs, np.full(n_rows, -np.inf)])
 
     def _in_pool(self, features: Columns, n_rows: int) -> Array:
-        if self.process.among is None:
-            return self._utility(features, n_rows)
-        pool = self.process.among.holds(features, n_rows)
-        logs = np.full((self.process.utility.n_components, n_rows), -np.inf)
+        if not self.conditions:
+            return self._log_weights(features, n_rows)
+        pool = np.ones(n_rows, bool)
+        for own in self.conditions:
+            pool[pool] = own.holds(take(features, pool), int(pool.sum()))
+        logs = np.full((self.utility.n_components, n_rows), -np.inf)
         if n_pool := int(pool.sum()):
-            logs[:, pool] = self._utility({k: v[pool] for k, v in features.items()}, n_pool)
+            logs[:, pool] = self._log_weights(take(features, pool), n_pool)
         return logs
 
     @cached_property
     def _is_plain(self) -> bool:
         """Whether the design is one number for each factor, so that features can skip pandas."""
-        utility = self.process.utility
-        numbers = [code for code, factor in utility.factors.items() if factor.levels is None]
-        return all(name in numbers for name in utility.input_names)
+        numbers = [code for code, factor in self.utility.factors.items() if factor.levels is None]
+        return all(name in numbers for name in self.utility.input_names)
 
-    def _utility(self, features: Columns, n_rows: int) -> Array:
-        utility = self.process.utility
+    def _log_weights(self, features: Columns, n_rows: int) -> Array:
+        utility = self.utility
         if self._is_plain:
             x = np.empty((len(names := utility.input_names), n_rows))
             for row, name in zip(x, names, strict=True):
@@ -54,15 +65,7 @@ class FittedUtility:
         else:
             x = utility.matrix(features, n_rows)
         with np.errstate(all="ignore"):
-            if not isinstance(utility, Nonlinear):
-                return (self.params @ x)[None]
-            n_own, n_inputs = len(utility.parameters), len(utility.inputs)
-            values = zip(
-                utility.parameters + utility.inputs, [*self.params[:n_own], *x], strict=False
-            )
-            jets = {name: Jet(value, {}, None) for name, value in values}
-            linear = self.params[n_own:] @ x[n_inputs:]
-            return np.array([evaluate(t, jets, False).value + linear for t in utility.components])
+            return utility.log_weights(x, self.params)
 
 
 @dataclass(frozen=True)
@@ -86,3 +89,14 @@ class Rule:
     by: str | Array | None = None
     fitness: Array | None = None
     registered: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, spec: Specification, params: list[Array], shares: Any = (1.0,), **others: Any
+    ) -> Rule:
+        """The rule of a specification, with `params` for each of its processes."""
+        classes = [
+            FittedUtility(process.utility, own, tuple(filter(None, [spec.among, process.among])))
+            for process, own in zip(spec.processes, params, strict=True)
+        ]
+        return cls(classes, np.array(shares), **others)

@@ -18,7 +18,8 @@ from scipy import linalg
 
 from netchoice._types import Array
 from netchoice.families.effects.gamma import GammaEffects
-from netchoice.families.effects.profile import EffectsState
+from netchoice.families.effects.joint import EffectsState
+from netchoice.families.effects.profile import FOR_STEPS
 from netchoice.likelihood.logit import Point, counts, probabilities
 from netchoice.likelihood.objective import Quadratic
 from netchoice.likelihood.parts import Part
@@ -38,7 +39,7 @@ class AdjustedGamma(GammaEffects):
         # What is identified does not depend on the adjustment.
         if not observed_information:
             return super().__call__(params, observed_information)
-        profile, state, _ = self.profile(params, True, 1e-9)
+        profile, state, _ = self.profile(params, True, FOR_STEPS)
         if not np.isfinite(profile.value):
             return profile
         value, slope, response = self.adjustment(params, state)
@@ -47,10 +48,11 @@ class AdjustedGamma(GammaEffects):
         bend = np.zeros_like(profile.information)
         # Far from the maximum the profile's curvature will do, except in the shape: where there
         # is little spread, the adjustment cancels nearly all of that.
+        exact = self._last is not None and self._last.exact
         is_shape = np.arange(len(params)) == len(params) - 1
-        for a in np.flatnonzero(np.isfinite(steps) & (is_shape | self._exact)):
+        for a in np.flatnonzero(np.isfinite(steps) & (is_shape | exact)):
             moved = params + steps[a] * np.eye(len(params))[a]
-            near = self._state(moved, state.point.fitness * np.exp(-steps[a] * response[a]))
+            near = self.state(moved, state.point.fitness * np.exp(-steps[a] * response[a]))
             bend[a] = (self.adjustment(moved, near)[1] - slope) / steps[a]
         information = profile.information - (bend + bend.T) / 2
         return Quadratic(profile.value + value, profile.score + slope, information, profile.moments)

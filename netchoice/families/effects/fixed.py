@@ -1,4 +1,4 @@
-"""Free node effects: which of them the data identify, and which are unbounded."""
+"""Free node effects, which maximise sum(log P): which are identified, and which unbounded."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 
 from netchoice._types import Array
-from netchoice.families.effects.profile import NodeEffects
+from netchoice.families.effects.profile import FOR_STEPS, Profile
 from netchoice.likelihood.logit import counts
 from netchoice.likelihood.parts import Part, Parts
 
@@ -18,7 +18,7 @@ from netchoice.likelihood.parts import Part, Parts
 MAX_ROOTS = 8
 
 
-class FixedEffects(NodeEffects):
+class FixedEffects(Profile):
     """The likelihood with a free fitness for each node.
 
     A node that is chosen whenever it can be has no finite fitness. In the limit those choices
@@ -102,6 +102,15 @@ class FixedEffects(NodeEffects):
         log_p, scores = super().by_choice(params)
         log_p[self.certain], scores[self.certain] = 0.0, 0.0
         return log_p, scores
+
+    def information_at_mean(self, params: Array, counted: Array) -> Array:
+        """The profile's information if the sum of the `counted` fitnesses could not change."""
+        quadratic, state, response = self.profile(params, True, FOR_STEPS)
+        slope = state.level * state.free * counted
+        give = self.divide(state, slope[None], FOR_STEPS, np.zeros((1, len(slope))), state.free)[0][
+            0
+        ]
+        return quadratic.information + np.outer(response @ slope, response @ slope) / (give @ slope)
 
 
 def _winners(part: Part, used: Array, members: Array) -> Iterator[tuple[Array]]:

@@ -15,12 +15,13 @@ import numpy as np
 from scipy import special
 
 from netchoice._types import Array
-from netchoice.families.effects.profile import EffectsState, NodeEffects
+from netchoice.families.effects.joint import EffectsState
+from netchoice.families.effects.profile import FOR_SCORES, Profile
 from netchoice.likelihood.objective import Quadratic
 from netchoice.likelihood.parts import Parts
 
 
-class GammaEffects(NodeEffects):
+class GammaEffects(Profile):
     """The likelihood with gamma effects, for nodes that were chosen `n_chosen` times."""
 
     n_prior_params = 1
@@ -44,7 +45,7 @@ class GammaEffects(NodeEffects):
         the others has the variance that the model gives it.
         """
         extend, remainder = self._regression(params)
-        _, state, response = self.profile(params, True, 1e-16)
+        _, state, response = self.profile(params, True, FOR_SCORES)
         response = extend.T @ response[:-1]
         result = params[-1] * (response * state.point.fitness) @ response.T
         result[-1, -1] += remainder
@@ -52,7 +53,7 @@ class GammaEffects(NodeEffects):
 
     def _regression(self, params: Array) -> tuple[Array, float]:
         """The matrix that predicts all scores from all but the last, and the variance it leaves."""
-        information = self.profile(params, True, 1e-16)[0].information
+        information = self.profile(params, True, FOR_SCORES)[0].information
         inner, cross = information[:-1, :-1], information[:-1, -1]
         scale = np.sqrt(np.maximum(abs(inner.diagonal()), 1e-300))
         slope = np.linalg.pinv(inner / scale / scale[:, None], 1e-10) @ (cross / scale) / scale

@@ -1,7 +1,8 @@
 """Medo's mean-field likelihood, in which the nodes do not compete.
 
 The sum of the weights is taken as constant, so that each candidate is chosen or passed over on
-its own, with the probability p = fitness * exp(utility). The sets must be listed row by row.
+its own, with the probability p = fitness * exp(utility). The likelihood is the sum of log p over
+the chosen and of log(1 - p) over the others. The sets must be listed row by row.
 """
 
 from __future__ import annotations
@@ -13,8 +14,9 @@ from uuid import uuid4
 import numpy as np
 
 from netchoice._types import Array
+from netchoice.families.effects.fitness import MAX_NEWTON_STEPS
 from netchoice.families.effects.fixed import FixedEffects
-from netchoice.families.effects.profile import MAX_NEWTON_STEPS, EffectsState
+from netchoice.families.effects.joint import EffectsState
 from netchoice.formula.terms import Component
 from netchoice.likelihood.kernels.rows import gram
 from netchoice.likelihood.logit import Point, counts, probabilities
@@ -25,7 +27,7 @@ from netchoice.likelihood.parts import Part
 class MeanField(FixedEffects):
     """That likelihood, maximised over the fitnesses. Each has an equation of its own."""
 
-    def roughly(self, params: Array) -> EffectsState:
+    def _roughly(self, params: Array) -> EffectsState:
         return self.solve(params)
 
     def solve(self, params: Array) -> EffectsState:
@@ -37,18 +39,20 @@ class MeanField(FixedEffects):
         # convex, so Newton's steps fall to it from these two upper bounds.
         with np.errstate(all="ignore"):
             fitness = np.minimum(chosen / exposure, chosen / (chosen + 1) / largest)
-            fitness, self.settled = np.where(chosen > 0, fitness, 0.0), False
+            fitness, settled = np.where(chosen > 0, fitness, 0.0), False
             for _ in range(MAX_NEWTON_STEPS):
                 value, odds, bend = self.parts.sum(_by_node, point, self._frequency, fitness)
                 step = np.where(chosen > 0, (odds - chosen) / bend, 0.0)
-                self.settled = bool(abs(step).max() < 1e-11)
-                if self.settled or not np.isfinite(value):
+                settled = bool(abs(step).max() < 1e-11)
+                if settled or not np.isfinite(value):
                     break
                 fitness = fitness * (1 - step)
             exposure = np.where(chosen > 0, chosen / fitness, exposure)
-        value = value if self.settled else -np.inf
+        value = value if settled else -np.inf
         point = point._replace(fitness=fitness, key=None)
-        return EffectsState(point, value, fitness, chosen, exposure, chosen == 0, chosen > 0)
+        return EffectsState(
+            point, value, fitness, chosen, exposure, chosen == 0, chosen > 0, settled=settled
+        )
 
     def profile(
         self, params: Array, observed_information: bool, tolerance: float

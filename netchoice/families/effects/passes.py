@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 
 from netchoice._types import Array
-from netchoice.likelihood.logit import Point, counts, probabilities, quadratic, weighted_sum
+from netchoice.likelihood.logit import (
+    Point,
+    counts,
+    log_probability,
+    probabilities,
+    quadratic,
+    weighted_sum,
+)
 from netchoice.likelihood.parts import Part
 from netchoice.likelihood.softmax import Softmax
 
@@ -78,7 +85,7 @@ def derivatives(
                 if len(softmax.components) > 1:
                     own = softmax.node_slopes[0] * (term[softmax.chosen] - softmax.observed[a])
                     cross[a] -= np.bincount(softmax.target, np.where(count > 0, count * own, 0), n)
-        yield *quadratic(softmax, count, observed_information), cross
+        yield *quadratic(softmax, log_probability(softmax, count), observed_information), cross
 
 
 def projected_scores(part: Part, point: Point, changes: Array) -> list[tuple[Any, ...]]:

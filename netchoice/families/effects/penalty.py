@@ -2,13 +2,28 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import optimize
 
 from netchoice._types import Array
 from netchoice.families.effects.fixed import FixedEffects
-from netchoice.families.effects.profile import EffectsState
+from netchoice.families.effects.joint import EffectsState
+from netchoice.families.effects.profile import FOR_STEPS, Profile
+from netchoice.optimize.estimate import Estimate
+from netchoice.optimize.parameters import Parameterization
+from netchoice.optimize.search import Search
+
+#: The status of a parameter that the likelihood alone leaves open.
+BY_PENALTY = "set by penalty"
+
+#: How far from its start, in changes of a utility, a tie is followed in search of r = 0.
+TIE_STEPS = 0.1 * 2.0 ** np.arange(9)
+
+#: A correlation, or a loss of log-likelihood, below this is rounding.
+NEGLIGIBLE = 1e-6
 
 
 class PenalisedEffects(FixedEffects):
@@ -30,10 +45,85 @@ class PenalisedEffects(FixedEffects):
         slope[self._counted] = (self._arrival - r * unit) / length
         return r, slope
 
+    def after(
+        self, free: Profile, found: Estimate, search: Search
+    ) -> tuple[Profile, Estimate, list[str]]:
+        """From the maximum `found` of the `free` effects to that with the penalty.
+
+        Returns the likelihood that has the final effects, the estimates, and notes on them. The
+        penalty's curvature follows from its weight and is no evidence, so the covariance and the
+        number of parameters stay those of `found`.
+        """
+        space, final = search.space, free
+        found = self._tie_broken(free, found, space)
+        fitness = free.solve(found.params).point.fitness
+        if self.correlation(fitness)[0] > NEGLIGIBLE:
+            regular = ~np.isin(found.status, ["boundary"])
+            self.start = fitness if regular.all() else self.start
+            start = np.where(regular, found.params, search.starts[0])
+            again = self.maximize(Search(space, search.constraints, [start], search.control), None)[
+                0
+            ]
+            final, fitness = self, self.solve(again.params).point.fitness
+            status = [
+                BY_PENALTY if new == "estimated" != old else new
+                for old, new in zip(found.status, again.status, strict=True)
+            ]
+            stretch = space.slope(again.params) / space.slope(found.params)
+            covariance, flat = (
+                found.covariance * np.outer(stretch, stretch),
+                np.hstack([found.flat, again.flat]),
+            )
+            found = replace(
+                again, status=status, covariance=covariance, flat=flat, n_free=found.n_free
+            )
+        r = round(self.correlation(fitness)[0], 3) + 0.0
+        notes = [
+            f"With the age penalty, arrival and fitness correlate at {r:.3f}. Standard errors are "
+            "those without it."
+        ]
+        if (chosen := np.isin(found.status, [BY_PENALTY])).any():
+            notes.append(
+                f"Only the penalty sets {space.listed(chosen)}: there is no standard error."
+            )
+        return final, found, notes
+
+    def _tie_broken(self, free: Profile, found: Estimate, space: Parameterization) -> Estimate:
+        """Of the equally likely values of a parameter that is not identified, that with r = 0."""
+        tied = np.isin(found.status, ["not identified"])
+        if tied.sum() != 1:
+            return found
+        before, x = free.solve(found.params), space.internal(found.params)
+
+        def moved(step: float) -> Array:
+            return space.natural(x + step * tied / np.where(tied, space.scale, 1))
+
+        def correlation(step: float) -> float:
+            # The profile, unlike a plain solution, leaves a good guess for the next step.
+            quadratic, state, _ = free.profile(moved(step), False, FOR_STEPS)
+            level = abs(quadratic.value - found.llf) < NEGLIGIBLE
+            return self.correlation(state.point.fitness)[0] if level else np.nan
+
+        here = correlation(0.0)
+        # A longer lifetime must be made up for by fitter newcomers, so that side is tried first.
+        for side in (-1, 1) if here > 0 else (1, -1):
+            near = 0.0
+            for far in side * TIE_STEPS:
+                if np.isnan(there := correlation(far)):
+                    break
+                if there * here <= 0:
+                    params = moved(optimize.brentq(correlation, near, far, xtol=1e-7))
+                    status = np.where(tied, BY_PENALTY, found.status).tolist()
+                    limit = np.where(tied, params, found.limit)
+                    return replace(found, params=params, limit=limit, status=status)
+                near = far
+            free.start_from(found.params, before)
+        return found
+
     def _prior(self, params: Array, fitness: Array, exposure: Array) -> tuple[float, Any, Any]:
         r, slope = self.correlation(fitness)
         cost = 2 * self.strength * r * slope
-        # A reward counts as links where it would use up the exposure, which must stay positive.
+        # exposure + cost must stay positive, so any more of a negative cost goes into the weight.
         least = np.maximum(cost, -exposure / 2)
         return -self.strength * r**2, (least - cost) * fitness, least
 
@@ -47,7 +137,8 @@ class PenalisedEffects(FixedEffects):
         bend = np.outer(along, slope_here) + np.outer(across, unit) + r * centred / length
         product = np.zeros(x.shape)
         product[:, counted] = 2 * self.strength * (np.outer(across, slope_here) - r * bend / length)
-        # A reward that was counted as links has none of their curvature.
+        # `_prior` writes a large negative cost as weight * log(fitness), which adds the curvature
+        # weight / fitness**2 to K. The penalty has no such term, so that is taken out again.
         reward = np.maximum(-2 * self.strength * r * slope - state.exposure, 0)
         product -= x * level * reward / np.where(fitness > 0, fitness, np.inf)
         return super()._coupling(state, x) + product * level

@@ -17,7 +17,7 @@ from netchoice._types import Array
 from netchoice.formula.expression import Expression
 from netchoice.formula.linear import Formula, Frame, Frames
 from netchoice.formula.nonlinear import Utility
-from netchoice.formula.process import BoundProcess, Process
+from netchoice.formula.process import Process
 
 #: The least degree of each bin: every degree up to 8, and then two bins to a doubling.
 BINS = (*range(8), *(base << shift for shift in range(28) for base in (8, 12)))
@@ -44,15 +44,12 @@ class Named(Process):
             raise TypeError("Add a formula to a process, as in + 'same_team', or mix processes.")
         return replace(self, utility=f"{self.utility} + {terms}".removeprefix("1 + "))
 
-    def bind(
-        self, known: Collection[str], scope: Mapping[str, Any], kind: str = "feature"
-    ) -> BoundProcess:
+    def _utility(self, known: Collection[str], scope: Mapping[str, Any], kind: str) -> Formula:
         # patsy's namespaces have to be asked name by name, so they cannot be merged as dicts.
         scope = patsy.EvalEnvironment([self.functions, scope]).namespace
         utility = _Adaptive(str(self.utility), known, scope, kind)
         utility.adapt = self.adapt
-        among = None if self.among is None else Expression(self.among, known, scope, kind)
-        return BoundProcess(utility, among).unambiguous()
+        return utility
 
 
 class _Adaptive(Formula):

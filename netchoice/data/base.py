@@ -1,0 +1,283 @@
+"""What a model needs from its data, whether they are a network or a table."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from netchoice._types import Array
+from netchoice.data.roles import Roles
+from netchoice.features.catalogue import Catalogue
+from netchoice.formula.process import both
+from netchoice.formula.specification import Specification
+from netchoice.likelihood.logit import Logit
+from netchoice.likelihood.parts import Part, Parts
+from netchoice.network import TemporalNetwork
+from netchoice.optimize.parameters import Parameterization
+
+NEEDS_NETWORK = "start=, stop= and n_candidates= need a network: fit.evaluate(network, ...)."
+
+#: The columns that say which edge a row stands for.
+EDGE = ["source", "time", "target"]
+
+
+@dataclass(frozen=True)
+class SampleInfo:
+    """What a fit reports about its data. They stay with it when the data are removed.
+
+    Attributes
+    ----------
+    nobs, n_candidates : int
+        Choices, and rows of their long table; both count frequency weights.
+    sampling : str
+        How the candidates were sampled; empty for whole sets.
+    dropped : dict
+        Edges or choices that are not modelled, by reason.
+    choice : str
+        What is chosen, as in ``from_network``.
+    """
+
+    nobs: float
+    n_candidates: float
+    llnull: float
+    sampling: str
+    among: str | None
+    dropped: dict[str, int]
+    choice: str
+
+
+class Measures(NamedTuple):
+    """What a first pass shows: the `size` of each choice's set, and the rest as in `PartInfo`."""
+
+    size: Array
+    ranges: list[Array]
+    typical: list[Array]
+
+
+class ChoiceData:
+    """Choices in parts, as a specification sees them. `choice_data` makes them.
+
+    Attributes
+    ----------
+    spec : Specification
+    roles : Roles
+        The columns in which a table holds, or would hold, the choices.
+    parts : Parts
+    size, frequency : ndarray
+        Each choice's number of candidates, and how many times it counts; None for once.
+    index : Index
+        A label for each choice.
+    record : dict
+        How the choices were made from a network, as far as that is known.
+    registered : dict
+        The user's own features that they read.
+    endog, exog : ndarray or None
+        The outcome and the design of each row, if there is a table in memory.
+    client : distributed.Client or None
+        Whose workers hold the parts. A pickle leaves it behind.
+    """
+
+    kind: ClassVar[str]
+    parts: Parts
+    size: Array
+    index: pd.Index
+    record: dict[str, Any]
+    frequency: Array | None = None
+    registered: Mapping[str, Callable[..., Any]] = {}
+    endog: Array | None = None
+    exog: Array | None = None
+    is_sampled = False
+
+    def __init__(self, spec: Specification, roles: Roles, client: Any = None) -> None:
+        self.spec, self.roles, self.client = spec, roles, client
+        # What does not depend on the weights is found once, for all copies with other weights.
+        self._found: dict[Any, Any] = {}
+
+    def __len__(self) -> int:
+        return len(self.size)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"client": None}
+
+    def with_weights(self, frequency: Array | None) -> ChoiceData:
+        """The same choices and parts, with each counting `frequency` times."""
+        twin = copy.copy(self)
+        twin.frequency, twin.parts, twin.client = frequency, self.parts, self.client
+        for name in ("info", "fingerprint"):
+            vars(twin).pop(name, None)
+        return twin
+
+    def subset(self, keep: Array, reason: str) -> ChoiceData:
+        """Only the choices where `keep` is true. The others may stay, with a weight of 0."""
+        return self.with_weights(self.counts * keep)
+
+    def listed(self) -> ChoiceData:
+        """The same choices, in parts that have a row for each candidate."""
+        return self
+
+    def sampled(self, negatives: Any, seed: Any, scope: Mapping[str, Any]) -> ChoiceData:
+        """The same choices, each with a sample of its candidates; see `build_choices`."""
+        raise ValueError(NEEDS_NETWORK)
+
+    def require_network(self, problem: str) -> TemporalNetwork:
+        """The network of an exact fit. Other data raise the `problem`."""
+        raise ValueError(problem)
+
+    def require_table(self) -> Any:
+        """These data, if they are the rows of a table."""
+        raise ValueError(
+            "An exact fit has no table. Pass one from build_choices, or use fit.top_k for one "
+            "chooser."
+        )
+
+    def nodes(self) -> tuple[Array, pd.Index]:
+        """The node that each choice picked, as a position among the ids that follow."""
+        raise NotImplementedError
+
+    def labels(self, given: Any, what: str) -> pd.Series:
+        """A value for each choice, from a column name or from the values themselves."""
+        raise NotImplementedError
+
+    def is_outcome(self, name: str) -> bool:
+        """Whether `labels` of this name would depend on which candidate was chosen."""
+        return False
+
+    def chosen_rows(self, columns: list[str]) -> pd.DataFrame:
+        """A row for each choice, in those of the `columns` that the data have."""
+        raise NotImplementedError
+
+    def edges_in(self, catalogue: Catalogue) -> Array | None:
+        """The network's edge for each choice; None if they are not that network's choices."""
+        raise NotImplementedError
+
+    def modelled_edges(self, catalogue: Catalogue, choices: Array) -> Array:
+        """Those of a network's `choices` that a fit to these data stands for."""
+        own = self.edges_in(catalogue)
+        return choices if own is None else own
+
+    def null_log_p(self) -> Array:
+        """The log-probability of each choice if only the offsets count."""
+        return -np.log(self.size)
+
+    def digests(self) -> dict[str, int]:
+        """Digests of the choices and their candidates, whatever their order."""
+        raise NotImplementedError
+
+    def state(self) -> dict[str, Any] | None:
+        """What a saved fit holds of the data, for the class's ``from_state``."""
+        raise NotImplementedError
+
+    @cached_property
+    def fingerprint(self) -> dict[str, int]:
+        """`digests`, which tell whether two fits can be compared."""
+        return self.digests()
+
+    @property
+    def counts(self) -> Array:
+        """`frequency`, which is 1 where there is none."""
+        return np.ones(len(self.size)) if self.frequency is None else self.frequency
+
+    @property
+    def own_labels(self) -> pd.Index:
+        """The labels by which the user knows the choices."""
+        return self.index
+
+    @cached_property
+    def info(self) -> SampleInfo:
+        """What a fit reports about the data."""
+
+        def total(values: Array) -> Any:
+            return (values if self.frequency is None else self.frequency * values).sum()
+
+        size, record, among = self.measures.size, self.record, self.spec.among
+        if not total(size > 1):
+            raise ValueError("No choice is left to model: none has more than one candidate.")
+        return SampleInfo(
+            nobs=int(total(size > 0)),
+            n_candidates=int(total(size)),
+            llnull=float(total(self.null_log_p())),
+            sampling=(record.get("sampling") or "as sampling_offset records") * self.is_sampled,
+            among=both(record.get("among"), None if among is None else among.code),
+            dropped=record["dropped"],
+            choice=record.get("choice", "target"),
+        )
+
+    @property
+    def measures(self) -> Measures:
+        """The results of a first pass over the choices, which checks them too."""
+        if "measures" not in self._found:
+            self._found["measures"] = self._measure(len(self))
+        return self._found["measures"]
+
+    def likelihood(self, which: int = 0) -> Logit:
+        """The conditional logit of process number `which`."""
+        return Logit(self.parts, len(self.size), self.frequency, which)
+
+    def parameterization(self, which: int = 0) -> Parameterization:
+        """The parameters of process number `which`, on the scale of these data."""
+        if which not in self._found:
+            utility, (size, ranges, typical) = self.spec.processes[which].utility, self.measures
+            unweighted = Logit(self.parts, len(size), None, which)
+            scale, names = utility.scale(unweighted, typical[which], ranges[which]), utility.names
+            positive = np.array([name in utility.positive for name in names], bool)
+            linear = np.arange(len(names)) >= len(utility.parameters)
+            self._found[which] = Parameterization(names, positive, linear, scale)
+        return self._found[which]
+
+    def starts(self, which: int = 0) -> list[Array]:
+        """Start values for process number `which`."""
+        utility = self.spec.processes[which].utility
+        return utility.starts(self.likelihood(which), self.measures.typical[which])
+
+    def _measure(self, n_choices: int) -> Measures:
+        size, explained, found = np.zeros(n_choices, np.int64), np.zeros(n_choices, bool), []
+        for choices, sizes, made, *own in self.parts.map(_measured):
+            size[choices], explained[made] = sizes, True
+            found.append(own)
+        if not explained.all():
+            raise ValueError(
+                f"{(~explained).sum():,} choices, such as choice {self.index[explained.argmin()]}, "
+                "lie outside the candidates of every class. Add a class without among=."
+            )
+        ranges, totals = (list(zip(*own, strict=True)) for own in zip(*found, strict=True))
+        typical = [np.sum(own, axis=0) / n_choices for own in totals]
+        # What differs within choices only by rounding does not differ.
+        widest = zip((np.max(own, axis=0) for own in ranges), typical, strict=True)
+        return Measures(size, [np.where(x > 1e-14 * level, x, 0.0) for x, level in widest], typical)
+
+
+def _measured(part: Part) -> tuple[Any, ...]:
+    info = part.facts
+    sizes = part.blocks[0].operator.count(info.candidates)[info.set]
+    made = np.concatenate([block.choices for block in part.blocks])
+    return info.choices, sizes, made, info.ranges, info.totals
+
+
+def digest(*columns: Any, count: Array | None = None) -> int:
+    """A sum of hashes, with frequencies, so that weights and repeated rows agree."""
+    frame = pd.DataFrame({i: _comparable(column) for i, column in enumerate(columns)})
+    hashes = pd.util.hash_pandas_object(frame, index=False).to_numpy()
+    return int((hashes if count is None else hashes * count.astype(np.uint64)).sum())
+
+
+def _comparable(values: Any) -> Any:
+    """The same values in one type, whichever type a file or a frame gave them."""
+    column = pd.Series(values).reset_index(drop=True)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(column.cat.categories.dtype)
+    if column.dtype.kind == "M":
+        return pd.to_datetime(column, utc=True).dt.as_unit("ns").astype(np.int64)
+    if column.dtype.kind in "biu" and not column.hasnans:
+        return column.astype(np.int64)
+    if column.dtype.kind == "f":
+        numbers = column.to_numpy(np.float64, na_value=np.nan)
+        # Value by value, so that the digests of a table's pieces add up to its own.
+        whole = (numbers == numbers.round()) & (abs(numbers) < 2**62)
+        return np.where(whole, np.where(whole, numbers, 0).astype(np.int64), numbers.view(np.int64))
+    return column.astype(str).astype(object)

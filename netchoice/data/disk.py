@@ -1,0 +1,264 @@
+"""The choices of a long table on disk. Each piece of it is checked as a table in memory is."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, cached_property, partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from netchoice._arrays import thin
+from netchoice._checks import unknown_name
+from netchoice._frames import by_row, plain_index
+from netchoice._parallel import run_in_order
+from netchoice._types import Array, Columns
+from netchoice.choices.parquet import ParquetTable
+from netchoice.choices.record import record_of
+from netchoice.choices.rowwise import refuse_whole_column
+from netchoice.data.base import EDGE, ChoiceData
+from netchoice.data.cluster import make_parts
+from netchoice.data.long_table import LongTable
+from netchoice.data.pieces import Pieces, each
+from netchoice.data.roles import SAMPLING_OFFSET, Roles, with_response
+from netchoice.data.table import NothingLeft, TableChoices, TableData
+from netchoice.formula.expression import Expression
+from netchoice.formula.specification import Specification
+from netchoice.formula.transforms import learn_in_pieces
+from netchoice.likelihood.parts import Part
+
+
+class _Checked(NamedTuple):
+    """What a first look at a piece showed. `sample` has some rows, the extreme ones among them."""
+
+    ids: pd.Index
+    size: Array
+    frequency: Array | None
+    null_log_p: Array
+    sampled: bool
+    sample: pd.DataFrame
+
+
+class DiskData(LongTable):
+    """The choices of `table`. Only a few numbers for each choice stay in this process.
+
+    Parameters
+    ----------
+    table, roles, spec, learn
+        As in `TableData`; each role is the name of a column.
+    client : distributed.Client or None
+    scope : mapping
+        The variables that an expression for `roles.chosen` reads.
+    """
+
+    kind = "disk"
+
+    def __init__(
+        self,
+        table: ParquetTable,
+        roles: Roles,
+        spec: Specification,
+        learn: bool = False,
+        client: Any = None,
+        scope: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__(spec, roles, client)
+        self.table = table
+        self._response = None
+        if isinstance(roles.chosen, str) and roles.chosen not in table.columns:
+            self._response = Expression(roles.chosen, table.columns, scope or {}, "column")
+        self.scope = {} if self._response is None else self._response.variables
+        self._needed = self._columns_needed()
+        self.pieces = Pieces(table, roles.groups, client)
+
+        self.record = record_of(table)
+        dropped: Counter[str] = Counter(self.record.get("dropped", {}))
+        if (removed := self.record.get("n_choices", 0) - len(self.pieces.ids)) > 0:
+            dropped["left out of the table"] = removed
+        self._live, found = [], []
+        for index, (checked, gone) in enumerate(each(self._check, len(self.pieces), client)):
+            dropped.update(gone)
+            if checked is not None:
+                self._live.append(index)
+                found.append(checked)
+        if not found:
+            raise ValueError(
+                "No choice is left to model: each has a missing value or is outside among."
+            )
+        self.record["dropped"] = dict(dropped)
+        ids, size, frequency, null_log_p, sampled, samples = zip(*found, strict=True)
+        self.index, self.is_sampled = ids[0].append(list(ids[1:])), any(sampled)
+        self._first = np.cumsum([0, *map(len, size)])
+        self.size, self._null_log_p = np.concatenate(size), np.concatenate(null_log_p)
+        self.frequency = None if roles.frequency is None else np.concatenate(frequency)
+
+        self.node_ids = pd.Index([])
+        if roles.node is not None:
+            met = self._here(lambda piece: plain_index(piece.node_ids))
+            self.node_ids = reduce(pd.Index.union, met).sort_values()
+        sample = pd.concat(samples)
+        self._settle(({name: sample[name].array for name in sample}, len(sample)), learn)
+        self.parts = make_parts(self._part, len(self._live), client)
+
+    def nodes(self) -> tuple[Array, pd.Index]:
+        return self._target, self.node_ids
+
+    def chosen_rows(self, columns: list[str]) -> pd.DataFrame:
+        return pd.concat(
+            self._anywhere(partial(TableChoices.chosen_rows, columns=columns), columns)
+        )
+
+    def labels(self, given: Any, what: str) -> pd.Series:
+        if isinstance(given, pd.Series) and len(given) == len(self.size):
+            return by_row(given, self.index, what)
+        if not pd.api.types.is_scalar(given):
+            raise ValueError(
+                f"For a table on disk, give {what} as the name of a column, or as a Series with "
+                "the ids of the choices as its index."
+            )
+        if given not in self.table.columns:
+            raise unknown_name(given, self.table.columns, f"column, for {what}=")
+        job = partial(TableChoices.labels, given=given, what=what)
+        return pd.concat(self._anywhere(job, [given]), ignore_index=True)
+
+    def digests(self) -> dict[str, int]:
+        # Each digest is a sum over rows.
+        found = list(self._anywhere(TableChoices.digests, EDGE))
+        return {key: sum(digests[key] for digests in found) % 2**64 for key in found[0]}
+
+    def null_log_p(self) -> Array:
+        return self._null_log_p
+
+    def whole_sizes(self) -> Array:
+        return np.concatenate(list(self._anywhere(TableChoices.whole_sizes, [])))
+
+    def state(self) -> dict[str, Any]:
+        own = {"path": str(self.table.path), "digest": self.table.digest(), "scope": self.scope}
+        return {"kind": self.kind, "frequency": self.frequency, **own}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], like: Any) -> ChoiceData:
+        """The inverse of `state`, with the specification and roles of `like`."""
+        table = ParquetTable(state["path"])
+        if table.digest() != state["digest"]:
+            raise ValueError(f"The table at {table.path} is not the one that this fit was made on.")
+        return cls(table, like.roles, like.spec, scope=state["scope"])
+
+    @cached_property
+    def order(self) -> Array:  # type: ignore[override]
+        return np.cumsum(self._is_modelled)[self._positions] - 1
+
+    @property
+    def row_index(self) -> pd.Index:  # type: ignore[override]
+        # As pandas would read them.
+        table, names = self.table, self.table.index_columns
+        if not names:
+            return pd.Index(np.flatnonzero(self._is_modelled))
+        stored = pd.concat(table.read(i, names) for i in range(len(table.begin) - 1))
+        index = stored.set_index(names).index[self._is_modelled]
+        return index.set_names([None if name.startswith("__") else name for name in names])
+
+    def __getstate__(self) -> dict[str, Any]:
+        by_row = ("order", "_positions", "_is_modelled")
+        return {key: value for key, value in super().__getstate__().items() if key not in by_row}
+
+    @cached_property
+    def _positions(self) -> Array:
+        return np.concatenate(list(self._here(lambda p: p.frame.index.to_numpy()[p.order])))
+
+    @cached_property
+    def _is_modelled(self) -> Array:
+        modelled = np.zeros(self.table.begin[-1], bool)
+        modelled[self._positions] = True
+        return modelled
+
+    @cached_property
+    def _target(self) -> Array:
+        return self._numbered(self.chosen_rows([self.roles.node])[self.roles.node])
+
+    def _numbered(self, nodes: Any) -> Array:
+        return self.node_ids.searchsorted(plain_index(nodes)).astype(np.int32)
+
+    def _columns_needed(self) -> list[str]:
+        roles, known = self.roles, self.table.columns
+        given = {"groups": roles.groups, "offset": roles.offset, "node": roles.node}
+        given |= {
+            "freq_weights": roles.frequency,
+            "chosen": None if self._response else roles.chosen,
+        }
+        for role, name in given.items():
+            if name is not None and not isinstance(name, str):
+                raise ValueError(f"For a table on disk, {role}= must be the name of a column.")
+            if name is not None and name not in known:
+                raise unknown_name(name, known, f"column, for {role}=")
+        if absent := [name for name in self.spec.columns if name not in known]:
+            raise unknown_name(absent[0], known, "column")
+        chosen = [] if self._response is None else self._response.columns
+        return [*self.spec.columns, *chosen, *given.values(), SAMPLING_OFFSET]
+
+    def _frame(self, index: int, more: list[str]) -> pd.DataFrame:
+        frame = self.pieces.read(index, [c for c in self._needed + more if c in self.table.columns])
+        if self._response is None:
+            return frame
+        return with_response(frame, self.roles.chosen, self.scope)
+
+    def _apply(self, job: Callable[[TableChoices], Any], more: list[str], position: int) -> Any:
+        frame = self._frame(self._live[position], more)
+        return job(TableChoices(frame, self.roles, self.spec))
+
+    def _here(self, job: Callable[[TableChoices], Any]) -> Iterator[Any]:
+        """`job` for each piece, in this process and a few at a time: its results may be large."""
+        return run_in_order(partial(self._apply, job, []), len(self._live), "Reading the table")
+
+    def _anywhere(self, job: Callable[[TableChoices], Any], more: list[str]) -> Iterator[Any]:
+        """`job` for each piece with `more` columns, on the workers if there are any."""
+        return each(partial(self._apply, job, more), len(self._live), self.client)
+
+    def _check(self, index: int) -> tuple[_Checked | None, dict[str, int]]:
+        frame = self._frame(index, [])
+        try:
+            piece = TableChoices(frame, self.roles, self.spec)
+        except NothingLeft as nothing:
+            return None, nothing.dropped
+        except ValueError as error:
+            place = f"rows {frame.index.min():,} to {frame.index.max():,}"
+            raise ValueError(f"In {place} of the table: {error}") from None
+        frame = piece.frame
+        numbers = [frame[name].to_numpy() for name in frame if frame[name].dtype.kind in "biuf"]
+        rows = [*thin(len(frame), 20), *(f(x) for x in numbers for f in (np.argmin, np.argmax))]
+        per_choice = (plain_index(piece.index), piece.size, piece.frequency, piece.null_log_p())
+        checked = _Checked(*per_choice, piece.is_sampled, frame.iloc[np.unique(rows)])
+        return checked, piece.record["dropped"]
+
+    def _settle(self, sample: tuple[Columns, int], learn: bool) -> None:
+        """Let the utilities learn from the whole table, and refuse what a piece cannot know."""
+
+        def frames() -> Iterator[tuple[Columns, int]]:
+            return self._here(lambda piece: (piece.columns, len(piece.frame)))
+
+        @cache
+        def is_constant(expression: Expression) -> bool:
+            return all(self._here(lambda piece: piece.is_constant(expression)))
+
+        advice = (
+            "a table on disk is read in pieces. Use center() or standardize(), put in the numbers "
+            "themselves, or add the term to the table as a column."
+        )
+        for expression in filter(None, [self._response, self.spec.among]):
+            refuse_whole_column(expression, *sample, advice)
+        for process in self.spec.processes:
+            for expression in process.utility.expressions if learn else []:
+                learn_in_pieces(expression, lambda: (f for f, _ in frames()), int(self.size.sum()))
+            for expression in process.expressions:
+                refuse_whole_column(expression, *sample, advice)
+            if learn:
+                process.utility.settle(sample, frames, is_constant)
+
+    def _part(self, position: int) -> Part:
+        frame = self._frame(self._live[position], [])
+        piece = TableData(frame, self.roles, self.spec)
+        if self.roles.node is not None:
+            piece.node = self._numbered(piece.node_ids)[piece.node]
+        return piece.part(0, len(piece.size), self._first[position])

@@ -1,0 +1,223 @@
+"""The choices of a network, a frame or a path: for a new model, or as a fit sees them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from netchoice._checks import check_flags
+from netchoice.choices.record import record_of
+from netchoice.choices.selection import select_choices
+from netchoice.data.base import NEEDS_NETWORK, ChoiceData
+from netchoice.data.cluster import checked_client
+from netchoice.data.disk import DiskData
+from netchoice.data.long_table import LongTable
+from netchoice.data.network import NetworkData, Options
+from netchoice.data.pieces import is_on_disk, open_table
+from netchoice.data.roles import (
+    SAMPLING_OFFSET,
+    Roles,
+    checked_frequency,
+    with_response,
+    with_roles,
+)
+from netchoice.data.table import TableData
+from netchoice.features.catalogue import Catalogue
+from netchoice.formula.expression import Expression
+from netchoice.formula.specification import Bind, Specification
+from netchoice.network import TemporalNetwork
+from netchoice.network.temporal import checked_network
+
+
+def choice_data(source: Any, bind: Bind, client: Any = None, **options: Any) -> ChoiceData:
+    """The choices in `source`, from which the specification that `bind` makes has learnt.
+
+    The `options` are those of the models' constructors, and `by_node` for node effects.
+    """
+    make: Any = _of_network if isinstance(source, TemporalNetwork) else _of_table
+    return make(source, bind, client, **options)
+
+
+def _of_network(
+    network: TemporalNetwork,
+    bind: Bind,
+    client: Any,
+    choice: str = "target",
+    start: Any = None,
+    stop: Any = None,
+    freq_weights: Any = None,
+    dense: bool = False,
+    by_node: bool = False,
+) -> ChoiceData:
+    catalogue = Catalogue(network.for_choice(choice))
+    spec = bind(catalogue.names, "feature")
+    for process in spec.processes:
+        if (left := process.utility.response) not in (None, "chosen"):
+            raise ValueError(f"The left side must be 'chosen' or absent, not {left!r}.")
+    check_flags(dense=dense)
+    selection, options = (
+        select_choices(catalogue, spec.among, start, stop),
+        Options(bool(dense), by_node),
+    )
+    return NetworkData(
+        catalogue, selection, spec, options, checked_client(client), freq_weights, learn=True
+    )
+
+
+def _of_table(
+    table: Any,
+    bind: Bind,
+    client: Any,
+    scope: Mapping[str, Any] | None = None,
+    chosen: Any = None,
+    groups: Any = "choice",
+    offset: Any = None,
+    freq_weights: Any = None,
+    node: Any = "target",
+    by_node: bool = False,
+    missing: str = "raise",
+    subset: Any = None,
+    dense: bool = True,
+) -> ChoiceData:
+    """A table lists every candidate, `dense` or not."""
+    if missing not in ("raise", "drop", "none"):
+        raise ValueError(f"missing= must be 'raise' or 'drop', not {missing!r}.")
+    if groups is None or (by_node and node is None):
+        role = "groups" if groups is None else "node"
+        raise ValueError(f"{role}= is needed, with a value for each row.")
+    names = {"chosen": chosen, "groups": groups, "offset": offset, "frequency": freq_weights}
+    names["node"] = node if by_node else None
+    if on_disk := is_on_disk(table):
+        if subset is not None:
+            raise ValueError("subset= needs a table in memory. Filter a Dask DataFrame instead.")
+        table = open_table(table, checked_client(client))
+    elif client is not None:
+        raise ValueError("client= needs a table on disk: pass a path or a Dask DataFrame.")
+    elif isinstance(subset, str):
+        raise ValueError(f"subset= takes rows, not text: write data.eval({subset!r}).")
+    else:
+        table, names = with_roles(table, **names)
+        table = table if subset is None else table.loc[subset]
+    spec = bind(table.columns, "column")
+    if chosen is None:
+        names["chosen"] = spec.utility.response or "chosen"
+    roles = Roles(**names, missing=missing)
+    if on_disk:
+        return DiskData(table, roles, spec, True, client, scope)
+    return TableData(with_response(table, roles.chosen, scope or {}), roles, spec, learn=True)
+
+
+def table_like(own: ChoiceData, table: Any, scored: bool, **given: Any) -> LongTable:
+    """A fit's `own` table, or a new one with the same columns unless others are `given`.
+
+    Unless it is to be `scored`, it needs no outcomes.
+    """
+    if unknown := set(given) - {"groups", "offset", "node", "chosen", "freq_weights"}:
+        raise TypeError(f"Unexpected keyword argument {unknown.pop()!r}.")
+    if isinstance(table, TemporalNetwork):
+        raise TypeError("This takes a table, as from build_choices. For a network, use fit.top_k.")
+    if table is None:
+        if given:
+            raise ValueError(f"{next(iter(given))}= describes a new table, so pass that too.")
+        return own.require_table()
+    spec, roles, choice, on_disk = own.spec, own.roles, own.info.choice, is_on_disk(table)
+    table = open_table(table) if on_disk else spec.utility.as_table(table)
+    if (held := record_of(table).get("choice", choice)) != choice:
+        raise ValueError(
+            f"This table holds choices of the {held}, and the fit is of choice={choice!r}. Build "
+            "it with that option."
+        )
+    if choice == "pair" and not on_disk and any(name not in table for name in spec.utility.columns):
+        raise ValueError("This fit sums over the ends of a pair: use evaluate on the network.")
+    wanted = {"chosen": None, "groups": roles.groups, "offset": roles.offset, "node": roles.node}
+    if scored:
+        weighted = roles.frequency is not None and roles.frequency in getattr(
+            table, "columns", table
+        )
+        wanted |= {"chosen": roles.chosen, "frequency": roles.frequency if weighted else None}
+    given |= {"frequency": given.get("freq_weights")} if scored else {"chosen": None}
+    for role, name in wanted.items():
+        if given.get(role) is not None:
+            wanted[role] = given[role]
+        elif name == f"<{role}>":
+            raise ValueError(
+                f"The model was given {role}= as values, so give those for these rows."
+            )
+        elif role == "chosen" and scored and not on_disk:
+            table = with_response(table, name, {})
+    if on_disk:
+        return DiskData(table, Roles(**wanted), spec)
+    frame, names = with_roles(table, **wanted)
+    return TableData(frame, Roles(**names), spec)
+
+
+def features_like(own: ChoiceData, network: Any) -> tuple[Catalogue, Specification]:
+    """The features of a network, or of a fit's `own`, and the fit's specification on it."""
+    if network is None:
+        network = own.require_network("This fit was made on a table, so pass the network too.")
+    catalogue, spec = (
+        Catalogue(checked_network(network).for_choice(own.info.choice), own.registered),
+        own.spec,
+    )
+    for name in spec.columns:
+        if name not in catalogue.names:
+            raise ValueError(
+                f"The model uses the column {name!r}, which is no feature of the network. Define "
+                "it with register_feature, or work on a table that has it."
+            )
+    if own.roles.offset not in (None, SAMPLING_OFFSET):
+        raise ValueError("The model has an offset that the network does not: work on a table.")
+    # A table that these features contradict is refused here.
+    own.edges_in(catalogue)
+    # A table may have been built under a condition that the model does not state.
+    if own.info.among is not None and own.info.among != (spec.among and spec.among.code):
+        variables = {} if spec.among is None else spec.among.variables
+        spec = replace(spec, among=Expression(own.info.among, catalogue.names, variables))
+    return catalogue, spec
+
+
+def choices_to_score(
+    own: ChoiceData, source: Any, start: Any, stop: Any, **given: Any
+) -> ChoiceData:
+    """The choices of `source`, or else of a fit's `own` data, with every candidate listed."""
+    same = source is None and start is None and stop is None
+    if source is None and not same:
+        own.require_network(NEEDS_NETWORK)
+    elif source is None and given:
+        own.require_network(f"{next(iter(given))}= describes a new table, so pass that too.")
+    elif source is not None and not isinstance(source, TemporalNetwork):
+        if start is not None or stop is not None:
+            raise ValueError(NEEDS_NETWORK)
+        return table_like(own, source, True, **given)
+    weights = given.pop("freq_weights", None)
+    if given:
+        raise TypeError(f"Unexpected keyword argument {next(iter(given))!r} for a network.")
+    if same:
+        data = own.listed()
+    elif source is None and weights is None and own.frequency is not None:
+        raise ValueError("The fit has freq_weights, so give evaluate those too.")
+    else:
+        catalogue, spec = features_like(own, source)
+        selection = select_choices(catalogue, spec.among, start, stop)
+        data = NetworkData(
+            catalogue, selection, spec, Options(False, own.roles.node is not None, True)
+        )
+    if weights is None:
+        return data
+    return data.with_weights(checked_frequency(data.labels(weights, "freq_weights")))
+
+
+def whole_sets(table: LongTable, network: TemporalNetwork, listed: bool) -> ChoiceData:
+    """The choices of a fit's table, with all the candidates that its network gives them."""
+    catalogue, spec = features_like(table, network)
+    edges, everything = table.own_edges(catalogue), select_choices(catalogue)
+    selection = everything.keep(np.isin(everything.edges, edges), "not in the table")
+    data = NetworkData(
+        catalogue, selection, spec, Options(False, table.roles.node is not None, listed)
+    )
+    return data.with_weights(
+        None if table.frequency is None else table.frequency[np.argsort(edges)]
+    )

@@ -1,0 +1,93 @@
+"""What tables in memory and on disk share: they may hold the choices of some network."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from netchoice._arrays import thin
+from netchoice._types import Array
+from netchoice.choices.kinds import SETS
+from netchoice.data.base import ChoiceData
+from netchoice.features.catalogue import Catalogue
+from netchoice.features.evaluator import FeatureEvaluator
+
+#: The choices whose features are compared with a network's: enough to show any changed column.
+N_COMPARED = 20_000
+
+
+class LongTable(ChoiceData):
+    """Choices whose candidates are the rows of a table.
+
+    Attributes
+    ----------
+    order : ndarray or slice
+        For the rows of the parts, their positions among the rows that are modelled.
+    row_index, node_ids : Index
+        The labels of those rows, and the ids of their nodes if the roles name such a column.
+    """
+
+    order: Any
+    row_index: pd.Index
+    node_ids: pd.Index
+
+    def require_table(self) -> LongTable:
+        return self
+
+    def whole_sizes(self) -> Array:
+        """The size of the set that each choice's rows were drawn from, by their offsets."""
+        raise NotImplementedError
+
+    def edges_in(self, catalogue: Catalogue) -> Array | None:
+        """Raises if they are its choices, but have other features or other candidates here."""
+        network, names = catalogue.network, self.spec.columns
+        chosen = self.chosen_rows(["choice", "target", *names])
+        if "choice" not in chosen or not chosen["choice"].is_unique:
+            return None
+        if not chosen["choice"].isin(range(network.n_choices)).all():
+            return None
+        edges = np.flatnonzero(network.timeline.is_choice)[chosen["choice"].to_numpy(np.int64)]
+        some = np.argsort(edges)[thin(len(edges), N_COMPARED)]
+        evaluator = FeatureEvaluator(catalogue, [n for n in ("target", *names) if n in chosen])
+        for name, values in evaluator.of_edges(edges[some]).items():
+            if name in chosen and not _same(values, chosen[name].iloc[some]):
+                if name == "target" or "target" not in chosen:
+                    return None
+                raise ValueError(
+                    f"The table's column {name!r} is not what this network gives. Pass the network "
+                    "that it was built from, and transform columns in the formula, not in the "
+                    "table."
+                )
+        if self.info.among is None:
+            sets = SETS[network.choice](FeatureEvaluator(catalogue, []), edges[some], [])
+            if not np.allclose(self.whole_sizes()[some], sets.sizes):
+                raise ValueError(
+                    "The table's choices have other candidates than this network gives them. Pass "
+                    "the network with the options that it had. If the table was built with among= "
+                    "or filtered, state the condition in the fit: nc.Process(formula, among=...)."
+                )
+        return edges
+
+    def own_edges(self, catalogue: Catalogue) -> Array:
+        """`edges_in`, where it must be the network that the table was built from."""
+        edges = self.edges_in(catalogue)
+        if edges is None:
+            raise ValueError(
+                "The table has choices that this network lacks. Pass the network that it was built "
+                "from, and leave the columns 'choice' and 'target' as build_choices made them."
+            )
+        return edges
+
+    def modelled_edges(self, catalogue: Catalogue, choices: Array) -> Array:
+        # A table may hold a sample of the choices, which stands for all those of its period.
+        step, own = catalogue.network.timeline.step, self.own_edges(catalogue)
+        return choices[(step[own.min()] <= step[choices]) & (step[choices] <= step[own.max()])]
+
+
+def _same(ours: Any, theirs: pd.Series) -> bool:
+    a, b = np.asarray(ours), theirs.to_numpy()
+    if a.dtype.kind in "iuf" and b.dtype.kind in "iuf" and "f" in (a.dtype.kind, b.dtype.kind):
+        return np.allclose(a, b)
+    return np.array_equal(a, b) or np.array_equal(a.astype(str), b.astype(str))

@@ -1,0 +1,276 @@
+"""The whole choice sets of a network, without their table."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from netchoice._checks import unknown_name
+from netchoice._frames import take
+from netchoice._types import Array, fields_of
+from netchoice._warn import warn
+from netchoice.choices.kinds import SETS
+from netchoice.choices.selection import Selection, select_choices
+from netchoice.choices.sets import Batch, ChoiceSets
+from netchoice.choices.table import MAX_ROWS, TableBuilder
+from netchoice.data import learning
+from netchoice.data.base import EDGE, ChoiceData, digest
+from netchoice.data.blocks import NotSmooth, make_part
+from netchoice.data.cluster import make_parts
+from netchoice.data.roles import Roles, checked_frequency
+from netchoice.data.table import TableData
+from netchoice.features.catalogue import Catalogue
+from netchoice.features.evaluator import FeatureEvaluator
+from netchoice.formula.specification import Specification
+from netchoice.likelihood.parts import Part
+from netchoice.likelihood.softmax import Block
+from netchoice.network import TemporalNetwork
+
+#: From this many rows on, the dense road takes long enough to warn of.
+LONG_DENSE_ROAD = 20_000_000
+
+#: Its rough speed, for that warning.
+DENSE_ROWS_PER_SECOND = 1e7
+
+
+class DenseRoadWarning(UserWarning):
+    """A fit has to visit every candidate of every choice, which takes long."""
+
+
+@dataclass(frozen=True)
+class Options:
+    """`dense` and `by_node` are as in `ChoiceSets`. `listed` is dense, with no other road."""
+
+    dense: bool = False
+    by_node: bool = False
+    listed: bool = False
+
+
+class NetworkData(ChoiceData):
+    """Some choices of a network. With `learn`, the utilities first learn from them."""
+
+    kind = "network"
+
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        selection: Selection,
+        spec: Specification,
+        options: Options,
+        client: Any = None,
+        freq_weights: Any = None,
+        learn: bool = False,
+    ) -> None:
+        super().__init__(
+            spec, Roles("chosen", "choice", node="target" if options.by_node else None), client
+        )
+        self.catalogue, self.network, self.selection = catalogue, catalogue.network, selection
+        self.options, self.evaluator = options, FeatureEvaluator(catalogue, spec.columns)
+        self.registered = catalogue.used
+        self.record = {"choice": self.network.choice, "dropped": selection.dropped}
+        if self.network.timeline.pairs:
+            _check_for_pairs(spec, options)
+        if freq_weights is not None:
+            self.frequency = checked_frequency(self.labels(freq_weights, "freq_weights"))
+
+        dense = "dense=True asks for it" * (options.dense or options.listed)
+        if any(
+            expression.transforms for p in spec.processes for expression in p.utility.expressions
+        ):
+            sets = self._plan(smooth=True)
+            dense = "it learns from every row" if learning.sees_whole_table(sets) else dense
+            if learn:
+                learning.learn_transforms(sets, selection, spec)
+        self.sets = self._plan(dense)
+        if learn:
+            self._unless_kinked(lambda: learning.learn_levels(self.sets, spec))
+        self._unless_kinked(self._divide)
+
+    def __len__(self) -> int:
+        return len(self.selection.edges)
+
+    @property
+    def size(self) -> Array:  # type: ignore[override]
+        return self.measures.size
+
+    @property
+    def index(self) -> pd.Index:  # type: ignore[override]
+        number = np.cumsum(self.network.timeline.is_choice)[self.selection.edges] - 1
+        return pd.Index(number, name="choice")
+
+    @property
+    def own_labels(self) -> pd.Index:
+        return self.edges.index
+
+    def subset(self, keep: Array, reason: str) -> ChoiceData:
+        some = self._with(selection=self.selection.keep(keep, reason))
+        return some.with_weights(None if self.frequency is None else self.frequency[keep])
+
+    def listed(self) -> ChoiceData:
+        options = replace(self.options, listed=True)
+        return self._with(options=options, client=None).with_weights(self.frequency)
+
+    def with_spec(self, spec: Specification) -> ChoiceData:
+        """The same choices, as another specification that has learnt from them sees them."""
+        return self._with(spec=spec).with_weights(self.frequency)
+
+    def in_network(self, network: TemporalNetwork, labels: Array) -> ChoiceData:
+        """Those choices of a simulated network whose edges have these `labels`."""
+        catalogue = Catalogue(network, self.registered)
+        selection = select_choices(catalogue, self.spec.among)
+        drawn = np.isin(network.edges.index[selection.edges], labels)
+        return self._with(
+            catalogue=catalogue, selection=selection.keep(drawn, "not drawn"), client=None
+        )
+
+    def sampled(self, negatives: Any, seed: Any, scope: Mapping[str, Any]) -> ChoiceData:
+        spec = self.spec
+        builder = TableBuilder(
+            self.catalogue, self.selection, spec.columns, negatives, spec.among, None, seed, scope
+        )
+        builder.check_size(MAX_ROWS)
+        return TableData(builder.table(), self.roles, spec).with_weights(self.frequency)
+
+    def require_network(self, problem: str) -> TemporalNetwork:
+        return self.network
+
+    def chosen_rows(self, columns: list[str]) -> pd.DataFrame:
+        return self.edges[[name for name in columns if name in self.network.edges]]
+
+    def edges_in(self, catalogue: Catalogue) -> Array | None:
+        return self.selection.edges if catalogue.network.origin is self.network.origin else None
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "kind": self.kind,
+            "frequency": self.frequency,
+            "choice": self.network.choice,
+            "network": self.network.origin.state(),
+            "selection": fields_of(self.selection),
+            "options": fields_of(self.options),
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], like: Any) -> ChoiceData:
+        """The inverse of `state`, with the specification and features of `like`."""
+        network = TemporalNetwork.from_state(state["network"]).for_choice(state["choice"])
+        selection, options = Selection(**state["selection"]), Options(**state["options"])
+        return cls(Catalogue(network, like.registered), selection, like.spec, options)
+
+    @property
+    def edges(self) -> pd.DataFrame:
+        """The edges that are modelled."""
+        return self.network.edges.iloc[self.selection.edges]
+
+    def nodes(self) -> tuple[Array, pd.Index]:
+        return self.sets.target, self.network.nodes.index
+
+    def labels(self, given: Any, what: str) -> pd.Series:
+        network, edges = self.network, self.selection.edges
+        if pd.api.types.is_scalar(given):
+            if network.choice in ("source", "pair") and given == "source":
+                raise ValueError(
+                    f"choice={network.choice!r} has no chooser, so 'source' cannot be {what}. Use "
+                    "'time', or a column of the edges such as a day."
+                )
+            if given in network.edges:
+                return network.edges[given].iloc[edges]
+            if given not in self.catalogue.names:
+                raise unknown_name(given, [*network.edges, *self.catalogue.names], "column")
+            values = FeatureEvaluator(self.catalogue, [given]).of_edges(edges)
+            if len(values) > 1:
+                raise ValueError(f"A pair has two values of {given!r}, so it cannot be {what}.")
+            return pd.Series(values[given])
+        # The network sorts its edges, so positions in the user's frame are not positions here.
+        n_given = network.n_choices + sum(network.dropped.values())
+        labels = network.edges.index
+        if isinstance(given, pd.Series) and len(given) in (n_given, network.n_edges):
+            if given.index.is_unique and labels.is_unique and labels.isin(given.index).all():
+                return given.loc[labels[edges]]
+        elif len(given) == len(edges) and (len(given) < n_given or labels.is_monotonic_increasing):
+            return pd.Series(given)
+        raise ValueError(
+            f"Give {what} as the name of a column of the edges, as a Series with the index of "
+            f"the edges, or as a value for each of the {len(edges):,} choices in order of time."
+        )
+
+    def is_outcome(self, name: str) -> bool:
+        if name != "target" and (name in self.network.edges or name not in self.catalogue.names):
+            return False
+        return not FeatureEvaluator(self.catalogue, [name]).is_choosers(name)
+
+    def digests(self) -> dict[str, int]:
+        edge = [column for _, column in self.chosen_rows(EDGE).items()]
+        return {
+            "choices": digest(*edge, count=self.frequency),
+            "sizes": digest(*edge, self.size, count=self.frequency),
+        }
+
+    def _with(self, **changes: Any) -> NetworkData:
+        own: Any = {"catalogue": self.catalogue, "selection": self.selection, "spec": self.spec}
+        return NetworkData(**own | {"options": self.options, "client": self.client} | changes)
+
+    def _unless_kinked(self, work: Callable[[], None]) -> None:
+        try:
+            work()
+        except NotSmooth:
+            self.sets = self._plan("it has a kink in age that moves with another feature")
+            work()
+
+    def _plan(self, dense: str = "", smooth: bool = False) -> ChoiceSets:
+        """The batches: as rows if `dense` gives a reason, and blind to kinks if `smooth`."""
+        terms = [] if smooth else self.spec.expressions
+        kind = SETS[self.network.choice]
+        sets = kind(self.evaluator, self.selection.edges, terms, dense, self.options.by_node)
+        slow = sets.dense and sets.has_cells and not (smooth or self.options.listed)
+        if slow and (n_rows := sets.n_present.sum()) >= LONG_DENSE_ROAD:
+            minutes = n_rows / DENSE_ROWS_PER_SECOND / 60
+            time = f"{minutes:,.0f} minutes" if minutes >= 2 else f"{60 * minutes:.0f} seconds"
+            warn(
+                f"This model takes the dense road, since {sets.dense}. Each step of the fit visits "
+                f"about {n_rows:,} candidates, in roughly {time}. For a quicker look, narrow "
+                "start= and stop=, or sample with build_choices.",
+                DenseRoadWarning,
+            )
+        return sets
+
+    def _divide(self) -> None:
+        self.sets.narrow(sum(len(process.utility.input_names) for process in self.spec.processes))
+        self.parts = make_parts(self._part, len(self.sets.spans), self.client)
+        if not self.sets.dense:
+            # Only a pass over the cells can show that they will not do.
+            self._found["measures"] = self._measure(len(self))
+
+    def _part(self, index: int) -> Part:
+        as_rows = None if self.sets.dense else self._as_rows
+        batch = self.sets.batch(index)
+        return make_part(batch, self.spec, partial(self._matrix, batch), as_rows=as_rows)
+
+    def _as_rows(self, which: int, choices: Array) -> Iterator[Block]:
+        for batch in self.sets.dense_batches(choices):
+            yield from make_part(batch, self.spec, partial(self._matrix, batch), only=which).blocks
+
+    def _matrix(self, batch: Batch, which: int, rows: Array) -> Array:
+        utility, features = self.spec.processes[which].utility, take(batch.features, rows)
+        self.evaluator.refuse_missing(features, utility.columns)
+        return utility.matrix(features, int(rows.sum()))
+
+
+def _check_for_pairs(spec: Specification, options: Options) -> None:
+    """Refuse what has no meaning yet as a sum over two ends."""
+    if options.by_node:
+        raise ValueError("node_effects= is not available with choice='pair'.")
+    for process in spec.processes:
+        if process.utility.inputs:
+            raise ValueError("A Utility is not available with choice='pair': use a formula.")
+        for expression in process.utility.expressions:
+            if expression.transforms:
+                raise ValueError(
+                    f"{expression.code!r} learns from the rows, which is not available with "
+                    "choice='pair'. Put in the numbers themselves, as in I(degree - 3)."
+                )

@@ -1,0 +1,200 @@
+"""The families with a free fitness for each node: by maximum likelihood, or Medo's mean field."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from netchoice._types import Array
+from netchoice.data.base import ChoiceData
+from netchoice.families.base import Fit
+from netchoice.families.effects.family import (
+    RIDGE,
+    EffectsFamily,
+    check_multiplies,
+    node_table,
+    with_mean_one,
+)
+from netchoice.families.effects.fixed import FixedEffects
+from netchoice.families.effects.joint import EffectsState
+from netchoice.families.effects.mean_field import MeanField
+from netchoice.families.effects.penalty import PenalisedEffects
+from netchoice.families.effects.profile import Profile
+from netchoice.formula.specification import Specification
+from netchoice.optimize.estimate import Estimate
+from netchoice.optimize.parameters import Constraints, Parameterization
+from netchoice.optimize.search import Control, Search
+
+#: Stands for an unbounded fitness in predictions, relative to the largest other one; and the
+#: most that all ranks of such nodes may span together.
+UNBOUNDED, ALL_RANKS = 1e30, 1e200
+
+
+@dataclass(frozen=True, eq=False)
+class FreeFamily(EffectsFamily):
+    """The fit that a dummy for each node would give, with any age penalty of the utility."""
+
+    kind = "fixed"
+    likelihood: ClassVar[type[FixedEffects]] = FixedEffects
+
+    @property
+    def tests_its_objective(self) -> bool:
+        return False
+
+    def derived(self, spec: Specification) -> list[int]:
+        return [spec.utility.names.index(name) for name in spec.utility.derived]
+
+    def n_parameters(self, data: ChoiceData) -> int:
+        return (
+            super().n_parameters(data)
+            - len(self.derived(data.spec))
+            + self.objective(data).n_profiled
+        )
+
+    def objective(self, data: ChoiceData, kind: Any = None, **options: Any) -> Any:
+        (target, ids), sees_scale = data.nodes(), data.spec.utility.n_components > 1
+        own = (data.parts, data.frequency, target, data.size, len(ids), sees_scale)
+        return (kind or self.likelihood)(*own, **options)
+
+    def search(
+        self, data: ChoiceData, constraints: Constraints, start: Array | None, control: Control
+    ) -> Fit:
+        space, starts = data.parameterization(), data.starts() if start is None else [start]
+        derived, multiplies = self.derived(data.spec), data.spec.utility.n_components == 1
+        if constraints.matrix[:, derived].any():
+            raise ValueError(
+                f"{space.names[derived[0]]!r} follows from the node effects: do not fix it."
+            )
+        # Only its ratio to the fitnesses matters, so such a parameter rests while they move.
+        search = Search(space, constraints.holding(derived, starts[0][derived]), starts, control)
+        final = likelihood = self.objective(data)
+        penalty = self._penalty(data)
+        notes: list[str] = []
+        # Where the scale of the effects matters, a fit with all of them at 1 is no guide.
+        found, on_ridge = likelihood.maximize(
+            search, data.likelihood() if multiplies or derived else None
+        )
+        if penalty is not None and not on_ridge:
+            final, found, notes = penalty.after(likelihood, found, search)
+        for scaled in derived:
+            found = _at_mean_one(final, likelihood, found, space, scaled)
+
+        state = final.solve(found.params)
+        likelihood.start_from(found.params, state)
+        infinite = state.at_limit and not derived
+        table = _node_table(data, final, state)
+        table = with_mean_one(table) if multiplies or infinite else table
+        notes += self._cautions(likelihood, infinite)
+        if (tied := np.isin(found.status, ["not identified"])).any() and found.converged:
+            values = ", ".join(f"{value:.4g}" for value in found.params[tied])
+            notes.append(
+                f"The node effects are those for {space.listed(tied)} at {values}, where the "
+                "search left it. Any other value is as likely, with other effects."
+            )
+        fitted = replace(self, node_effects=table, fitness=_for_predictions(final, state, table))
+        llf = likelihood.state(found.params, state.point.fitness).value
+        own = {"llf": llf, "df_model": found.n_free + likelihood.n_profiled, "notes": notes}
+        return Fit.of(
+            fitted, data, constraints, found, **own, advice=RIDGE * on_ridge, warm=likelihood
+        )
+
+    def notes(self, fit: Fit) -> list[str]:
+        counts = self.node_effects["status"].value_counts().items()
+        listed = ", ".join(f"{n:,} {status}" for status, n in counts)
+        return [f"Free node effects: {listed}. See fit.node_effects."]
+
+    def _penalty(self, data: ChoiceData) -> PenalisedEffects | None:
+        if not (omega := data.spec.utility.age_penalty):
+            return None
+        network = data.require_network("The age penalty needs the whole network: use from_network.")
+        arrival, strength = network.timeline.birth, omega * data.info.nobs
+        return self.objective(data, PenalisedEffects, arrival=arrival, strength=strength)
+
+    def _cautions(self, likelihood: FixedEffects, infinite: bool) -> list[str]:
+        if infinite:
+            return [
+                "The likelihood is highest where the node effects are infinite beside the rest of "
+                "the weight, which then plays no part. They are shown with mean 1."
+            ]
+        note = (
+            f"The nodes fall into {likelihood.n_groups:,} groups that never compete, so fitness "
+            "can be compared only within a group."
+        )
+        return [note] if likelihood.n_groups > 1 else []
+
+
+@dataclass(frozen=True, eq=False)
+class MeanFieldFamily(FreeFamily):
+    """Free effects that maximise `MeanField`. Its ``llf`` is that of the choices."""
+
+    kind, dense, likelihood = "mean-field", True, MeanField
+
+    def check(self, data: ChoiceData) -> None:
+        check_multiplies(data.spec.utility, self.kind)
+        if data.spec.utility.linear_names:
+            raise ValueError("The mean-field method takes a Utility, without added linear terms.")
+        data.require_network("The mean-field method needs the whole network: use from_network.")
+
+    def _cautions(self, likelihood: FixedEffects, infinite: bool) -> list[str]:
+        return [
+            "These are mean-field estimates, which are biased; their standard errors take that "
+            "approximation as true. The log-likelihood is that of the choices, at these estimates."
+        ]
+
+
+def _node_table(data: ChoiceData, effects: FixedEffects, state: EffectsState) -> pd.DataFrame:
+    """`node_table`, with the nodes that have no ordinary estimate marked."""
+    table, (unbounded, vanishing) = node_table(data, state, 1), effects.outliers()
+    table.loc[vanishing, ["fitness", "lower"]] = 0.0
+    table.loc[table["fitness"] == 0, "status"] = "zero"
+    columns = ["status", "fitness", "lower", "upper"]
+    table.loc[~effects.seen | ~(state.exposure > 0), columns] = "not identified", *[np.nan] * 3
+    table.loc[unbounded, columns] = "unbounded", np.inf, np.nan, np.inf
+    return table
+
+
+def _for_predictions(effects: FixedEffects, state: EffectsState, table: pd.DataFrame) -> Array:
+    """A finite fitness for each node: the mean, where the data say nothing."""
+    found, known = state.point.fitness, np.isfinite(table["fitness"].to_numpy())
+    rank = np.maximum(effects.rank, 1)
+    step = min(UNBOUNDED, ALL_RANKS ** (1 / rank.max()))
+    unbounded = np.where(found > 0, found, step**rank * found.max())
+    others = np.where(table["status"] == "unbounded", unbounded, found[known].mean())
+    return np.where(known, found, others)
+
+
+def _at_mean_one(
+    final: Profile, likelihood: FixedEffects, found: Estimate, space: Parameterization, scaled: int
+) -> Estimate:
+    """The same fit, with the mean fitness held at 1 in place of the parameter `scaled`."""
+    state, counted = final.solve(found.params), likelihood.seen & ~likelihood.unbounded
+    mean = state.point.fitness[counted].mean()
+    params, limit, status = found.params.copy(), found.limit.copy(), list(found.status)
+    if mean == 0:
+        limit[scaled], status[scaled] = np.inf, "boundary"
+        return replace(found, limit=limit, status=status)
+    limit[scaled] = params[scaled] = params[scaled] / mean
+    covariance = found.covariance
+    if "not identified" in status and not found.converged:
+        limit[scaled], status[scaled] = np.nan, "not identified"
+    elif not found.converged:
+        status[scaled], covariance = "estimated", covariance.copy()
+        covariance[scaled] = covariance[:, scaled] = np.nan
+    elif state.at_limit:
+        limit[scaled], status[scaled] = 0.0, "boundary"
+    else:
+        # In the logs, a change of the scale makes no difference to the information.
+        before, slope = space.slope(found.params), space.slope(params)
+        information = likelihood.information_at_mean(found.params, counted) * np.outer(
+            before, before
+        )
+        status[scaled] = "estimated"
+        block = np.ix_(*[np.isin(status, ["estimated"])] * 2)
+        covariance = np.zeros_like(covariance)
+        covariance[block] = np.linalg.inv(information[block]) * np.outer(slope, slope)[block]
+    for effects in {final, likelihood}:
+        effects.hold_mean(params, state.point.fitness / mean)
+    return replace(found, params=params, limit=limit, status=status, covariance=covariance)

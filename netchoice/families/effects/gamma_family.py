@@ -1,0 +1,161 @@
+"""The family with gamma effects: which likelihood to maximise, and what to say of the result."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from netchoice._types import Array
+from netchoice.data.base import ChoiceData
+from netchoice.families.base import Family, Fit, Nesting
+from netchoice.families.effects.adjusted import AdjustedGamma
+from netchoice.families.effects.family import (
+    RIDGE,
+    EffectsFamily,
+    check_multiplies,
+    node_table,
+    with_mean_one,
+)
+from netchoice.families.effects.gamma import GammaEffects
+from netchoice.families.effects.profile import FIRST_SHAPE, with_shape
+from netchoice.formula.specification import Specification
+from netchoice.likelihood.objective import Objective
+from netchoice.optimize.estimate import Estimate, estimate
+from netchoice.optimize.parameters import Constraints
+from netchoice.optimize.search import Control, Search
+from netchoice.simulate.rule import Rule
+
+#: Unasked, gamma effects are adjusted with fewer `_rivals` than this, up to so many nodes, and
+#: up to so many choices times nodes.
+FEW_RIVALS, ADJUSTED_NODES, ADJUSTED_ROWS = 40, 1000, 5_000_000
+
+#: The adjustment holds a few matrices of nodes by nodes.
+MAX_ADJUSTED_NODES = 5000
+
+
+@dataclass(frozen=True, eq=False)
+class GammaFamily(EffectsFamily):
+    """`adjust` says whether the likelihood is adjusted. A fit decides that for all its refits."""
+
+    adjust: bool | None = None
+    fitness_shape: Any = None
+
+    kind = "gamma"
+
+    @property
+    def tests_its_objective(self) -> bool:
+        # An adjusted fit is the maximum of the adjusted likelihood, which is not its llf.
+        return bool(self.adjust)
+
+    def check(self, data: ChoiceData) -> None:
+        check_multiplies(data.spec.utility, self.kind)
+        super().check(data)
+
+    def objective(self, data: ChoiceData, kind: type[GammaEffects] = GammaEffects) -> GammaEffects:
+        target, ids = data.nodes()
+        n_chosen = np.bincount(target, data.frequency, len(ids))
+        return kind(data.parts, len(target), data.frequency, n_chosen)
+
+    def search(
+        self, data: ChoiceData, constraints: Constraints, start: Array | None, control: Control
+    ) -> Fit:
+        starts, adjust = data.starts() if start is None else [start], self._adjusts(data)
+        search, likelihood = (
+            Search(data.parameterization(), constraints, starts, control),
+            self.objective(data),
+        )
+        searched = self.objective(data, AdjustedGamma) if adjust else likelihood
+        found, on_ridge = searched.maximize(search, data.likelihood())
+        state, shape = searched.solve(found.params), float(found.limit[-1])
+        table = with_mean_one(node_table(data, state, 0))
+        if shape == np.inf:
+            # The intervals take the spread as known, and would have no width.
+            table[["fitness", "lower", "upper"]] = 1.0, np.nan, np.nan
+        likelihood.start_from(found.params, state)
+        llf, notes = state.value, []
+        if adjust:
+            llf = _at_best_shape(likelihood, data, found.params[:-1]).llf
+            notes = [
+                "Few nodes compete at a time, so the estimates maximise the adjusted likelihood."
+            ]
+        elif _rivals(llf, data) < FEW_RIVALS / 4:
+            notes = [
+                "Few nodes compete at a time, and the likelihood is not adjusted for that, which "
+                "can bias the estimates. node_effects='gamma-adjusted' does so, at a cost in time."
+            ]
+        fitted = GammaFamily(table, state.point.fitness, adjust, shape)
+        own = {"llf": llf, "notes": notes, "advice": RIDGE * on_ridge, "warm": likelihood}
+        return Fit.of(fitted, data, constraints, found, **own)
+
+    def redrawn(self, rule: Rule, rng: np.random.Generator) -> Rule:
+        shape, n = self.fitness_shape, np.size(rule.fitness)  # type: ignore[arg-type]
+        return replace(
+            rule, fitness=rng.gamma(shape, 1 / shape, n) if shape < np.inf else np.ones(n)
+        )
+
+    def notes(self, fit: Fit) -> list[str]:
+        if not np.isfinite(shape := self.fitness_shape):
+            return ["Gamma node effects: the data show no spread in fitness, so every node has 1."]
+        return [
+            f"Gamma node effects for {len(self.node_effects):,} nodes: shape {shape:.4g}, so "
+            f"fitness has standard deviation {shape**-0.5:.4g}. See fit.node_effects."
+        ]
+
+    def n_parameters(self, data: ChoiceData) -> int:
+        return super().n_parameters(data) + 1
+
+    def completed(self, params: Array, objective: Objective, data: ChoiceData) -> Array:
+        return _at_best_shape(objective, data, params).params
+
+    def null_nesting(self, spec: Specification) -> Nesting | None:
+        return super().null_nesting(spec) and Nesting(on_boundary=True)
+
+    def nesting(self, fit: Fit, restricted: Fit) -> Nesting | None:
+        return super().nesting(fit, restricted) and Nesting(restricted.family.node_effects is None)
+
+    def doubt_beside(self, other: Family) -> str | None:
+        if other.node_effects is None or other.kind == self.kind:
+            return None
+        return (
+            "Gamma and free node effects have different kinds of likelihood, so the weights do "
+            "not decide between them. Use evaluate on held-out choices."
+        )
+
+    def _adjusts(self, data: ChoiceData) -> bool:
+        adjust, n_nodes = self.adjust, len(data.nodes()[1])
+        if adjust is None:
+            affordable = n_nodes <= ADJUSTED_NODES and n_nodes * len(data.size) <= ADJUSTED_ROWS
+            adjust = affordable and _rivals(self._plain_llf(data), data) < FEW_RIVALS
+        if adjust and n_nodes > MAX_ADJUSTED_NODES:
+            raise ValueError(
+                f"The adjusted likelihood takes up to {MAX_ADJUSTED_NODES:,} nodes, and there are "
+                f"{n_nodes:,}. Use node_effects='gamma'."
+            )
+        return adjust
+
+    def _plain_llf(self, data: ChoiceData) -> float:
+        """About the maximum without node effects."""
+        free, starts = Constraints.none(len(self.names(data.spec))), [self.first_start(data)]
+        try:
+            return (
+                Search(data.parameterization(), free, starts, Control(20))
+                .best(data.likelihood())[0]
+                .llf
+            )
+        except ValueError:
+            # The user's constraints may be what identifies the model.
+            return data.info.llnull
+
+
+def _rivals(llf: float, data: ChoiceData) -> float:
+    """The number of equal candidates that would be as hard to choose from."""
+    return float(np.exp(-llf / data.info.nobs))
+
+
+def _at_best_shape(likelihood: Objective, data: ChoiceData, params: Array) -> Estimate:
+    """The maximum over the shape, with the other `params` held."""
+    space, axes = with_shape(data.parameterization()), np.eye(len(params) + 1)
+    start = np.append(params, FIRST_SHAPE)
+    return estimate(likelihood, space, start, axes[:, -1:], axes[:, :0], *Control())

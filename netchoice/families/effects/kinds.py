@@ -1,0 +1,27 @@
+"""The family that each value of ``node_effects=`` stands for."""
+
+from __future__ import annotations
+
+from netchoice.families.base import Family
+from netchoice.families.effects.free_family import FreeFamily, MeanFieldFamily
+from netchoice.families.effects.gamma_family import GammaFamily
+from netchoice.families.logit import LogitFamily
+
+KINDS: dict[str | None, Family] = {
+    None: LogitFamily(),
+    "gamma": GammaFamily(),
+    "gamma-adjusted": GammaFamily(adjust=True),
+    "gamma-profile": GammaFamily(adjust=False),
+    "fixed": FreeFamily(),
+    "mean-field": MeanFieldFamily(),
+}
+
+
+def logit_family(node_effects: str | None) -> Family:
+    """The conditional logit with these node effects, or with none."""
+    if node_effects not in KINDS:
+        raise ValueError(
+            f"node_effects= must be 'gamma' or 'fixed', not {node_effects!r}. There are also "
+            "'gamma-adjusted', 'gamma-profile' and 'mean-field'."
+        )
+    return KINDS[node_effects]

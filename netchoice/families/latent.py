@@ -1,0 +1,126 @@
+"""A latent space: a conditional logit whose utility falls by 1 with each unit of distance."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from scipy import linalg, sparse
+
+from netchoice._types import Array
+from netchoice.families.base import Fit, Nesting
+from netchoice.families.latent_likelihood import LatentLikelihood
+from netchoice.families.logit import LogitFamily
+from netchoice.formula.distance import DISTANCE
+from netchoice.formula.process import BoundProcess
+from netchoice.network import TemporalNetwork
+from netchoice.optimize.parameters import Constraints
+from netchoice.optimize.search import Control, Search
+
+#: Limits on nodes times dimensions, and on the square of that times the choices.
+MAX_COORDINATES, MAX_WORK = 2_000, 2e11
+
+
+@dataclass(frozen=True, eq=False)
+class LatentFamily(LogitFamily):
+    """The positions are those of a `WithDistance` utility, and have a normal prior of `prior_sd`.
+
+    A search starts from them, and the data of its fit have the estimates in their place.
+    """
+
+    prior_sd: float
+
+    kind, dense = "latent space", True
+    held: ClassVar = {DISTANCE: -1.0}
+
+    @property
+    def unavailable(self) -> Mapping[str, str]:
+        return {
+            "robust errors": "With estimated positions, cov_type must be 'nonrobust'.",
+            "prediction intervals": "Intervals for probabilities do not allow for the positions.",
+        }
+
+    def search(
+        self, data: Any, constraints: Constraints, start: Array | None, control: Control
+    ) -> Fit:
+        utility, k = data.spec.utility, len(self.names(data.spec))
+        frame = utility.positions
+        place, z = frame.index.get_indexer(data.network.nodes.index), frame.to_numpy().T
+        likelihood = LatentLikelihood(
+            data.parts, data.frequency, data.sets.chooser, place, k, self.prior_sd
+        )
+        # The distance varies only once the positions do, so its rank cannot be judged apart.
+        space = replace(data.parameterization(), linear=np.arange(k) > 0)
+        space = space.plus([f"position of {node}" for node in frame.index] * len(z), False, 1.0)
+        first = np.append(np.zeros(k) if start is None else start, z)
+        # Shifts and rotations change no distance, so they are held.
+        rigid = np.pad(_rigid_moves(z), ((0, 0), (k, 0)))
+        held = Constraints(np.pad(constraints.matrix, ((0, 0), (0, z.size))), constraints.values)
+        found = Search(space, held.plus(rigid, rigid @ first), [first], control).best(likelihood)[0]
+
+        z = _upright(found.params[k:].reshape(z.shape).T)
+        process = BoundProcess(utility.at(pd.DataFrame(z, frame.index, frame.columns)))
+        data = data.with_spec(replace(data.spec, processes=[process]))
+        note = (
+            f"Positions of {len(z):,} nodes in {z.shape[1]} dimensions, with a normal prior of "
+            f"standard deviation {self.prior_sd:g}. See fit.positions."
+        )
+        llf = found.llf - likelihood.log_prior(found.params)
+        return Fit.of(self, data, constraints, found.of(np.arange(k)), llf=llf, notes=[note])
+
+    def nesting(self, fit: Fit, restricted: Fit) -> Nesting | None:
+        own, other = (
+            f.data.spec.utility.positions.size if isinstance(f.family, LatentFamily) else 0  # type: ignore[attr-defined]
+            for f in (fit, restricted)
+        )
+        doubt = (
+            "Chi-square is a poor guide for added positions, so the p-value can be too small. "
+            "Judge the statistic by simulation."
+        )
+        return super().nesting(fit, restricted) and Nesting(False, [doubt] if own > other else [])
+
+
+def scaled_paths(network: TemporalNetwork, edges: Array, dimensions: int) -> pd.DataFrame:
+    """Classical scaling of the shortest paths, for the nodes that take part in some choices."""
+    line = network.timeline
+    steps = line.step[edges]
+    present = np.searchsorted(steps, line.entry) < np.searchsorted(steps, line.exit)
+    nodes = np.union1d(np.flatnonzero(present), line.source[edges])
+    n, size = len(nodes), len(nodes) * dimensions
+    if size > MAX_COORDINATES or size**2 * len(edges) > MAX_WORK:
+        raise ValueError(
+            f"{n:,} nodes in {dimensions} dimensions with {len(edges):,} choices are too many. "
+            f"Nodes times dimensions may be {MAX_COORDINATES:,}, and the square of that times "
+            f"the choices {MAX_WORK:.0e}. Keep the most active nodes, or a shorter span of time."
+        )
+    if n <= dimensions:
+        raise ValueError(f"{n} nodes are too few for {dimensions} dimensions.")
+    ends = (line.source[: edges[-1] + 1], line.target[: edges[-1] + 1])
+    links = sparse.csr_matrix((np.ones(len(ends[0])), ends), (line.n_nodes,) * 2)
+    paths = sparse.csgraph.shortest_path(links[nodes][:, nodes], directed=False, unweighted=True)
+    squares = np.minimum(paths, paths[np.isfinite(paths)].max() + 1) ** 2
+    centred = squares - squares.mean(axis=0) - squares.mean(axis=1)[:, None] + squares.mean()
+    values, vectors = linalg.eigh(-centred / 2, subset_by_index=[n - dimensions, n - 1])
+    # Nodes with the same paths, and axes without spread, would have no way to move apart.
+    z = vectors * np.sqrt(abs(values)) + np.random.default_rng(0).normal(0, 0.01, vectors.shape)
+    columns = [f"z{axis + 1}" for axis in range(dimensions)]
+    return pd.DataFrame(_upright(z), network.nodes.index[nodes], columns)
+
+
+def _upright(z: Array) -> Array:
+    """Positions about their mean, on their principal axes, each skewed to the right."""
+    z = z - z.mean(axis=0)
+    z = z @ np.linalg.svd(z, full_matrices=False)[2].T
+    return z * np.where((z**3).sum(axis=0) < 0, -1, 1)
+
+
+def _rigid_moves(z: Array) -> Array:
+    """A row for each shift and rotation of positions that have a row for each axis."""
+    axes = np.eye(len(z))
+    shifts = [np.outer(axis, np.ones(z.shape[1])) for axis in axes]
+    turns = [(np.outer(a, b) - np.outer(b, a)) @ z for a, b in combinations(axes, 2)]
+    return np.reshape(shifts + turns, (-1, z.size))

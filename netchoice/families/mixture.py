@@ -1,0 +1,243 @@
+"""A mixture: P = sum(share * exp(u - log Z)), with a utility and a Z for each class."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from netchoice._types import Array
+from netchoice.data.base import ChoiceData
+from netchoice.families.base import Family, Fit, Nesting
+from netchoice.families.mixture_likelihood import MixtureLikelihood
+from netchoice.families.mixture_search import search_mixture
+from netchoice.features.catalogue import Catalogue
+from netchoice.formula.specification import Specification
+from netchoice.formula.terms import LOG_SCALE
+from netchoice.likelihood.logit import Point, row_log_p
+from netchoice.likelihood.parts import Part
+from netchoice.network.rewire import renumbered
+from netchoice.optimize.parameters import Constraints, Parameterization
+from netchoice.optimize.search import Control, Search
+from netchoice.simulate.rule import Rule
+
+#: Seeded starts for classes with free parameters, beside the one from their own fits.
+N_MOVES = 4
+
+#: The fewest choosers over which classes that stay with them are estimated.
+MIN_UNITS = 8
+
+
+#: The most steps for a class on its own, whose fit is only a start.
+ALONE_STEPS = 50
+
+
+@dataclass(frozen=True, eq=False)
+class MixtureFamily(Family):
+    """The `classes` by name, what they stay with, and groups of them; see `MixtureLogit`."""
+
+    classes: list[str]
+    by: str | None = None
+    totals: Mapping[str, list[str]] = field(default_factory=dict)
+
+    kind = "mixture"
+
+    @property
+    def unavailable(self) -> Mapping[str, str]:
+        several = (
+            "A mixture has a utility for each class, so no single odds ratio, linear predictor "
+            "or decay. Use predict, or t_test."
+        )
+        tied = "by_period is not available with by=, which ties the periods together."
+        whole = "A mixture is evaluated among all candidates: leave out n_candidates."
+        return {"one utility": several, "sampling": whole} | (
+            {"periods": tied} if self.by is not None else {}
+        )
+
+    def names(self, spec: Specification) -> list[str]:
+        pairs = zip(self.classes, spec.processes, strict=True)
+        names = [f"{name}:{term}" for name, process in pairs for term in process.utility.names]
+        return names + [f"share[{name}]" for name in self.classes]
+
+    def check(self, data: ChoiceData) -> None:
+        _refuse_sample(data)
+        if self.by is not None and data.frequency is not None:
+            raise ValueError("freq_weights cannot be used with by=: repeat the choices instead.")
+        if {process.utility.response for process in data.spec.processes} - {None, "chosen"}:
+            raise ValueError("The left side of a class must be 'chosen' or absent.")
+        self.units(data)
+
+    def units(self, data: ChoiceData) -> Array | None:
+        if self.by is None:
+            return None
+        if data.is_outcome(self.by):
+            raise ValueError(
+                f"by={self.by!r} describes the node that was chosen, and classes cannot follow "
+                "the outcome. Use 'source', or a trait of the chooser such as 'source_team'."
+            )
+        unit = pd.factorize(data.labels(self.by, "by"))[0]
+        if (unit < 0).any():
+            raise ValueError(f"{self.by!r} is missing for choice {data.index[unit.argmin()]}.")
+        return unit
+
+    def parameterization(self, data: ChoiceData) -> Parameterization:
+        names, n = self.names(data.spec), len(self.classes)
+        own, k = [data.parameterization(which) for which in range(n)], len(names)
+        positive = np.concatenate([*(space.positive for space in own), np.ones(n, bool)])
+        scale = np.concatenate([*(space.scale for space in own), np.full(n, LOG_SCALE)])
+        return Parameterization(names, positive, np.zeros(k, bool), scale, list(range(k - n, k)))
+
+    def objective(self, data: ChoiceData) -> MixtureLikelihood:
+        slices, unit = _slices(data.spec), self.units(data)
+        return MixtureLikelihood(data.parts, len(data.size), data.frequency, slices, unit)
+
+    def first_start(self, data: ChoiceData, constraints: Constraints | None = None) -> Array:
+        """Each class fitted alone to the choices that it can make, and equal shares."""
+        names, n, found = self.names(data.spec), len(self.classes), []
+        constraints = constraints or Constraints.none(len(names))
+        for which, own in enumerate(_slices(data.spec)):
+            alone, points = data.likelihood(which), data.starts(which)
+            found.append(points[0])
+            if len(points[0]) and np.isfinite(alone.by_choice(points[0])[0]).any():
+                space = replace(data.parameterization(which), names=names[own])
+                rows = ~np.delete(constraints.matrix, own, axis=1).any(axis=1)
+                held = Constraints(constraints.matrix[rows, own], constraints.values[rows])
+                best = Search(space, held, points, Control(ALONE_STEPS)).best(alone)[0]
+                found[-1] = np.where(best.regular, best.params, points[0])
+        return np.concatenate([*found, np.full(n, 1 / n)])
+
+    def starts(self, data: ChoiceData, constraints: Constraints) -> list[Array]:
+        """`first_start` and, against local optima, seeded moves of a few units of utility."""
+        space, first = self.parameterization(data), self.first_start(data, constraints)
+        movable = (space.scale > 0) & (np.arange(len(first)) < space.shares[0])
+        if not movable.any():
+            return [first]
+        moves = np.zeros((N_MOVES, len(first)))
+        draws = np.random.default_rng(0).normal(size=(N_MOVES, movable.sum()))
+        moves[:, movable] = 2 * draws / space.scale[movable]
+        moved, likelihood = (
+            [space.natural(space.internal(first) + m) for m in moves],
+            self.objective(data),
+        )
+        moved = [point for point in moved if np.isfinite(likelihood.value(point))]
+        # Twins that start alike would stay alike.
+        return moved if _twins(data.spec) and moved else [first, *moved[:2]]
+
+    def search(
+        self, data: ChoiceData, constraints: Constraints, start: Array | None, control: Control
+    ) -> Fit:
+        likelihood, space = self.objective(data), self.parameterization(data)
+        if (unit := likelihood.unit) is not None and unit.max() + 1 < max(
+            MIN_UNITS, len(space.names)
+        ):
+            raise ValueError(
+                f"by={self.by!r} has only {unit.max() + 1} values, too few to estimate shares "
+                "from. Let it interact with the terms of a ConditionalLogit instead."
+            )
+        # What is held belongs to the class that it was held for, so that cannot swap places.
+        held = np.count_nonzero(constraints.matrix, axis=0) > 0
+        loose = ~held[likelihood.shares] & [not held[own].any() for own in likelihood.slices]
+        twins = [kept for group in _twins(data.spec) if (kept := [k for k in group if loose[k]])]
+        ends = [
+            search_mixture(likelihood, space, point, constraints, twins, control)
+            for point in (self.starts(data, constraints) if start is None else [start])
+        ]
+        found = max(ends, key=lambda end: (round(end.llf, 5), end.converged))
+        notes = [] if self.by is None else [f"A class stays with each {self.by}."]
+        return Fit.of(self, data, constraints, found, notes=notes)
+
+    def row_log_p(self, data: ChoiceData, params: Array) -> Callable[[Part], Array]:
+        _refuse_sample(data)
+        points = [Point(params[own], process=k) for k, own in enumerate(_slices(data.spec))]
+        return partial(_mixed_log_p, points=points, shares=params[-len(points) :])
+
+    def rule(self, fit: Fit, spec: Specification, catalogue: Catalogue) -> Rule:
+        by: Any = self.by
+        if by not in (None, "source"):
+            problem = f"Classes that stay with {by!r} need the network of an exact fit."
+            fit.data.require_network(problem)
+            if (edges := fit.data.edges_in(catalogue)) is None:
+                raise ValueError(problem)
+            network = renumbered(catalogue.network.origin)
+            by = np.zeros(network.n_edges, np.int64)
+            by[network.for_choice(fit.data.info.choice).edges.index[edges]] = self.units(fit.data)
+        params, shares = (
+            [fit.params[own] for own in _slices(spec)],
+            fit.params[-len(self.classes) :],
+        )
+        return Rule.of(spec, params, shares, by=by, registered=fit.data.registered)
+
+    def notes(self, fit: Fit) -> list[str]:
+        totals = [
+            f"{name} = {share:.4f} ({'no std err' if np.isnan(bse) else f'std err {bse:.4f}'})"
+            for name, share, bse in self.total_shares(fit).itertuples()
+        ]
+        return [f"Total shares: {', '.join(totals)}."] if totals else []
+
+    def nesting(self, fit: Fit, restricted: Fit) -> Nesting | None:
+        if super().nesting(fit, restricted) is None:
+            return None
+        if isinstance(restricted.family, MixtureFamily) and restricted.family.by != self.by:
+            raise ValueError("Mixtures that differ in by= are not nested: use compare.")
+        own, other = (f.data.spec.processes for f in (fit, restricted))
+        n_own, n_other = (sum(bool(p.utility.names) for p in side) for side in (own, other))
+        doubt = (
+            "The parameters of the added class have no value where its share is 0, so the "
+            "p-value can be too small. Judge the statistic by simulation."
+        )
+        lacks_a_class = len(own) > len(other)
+        return Nesting(lacks_a_class, [doubt] if lacks_a_class and n_own > n_other else [])
+
+    def posterior(self, data: ChoiceData, params: Array) -> pd.DataFrame:
+        """The probability of each class: for each choice or, with `by`, each unit."""
+        index = data.own_labels
+        if self.by is not None:
+            index = pd.Index(data.labels(self.by, "by").unique(), name=self.by)
+        return pd.DataFrame(self.objective(data).posterior(params).T, index, self.classes)
+
+    def total_shares(self, fit: Fit) -> pd.DataFrame:
+        """The ``share`` and ``bse`` of each of the `totals`."""
+        rows = np.zeros((len(self.totals), len(fit.params)))
+        for row, group in zip(rows, self.totals.values(), strict=True):
+            row[-len(self.classes) :] = [name in group for name in self.classes]
+        # Sums of shares that the data do not settle one by one can still be settled.
+        rows = rows * (fit.estimate.limit != 0)
+        variance = fit.covariance_of(rows).diagonal()
+        total = np.where(np.isnan(variance), np.nan, (rows @ fit.params).round(14))
+        bse = np.sqrt(np.where((variance > 0) & (total % 1 > 0), variance, np.nan))
+        return pd.DataFrame({"share": total, "bse": bse}, list(self.totals))
+
+
+def _refuse_sample(data: ChoiceData) -> None:
+    if data.is_sampled:
+        raise ValueError(
+            "This table is sampled, and a mixture is biased on a sample of the candidates, "
+            "whatever the weights. Use MixtureLogit.from_network, or a table of whole sets."
+        )
+
+
+def _slices(spec: Specification) -> list[slice]:
+    """Where each class has its parameters."""
+    ends = np.cumsum([0] + [len(process.utility.names) for process in spec.processes])
+    return [slice(a, b) for a, b in pairwise(ends)]
+
+
+def _twins(spec: Specification) -> list[list[int]]:
+    """The groups of classes that have parameters and are the same process."""
+    groups: dict[Any, list[int]] = {}
+    for which, p in enumerate(spec.processes):
+        if p.utility.names:
+            key = (p.utility.text, *p.utility.names, p.among and p.among.code)
+            groups.setdefault(key, []).append(which)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def _mixed_log_p(part: Part, points: list[Point], shares: Array) -> Array:
+    by_class = [row_log_p(part, point) for point in points]
+    with np.errstate(divide="ignore"):
+        return np.logaddexp.reduce(np.log(shares / shares.sum())[:, None] + by_class)

@@ -1,0 +1,72 @@
+"""All that a model reads from its data: its processes, and who counts as a candidate."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from netchoice.formula.distance import WithDistance
+from netchoice.formula.expression import Expression
+from netchoice.formula.linear import Formula, NamedColumns
+from netchoice.formula.nonlinear import Nonlinear
+from netchoice.formula.process import BoundProcess, Process, condition
+
+UTILITIES = {cls.kind: cls for cls in (Formula, NamedColumns, Nonlinear, WithDistance)}
+
+#: Makes a specification from the names that the data offer, and what to call one in an error.
+Bind = Callable[[Collection[str], str], "Specification"]
+
+
+@dataclass(frozen=True)
+class Specification:
+    """Some `processes`, and the condition `among` that every candidate must meet.
+
+    A choice of a node outside `among` is not modelled. One outside a process's own condition is
+    left to the other processes.
+    """
+
+    processes: list[BoundProcess]
+    among: Expression | None = None
+
+    @classmethod
+    def binder(cls, processes: list[Process], among: str | None, scope: Mapping[str, Any]) -> Bind:
+        """What resolves the names of these processes, once the data say which they offer."""
+        return lambda known, kind: cls(
+            [process.bind(known, scope, kind) for process in processes],
+            condition(among, known, scope, kind),
+        )
+
+    @property
+    def utility(self) -> Formula:
+        """That of the first process, which most families have alone."""
+        return self.processes[0].utility
+
+    @property
+    def expressions(self) -> list[Expression]:
+        """All its code."""
+        own = [e for process in self.processes for e in process.expressions]
+        return own + ([] if self.among is None else [self.among])
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns of data that it reads."""
+        own = [name for process in self.processes for name in process.columns]
+        return list(dict.fromkeys(own + ([] if self.among is None else self.among.columns)))
+
+    def state(self) -> dict[str, Any]:
+        """What a saved fit holds of it."""
+        own = [[p.utility.state(), p.among and p.among.state()] for p in self.processes]
+        return {"processes": own, "among": self.among and self.among.state()}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], scope: Mapping[str, Any]) -> Specification:
+        """The inverse of `state`. The functions in `scope` replace those that were saved."""
+        processes = [
+            BoundProcess(
+                UTILITIES[utility["kind"]].from_state(utility, scope),
+                Expression.from_state(among, scope),
+            )
+            for utility, among in state["processes"]
+        ]
+        return cls(processes, Expression.from_state(state["among"], scope))

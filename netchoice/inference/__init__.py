@@ -1,0 +1,1 @@
+"""From a fit to its covariance, tests, intervals and predictions."""

@@ -1,0 +1,94 @@
+"""The bootstrap over choices or clusters. A resample is a new count for each choice."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from netchoice._checks import check_count, checked_alpha
+from netchoice._parallel import replicate
+from netchoice._types import Array
+from netchoice._warn import warn
+from netchoice.data.base import ChoiceData
+from netchoice.families.base import Fit
+from netchoice.inference.covariance import cluster_codes, refuse_split_units
+
+
+class Bootstrap(NamedTuple):
+    """Estimates from resampled data: their `mean` and `std`, and a row of `draws` for each."""
+
+    mean: pd.Series
+    std: pd.Series
+    draws: pd.DataFrame
+
+    @classmethod
+    def of(cls, draws: pd.DataFrame) -> Bootstrap:
+        """Summarise `draws`, and warn of those that are not finite."""
+        if n_bad := int((~np.isfinite(draws)).any(axis=1).sum()):
+            warn(
+                f"{n_bad} of {len(draws)} replications have an estimate that is infinite or "
+                "missing. It stays in draws; mean and std are of the finite ones."
+            )
+        finite = draws.where(np.isfinite(draws))
+        return cls(finite.mean(), finite.std(), draws)
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Percentile intervals."""
+        # Between two draws, since an infinite one cannot be interpolated with.
+        ends = [self.draws.quantile(checked_alpha(alpha) / 2, interpolation="lower")]
+        ends.append(self.draws.quantile(1 - alpha / 2, interpolation="higher"))
+        return pd.concat(ends, axis=1, keys=[0, 1])
+
+
+def bootstrap(fit: Fit, nrep: int, groups: Any, seed: Any, n_jobs: int | None) -> Bootstrap:
+    """See `ChoiceResults.bootstrap`."""
+    fit.family.require("bootstrap")
+    clusters = fit.family.units(fit.data)
+    ways = (
+        fit.covariance.clusters
+        if groups is None
+        else list(cluster_codes(fit.data, groups).values())
+    )
+    if len(ways) > 1:
+        raise ValueError(
+            "A bootstrap resamples one way of clustering: say which, with one groups=."
+        )
+    if ways:
+        refuse_split_units(fit, ways)
+        clusters = ways[0]
+    if clusters is not None and np.ptp(clusters) == 0:
+        raise ValueError("A bootstrap of clusters needs at least two of them.")
+    return refits(fit, partial(_resampled, fit.data, clusters), nrep, seed, n_jobs)
+
+
+def refits(
+    fit: Fit, draw: Callable[..., Any], nrep: int, seed: Any, n_jobs: int | None
+) -> Bootstrap:
+    """The estimates on `nrep` sets of data. Given a generator, `draw` returns what makes one."""
+    draws = replicate(_refitted, (fit, draw), check_count(nrep, "nrep"), seed, n_jobs, "Bootstrap")
+    return Bootstrap.of(pd.DataFrame(draws, columns=fit.names))
+
+
+def _refitted(rng: np.random.Generator, fit: Fit, draw: Any) -> Array:
+    make, k = draw(rng), len(fit.names)
+    failed = np.full(k, np.nan)
+    try:
+        found = fit.refit(make()).estimate
+    except ValueError:
+        # A term can vanish from the data that were drawn.
+        return failed
+    return found.limit[:k] if found.converged else failed
+
+
+def _resampled(data: ChoiceData, clusters: Array | None, rng: np.random.Generator) -> Any:
+    count = data.counts
+    if clusters is None:
+        count = rng.multinomial(int(count.sum()), count / count.sum()) * 1.0
+    else:
+        present = np.bincount(clusters, count) > 0
+        count = count * rng.multinomial(present.sum(), present / present.sum())[clusters]
+    return partial(data.with_weights, count)

@@ -1,0 +1,130 @@
+"""The covariance of the estimates: from the information, or a sandwich over choices or clusters."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from netchoice._types import Array
+from netchoice.data.base import ChoiceData
+from netchoice.families.base import Fit
+from netchoice.optimize.estimate import CovarianceEstimate
+
+
+def cluster_codes(choices: ChoiceData, groups: Any) -> dict[str, Array]:
+    """For each of one or two ways of clustering, its name and each choice's cluster."""
+    if isinstance(groups, pd.DataFrame):
+        ways = [column for _, column in groups.items()]
+    elif isinstance(groups, np.ndarray) and groups.ndim == 2:
+        ways = list(groups.T)
+    elif isinstance(groups, list | tuple) and len(groups) <= 2:
+        ways = list(groups)
+    else:
+        ways = [groups]
+    if len(ways) not in (1, 2):
+        raise ValueError("Errors can be clustered one way or two ways.")
+    found = {}
+    for i, way in enumerate(ways):
+        name = way if isinstance(way, str) else getattr(way, "name", None)
+        name = f"grouping {i + 1}" if name is None or name in found else str(name)
+        codes = pd.factorize(choices.labels(way, "groups"))[0]
+        if (codes < 0).any():
+            choice = choices.index[codes.argmin()]
+            raise ValueError(f"The cluster in {name!r} is missing for choice {choice}.")
+        found[name] = codes
+    return found
+
+
+def refuse_split_units(fit: Fit, ways: Iterable[Array]) -> None:
+    """Raise if choices that the model ties together lie in several clusters."""
+    unit = fit.family.units(fit.data)
+    if unit is not None and any(pd.Series(way).groupby(unit).nunique().max() > 1 for way in ways):
+        raise ValueError("A class stays with a chooser, so a cluster must hold all its choices.")
+
+
+def choice_scores(fit: Fit) -> tuple[Array, Array]:
+    """The score of each choice that counts, as a row; and the variance of the score beyond them."""
+    objective, count = fit.warm or fit.family.objective(fit.data), fit.data.counts
+    scores = objective.by_choice(fit.estimate.params)[1][count > 0]
+    # Scores have mean 0 at a maximum, unless the distribution of gamma effects pulls at it.
+    return scores - count[count > 0] @ scores / count.sum(), objective.unscored(fit.estimate.params)
+
+
+def clustered(scores: Any, ways: list[Array], corrected: bool) -> tuple[Array, list[int]]:
+    """The sum over clusters of S S', with S the sum of a cluster's `scores`; and their numbers.
+
+    `scores` may be sparse. If `corrected`, the sum over G clusters is multiplied by G / (G - 1).
+    """
+    if len(ways) == 2:
+        # Pairs of choices that share both clusters would count twice.
+        ways = [*ways, ways[0] * (ways[1].max() + 1) + ways[1]]
+    total, n_groups = np.zeros((scores.shape[1],) * 2), []
+    for sign, way in zip((1, 1, -1), ways, strict=False):
+        codes, labels = pd.factorize(way)
+        if (g := len(labels)) < 2:
+            raise ValueError("Clustered errors need at least two clusters.")
+        sums = sparse.csr_array((np.ones(len(way)), (codes, np.arange(len(way))))) @ scores
+        total = total + sign * (g / (g - 1) if corrected else 1) * (sums.T @ sums)
+        n_groups.append(g)
+    return total, n_groups[:2]
+
+
+@dataclass(frozen=True)
+class Covariance:
+    """The kind of covariance that was asked for."""
+
+    cov_type: str
+    clusters: dict[str, Array] = field(default_factory=dict)
+    use_correction: bool = True
+    df_correction: bool = True
+
+    @classmethod
+    def parse(
+        cls, choices: ChoiceData, cov_type: str, cov_kwds: Mapping[str, Any] | None
+    ) -> Covariance:
+        """Check the options before any time is spent on the fit."""
+        kinds = {"nonrobust": "nonrobust", "hc0": "HC0", "cluster": "cluster"}
+        kind, options = kinds.get(str(cov_type).lower()), dict(cov_kwds or {})
+        if kind is None:
+            raise ValueError(
+                f"cov_type={cov_type!r} has no meaning for choices. Use 'nonrobust', 'HC0' or "
+                "'cluster'."
+            )
+        allowed = {"groups", "use_correction", "df_correction"} if kind == "cluster" else set()
+        if unknown := sorted(set(options) - allowed):
+            raise TypeError(f"cov_type={kind!r} takes no {unknown[0]!r} in cov_kwds.")
+        if kind != "cluster":
+            return cls(kind)
+        if options.get("groups") is None:
+            raise ValueError(
+                "cov_type='cluster' needs groups, as in cov_kwds={'groups': 'source'}."
+            )
+        return cls(kind, cluster_codes(choices, options.pop("groups")), **options)
+
+    def applied_to(self, fit: Fit) -> Fit:
+        """The fit with this covariance: inv(I) M inv(I), where M is the variance of the score."""
+        if self.cov_type == "nonrobust":
+            return fit
+        (scores, meat), bread, count = choice_scores(fit), fit.estimate.covariance, fit.data.counts
+        used = count > 0
+        if self.cov_type == "HC0":
+            matrix = bread @ (meat + scores.T * count[used] @ scores) @ bread
+            description = "Standard errors are robust (HC0), with choices independent."
+            return replace(fit, covariance=CovarianceEstimate(matrix, "HC0", description))
+
+        ways, n = list(self.clusters.values()), count.sum()
+        refuse_split_units(fit, ways)
+        total, n_groups = clustered(
+            count[used, None] * scores, [way[used] for way in ways], self.use_correction
+        )
+        meat = meat + total * ((n - 1) / (n - fit.df_model) if self.use_correction else 1)
+        named = [f"{name} ({g:,})" for name, g in zip(self.clusters, n_groups, strict=True)]
+        description = f"Standard errors are clustered by {' and '.join(named)}."
+        df = min(n_groups) - 1 if self.df_correction else None
+        own = CovarianceEstimate(bread @ meat @ bread, "cluster", description, n_groups, df, ways)
+        return replace(fit, covariance=own)

@@ -1,0 +1,88 @@
+"""How well a fit foretells choices: their likelihood, and the rank of what was chosen."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from netchoice._checks import check_count
+from netchoice._parallel import run_in_order
+from netchoice._types import Array
+from netchoice._warn import warn
+from netchoice.data.base import EDGE, ChoiceData
+from netchoice.data.factory import choices_to_score
+from netchoice.families.base import Fit
+from netchoice.likelihood.kernels.rows import count_rivals
+from netchoice.likelihood.parts import Part
+
+#: Log-probabilities this close are a tie.
+TIE = 1e-11
+
+
+def evaluate(
+    fit: Fit,
+    data: Any,
+    start: Any,
+    stop: Any,
+    n_candidates: int | None,
+    top: int | Sequence[int],
+    seed: Any,
+    **given: Any,
+) -> pd.Series:
+    """See `ChoiceResults.evaluate`."""
+    ranks = [check_count(k, "top") for k in np.atleast_1d(top).tolist()]
+    choices = choices_to_score(fit.data, data, start, stop, **given)
+    if start is not None:
+        _warn_if_fitted(fit.data, choices)
+    if n_candidates is not None:
+        if check_count(n_candidates, "n_candidates") < 2:
+            raise ValueError("n_candidates counts the chosen node too, so it must be at least 2.")
+        fit.family.require("sampling", ValueError)
+        choices = choices.sampled(n_candidates - 1, seed, {})
+    return _scores(fit, choices, ranks)
+
+
+def _scores(fit: Fit, choices: ChoiceData, ranks: list[int]) -> pd.Series:
+    row_log_p = fit.family.row_log_p(choices, fit.params)
+
+    def standings(index: int) -> Array:
+        part = choices.parts.build(index)
+        return _standings(part, row_log_p(part), choices.frequency)
+
+    pieces = run_in_order(standings, choices.parts.n_parts, "Evaluating")
+    log_p, above, tied, size, count = np.hstack(list(pieces))
+
+    def mean(values: Array) -> float:
+        return float(np.average(values, weights=count))
+
+    llf = log_p[count > 0] @ count[count > 0]
+    result = {"nobs": count.sum(), "llf": llf, "set_size": mean(size)}
+    # A chosen node that ties with others is equally likely to stand in each of their places.
+    for k in [1, *ranks]:
+        name = "accuracy" if k == 1 else f"top_{k}_accuracy"
+        result[name] = mean(np.clip(k - above, 0, tied) / tied)
+    harmonic = special.digamma(above + tied + 1) - special.digamma(above + 1)
+    return pd.Series({**result, "mean_reciprocal_rank": mean(harmonic / tied)})
+
+
+def _standings(part: Part, log_p: Array, frequency: Array | None) -> Array:
+    """Rows for the chosen's log-probability, rivals above it, ties, set size and count."""
+    operator: Any = part.blocks[0].operator
+    choices, set_of, chosen, candidates = part.facts[:4]
+    live = candidates > 0
+    above, tied = count_rivals(operator.begin, set_of, chosen, log_p, live, TIE)
+    count = np.ones(len(choices)) if frequency is None else frequency[choices]
+    return np.array([log_p[chosen], above, tied, operator.count(live)[set_of], count])
+
+
+def _warn_if_fitted(fitted: ChoiceData, scored: ChoiceData) -> None:
+    """Warn of choices that the fit has seen, as far as it still knows them."""
+    new, old = scored.chosen_rows(EDGE), fitted.chosen_rows(EDGE)
+    if set(new) <= set(old):
+        edges = [pd.MultiIndex.from_frame(frame[new.columns]) for frame in (new, old)]
+        if n_seen := int(edges[0].isin(edges[1]).sum()):
+            warn(f"{n_seen:,} of these choices are not held out: fit the model with stop=.")

@@ -1,0 +1,108 @@
+"""Likelihood-ratio tests, and the check that two likelihoods are of the same data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import stats
+from statsmodels.tools.sm_exceptions import ConvergenceWarning, InvalidTestWarning
+
+from netchoice._warn import warn
+from netchoice.data.base import SampleInfo
+from netchoice.families.base import Fit
+
+#: A statistic can fall this far below 0 by the tolerance of the two searches.
+ROUNDING = 1e-5
+
+
+def refuse_other_data(a: Fit, b: Fit, names: Sequence[str]) -> None:
+    """Raise, and say how, if two fits differ in their choices or candidates."""
+    (one, two), (first, second) = (
+        (f.data.fingerprint for f in (a, b)),
+        (f.data.info for f in (a, b)),
+    )
+    differs = {key: one[key] != two[key] for key in one if key in two}
+    columns = [differs[key] for key in differs if key.startswith("column")]
+    # Ids are only labels: two tables that agree in all they share hold the same choices.
+    same_rows = bool(columns) and not any(columns)
+    if first.nobs != second.nobs:
+        how = f"they model different choices, {first.nobs:,} and {second.nobs:,} of them"
+    elif differs["choices"] and not same_rows:
+        how = "they model as many choices, but not the same ones, or not under the same ids"
+    elif first.n_candidates != second.n_candidates or (differs["sizes"] and not same_rows):
+        how = "their choices have different candidates, "
+        how += f"{_candidates(first)} and {_candidates(second)}"
+    elif differs.get("candidates"):
+        how = "their tables hold different samples of candidates; fit both to one table"
+    elif "candidates" not in differs and columns and all(columns):
+        how = "every column that both use differs, so their candidates seem to differ too"
+    else:
+        return
+    raise ValueError(f"The likelihoods of {names[0]} and {names[1]} cannot be compared: {how}.")
+
+
+def _candidates(info: SampleInfo) -> str:
+    kinds = filter(None, [info.sampling or "whole sets", info.among and f"among {info.among}"])
+    return f"{info.n_candidates:,} ({', '.join(kinds)})"
+
+
+def lr_pvalue(statistic: float, df: int, on_boundary: bool) -> float:
+    """The tail of chi-square or, where the null is on a boundary, of its mixture with one fewer.
+
+    That is exact for one parameter on a boundary, and an upper bound for several.
+    """
+    if statistic < 1e-7:
+        return 1.0
+    tail = float(stats.chi2.sf(statistic, df))
+    if not on_boundary:
+        return tail
+    return (tail + (float(stats.chi2.sf(statistic, df - 1)) if df > 1 else 0.0)) / 2
+
+
+def _stem(column: object) -> str:
+    """What a column measures: the same for ``degree``, ``log_degree`` and ``has_degree``."""
+    return str(column).removeprefix("log_").removeprefix("has_").removesuffix("_count")
+
+
+def null_pvalue(fit: Fit) -> float:
+    """That of the ratio against all parameters at 0; NaN unless that is a regular special case."""
+    nesting = fit.family.null_nesting(fit.data.spec)
+    if nesting is None or not fit.df_model or fit.constraints.values.any():
+        return np.nan
+    return lr_pvalue(2 * (fit.llf - fit.data.info.llnull), fit.df_model, nesting.on_boundary)
+
+
+def compare_lr_test(fit: Fit, restricted: Fit) -> tuple[float, float, int]:
+    """See `ChoiceResults.compare_lr_test`."""
+    fits = fit, restricted
+    refuse_other_data(*fits, ["this fit", "the restricted one"])
+    statistic, df = 2 * (fit.llf - restricted.llf), fit.df_model - restricted.df_model
+    if all(f.family.tests_its_objective for f in fits):
+        statistic = 2 * (fit.estimate.llf - restricted.estimate.llf)
+    if statistic < -ROUNDING and not fit.estimate.converged:
+        raise ValueError("This fit did not converge, and stopped below the restricted one.")
+    if df <= 0 or statistic < -ROUNDING or (nesting := fit.family.nesting(*fits)) is None:
+        raise ValueError(
+            f"The restricted fit ({restricted.df_model} parameters, log-likelihood "
+            f"{restricted.llf:.4f}) is no special case of this one ({fit.df_model}, {fit.llf:.4f})."
+            " Call the test on the larger model, or use compare for models that are not nested."
+        )
+    own, other = (
+        {_stem(c) for p in f.data.spec.processes for c in p.utility.columns} for f in fits
+    )
+    if lacking := sorted(other - own):
+        message = (
+            f"The restricted fit uses {lacking[0]!r} and this one does not. The p-value holds only "
+            "if that fit is a special case of this one; otherwise use compare."
+        )
+        warn(message, InvalidTestWarning)
+    if not all(f.estimate.converged for f in fits):
+        message = "A fit did not converge, so this is no ratio of maximum likelihoods."
+        warn(message, ConvergenceWarning)
+    if any(f.covariance.cov_type != "nonrobust" for f in fits):
+        message = "A likelihood ratio ignores robust and clustered errors: use wald_test."
+        warn(message, InvalidTestWarning)
+    for doubt in nesting.doubts:
+        warn(doubt, InvalidTestWarning)
+    return max(statistic, 0.0), lr_pvalue(statistic, df, nesting.on_boundary), df

@@ -1,0 +1,102 @@
+"""The probabilities of candidates: the rows of a table, or one chooser's at one time."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
+from netchoice._checks import check_count, checked_alpha
+from netchoice._types import Array
+from netchoice.choices.pairs import named_by_end
+from netchoice.choices.table import candidates_at
+from netchoice.data.factory import features_like, table_like
+from netchoice.data.long_table import LongTable
+from netchoice.data.roles import Roles
+from netchoice.data.table import TableData
+from netchoice.families.base import Family, Fit
+from netchoice.network import TemporalNetwork
+
+
+def table_log_p(family: Family, table: LongTable, params: Array) -> Array:
+    """The log-probability of each row of a table that is modelled, in the table's order."""
+    log_p = np.empty(table.size.sum())
+    log_p[table.order] = np.concatenate(list(table.parts.map(family.row_log_p(table, params))))
+    return log_p
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Probabilities with delta-method standard errors."""
+
+    predicted: Array
+    se: Array
+    index: pd.Index
+    _se_of_logit: Array
+
+    @property
+    def predicted_mean(self) -> Array:
+        """Another name for `predicted`."""
+        return self.predicted
+
+    @property
+    def se_mean(self) -> Array:
+        """Another name for `se`."""
+        return self.se
+
+    def conf_int(self, alpha: float = 0.05) -> Array:
+        """Intervals, made on the logit scale so that they stay between 0 and 1."""
+        margin = stats.norm.isf(checked_alpha(alpha) / 2) * self._se_of_logit
+        return special.expit(special.logit(self.predicted)[:, None] + np.outer(margin, [-1, 1]))
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The columns ``predicted``, ``se``, ``ci_lower`` and ``ci_upper``."""
+        lower, upper = self.conf_int(alpha).T
+        columns = {"predicted": self.predicted, "se": self.se, "ci_lower": lower, "ci_upper": upper}
+        return pd.DataFrame(columns, self.index)
+
+
+def get_prediction(fit: Fit, table: Any, **given: Any) -> Prediction:
+    """See `ChoiceResults.get_prediction`."""
+    fit.family.require("prediction intervals")
+    data, params = table_like(fit.data, table, False, **given), fit.params
+    log_p_at = partial(table_log_p, fit.family, data)
+    log_p = log_p_at(params)
+    # Slopes by central differences along uncorrelated directions, which suits every utility.
+    sd = np.sqrt(abs(fit.covariance.matrix.diagonal()))
+    sd[sd == 0] = 1.0
+    variances, axes = np.linalg.eigh(fit.covariance.matrix / sd / sd[:, None])
+    variance, step = np.zeros(len(log_p)), 1e-4
+    for weight, axis in zip(variances, step * sd * axes.T, strict=True):
+        if abs(weight) > 1e-14:
+            up, down = (log_p_at(params + sign * axis) for sign in (1, -1))
+            with np.errstate(invalid="ignore"):
+                variance += weight * np.where(up == down, 0.0, (up - down) / (2 * step)) ** 2
+    p = np.minimum(np.exp(log_p), 1.0)
+    with np.errstate(all="ignore"):
+        relative = np.sqrt(variance)
+        return Prediction(p, p * relative, data.row_index, np.where(p < 1, relative / (1 - p), 0))
+
+
+def top_k(
+    fit: Fit, source: Any, time: Any, k: int | None, network: TemporalNetwork | None
+) -> pd.DataFrame:
+    """See `ChoiceResults.top_k`."""
+    catalogue, spec = features_like(fit.data, network)
+    table = candidates_at(catalogue, source, time, spec.columns)
+    if spec.among is not None:
+        table = table[spec.among.holds({name: table[name].array for name in table}, len(table))]
+    log_p = np.empty(0)
+    if len(table):
+        data = TableData(
+            table.assign(**{"<groups>": 0}), Roles(None, "<groups>", node="target"), spec
+        )
+        log_p = table_log_p(fit.family, data, fit.params)
+    table = named_by_end(table)
+    table.insert(list(table).index("target") + 1, "probability", np.exp(log_p))
+    table = table.sort_values("probability", ascending=False, kind="stable", ignore_index=True)
+    return table if k is None else table.head(check_count(k, "k"))

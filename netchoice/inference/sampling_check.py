@@ -1,0 +1,29 @@
+"""Did sampling the candidates move the estimates? The same choices, fitted again."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from statsmodels.tools.sm_exceptions import ConvergenceWarning
+
+from netchoice._types import Array
+from netchoice._warn import warn
+from netchoice.data.factory import whole_sets
+from netchoice.families.base import Fit
+from netchoice.network import TemporalNetwork
+
+
+def check_sampling(
+    fit: Fit, network: TemporalNetwork, negatives: Any, seed: Any, scope: Mapping[str, Any]
+) -> Array:
+    """The estimates on whole sets, or on other `negatives`; see `ChoiceResults.check_sampling`."""
+    if not fit.data.is_sampled:
+        raise ValueError("This fit used whole choice sets, so sampling did not change it.")
+    data = whole_sets(fit.data.require_table(), network, listed=negatives is not None)
+    refit = fit.refit(
+        data if negatives is None else data.sampled(negatives, seed, scope), warm=False
+    )
+    if not refit.estimate.converged:
+        warn("The refit did not converge.", ConvergenceWarning)
+    return refit.estimate.limit[: len(fit.names)]

@@ -1,0 +1,63 @@
+"""Make a network's choices again under a fitted model, and refit the model on the results."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from netchoice.choices.selection import select_choices
+from netchoice.data.factory import features_like
+from netchoice.families.base import Fit
+from netchoice.inference.bootstrap import Bootstrap, refits
+from netchoice.network import TemporalNetwork
+from netchoice.network.rewire import renumbered
+from netchoice.simulate.plan import Draws, Removals, SimulationPlan
+
+
+def plan_of(
+    fit: Fit, network: TemporalNetwork | None, source: Fit | None = None, removal: Fit | None = None
+) -> SimulationPlan:
+    """The observed events, with those that the fits modelled left to be drawn."""
+    if (choice := fit.data.info.choice) != "target":
+        raise NotImplementedError(
+            f"A fit of choice={choice!r} cannot be simulated alone. Fits of sources and of "
+            "removals go with one of targets: fit.simulate(source=..., removal=...)."
+        )
+    for role, given in (("source", source), ("removal", removal)):
+        if given is not None and given.data.info.choice != role:
+            raise ValueError(f"{role}= must be a fit with choice={role!r}.")
+    network = features_like(fit.data, network)[0].network
+    actors, droppers = None if source is None else _draws(source, network), None
+    if removal is not None:
+        (rule, events), ends = _draws(removal, network), renumbered(network).for_choice("removal")
+        line, edges = ends.timeline, ends.edges.index.to_numpy()[events]
+        droppers = Removals(rule, line.source[events], ends._step_values[line.step[events]], edges)
+    return SimulationPlan(network, _draws(fit, network), actors, droppers)
+
+
+def parametric_bootstrap(fit: Fit, nrep: int, seed: Any, n_jobs: int | None) -> Bootstrap:
+    """See `ChoiceResults.parametric_bootstrap`."""
+    fit.data.require_network(
+        "A parametric bootstrap grows networks: fit the model with from_network."
+    )
+    if fit.data.frequency is not None:
+        raise ValueError("A parametric bootstrap draws each edge once, so not with freq_weights.")
+    plan = plan_of(fit, None)
+    plan = replace(plan, network=renumbered(plan.network))
+    return refits(fit, partial(_simulated, fit, plan), nrep, seed, n_jobs)
+
+
+def _simulated(fit: Any, plan: SimulationPlan, rng: np.random.Generator) -> Any:
+    rule, edges = plan.target
+    network = replace(plan, target=Draws(fit.family.redrawn(rule, rng), edges)).simulate(rng)
+    return partial(fit.data.in_network, network, edges)
+
+
+def _draws(fit: Fit, network: TemporalNetwork) -> Draws:
+    """A fit as a rule, and the events of its kind that it draws."""
+    catalogue, spec = features_like(fit.data, network)
+    edges = fit.data.modelled_edges(catalogue, select_choices(catalogue, spec.among).edges)
+    return Draws(fit.family.rule(fit, spec, catalogue), edges)

@@ -1,0 +1,75 @@
+"""statsmodels' Wald tests, made safe for infinite estimates and for columns of any scale."""
+
+from __future__ import annotations
+
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import patsy
+from statsmodels.base.model import LikelihoodModelResults
+from statsmodels.stats.contrast import ContrastResults
+
+from netchoice._types import Array
+from netchoice.families.base import Fit
+
+
+def linear_constraint(names: list[str], constraints: Any) -> tuple[Array, Array]:
+    """The matrix and values of constraints in any form that ``t_test`` takes."""
+    try:
+        parsed = patsy.DesignInfo(names).linear_constraint(constraints)
+    except patsy.PatsyError as error:
+        raise ValueError(
+            f"Cannot read the constraint {constraints!r}: {error.message}. The parameters "
+            f"are {names}."
+        ) from None
+    return parsed.coefs, parsed.constants[:, 0]
+
+
+def _finite_twin(fit: Fit, r_matrix: Any, cov_p: Any) -> tuple[Any, Array, Array, Array]:
+    """Plain results with finite numbers, the constraints, and whether each can be tested."""
+    (matrix, values), k = linear_constraint(fit.names, r_matrix), len(fit.names)
+    covariance = fit.covariance.matrix[:k, :k] if cov_p is None else np.asarray(cov_p)
+    model = SimpleNamespace(data=SimpleNamespace(cov_names=fit.names))
+    twin = LikelihoodModelResults(model, fit.params, covariance)
+    twin.df_resid = fit.covariance.df or fit.data.info.nobs - fit.df_model
+    variance = np.einsum("ij,jk,ik->i", matrix, covariance, matrix)
+    # Below this, the variance of a combination that is held fixed is only rounding.
+    least = 1e-14 * np.einsum("ij,j,ij->i", matrix, abs(covariance.diagonal()), matrix)
+    return twin, matrix, values, fit.determines(matrix) & (variance > least)
+
+
+def t_test(fit: Fit, r_matrix: Any, cov_p: Any, use_t: bool) -> ContrastResults:
+    """A test of each constraint; NaN for one on an estimate without a standard error."""
+    twin, matrix, values, testable = _finite_twin(fit, r_matrix, cov_p)
+    with np.errstate(all="ignore"):
+        result = twin.t_test((matrix, values), use_t=use_t)
+    if testable.all():
+        return result
+    with np.errstate(invalid="ignore"):
+        limit = np.where(matrix != 0, matrix * fit.estimate.limit[: len(fit.names)], 0.0).sum(
+            axis=1
+        )
+    effect, sd = (
+        np.where(testable, result.effect, limit),
+        np.where(testable, result.sd.ravel(), np.nan),
+    )
+    statistic = (effect - values) / sd
+    if use_t:
+        return ContrastResults(effect=effect, t=statistic, sd=sd, df_denom=twin.df_resid)
+    return ContrastResults(
+        effect=effect, statistic=statistic, sd=sd, df_denom=twin.df_resid, distribution="norm"
+    )
+
+
+def wald_test(fit: Fit, r_matrix: Any, cov_p: Any, invcov: Any, **options: Any) -> ContrastResults:
+    """A joint test of the constraints; NaN if one is on an estimate without a standard error."""
+    twin, matrix, values, testable = _finite_twin(fit, r_matrix, cov_p)
+    if not testable.all():
+        twin.params = np.full(len(twin.params), np.nan)
+        invcov = np.eye(len(matrix))
+    elif invcov is None:
+        # statsmodels judges rank on the raw scale, where a term in small units would vanish.
+        sd = np.sqrt(np.diag(twin.cov_params(r_matrix=matrix)))
+        matrix, values = matrix / sd[:, None], values / sd
+    return twin.wald_test((matrix, values), invcov=invcov, **options)

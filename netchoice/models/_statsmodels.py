@@ -1,0 +1,48 @@
+"""Every use of what statsmodels does not make public. A test fails if any of it changes."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import pandas as pd
+from statsmodels.base import wrapper
+
+
+def set_names(model: Any, response: str, names: list[str], labelled: bool) -> None:
+    """Give a model statsmodels' record of names, which needs no rows."""
+    endog, exog = (
+        pd.Series([], name=response, dtype=float),
+        pd.DataFrame(columns=names, dtype=float),
+    )
+    if not labelled:
+        endog, exog = endog.to_numpy(), exog.to_numpy(float)
+    model.data = model._handle_data(endog, exog, "none", False)
+    model.data.xnames, model.data.ynames = list(names), response
+    model.k_constant, model._data_attr, model._init_keys = 0, [], []
+
+
+def set_llf(results: Any, llf: float) -> None:
+    """Keep statsmodels from computing the log-likelihood again."""
+    results._cache = {"llf": llf}
+
+
+class ChoiceResultsWrapper(wrapper.ResultsWrapper):
+    """Labels a fit's arrays with the names of its parameters."""
+
+    _wrap_attrs: ClassVar = {
+        **dict.fromkeys(["params", "finite_params", "bse", "pvalues", "tvalues"], "columns"),
+        "normalized_cov_params": "cov",
+    }
+    _wrap_methods: ClassVar = {"conf_int": "columns"}
+
+    def save(self, fname: Any, remove_data: bool = False) -> None:
+        """See `ChoiceResults.save`."""
+        self._results.save(fname, remove_data)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._results.__reduce__()
+
+    def cov_params(self, *args: Any, **kwargs: Any) -> Any:
+        """The covariance of the estimates, or of linear combinations of them."""
+        matrix = self._results.cov_params(*args, **kwargs)
+        return matrix if args or kwargs else self._results.model.data.wrap_output(matrix, "cov")

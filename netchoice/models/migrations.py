@@ -1,0 +1,80 @@
+"""From each format of saved fits to the next. A step that is released never changes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+def _from_1(old: dict[str, Any]) -> dict[str, Any]:
+    kind, model, solution, estimate = (
+        old[key] for key in ("kind", "model", "solution", "estimate")
+    )
+    effects, notes, advice = model.get("node_effects"), solution["notes"], ""
+    if notes and notes[0].startswith("The likelihood still rises along a ridge"):
+        advice, *notes = notes
+    own = (
+        model
+        if kind == "mixture"
+        else {"prior_sd": model["prior_sd"]}
+        if "prior_sd" in model
+        else {}
+    )
+    if effects:
+        own = {"node_effects": solution["node_effects"], "fitness": solution["fitness"]}
+    if effects == "gamma":
+        own |= {"adjust": model.get("adjust"), "fitness_shape": float(estimate["limit"][-1])}
+    processes = [
+        _process_from_1(process, solution.get("positions")) for process in old["processes"]
+    ]
+    among = None
+    if kind != "mixture":
+        among, processes[0][1] = processes[0][1], None
+    data = {
+        "spec": {"processes": processes, "among": among},
+        "roles": old["roles"] | ({} if effects else {"node": None}),
+        "info": old["facts"],
+        "registered": old["registered"],
+        "fingerprint": old["fingerprint"],
+        "content": old["data"] and _data_from_1(old["data"]),
+    }
+    fit = {key: old[key] for key in ("constraints", "estimate")} | {
+        "family": {"kind": effects or kind.removeprefix("conditional "), "fields": own},
+        "data": data,
+        "covariance": old["spread"] | {"clusters": old["clusters"]},
+        "llf": solution["llf"],
+        "df_model": solution["df_model"],
+        "notes": notes,
+        "advice": advice,
+    }
+    _, response, labelled = old["names"]
+    return {
+        "model": {"kind": kind, "response": response, "labelled": labelled},
+        "fit": fit,
+        "use_t": old["use_t"],
+    }
+
+
+def _process_from_1(old: dict[str, Any], positions: Any) -> list[Any]:
+    kind = "columns" if old["matrix"] else "formula" if old["utility"] is None else "expression"
+    if positions is not None:
+        # The distance was a term of the formula, and a function among its variables.
+        text = old["text"].replace("distance(source, target) + ", "", 1)
+        variables = {name: value for name, value in old["variables"].items() if name != "distance"}
+        kind, old = "distance", old | {"text": text, "variables": variables, "positions": positions}
+    return [old | {"kind": kind}, old["among"] and old | {"text": old["among"]}]
+
+
+def _data_from_1(old: dict[str, Any]) -> dict[str, Any]:
+    if "network" not in old:
+        return old | {"kind": "table" if "table" in old else "disk", "frequency": None}
+    # The earliest files of that format have no extremes.
+    network = (
+        {"extremes": {}} | old["network"] | {key: old[key] for key in ("timeline", "source_nodes")}
+    )
+    network["clock"] = old["clock"] | {"no_times": old["no_times"]}
+    frequency = old["options"].pop("frequency")
+    return old | {"kind": "network", "network": network, "frequency": frequency}
+
+
+#: The step from format 1, and then from each later one.
+STEPS = [_from_1]

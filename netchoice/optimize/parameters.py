@@ -1,0 +1,158 @@
+"""The scale on which parameters are searched for, and constraints on them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from scipy.linalg import null_space
+
+from netchoice._types import Array
+from netchoice.likelihood.objective import Quadratic
+
+#: A parameter takes part in a direction if it has this share of the largest part.
+INVOLVED = 1e-4
+
+
+@dataclass(frozen=True)
+class Parameterization:
+    """The parameters of a model.
+
+    Attributes
+    ----------
+    names : list of str
+    positive : ndarray of bool
+        These are searched for on the log scale.
+    linear : ndarray of bool
+        Coefficients of a formula. It is an error if they are not identified.
+    scale : ndarray
+        The most that a unit on the scale of the search can change a utility.
+    shares : list of int
+        Positive parameters that add up to `share_total`.
+    """
+
+    names: list[str]
+    positive: Array
+    linear: Array
+    scale: Array
+    shares: list[int] = field(default_factory=list)
+    share_total: float = 1.0
+
+    def internal(self, params: Array) -> Array:
+        """Parameters on the scale of the search."""
+        return np.log(params, out=np.array(params, np.float64), where=self.positive)
+
+    def natural(self, x: Array) -> Array:
+        """The inverse of `internal`."""
+        with np.errstate(over="ignore"):
+            params = np.exp(x, out=x.copy(), where=self.positive)
+        params[self.shares] /= params[self.shares].sum() / self.share_total
+        return params
+
+    def slope(self, params: Array) -> Array:
+        """The derivative of `natural`, along directions that are `balanced`."""
+        return np.where(self.positive, params, 1.0)
+
+    def balanced(self, params: Array, directions: Array) -> Array:
+        """The same columns of `directions`, written so that the shares keep their sum."""
+        result = directions.copy()
+        result[self.shares] -= params[self.shares] @ directions[self.shares] / self.share_total
+        return result
+
+    def involved(self, directions: Array) -> Array:
+        """Which parameters move along any column of `directions`."""
+        moves = abs(self.scale[:, None] * directions)
+        return (moves > INVOLVED * moves.max(axis=0, initial=0)).any(axis=1)
+
+    def listed(self, mask: Array) -> str:
+        """The names where `mask` is true, for a message."""
+        names = [repr(name) for name, listed in zip(self.names, mask, strict=True) if listed]
+        return ", ".join(names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
+
+    def plus(self, names: list[str], positive: bool, scale: float) -> Parameterization:
+        """With more parameters at the end, which are no coefficients of a formula."""
+        n = len(names)
+        return replace(
+            self,
+            names=self.names + names,
+            positive=np.append(self.positive, np.full(n, positive)),
+            linear=np.append(self.linear, np.zeros(n, bool)),
+            scale=np.append(self.scale, np.full(n, scale)),
+        )
+
+
+@dataclass(frozen=True)
+class Constraints:
+    """``matrix @ params == values``."""
+
+    matrix: Array
+    values: Array
+
+    @classmethod
+    def none(cls, k: int) -> Constraints:
+        return cls(np.zeros((0, k)), np.zeros(0))
+
+    def plus(self, matrix: Array, values: Array) -> Constraints:
+        return Constraints(np.vstack([self.matrix, matrix]), np.append(self.values, values))
+
+    def holding(self, positions: Any, values: Any) -> Constraints:
+        """With the parameters at `positions` held at `values` too."""
+        return self.plus(np.eye(self.matrix.shape[1])[positions], np.asarray(values, np.float64))
+
+    def met_near(self, params: Array, space: Parameterization) -> Array:
+        """The nearest parameters that meet the constraints."""
+        if not np.isfinite(self.values).all():
+            bad: Any = self.matrix[~np.isfinite(self.values)].any(axis=0)
+            raise ValueError(f"The value at which {space.listed(bad)} is held must be finite.")
+        if not len(self.values):
+            return params
+        touched = self.matrix != 0
+        if (touched[:, space.positive].any(axis=1) & (touched.sum(axis=1) > 1)).any():
+            raise ValueError(
+                "A positive parameter can be fixed at a value, but not tied to others."
+            )
+        scaled = self.matrix / space.scale
+        size = np.maximum(abs(scaled).max(axis=1), 1e-300)
+        gap = (self.values - self.matrix @ params) / size
+        params = params + np.linalg.lstsq(scaled / size[:, None], gap, rcond=None)[0] / space.scale
+        for row in np.flatnonzero(touched.sum(axis=1) == 1):
+            params[touched[row]] = self.values[row] / self.matrix[row, touched[row]]
+        if not np.allclose(self.matrix @ params / size, self.values / size):
+            raise ValueError("The constraints contradict each other.")
+        if (bad := space.positive & (params <= 0)).any():
+            raise ValueError(f"{space.listed(bad)} must be positive.")
+        return params
+
+
+def on_search_scale(
+    point: Quadratic, params: Array, space: Parameterization, observed_information: bool
+) -> Quadratic:
+    """The derivatives with respect to the logs of the positive parameters."""
+    slope = space.slope(params)
+    with np.errstate(all="ignore"):
+        score, information = slope * point.score, slope[:, None] * point.information * slope
+        portion = np.zeros(len(params))
+        if space.shares:
+            portion[space.shares] = params[space.shares] / space.share_total
+            balance = space.balanced(params, np.eye(len(params)))
+            score, information = score @ balance, balance.T @ information @ balance
+        if observed_information:
+            shift = np.outer(portion, score * (portion > 0))
+            information += shift + shift.T - np.diag(space.positive * score)
+        return Quadratic(point.value, score, information, slope**2 * point.moments)
+
+
+def free_directions(space: Parameterization, held: Array) -> Array:
+    """The directions that change no combination of parameters in the rows of `held`."""
+    if space.shares:
+        # Only the ratios of the shares matter, so the search can leave one of them alone.
+        held = np.vstack([held, np.eye(len(space.names))[space.shares[0]]])
+    touched = (held != 0).any(axis=0)
+    tied = np.zeros((len(touched), 0))
+    if touched.any():
+        scaled = held[:, touched] / space.scale[touched]
+        inner = null_space(scaled / abs(scaled).max(axis=1, keepdims=True))
+        tied = np.zeros((len(touched), inner.shape[1]))
+        tied[touched] = np.where(abs(inner) > 1e-12, inner, 0)
+    return np.hstack([np.eye(len(touched))[:, ~touched], tied]) / space.scale[:, None]

@@ -1,0 +1,145 @@
+"""The search for a maximum under constraints, from one start or several."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from netchoice._types import Array
+from netchoice.likelihood.objective import Objective, Quadratic, is_finite
+from netchoice.optimize.estimate import Estimate, estimate, identified, refuse_unidentified
+from netchoice.optimize.parameters import (
+    Constraints,
+    Parameterization,
+    free_directions,
+    on_search_scale,
+)
+
+#: A pilot fit that takes more steps than this is on its way to a limit.
+PILOT_STEPS = 15
+
+#: Maxima that agree to this many decimals are one, and the earlier start wins.
+SAME_LLF = 6
+
+
+class Control(NamedTuple):
+    """The most steps of a search, and what to call with the parameters after each."""
+
+    maxiter: int = 200
+    callback: Callable[[Array], None] | None = None
+
+
+class Directions(NamedTuple):
+    """Where a search can go from a start, where not, and the quadratic there if that is known."""
+
+    identified: Array
+    unidentified: Array
+    at_start: Quadratic | None
+
+
+class Search:
+    """A search in `space` under `constraints`, whose `starts` are moved to meet those.
+
+    Attributes
+    ----------
+    free : ndarray
+        A column for each direction that the constraints leave open.
+    """
+
+    def __init__(
+        self,
+        space: Parameterization,
+        constraints: Constraints,
+        starts: list[Array],
+        control: Control,
+    ) -> None:
+        unmoved = space.scale == 0
+        space = replace(space, scale=np.where(unmoved, 1.0, space.scale))
+        starts = [constraints.met_near(start, space) for start in starts]
+        if space.shares:
+            space, starts = _floating_shares(space, starts, constraints)
+        self.space, self.constraints, self.starts, self.control = (
+            space,
+            constraints,
+            starts,
+            control,
+        )
+        self.free = free = free_directions(space, constraints.matrix)
+        refuse_unidentified(space, free[:, ~free[~unmoved].any(axis=0)], free[:, :0])
+
+    def best(self, likelihood: Objective) -> tuple[Estimate, Array]:
+        """The highest maximum from any of the starts, and that start."""
+        ends = [(self.climb(likelihood, start, self.control), start) for start in self.starts]
+        return max(ends, key=lambda end: round(end[0].llf, SAME_LLF))
+
+    def after_pilot(self, likelihood: Objective) -> Estimate | None:
+        """Search from the estimates of some of the choices; None unless all goes well.
+
+        A formula's likelihood has one maximum, so the start changes only the number of steps.
+        """
+        free = self.free
+        if not self.space.linear.all() or (some := likelihood.pilot()) is None:
+            return None
+        try:
+            first = self.climb(
+                some, self.starts[0], Control(min(self.control.maxiter, PILOT_STEPS))
+            )
+        except ValueError:
+            # A term may vary only in the other choices.
+            return None
+        if not (first.converged and first.regular.all()):
+            return None
+        point = likelihood(first.params)
+        if not is_finite(point) or (directions := identified(point, free)[0]).shape != free.shape:
+            return None
+        found = estimate(
+            likelihood, self.space, first.params, directions, free[:, :0], *self.control, point
+        )
+        return found if found.converged and found.regular.all() else None
+
+    def climb(self, likelihood: Objective, start: Array, control: Control) -> Estimate:
+        """Search along what is identified at the start, and then along what is identified there."""
+        found, n_found = None, -1
+        while True:
+            directions, others, at_start = self.directions(likelihood, start)
+            if found is not None and directions.shape[1] <= n_found:
+                return found
+            found = estimate(likelihood, self.space, start, directions, others, *control, at_start)
+            # A start can be special: at beta = 1, node effects absorb a stretched decay's theta.
+            if not others.size or not found.converged:
+                return found
+            start, n_found = found.params, directions.shape[1]
+
+    def directions(self, likelihood: Objective, start: Array) -> Directions:
+        """Split the free directions. It is an error if a formula's terms are not identified."""
+        # A formula's rank is judged where all candidates weigh alike, whatever the start.
+        reference = np.where(self.space.linear, 0.0, start)
+        point = self.fisher(likelihood, reference)
+        directions, constant, collinear = identified(point, self.free)
+        refuse_unidentified(self.space, constant, collinear)
+        known = self.space.linear.all() and (reference == start).all()
+        return Directions(directions, np.hstack([constant, collinear]), point if known else None)
+
+    def fisher(self, likelihood: Objective, params: Array) -> Quadratic:
+        """The quadratic with Fisher's information, on the scale of the search."""
+        point = on_search_scale(likelihood(params, False), params, self.space, False)
+        if not is_finite(point):
+            raise ValueError(
+                "The likelihood is not finite at the start values. Give others with start=."
+            )
+        return point
+
+
+def _floating_shares(
+    space: Parameterization, starts: list[Array], constraints: Constraints
+) -> tuple[Parameterization, list[Array]]:
+    """The shares that are not held fixed divide what the others leave."""
+    held = [a for a in space.shares if constraints.matrix[:, a].any()]
+    floating, left = [a for a in space.shares if a not in held], 1 - starts[0][held].sum()
+    if left <= 0 if floating else abs(left) > 1e-12:
+        raise ValueError("The shares must be positive and add up to 1.")
+    space = replace(space, shares=floating, share_total=left if floating else 1.0)
+    return space, [space.natural(space.internal(start)) for start in starts]
