@@ -5,21 +5,27 @@ WORKERS ?= 2
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help demo test lint bench
+.PHONY: help demo test test-quick lint bench
 
 help:
-	@echo "make demo   fit the CollegeMsg network and print the table"
-	@echo "make test   run the tests"
-	@echo "make lint   run ruff and mypy"
-	@echo "make bench  time netchoice beside other tools"
+	@echo "make demo        fit the CollegeMsg network and print the table"
+	@echo "make test        run the tests"
+	@echo "make test-quick  run those that take under a minute together"
+	@echo "make lint        run ruff and mypy"
+	@echo "make bench       time netchoice beside other tools"
 	@echo "Each sets up $(VENV) first, with $(PYTHON)."
 
 demo: $(VENV)/.core
 	$(BIN)/python examples/demo.py
 
 # The workers keep the cores busy, and the idle threads of BLAS would only spin.
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n $(WORKERS) --dist loadfile
+
 test: $(VENV)/.development
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n $(WORKERS) --dist loadfile
+	$(PYTEST)
+
+test-quick: $(VENV)/.development
+	$(PYTEST) -m "not slow"
 
 lint: $(VENV)/.development
 	$(BIN)/ruff check .

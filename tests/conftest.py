@@ -21,7 +21,8 @@ settings.register_profile(
 )
 settings.load_profile("netchoice")
 
-DATA = Path(__file__).parent.parent / "data"
+ROOT = Path(__file__).parent.parent
+DATA = ROOT / "data"
 
 
 @pytest.fixture

@@ -36,6 +36,7 @@ def trimmed(text):
     return "".join(f"\n{line.rstrip()}" for line in text.splitlines()) + "\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=name_of)
 @pytest.mark.usefixtures("register_feature")
 def test_examples_run(page, tmp_path, monkeypatch, capsys):

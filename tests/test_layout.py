@@ -2,13 +2,22 @@
 
 import ast
 import os
+import re
 import subprocess
 import sys
+from collections import Counter
 from functools import cache
+from graphlib import CycleError, TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
+import pytest
+
 import netchoice
+from netchoice.data.base import ChoiceData
+from netchoice.data.stored import StoredData
+from netchoice.families.base import Family
+from netchoice.formula.linear import Formula
 
 PACKAGE = Path(netchoice.__file__).parent
 
@@ -58,6 +67,77 @@ def test_imports_follow_the_order_of_the_layers():
     assert [(module, other) for module, other in edges if rank(other) > rank(module)] == []
 
 
+def circle_in(graph):
+    """Modules that import each other in a circle, if there are any."""
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        return error.args[1]
+    return []
+
+
+def test_no_files_import_each_other_in_a_circle():
+    graph = {module: imports(module) & set(MODULES) for module in MODULES}
+    assert circle_in(graph) == []
+    assert circle_in(graph | {"netchoice._types": {"netchoice.models.base"}})
+
+
+def test_type_only_and_local_imports_count(tmp_path, monkeypatch):
+    path = tmp_path / "netchoice" / "probe.py"
+    path.parent.mkdir()
+    path.write_text(
+        "if TYPE_CHECKING:\n    from . import cli\ndef f():\n    import netchoice.data\n"
+    )
+    monkeypatch.setitem(MODULES, "netchoice.probe", path)
+    monkeypatch.setitem(globals(), "PACKAGE", path.parent)
+    assert imports("netchoice.probe") == {"netchoice.cli", "netchoice.data"}
+
+
+def test_files_and_folders_stay_small():
+    lines = {
+        name: len(path.read_text(encoding="utf-8").splitlines()) for name, path in MODULES.items()
+    }
+    assert {name: n for name, n in lines.items() if n > 400} == {}
+    files = Counter(path.parent for path in MODULES.values())
+    assert {folder: n for folder, n in files.items() if n > 16} == {}
+
+
+def descendants(cls):
+    return {cls.__name__}.union(*map(descendants, cls.__subclasses__()))
+
+
+def names_tested(path):
+    """The words in a file's calls of isinstance and issubclass, and in its tests of a type."""
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        asks = isinstance(node, ast.Call) and ast.unparse(node.func) in ("isinstance", "issubclass")
+        compares = isinstance(node, ast.Compare) and ast.unparse(node).startswith("type(")
+        if asks or compares or isinstance(node, ast.MatchClass):
+            yield from re.findall(r"\w+", ast.unparse(node))
+
+
+@pytest.mark.parametrize(
+    ("folder", "roots"),
+    [("families", [Family]), ("formula", [Formula]), ("data", [ChoiceData, StoredData])],
+)
+def test_only_its_own_folder_asks_what_type_a_thing_is(folder, roots):
+    classes = set().union(*map(descendants, roots))
+    outside = [path for path in MODULES.values() if PACKAGE / folder not in path.parents]
+    tested = [(path.name, name) for path in outside for name in names_tested(path)]
+    assert ("factory.py", "TemporalNetwork") in tested or folder == "data"
+    assert [(file, name) for file, name in tested if name in classes] == []
+
+
+def test_private_names_of_dependencies_stay_in_their_files():
+    homes = {
+        "_patsy.py": r"__patsy_|current_M2|patsy\.(state|splines|mgcv|categorical)",
+        "_statsmodels.py": r"\._(handle_data|data_attr|init_keys|cache|results)\b|_wrap_",
+        "_kernel.py": r"numba\.core|_nrt|llvmlite",
+    }
+    for home, pattern in homes.items():
+        users = [p.name for p in MODULES.values() if re.search(pattern, p.read_text("utf-8"))]
+        assert users == [home]
+
+
 def test_the_likelihood_needs_neither_pandas_nor_statsmodels():
     reached = {module for module in MODULES if module.startswith("netchoice.likelihood")}
     while more := {name for m in reached & set(MODULES) for name in imports(m)} - reached:
@@ -85,6 +165,7 @@ print(*(k.py_func.__name__ for k in kernels if k.signatures))
     assert run_python(code) == []
 
 
+@pytest.mark.slow
 def test_an_edit_to_a_callee_in_another_file_renews_the_cache(tmp_path):
     def write(name, body, callee=None):
         first = f"from {callee} import {callee}\n" if callee else ""

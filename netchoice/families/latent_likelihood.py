@@ -1,4 +1,6 @@
-"""The likelihood of a latent space, where a utility falls with the distance between two nodes.
+"""The likelihood of a latent space, with utility = beta |z[i] - z[j]| + terms:
+
+    sum(log P) - sum(z**2) / (2 prior_sd**2).
 
 The derivatives in the positions z come from two matrices over pairs of nodes: how often i chose
 j, and how often it is expected to. With e the unit vector from j to i, the distance has the

@@ -51,7 +51,7 @@ def sums_by_node(
 
 
 def _shift_of_sets(softmax: Softmax, change: Array) -> Array:
-    """The change in each log Z from a small `change` of the fitnesses."""
+    """``N (w change) / Z``: how each log Z moves with a small `change` of the fitnesses."""
     return softmax.operator.plain_sum(softmax.weights[-1], change) / softmax.total
 
 

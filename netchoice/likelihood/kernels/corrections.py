@@ -48,7 +48,7 @@ def sort_corrections(corrections: Corrections, middle: Array, unit: float) -> Ce
 
 @kernel
 def less_parents(value: Array, parent: Array) -> Array:
-    """What a correction in each cell adds: for the last cells, their value less their parent's."""
+    """``value[c] - value[parent of c]`` for the last cells: what a correction in one adds."""
     out, first = value.copy(), len(value) - len(parent)
     for c, stranger in enumerate(parent):
         for q in range(value.shape[1]):
@@ -67,6 +67,7 @@ def take_from_parents(sums: Array, parent: Array) -> None:
 
 @vector_kernel
 def _polynomial(value: Array, c: int, place: Array, out: Array, terms: tuple[int, ...]) -> None:
+    """``out[e] = horner(value, c, place[e])``."""
     for e in range(len(place)):
         out[e] = horner(value, c, place[e], len(terms))
 
@@ -100,7 +101,7 @@ def corrections_transposed(
     by_node: bool,
     terms: tuple[int, ...],
 ) -> None:
-    """The transpose of `corrections_by_set`; see `spells_transposed`."""
+    """`spells_transposed` for corrections: each counts ``change * weight[set]``."""
     begin, set_of, change, node, place = corrections
     work = np.empty(len(set_of))
     for c in range(len(value)):

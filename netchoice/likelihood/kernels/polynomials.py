@@ -15,6 +15,7 @@ from netchoice._types import Array
 
 @inline_kernel
 def horner(value: Array, c: int, x: float, p: int) -> float:
+    """The sum of ``value[c, q] * x**q`` over q below `p`."""
     total = value[c, p - 1]
     for q in range(p - 2, -1, -1):
         total = total * x + value[c, q]

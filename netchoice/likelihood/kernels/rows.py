@@ -70,7 +70,7 @@ def subtract_by_set(begin: Array, x: Array, centre: Array) -> Array:
 def count_rivals(
     begin: Array, set_of: Array, chosen: Array, value: Array, live: Array, tie: float
 ) -> tuple[Array, Array]:
-    """For each choice, the live rows of its set above the chosen one, and those level with it."""
+    """The live rows of each set with ``value - value[chosen]`` above, and within, `tie`."""
     above, level = np.zeros(len(chosen)), np.zeros(len(chosen))
     for c, s in enumerate(set_of):
         higher = at_least = 0

@@ -25,6 +25,8 @@ from netchoice.choices import parquet, sets
 from netchoice.data.cluster import ClusterParts
 from netchoice.likelihood.parts import Part, Parts, Run, add_up, in_pairs
 
+pytestmark = pytest.mark.slow
+
 FORMULA = "log_degree + fof + np.log1p(age)"
 
 
@@ -214,3 +216,27 @@ def test_a_worker_is_killed_between_steps_and_another_within_one(client, network
     assert_same_fit(found, nc.ConditionalLogit.from_network(formula, network).fit())
     client.wait_for_workers(2, timeout=60)
     assert min(before) not in client.run(os.getpid).values()
+
+
+@pytest.mark.parametrize("by", [None, "source"])
+def test_mixtures_are_shared_out(client, tmp_path, by):
+    classes, shares = {"any": "1", "degree": "log_degree"}, {"any": 0.5, "degree": 0.5}
+    truth = {"degree:log_degree": 1.5}
+    network = nc.simulate.grow(classes, truth, shares=shares, by="source", nodes=200, m=5, seed=0)
+    options = {"by": by, "among": "age > 1", "start": 30}
+    expected = nc.MixtureLogit.from_network(classes, network, **options).fit()
+    assert (expected.status == "estimated").all()
+    shared = nc.MixtureLogit.from_network(classes, network, client=client, **options).fit()
+    assert_same_fit(shared, expected)
+
+    folder = nc.build_choices(
+        network,
+        ["log_degree", "age"],
+        start=options.pop("start"),
+        path=tmp_path / "t",
+        rows_per_file=2000,
+    )
+    from_disk = nc.MixtureLogit.from_formula(classes, folder, client=client, **options).fit()
+    assert isinstance(from_disk.model.choices.parts, ClusterParts)
+    assert_series_equal(from_disk.params, expected.params, rtol=1e-6)
+    np.testing.assert_allclose(from_disk.posterior, expected.posterior, atol=1e-6)

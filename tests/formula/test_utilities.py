@@ -131,7 +131,7 @@ def test_free_effects_can_leave_degree_no_part():
     net = nc.TemporalNetwork(edges, nodes=nodes)
     limit = CL.from_network("1", net, node_effects="fixed").fit()
     added = CL.from_network(nc.specs.pa_h(), net).fit()
-    assert "infinite beside the rest" in added.solution.notes[0]
+    assert "infinite beside the rest" in " ".join(str(added.summary()).split())
     assert_allclose(added.node_effects["fitness"], limit.node_effects["fitness"], rtol=1e-4)
     with pytest.warns(nc.BoundaryWarning, match="A = inf"):
         multiplied = CL.from_network(nc.specs.pa_r("fixed"), net).fit()

@@ -1,15 +1,13 @@
 """Everyday slips that would give a wrong number if nothing stopped them."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import DATA
 
 import netchoice as nc
 from netchoice.formula.expression import Expression
 
-DATA = Path(__file__).parents[1] / "data"
 FEATURES = ["log_degree", "fof", "reciprocal"]
 FORMULA = " + ".join(FEATURES)
 

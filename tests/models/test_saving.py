@@ -8,7 +8,6 @@ import pickle
 import pickletools
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -46,6 +45,7 @@ def assert_same(found, expected, name):
         assert_allclose(found[key], expected[key], rtol=1e-7, err_msg=f"{name}: {key}")
 
 
+@pytest.mark.slow
 def test_every_kind_of_fit_works_in_a_new_process(fits, tmp_path, register_feature):
     register_feature("fame", lambda degree, age: np.log1p(degree / (1 + age)))
     fits = {**fits, **saved_fits.with_code(), "feature": exact("fame + fof", dated(None)).fit()}
@@ -53,7 +53,7 @@ def test_every_kind_of_fit_works_in_a_new_process(fits, tmp_path, register_featu
         fit.save(tmp_path / f"{name}.pickle")
     fits["transforms"].save(tmp_path / "light", remove_data=True)
     command = [sys.executable, "-W", "error", "-c", REOPEN, tmp_path]
-    done = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=SAVED.parent, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     found, light = json.loads(done.stdout)
     for name, fit in fits.items():
@@ -170,3 +170,19 @@ def test_other_files_are_refused(fits, monkeypatch):
     monkeypatch.setattr(storage, "FORMAT", 0)
     with pytest.raises(ValueError, match="Upgrade netchoice"):
         nc.load(io.BytesIO(whole))
+
+
+def test_other_kinds_of_fit_come_back_as_they_were():
+    for name, fit in saved_fits.named_functions().items():
+        assert isinstance(fit, nc.ChoiceResults)
+        old = nc.load(SAVED / "format-1" / f"{name.replace(' ', '-')}.pickle")
+        for again in (copy.deepcopy(fit), old, copy.deepcopy(old)):
+            assert type(again.model) is type(fit.model)
+            assert str(again.summary()) == str(fit.summary()), name
+            assert_allclose(again.evaluate(), fit.evaluate(), rtol=1e-6, err_msg=name)
+
+
+def test_a_ridge_of_the_first_format_keeps_its_advice():
+    fit = nc.load(SAVED / "ridge-1.pickle")
+    assert "along a ridge" in fit.problems[0] and "maxiter" not in fit.problems[0]
+    assert str(fit.summary()).count("Gamma") == 1

@@ -3,6 +3,7 @@
 import gc
 import json
 import os
+import shutil
 import sys
 import tempfile
 
@@ -10,6 +11,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import DATA
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -18,7 +20,7 @@ from saved_fits import SAVED
 from simulators import random_network
 
 import netchoice as nc
-from netchoice.choices import parquet
+from netchoice.choices import parquet, record
 from netchoice.choices import table as table_module
 from netchoice.data import pieces
 from netchoice.formula import transforms
@@ -180,6 +182,7 @@ def test_fits_equal_those_in_memory(table, folder, formula, options):
         assert_frame_equal(found.node_effects, expected.node_effects, rtol=1e-7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", ["as built", "by candidate", "shuffled"])
 @pytest.mark.parametrize("kind", ["file", "dask"])
 def test_choices_that_straddle_partitions(table, tmp_path, order, kind):
@@ -336,3 +339,29 @@ def test_a_table_of_the_first_format_opens():
     without = pd.read_parquet(SAVED / "table-1").drop(columns="sampling_offset")
     with pytest.raises(ValueError, match="stratified sample"):
         nc.ConditionalLogit.from_formula("log_degree + fof", without)
+
+
+def test_a_table_of_a_later_format_is_refused(tmp_path):
+    folder = shutil.copytree(SAVED / "table-1", tmp_path / "table")
+    manifest = folder / parquet.MANIFEST
+    manifest.write_text(json.dumps({"format": record.FORMAT + 1}))
+    with pytest.raises(ValueError, match="Upgrade netchoice"):
+        nc.ConditionalLogit.from_formula("fof", folder)
+
+
+def test_a_record_has_its_format_and_says_whether_it_is_stratified(tmp_path):
+    net = nc.read_network(DATA / "example-messages.csv")
+    for name, negatives in {"uniform": 2, "strata": nc.Stratified({"fof": 1}, rest=1)}.items():
+        folder = nc.build_choices(
+            net, "fof", negatives=negatives, n_choices=9, path=tmp_path / name
+        )
+        manifest = json.loads((folder / parquet.MANIFEST).read_text())
+        for own in (manifest, pd.read_parquet(folder).attrs["netchoice"]):
+            assert (own["format"], own["stratified"]) == (2, name == "strata")
+
+
+def test_a_fit_of_the_first_format_finds_its_table(monkeypatch):
+    # The file names its table by a path from that folder.
+    monkeypatch.chdir(SAVED)
+    fit = nc.load("fit-on-table-1.pickle")
+    assert fit.evaluate()["llf"] == pytest.approx(-28.092921757527613)

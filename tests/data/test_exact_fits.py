@@ -86,6 +86,7 @@ def some_params(model, seed=0, scale=1.0):
     return scale * np.random.default_rng(seed).normal(size=len(spread)) / spread
 
 
+@pytest.mark.slow
 @settings(max_examples=80)
 @given(
     seed=st.integers(0, 10**6),
@@ -375,6 +376,7 @@ def grown_in_batches(monkeypatch):
     return nc.simulate.grow("log1p(degree)", {"log1p(degree)": 1}, nodes=600, m=5, seed=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fixed", [None, {"has_degree": 0.5}])
 def test_a_pilot_fit_saves_passes_and_changes_no_estimate(monkeypatch, grown_in_batches, fixed):
     models = three_roads("log_degree + has_degree", grown_in_batches)

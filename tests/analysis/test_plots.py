@@ -3,11 +3,11 @@
 import io
 import runpy
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import ROOT
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
@@ -137,7 +137,7 @@ def test_without_matplotlib(monkeypatch):
 @pytest.mark.usefixtures("public_data")
 def test_the_citation_example(monkeypatch, tmp_path, capsys):
     monkeypatch.setattr(sys, "argv", ["vis_citations.py", ".", str(tmp_path / "kernel.png")])
-    found = runpy.run_path(str(Path(__file__).parent.parent / "examples" / "vis_citations.py"))
+    found = runpy.run_path(str(ROOT / "examples" / "vis_citations.py"))
     (row,) = (line for line in capsys.readouterr().out.splitlines() if "log_degree" in line)
     assert row.split() == ["log_degree", "0.577***", "0.819***"]
     assert [round(k.attrs["exponent"], 3) for k in found["kernels"].values()] == [0.577, 0.819]

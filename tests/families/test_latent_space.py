@@ -28,8 +28,13 @@ def grown(n_nodes, n_edges, terms="1", **params):
 
 
 @pytest.fixture(scope="module")
-def fit():
-    return latent("reciprocal", grown(40, 1500, "reciprocal", reciprocal=0.7)).fit()
+def net():
+    return grown(40, 1500, "reciprocal", reciprocal=0.7)
+
+
+@pytest.fixture(scope="module")
+def fit(net):
+    return latent("reciprocal", net).fit()
 
 
 def likelihood_of(model, prior_sd):
@@ -37,6 +42,7 @@ def likelihood_of(model, prior_sd):
     return LatentLikelihood(data.parts, data.frequency, data.sets.chooser, place, 2, prior_sd)
 
 
+@pytest.mark.slow
 def test_positions_are_recovered():
     net = grown(300, 10_000)
     fit = latent("1", net).fit()
@@ -72,18 +78,17 @@ def test_the_likelihood_matches_a_loop(seed):
     assert set(fit.positions.index) == {*table["source"], *table["target"]}
 
 
-def test_errors_of_other_terms_allow_for_the_positions(fit):
+def test_errors_of_other_terms_allow_for_the_positions(fit, net):
     estimate, error = fit.params["reciprocal"], fit.bse["reciprocal"]
     assert abs(estimate - 0.7) < 3.5 * error and fit.df_model == 2 * 40 - 3 + 1
-    z = fit.positions.loc[fit.model.choices.network.nodes.index].to_numpy()
+    z = fit.positions.loc[net.nodes.index].to_numpy()
     here = likelihood_of(fit.model, 10.0)(np.append(fit.params, z.T))
     assert_allclose(here.score[1:], 0, atol=1e-5)
     covariance = np.linalg.pinv(here.information[1:, 1:], 1e-9, hermitian=True)
     assert error == pytest.approx(np.sqrt(covariance[0, 0]), rel=1e-4)
 
 
-def test_a_fit_compares_predicts_and_saves(fit):
-    net = fit.model.choices.network
+def test_a_fit_compares_predicts_and_saves(fit, net):
     plain = exact("reciprocal", net).fit()
     assert nc.compare({"latent": fit, "plain": plain}).loc["latent", "weight"] > 0.99
     with pytest.warns(InvalidTestWarning, match="positions"):
@@ -101,8 +106,7 @@ def test_a_fit_compares_predicts_and_saves(fit):
         fit.get_prediction(table)
 
 
-def test_what_cannot_be_done_is_refused(fit):
-    net = fit.model.choices.network
+def test_what_cannot_be_done_is_refused(fit, net):
     large = nc.simulate.grow("1", nodes=1001, edges=100, seed=0)
     two_sides = nc.simulate.grow("1", nodes=9, source_nodes=9, edges=30, seed=0)
     for call, message in [

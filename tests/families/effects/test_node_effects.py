@@ -207,6 +207,7 @@ def test_frequency_weights_equal_repeating(node_effects):
         assert_allclose(getattr(fit, figure), getattr(expected, figure), rtol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("node_effects", ["fixed", "gamma"])
 @pytest.mark.parametrize("road", ROADS[:2])
 def test_many_regenerated_batches(monkeypatch, road, node_effects):
@@ -310,6 +311,7 @@ def test_gamma_effects_match_a_dense_implementation():
     assert 0.9 < ((effects["lower"] < truth) & (truth < effects["upper"])).mean() < 0.99
 
 
+@pytest.mark.slow
 def test_robust_gamma_errors_are_near_the_plain_ones_when_the_model_is_true():
     # On one network a sandwich is off by some 15% either way, so average ten.
     ratios = []

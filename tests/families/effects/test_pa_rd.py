@@ -3,11 +3,11 @@
 import io
 import json
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import DATA
 from numpy.testing import assert_allclose
 from scipy import integrate, optimize, special
 from statsmodels.tools.numdiff import approx_fprime, approx_hess
@@ -122,7 +122,7 @@ def test_the_adjusted_gamma_likelihood(net, gamma):
 def test_the_profile_gamma_likelihood_can_be_asked_for(net, gamma):
     fit, plain = fitted(nc.specs.pa_rd(node_effects="gamma-profile"), net), Plain(net)
     assert_is_maximum(lambda at: plain.gamma(*at)[0], [*fit.params, fit.fitness_shape], fit.bse)
-    assert fit.llf > gamma.llf and "not adjusted" in " ".join(fit.solution.notes)
+    assert fit.llf > gamma.llf and "not adjusted" in " ".join(str(fit.summary()).split())
     assert pickle.loads(pickle.dumps(fit)).model.family.adjust is False
 
 
@@ -355,7 +355,7 @@ def test_windows(floored):
 
 
 def test_windows_of_dates():
-    net = nc.read_network(Path(__file__).parent.parent / "data" / "example-messages.csv")
+    net = nc.read_network(DATA / "example-messages.csv")
     table = nc.compare_windows(
         {"a": "log_degree", "b": "log_degree + fof"}, net, ["20D"], 2, seed=0
     )

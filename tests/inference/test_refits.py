@@ -133,6 +133,7 @@ def test_the_bootstrap_agrees_with_the_sandwich():
         assert (abs(result.conf_int() - fit.conf_int()).max(axis=1) < 0.7 * fit.bse).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["threading", "loky"])
 def test_the_bootstrap_does_not_depend_on_the_workers(net, backend):
     fit = exact("center(log_degree) + fof", net).fit()

@@ -23,7 +23,7 @@ from netchoice import cli
 from netchoice.cli.messages import in_flags
 from netchoice.cli.output import as_csv
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 FORMULA = "log_degree + has_degree + fof + reciprocal"
 FIT = ["fit", "edges.csv", FORMULA]
 
@@ -267,6 +267,7 @@ def test_version(run):
     assert run("--version") == (0, f"netchoice {version('netchoice')}\n", [])
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_takes_one_line():
     reader, writer = os.pipe()
     os.close(reader)

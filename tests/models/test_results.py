@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from simulators import grow, random_table
 from stargazer.stargazer import Stargazer
+from statsmodels.base.wrapper import ResultsWrapper
 from statsmodels.iolib.summary2 import summary_col
 
 import netchoice as nc
@@ -135,3 +137,12 @@ def test_whatever_is_inherited_has_been_checked(fits):
         assert inspect.ismethod(method)
         with pytest.raises(NotImplementedError):
             method(fit.params)
+
+
+def test_a_fit_is_a_choice_results_and_statsmodels_wrapper():
+    model = nc.ConditionalLogit.from_formula("x0", random_table(0, np.full(30, 3)))
+    fit = model.fit()
+    assert fit.model is model and not isinstance(model, nc.ChoiceResults)
+    for own in (fit, pickle.loads(pickle.dumps(fit))):
+        assert isinstance(own, nc.ChoiceResults) and isinstance(own, ResultsWrapper)
+    assert not hasattr(fit, "shares") and not hasattr(fit, "positions")

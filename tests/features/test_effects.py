@@ -64,6 +64,7 @@ def test_the_plain_loops_know_every_built_in_feature():
     assert set(BUILT_IN) - set(EFFECTS) == {"source", "target", "time"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("choice", "kind"), CASES)
 @settings(max_examples=12)
 @given(**WORLDS)
@@ -91,6 +92,7 @@ def test_the_table_is_that_of_plain_loops(choice, kind, **options):
                 assert np.allclose(rows[column], values, rtol=0, atol=1e-10), (column, row)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("choice", "kind"), CASES)
 @settings(max_examples=12)
 @given(**WORLDS)
@@ -123,6 +125,7 @@ def test_the_exact_fit_is_that_of_plain_loops(choice, kind, **options):
         assert model.choices.info.n_candidates == sum(len(c) for _, _, c in choices.values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("choice", "kind"), CASES)
 @settings(max_examples=8)
 @given(**WORLDS)

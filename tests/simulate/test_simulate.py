@@ -105,6 +105,7 @@ def rebuilt(network, options):
     return nc.TemporalNetwork(network.edges, chooser="source", ties=network.ties, **own)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("directed", "repeats", "ends", "ties"),
     list(
@@ -137,6 +138,7 @@ def test_features_of_a_bipartite_network_with_dates(spying):
     assert_rows_were_seen(spy, network, ["source", "target"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("repeats", [True, False])
 @pytest.mark.parametrize("choice", ["target", "source", "removal"])
 def test_features_when_sources_and_removals_are_drawn_too(spying, choice, repeats):
