@@ -1,7 +1,5 @@
 """Array helpers that every layer shares."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from netchoice._kernel import AHEAD, allocator, kernel, prefetch

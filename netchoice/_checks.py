@@ -1,7 +1,5 @@
 """Checks of arguments that every layer shares."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Iterable
 from numbers import Integral

@@ -1,7 +1,5 @@
 """Helpers for columns and frames that every layer shares."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A hash table that numbers the distinct rows of floats in `keys`, for kernels."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from netchoice._arrays import grown

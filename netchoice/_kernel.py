@@ -1,7 +1,5 @@
 """The decorators for compiled code, and every use of what numba does not make public."""
 
-from __future__ import annotations
-
 import zlib
 from collections.abc import Callable
 from pathlib import Path

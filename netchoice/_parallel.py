@@ -1,7 +1,5 @@
 """Run jobs side by side, in a fixed order, with a progress bar if they take long."""
 
-from __future__ import annotations
-
 import sys
 import threading
 from collections import deque

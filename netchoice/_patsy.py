@@ -1,7 +1,5 @@
 """Every use of what patsy does not make public. A test fails if any of it changes."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from patsy.builtins import C

@@ -1,7 +1,5 @@
 """The user's own variables and functions, as a formula sees them."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Mapping
 from contextlib import suppress

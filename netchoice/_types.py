@@ -1,7 +1,5 @@
 """Names for the types that every layer passes around."""
 
-from __future__ import annotations
-
 from dataclasses import fields
 from typing import Any, TypeAlias
 

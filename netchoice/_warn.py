@@ -1,7 +1,5 @@
 """Warn at the user's own line, however deep in the package the cause lies."""
 
-from __future__ import annotations
-
 import sys
 import traceback
 import warnings

@@ -1,7 +1,5 @@
 """Fits of the same choices, side by side."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any
 

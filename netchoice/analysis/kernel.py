@@ -1,7 +1,5 @@
 """The attachment kernel: a free weight for each degree or age, and the power law beside it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

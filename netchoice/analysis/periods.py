@@ -1,7 +1,5 @@
 """Does a process change over time? The same model, fitted period by period."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
@@ -206,10 +204,8 @@ def _wald(difference: Array, variance: Array, n_groups: int) -> tuple[float, int
     values, axes = np.linalg.eigh(variance / sd / sd[:, None])
     # Constraints and the shares of a mixture leave some directions without any variance.
     free = values > 1e-9
-    statistic, df = (
-        float(((difference / sd @ axes)[free] ** 2 / values[free]).sum()),
-        int(free.sum()),
-    )
+    statistic = float(((difference / sd @ axes)[free] ** 2 / values[free]).sum())
+    df = int(free.sum())
     if not n_groups:
         return statistic, df, stats.chi2.sf(statistic, df)
     if n_groups <= len(difference) or values[0] < -1e-9:

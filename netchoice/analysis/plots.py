@@ -1,7 +1,5 @@
 """Pictures of estimates. matplotlib is an extra, so it is imported on first use."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """How the relevance of a node decays with its age: the lifetime, and the curve against the data."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The likelihood over a grid of two parameters."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import astuple
 from typing import Any

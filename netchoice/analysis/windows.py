@@ -1,7 +1,5 @@
 """How much data does it take to tell models apart? Their weights on random windows of time."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -59,10 +57,8 @@ def compare_windows(
         over ``n_windows``; in how many of them the model had too many parameters for AICc to be
         defined, so that its weight was 0, as ``undefined``; and in how many ``not_converged``.
     """
-    line, lengths = (
-        checked_network(network).timeline,
-        list(dict.fromkeys(np.ravel(lengths).tolist())),
-    )
+    line = checked_network(network).timeline
+    lengths = list(dict.fromkeys(np.ravel(lengths).tolist()))
     if not isinstance(models, Mapping) or len(models) < 2:
         raise ValueError("models must be a dict of at least two formulas or utilities by name.")
     if len({Process.of(spec).among for spec in models.values()}) > 1:

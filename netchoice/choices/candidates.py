@@ -1,7 +1,5 @@
 """Kernels that count or list whole choice sets."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from netchoice._kernel import kernel

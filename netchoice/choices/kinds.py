@@ -1,7 +1,5 @@
 """The candidate sets that go with each kind of choice."""
 
-from __future__ import annotations
-
 from netchoice.choices.pairs import PairSets
 from netchoice.choices.sets import ChoiceSets
 from netchoice.choices.ties import TieSets

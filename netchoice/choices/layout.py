@@ -5,8 +5,6 @@ c, is all that a likelihood needs to know. In `Rows` each candidate is a cell of
 `CompressedSets` records N in space close to the number of edges, however many candidates there are.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The choice sets of pairs, in which pairs that look alike share a row."""
 
-from __future__ import annotations
-
 import re
 from functools import cached_property
 from typing import Any, NamedTuple

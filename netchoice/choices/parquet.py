@@ -1,7 +1,5 @@
 """Long tables as folders of Parquet files: written whole or not at all, and read in pieces."""
 
-from __future__ import annotations
-
 import json
 import os
 import shutil

@@ -1,7 +1,5 @@
 """What a long table records of how it was built, in its attrs and in its manifest on disk."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from typing import Any

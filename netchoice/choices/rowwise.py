@@ -1,7 +1,5 @@
 """Where rows come in batches, ``degree - degree.mean()`` would mean something else in each."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

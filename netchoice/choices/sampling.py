@@ -1,7 +1,5 @@
 """Draw candidates from choice sets, stratum by stratum."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """Whole choice sets in batches of bounded size, as cells where that is cheaper than rows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property

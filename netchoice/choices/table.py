@@ -1,7 +1,5 @@
 """The long table: a row for each candidate of each choice, whole or sampled."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from numbers import Integral

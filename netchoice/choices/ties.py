@@ -1,7 +1,5 @@
 """The choice sets of removals: a chooser's own ties, listed as rows."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The ``netchoice`` command: arguments in, table out."""
 
-from __future__ import annotations
-
 import os
 import sys
 import warnings

@@ -1,7 +1,5 @@
 """From arguments to fits and their tables."""
 
-from __future__ import annotations
-
 import argparse
 import warnings
 from importlib.metadata import version

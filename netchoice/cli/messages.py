@@ -1,7 +1,5 @@
 """What the command says beside its table, and its exit statuses."""
 
-from __future__ import annotations
-
 import re
 import shlex
 import sys

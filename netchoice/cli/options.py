@@ -1,7 +1,5 @@
 """The flags that stand for keywords of the library."""
 
-from __future__ import annotations
-
 from netchoice.network.events import CHOICES
 
 #: A flag is its keyword with hyphens. Each entry has a placeholder or choices, and the help.

@@ -1,7 +1,5 @@
 """Formats, and where a table goes."""
 
-from __future__ import annotations
-
 import argparse
 import json
 import math

@@ -1,7 +1,5 @@
 """The subcommands and their help."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """From a batch of choice sets and a specification to a part of the likelihood."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """Parts on the workers of a Dask cluster, each of which holds a run of them."""
 
-from __future__ import annotations
-
 import copy
 import itertools
 import pickle

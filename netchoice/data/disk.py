@@ -1,7 +1,5 @@
 """The choices of a long table on disk. Each piece of it is checked as a table in memory is."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, cached_property, partial, reduce

@@ -1,7 +1,5 @@
 """The choices of a network, a frame or a path: for a new model, or as a fit sees them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -58,10 +56,8 @@ def _of_network(
         if (left := process.utility.response) not in (None, "chosen"):
             raise ValueError(f"The left side must be 'chosen' or absent, not {left!r}.")
     check_flags(dense=dense)
-    selection, options = (
-        select_choices(catalogue, spec.among, start, stop),
-        Options(bool(dense), by_node),
-    )
+    selection = select_choices(catalogue, spec.among, start, stop)
+    options = Options(bool(dense), by_node)
     return NetworkData(
         catalogue, selection, spec, options, checked_client(client), freq_weights, learn=True
     )
@@ -158,10 +154,8 @@ def features_like(own: ChoiceData, network: Any) -> tuple[Catalogue, Specificati
     """The features of a network, or of a fit's `own`, and the fit's specification on it."""
     if network is None:
         network = own.require_network("This fit was made on a table, so pass the network too.")
-    catalogue, spec = (
-        Catalogue(checked_network(network).for_choice(own.info.choice), own.registered),
-        own.spec,
-    )
+    catalogue = Catalogue(checked_network(network).for_choice(own.info.choice), own.registered)
+    spec = own.spec
     for name in spec.columns:
         if name not in catalogue.names:
             raise ValueError(

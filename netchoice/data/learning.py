@@ -1,7 +1,5 @@
 """What a formula learns from a network, whose table is never built: means, knots and levels."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 

@@ -1,7 +1,5 @@
 """A table on disk in pieces of whole choices, wherever its partitions happen to be cut."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import sys

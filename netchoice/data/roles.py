@@ -1,7 +1,5 @@
 """Which columns of a table say what was chosen, from which set and how often."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any

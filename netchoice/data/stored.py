@@ -1,7 +1,5 @@
 """The data of a saved fit, which are built again when first needed, or are gone."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -45,10 +43,8 @@ class StoredData:
     def _choices(self) -> ChoiceData:
         if self.content is None:
             raise ValueError("This needs the data of the fit, and they were removed from it.")
-        data, frequency = (
-            KINDS[self.content["kind"]].from_state(self.content, self),
-            self.content["frequency"],
-        )
+        data = KINDS[self.content["kind"]].from_state(self.content, self)
+        frequency = self.content["frequency"]
         return data if frequency is None else data.with_weights(frequency)
 
 

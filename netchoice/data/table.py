@@ -1,7 +1,5 @@
 """The choices of a long table in memory."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from functools import cached_property
 from itertools import pairwise

@@ -110,10 +110,8 @@ class Family:
     ) -> Fit:
         """Maximise the likelihood from `start`, or else from `starts`."""
         starts = self.starts(data, constraints) if start is None else [start]
-        search, objective = (
-            Search(self.parameterization(data), constraints, starts, control),
-            self.objective(data),
-        )
+        search = Search(self.parameterization(data), constraints, starts, control)
+        objective = self.objective(data)
         found = search.after_pilot(objective) if start is None else None
         return Fit.of(self, data, constraints, found or search.best(objective)[0])
 

@@ -1,7 +1,5 @@
 """A latent space: a conditional logit whose utility falls by 1 with each unit of distance."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import combinations

@@ -7,8 +7,6 @@ j, and how often it is expected to. With e the unit vector from j to i, the dist
 gradient e in z[i], and the second derivative (I - e e') / distance.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The conditional logit: log P = u - log Z, with the utility of one process."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial

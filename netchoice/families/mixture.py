@@ -1,7 +1,5 @@
 """A mixture: P = sum(share * exp(u - log Z)), with a utility and a Z for each class."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -120,10 +118,8 @@ class MixtureFamily(Family):
         moves = np.zeros((N_MOVES, len(first)))
         draws = np.random.default_rng(0).normal(size=(N_MOVES, movable.sum()))
         moves[:, movable] = 2 * draws / space.scale[movable]
-        moved, likelihood = (
-            [space.natural(space.internal(first) + m) for m in moves],
-            self.objective(data),
-        )
+        moved = [space.natural(space.internal(first) + m) for m in moves]
+        likelihood = self.objective(data)
         moved = [point for point in moved if np.isfinite(likelihood.value(point))]
         # Twins that start alike would stay alike.
         return moved if _twins(data.spec) and moved else [first, *moved[:2]]
@@ -166,10 +162,8 @@ class MixtureFamily(Family):
             network = renumbered(catalogue.network.origin)
             by = np.zeros(network.n_edges, np.int64)
             by[network.for_choice(fit.data.info.choice).edges.index[edges]] = self.units(fit.data)
-        params, shares = (
-            [fit.params[own] for own in _slices(spec)],
-            fit.params[-len(self.classes) :],
-        )
+        params = [fit.params[own] for own in _slices(spec)]
+        shares = fit.params[-len(self.classes) :]
         return Rule.of(spec, params, shares, by=by, registered=fit.data.registered)
 
     def notes(self, fit: Fit) -> list[str]:

@@ -4,8 +4,6 @@ With shares s and the probability f[k] that class k gives to a unit, that unit's
 L = s @ f / sum(s), and the posterior of class k is s[k] * f[k] / (s @ f).
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 from uuid import uuid4
 

@@ -1,7 +1,5 @@
 """The search for a mixture's estimates, where classes can vanish and twins can swap places."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from itertools import combinations
 

@@ -1,7 +1,5 @@
 """The columns of the node tables, in the order of the nodes' numbers."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

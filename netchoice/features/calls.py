@@ -1,7 +1,5 @@
 """Features that take arguments, such as ``window(degree, "30D")``."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterable
 from typing import Any

@@ -1,7 +1,5 @@
 """The features of one network by name, with the users' own."""
 
-from __future__ import annotations
-
 import inspect
 import keyword
 from collections.abc import Callable, Mapping

@@ -143,10 +143,8 @@ def column_feature(network: TemporalNetwork, prefix: str, column: str) -> Featur
         return Feature(itself, (Attribute(column, chooser=bool(prefix)),))
     if prefix == "pair":
         return Feature(itself, (Walk((Pairs(column),)),))
-    both, changes = (
-        (Attribute(column), Attribute(column, chooser=True)),
-        changes_of(network, column),
-    )
+    both = (Attribute(column), Attribute(column, chooser=True))
+    changes = changes_of(network, column)
     if prefix in ("absdiff_", "sim_"):
         values = plain_column([*both_sides(network, column), *(() if changes is None else changes)])
         if values.dtype.kind not in "bf":

@@ -1,7 +1,5 @@
 """Features for choices that have no chooser: of the node that acts, and of a pair."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """What choosers see of a network: some features, and the arrays that compute them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -14,14 +12,7 @@ from netchoice._types import Array, Columns
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.definitions import OUT, Shape
 from netchoice.features.ends import features_for
-from netchoice.features.graph import (
-    PLAIN,
-    Graph,
-    History,
-    Walks,
-    node_values,
-    walk_values,
-)
+from netchoice.features.graph import PLAIN, Graph, History, Walks, node_values, walk_values
 from netchoice.features.statistics import Attribute, NodeStatistic, Statistic, Time, Walk
 
 

@@ -1,7 +1,5 @@
 """Compiled look-ups in the past of a network: the state of a node, and walks from a chooser."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

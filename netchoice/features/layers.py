@@ -1,7 +1,5 @@
 """The layers of links along which a walk can hop."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Counts with a memory or with weights: the features that calls such as ``window`` stand for."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable
 from dataclasses import replace
@@ -17,11 +15,7 @@ from netchoice._types import Array
 from netchoice.features.calls import gw
 from netchoice.features.definitions import Feature, Shape, any_of, itself, log_of, whole
 from netchoice.features.layers import Edges, Memory
-from netchoice.features.statistics import (
-    Degree,
-    Since,
-    Walk,
-)
+from netchoice.features.statistics import Degree, Since, Walk
 from netchoice.network import TemporalNetwork
 
 _KEYWORDS = {"window": "length", "decay": "half_life", "weighted": "by", "gw": "alpha"}

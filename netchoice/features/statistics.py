@@ -6,8 +6,6 @@ read as the time since. A *walk* counts paths from the chooser to the candidate,
 nearly every candidate.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 

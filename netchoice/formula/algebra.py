@@ -1,7 +1,5 @@
 """Read a utility's expression, and split its weight by the parameter that each node has."""
 
-from __future__ import annotations
-
 import ast
 
 from netchoice._checks import unknown_name

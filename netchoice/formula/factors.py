@@ -1,7 +1,5 @@
 """One factor of a formula, such as ``log(age)`` or ``C(field)``, as numbers or as levels."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Exact first and second derivatives of an expression, carried along with its value."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -52,10 +50,8 @@ def evaluate(node: ast.expr, names: Mapping[str, Jet], with_second: bool) -> Jet
     if isinstance(node, ast.Constant):
         return Jet(np.float64(node.value), {}, {} if with_second else None)  # type: ignore[arg-type]
     if isinstance(node, ast.UnaryOp):
-        inner, sign = (
-            evaluate(node.operand, names, with_second),
-            isinstance(node.op, ast.UAdd) * 2 - 1,
-        )
+        inner = evaluate(node.operand, names, with_second)
+        sign = isinstance(node.op, ast.UAdd) * 2 - 1
         return _chain(sign * inner.value, [(inner, sign)], [])
     if isinstance(node, ast.Call):
         inner = evaluate(node.args[0], names, with_second)

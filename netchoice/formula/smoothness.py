@@ -5,8 +5,6 @@ something that rises or falls with age has only jumps that show from both sides,
 located exactly. Anything that cannot be seen through like this is *rough*.
 """
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterable, Mapping
 from typing import Any

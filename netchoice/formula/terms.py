@@ -1,7 +1,5 @@
 """A utility on the rows of one block, with its derivatives."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple

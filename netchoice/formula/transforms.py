@@ -4,8 +4,6 @@ They take data in pieces already, but ``standardize`` loops over the rows in Pyt
 splines keep every value. Stand-ins learn the same numbers without doing either.
 """
 
-from __future__ import annotations
-
 import inspect
 import tempfile
 from collections.abc import Callable, Iterable

@@ -1,7 +1,5 @@
 """How well a fit foretells choices: their likelihood, and the rank of what was chosen."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Likelihood-ratio tests, and the check that two likelihoods are of the same data."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,10 +16,8 @@ ROUNDING = 1e-5
 
 def refuse_other_data(a: Fit, b: Fit, names: Sequence[str]) -> None:
     """Raise, and say how, if two fits differ in their choices or candidates."""
-    (one, two), (first, second) = (
-        (f.data.fingerprint for f in (a, b)),
-        (f.data.info for f in (a, b)),
-    )
+    one, two = (f.data.fingerprint for f in (a, b))
+    first, second = (f.data.info for f in (a, b))
     differs = {key: one[key] != two[key] for key in one if key in two}
     columns = [differs[key] for key in differs if key.startswith("column")]
     # Ids are only labels: two tables that agree in all they share hold the same choices.

@@ -1,7 +1,5 @@
 """The probabilities of candidates: the rows of a table, or one chooser's at one time."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """Did sampling the candidates move the estimates? The same choices, fitted again."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Make a network's choices again under a fitted model, and refit the model on the results."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """statsmodels' Wald tests, made safe for infinite estimates and for columns of any scale."""
 
-from __future__ import annotations
-
 from types import SimpleNamespace
 from typing import Any
 
@@ -50,10 +48,8 @@ def t_test(fit: Fit, r_matrix: Any, cov_p: Any, use_t: bool) -> ContrastResults:
         limit = np.where(matrix != 0, matrix * fit.estimate.limit[: len(fit.names)], 0.0).sum(
             axis=1
         )
-    effect, sd = (
-        np.where(testable, result.effect, limit),
-        np.where(testable, result.sd.ravel(), np.nan),
-    )
+    effect = np.where(testable, result.effect, limit)
+    sd = np.where(testable, result.sd.ravel(), np.nan)
     statistic = (effect - values) / sd
     if use_t:
         return ContrastResults(effect=effect, t=statistic, sd=sd, df_denom=twin.df_resid)

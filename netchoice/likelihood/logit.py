@@ -7,8 +7,6 @@ For a function F of each choice's log p and each set's log Z, the chain rule giv
 and the information likewise from `Softmax.information`. The logit is F = sum(frequency * log p).
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 

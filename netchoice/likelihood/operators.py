@@ -4,8 +4,6 @@ Both operators take values by *row* of a batch's features. `fitness`, where give
 factor for each node.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

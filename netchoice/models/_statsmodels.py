@@ -1,7 +1,5 @@
 """Every use of what statsmodels does not make public. A test fails if any of it changes."""
 
-from __future__ import annotations
-
 from typing import Any, ClassVar
 
 import pandas as pd
@@ -10,10 +8,8 @@ from statsmodels.base import wrapper
 
 def set_names(model: Any, response: str, names: list[str], labelled: bool) -> None:
     """Give a model statsmodels' record of names, which needs no rows."""
-    endog, exog = (
-        pd.Series([], name=response, dtype=float),
-        pd.DataFrame(columns=names, dtype=float),
-    )
+    endog = pd.Series([], name=response, dtype=float)
+    exog = pd.DataFrame(columns=names, dtype=float)
     if not labelled:
         endog, exog = endog.to_numpy(), exog.to_numpy(float)
     model.data = model._handle_data(endog, exog, "none", False)

@@ -1,7 +1,5 @@
 """What every netchoice model shares: statsmodels' interface, with a choice as the observation."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, ClassVar, TypeVar

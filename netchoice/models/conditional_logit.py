@@ -68,10 +68,8 @@ class ConditionalLogit(ChoiceModel):
         frame = frame.rename(columns=str if labelled else lambda column: f"x{column + 1}")
         if not labelled and isinstance(endog, pd.Series) and len(endog) == len(frame):
             frame.index = endog.index
-        spec, family = (
-            Specification([BoundProcess(NamedColumns(list(frame.columns)))]),
-            logit_family(node_effects),
-        )
+        spec = Specification([BoundProcess(NamedColumns(list(frame.columns)))])
+        family = logit_family(node_effects)
         roles = {"chosen": by_row(endog, frame.index, "endog"), "groups": groups, "offset": offset}
         roles |= {"freq_weights": freq_weights, "node": node, "missing": missing}
         choices = checked_choices(family, frame, lambda *_: spec, **roles)

@@ -1,7 +1,5 @@
 """What users of ``smf.logit`` reach for, with a choice as the observation."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

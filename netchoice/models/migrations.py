@@ -1,7 +1,5 @@
 """From each format of saved fits to the next. A step that is released never changes."""
 
-from __future__ import annotations
-
 from typing import Any
 
 

@@ -4,8 +4,6 @@ The record holds each class's own `state` in plain values, so no class of netcho
 is named in the file. To change a state, raise `FORMAT` and add a step to `migrations`.
 """
 
-from __future__ import annotations
-
 import os
 import pickle
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """The regression table and its notes."""
 
-from __future__ import annotations
-
 import re
 import textwrap
 from typing import Any

@@ -1,7 +1,5 @@
 """Apply the rules of a choice to numbered edges: what counts, who chose, who was there."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

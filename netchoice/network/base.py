@@ -1,7 +1,5 @@
 """What a network holds once its edges are checked, and ways to read that."""
 
-from __future__ import annotations
-
 import copy
 from bisect import bisect_left
 from collections.abc import Hashable, Mapping

@@ -306,9 +306,7 @@ class Builder:
             rows = np.lexsort((nodes, times))
             rows = rows[nodes[rows] >= 0]
             values = pd.concat([c.values for c in changed.values()]).take(rows)
-            values, nodes, ticks = (
-                values.reset_index(drop=True),
-                nodes[rows],
-                clock.ticks(times[rows]),
-            )
+            values = values.reset_index(drop=True)
+            nodes = nodes[rows]
+            ticks = clock.ticks(times[rows])
         return {"changes": values, "change_nodes": nodes, "change_ticks": ticks}

@@ -1,7 +1,5 @@
 """Find the columns that a user names, and point to a bad row."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Hashable, Iterable
 

@@ -1,7 +1,5 @@
 """Tables beside the edges: covariates of pairs, and attributes that change over time."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Turn dates spelled as text into datetimes, without guessing."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 

@@ -4,8 +4,6 @@ The edges of such a network are the events to model, each with what was chosen a
 Its `past` holds the real edges, on the same steps and node numbers, and features read only that.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Decide which ids name the same node."""
 
-from __future__ import annotations
-
 import itertools
 import re
 import unicodedata

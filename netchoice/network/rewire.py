@@ -1,7 +1,5 @@
 """A network with other edges, on the same nodes and the same clock."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """One side of a network: its ids, arrivals and attributes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 

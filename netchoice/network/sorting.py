@@ -1,7 +1,5 @@
 """Sort and group rows by several keys, the first of which counts most."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

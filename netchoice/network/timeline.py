@@ -1,7 +1,5 @@
 """A network as plain arrays: what every later stage works on."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -165,10 +165,8 @@ def estimate(
         drifts
     ]
     if len(space.shares) > 1 and drifts[space.shares].sum() == len(space.shares) - 1:
-        status[space.shares], limit[space.shares] = (
-            "boundary",
-            space.share_total * ~drifts[space.shares],
-        )
+        status[space.shares] = "boundary"
+        limit[space.shares] = space.share_total * ~drifts[space.shares]
     slope = space.slope(params)
     covariance = space.balanced(params, space.balanced(params, found.covariance).T)
     return Estimate(

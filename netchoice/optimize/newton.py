@@ -1,7 +1,5 @@
 """The optimiser: Newton's method in a trust region, which also recognises a limit at infinity."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

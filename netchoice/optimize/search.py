@@ -1,7 +1,5 @@
 """The search for a maximum under constraints, from one start or several."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -61,12 +59,10 @@ class Search:
         starts = [constraints.met_near(start, space) for start in starts]
         if space.shares:
             space, starts = _floating_shares(space, starts, constraints)
-        self.space, self.constraints, self.starts, self.control = (
-            space,
-            constraints,
-            starts,
-            control,
-        )
+        self.space = space
+        self.constraints = constraints
+        self.starts = starts
+        self.control = control
         self.free = free = free_directions(space, constraints.matrix)
         refuse_unidentified(space, free[:, ~free[~unmoved].any(axis=0)], free[:, :0])
 

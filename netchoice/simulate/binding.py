@@ -1,7 +1,5 @@
 """From a user's formula and named parameters to a rule, before there are data to learn from."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from typing import Any
 

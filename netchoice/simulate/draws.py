@@ -11,8 +11,6 @@ ROWS
     Cells do not come back, as with age, so Python weighs every candidate.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,16 +20,7 @@ from netchoice._hashing import slot_of, with_room
 from netchoice._kernel import inline_kernel, kernel
 from netchoice._types import Array
 from netchoice.features.graph import Graph, PathBuffer, Walks, count_paths, reset
-from netchoice.simulate.past import (
-    DRAW,
-    NOBODY,
-    REPEAT,
-    TOUCHED,
-    Events,
-    Past,
-    catch_up,
-    is_linked,
-)
+from netchoice.simulate.past import DRAW, NOBODY, REPEAT, TOUCHED, Events, Past, catch_up, is_linked
 
 TREE, SCAN, ROWS = range(3)
 

@@ -1,7 +1,5 @@
 """One kind of choice in a growing network: the compiled loop, and the weights that it asks for."""
 
-from __future__ import annotations
-
 import copy
 from contextlib import suppress
 from dataclasses import replace

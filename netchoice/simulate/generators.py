@@ -1,7 +1,5 @@
 """The generators of two papers."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from fractions import Fraction

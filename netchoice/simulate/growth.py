@@ -1,7 +1,5 @@
 """Grow a network from a model and its parameters."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The raw statistics of a network that is still growing."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -74,10 +74,8 @@ class _Simulation:
         plan, removal = self.plan, self.plan.removal
         pauses = dropper = np.empty(0, np.int32)
         if removal is not None:
-            (self.network, pauses), dropper = (
-                with_pauses(self.network, removal.value),
-                removal.source,
-            )
+            self.network, pauses = with_pauses(self.network, removal.value)
+            dropper = removal.source
         line, n = self.network.timeline, self.network.n_edges
         target, until = line.target.copy(), np.full(n, NEVER)
         target[plan.target.edges] = DRAW

@@ -1,7 +1,5 @@
 """Who acts when: from the options of `grow` to a network whose edges are still to be drawn."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Replay a stretch of a network and record how each node looks to a stranger."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from netchoice._arrays import grown

@@ -8,8 +8,6 @@ method allows for their joint uncertainty, and adds
 That is near 0 unless few nodes compete at a time. It needs every candidate and K itself.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What all families with a fitness for each node share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial

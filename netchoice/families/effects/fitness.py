@@ -1,7 +1,5 @@
 """The best fitnesses for given parameters, by Newton's method in their log-levels."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

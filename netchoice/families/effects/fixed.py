@@ -1,7 +1,5 @@
 """Free node effects, which maximise sum(log P): which are identified, and which unbounded."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import Any
 

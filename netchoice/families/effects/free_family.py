@@ -1,7 +1,5 @@
 """The families with a free fitness for each node: by maximum likelihood, or Medo's mean field."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 

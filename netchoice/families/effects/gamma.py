@@ -7,8 +7,6 @@ over the log-fitnesses u of
     sum(log P) + a sum(u - exp(u) + 1) + sum(G(a + d) - G(a)).
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

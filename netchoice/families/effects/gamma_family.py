@@ -1,7 +1,5 @@
 """The family with gamma effects: which likelihood to maximise, and what to say of the result."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -62,10 +60,8 @@ class GammaFamily(EffectsFamily):
         self, data: ChoiceData, constraints: Constraints, start: Array | None, control: Control
     ) -> Fit:
         starts, adjust = data.starts() if start is None else [start], self._adjusts(data)
-        search, likelihood = (
-            Search(data.parameterization(), constraints, starts, control),
-            self.objective(data),
-        )
+        search = Search(data.parameterization(), constraints, starts, control)
+        likelihood = self.objective(data)
         searched = self.objective(data, AdjustedGamma) if adjust else likelihood
         found, on_ridge = searched.maximize(search, data.likelihood())
         state, shape = searched.solve(found.params), float(found.limit[-1])

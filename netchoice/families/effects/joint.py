@@ -9,8 +9,6 @@ node's own links looks locally like ``count * log(fitness + shift)``. The same s
 taken in the log of that sum, the node's `level`. Without a shift the level is the fitness.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any

@@ -1,7 +1,5 @@
 """The family that each value of ``node_effects=`` stands for."""
 
-from __future__ import annotations
-
 from netchoice.families.base import Family
 from netchoice.families.effects.free_family import FreeFamily, MeanFieldFamily
 from netchoice.families.effects.gamma_family import GammaFamily

@@ -5,8 +5,6 @@ its own, with the probability p = fitness * exp(utility). The likelihood is the 
 the chosen and of log(1 - p) over the others. The sets must be listed row by row.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 from uuid import uuid4

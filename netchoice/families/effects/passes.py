@@ -1,7 +1,5 @@
 """The passes over one part of the choices that a fit with node effects makes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

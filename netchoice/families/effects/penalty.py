@@ -1,7 +1,5 @@
 """Free node effects, with a penalty on their correlation with the nodes' arrival times."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 
@@ -70,10 +68,8 @@ class PenalisedEffects(FixedEffects):
                 for old, new in zip(found.status, again.status, strict=True)
             ]
             stretch = space.slope(again.params) / space.slope(found.params)
-            covariance, flat = (
-                found.covariance * np.outer(stretch, stretch),
-                np.hstack([found.flat, again.flat]),
-            )
+            covariance = found.covariance * np.outer(stretch, stretch)
+            flat = np.hstack([found.flat, again.flat])
             found = replace(
                 again, status=status, covariance=covariance, flat=flat, n_free=found.n_free
             )

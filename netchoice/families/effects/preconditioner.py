@@ -5,8 +5,6 @@ arrival at almost no cost. Conjugate gradients are slow to find such directions,
 sets are enough to show them.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from netchoice._types import Array

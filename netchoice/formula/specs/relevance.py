@@ -4,8 +4,6 @@ The models are those of Medo, "Statistical validation of high-dimensional models
 networks". Each start value follows the unit of age, so that unit does not change a fit.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from netchoice._checks import unknown_name
@@ -23,8 +21,7 @@ DECAYS = {
     "exponential": Decay("-age / theta", {"theta": "age"}),
     "stretched": Decay("-(age / theta)**beta", {"theta": "age", "beta": 0.7}),
     "lognormal": Decay(
-        "-(log((age + shift) / theta) / sigma)**2 / 2",
-        {"shift": "age", "theta": "age", "sigma": 1},
+        "-(log((age + shift) / theta) / sigma)**2 / 2", {"shift": "age", "theta": "age", "sigma": 1}
     ),
     "power": Decay("-beta * log1p(age / theta)", {"theta": "age", "beta": 2}),
 }

@@ -1,7 +1,5 @@
 """Compiled sums of `polynomials` over corrections. An empty `fitness` means 1 for every node."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

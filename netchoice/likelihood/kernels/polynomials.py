@@ -5,8 +5,6 @@ age it is a constant. Kernels take a row of coefficients for each cell, and `ter
 an item for each coefficient, so that their number is known to the compiler.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from netchoice._kernel import inline_kernel, kernel, vector_kernel

@@ -1,7 +1,5 @@
 """Compiled sums over rows. Matrices have a row for each term and a column for each candidate."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from netchoice._kernel import TILE, kernel, vector_kernel

@@ -7,8 +7,6 @@ end back to it, so totals that run toward a pivot only ever add. A moment lies i
 at most one pivot of each roundness, so all runs together cost a logarithm for each moment.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Find the table in a text file: its separator, comments, title and header."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re

@@ -1,7 +1,5 @@
 """Give the text columns of a file their types."""
 
-from __future__ import annotations
-
 import re
 from decimal import Decimal
 

@@ -1,7 +1,5 @@
 """Take a networkx graph apart into an edge table and node tables."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import pandas as pd

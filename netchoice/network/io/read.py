@@ -1,7 +1,5 @@
 """From files to a network."""
 
-from __future__ import annotations
-
 import lzma
 import os
 import re
