@@ -1,7 +1,7 @@
 """Checks of arguments that every layer shares."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -37,3 +37,11 @@ def check_flags(**flags: Any) -> None:
     for name, flag in flags.items():
         if flag not in (True, False, None):
             raise ValueError(f"{name}= must be True or False, not {flag!r}.")
+
+
+def checked_names(given: Sequence[str] | str | None, known: list[str]) -> list[str]:
+    """The parameters that a user has asked for: one, several, or by default all."""
+    names = known if given is None else [given] if isinstance(given, str) else list(given)
+    if unknown := [name for name in names if name not in known]:
+        raise unknown_name(unknown[0], known, "parameter")
+    return names

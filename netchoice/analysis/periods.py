@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, sparse, stats
 
-from netchoice._checks import unknown_name
+from netchoice._checks import checked_names
 from netchoice._types import Array
 from netchoice.analysis.compare import coefficients
 from netchoice.analysis.plots import AS_TEXT, MARKERS, _axes, _legend, _points
@@ -69,9 +69,7 @@ class Periods:
         matplotlib.figure.Figure
         """
         table, known = self.summary_frame(alpha), list(self.fits[0].params.index)
-        terms = known if terms is None else [terms] if isinstance(terms, str) else list(terms)
-        if unknown := [term for term in terms if term not in known]:
-            raise unknown_name(unknown[0], known, "parameter")
+        terms = checked_names(terms, known)
         ax, handles, label = _axes(ax, height=4.0), [], "Time"
         first, last = self.spans["first"], self.spans["last"]
         if first.dtype.kind == "m":

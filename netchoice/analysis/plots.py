@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from netchoice._checks import unknown_name
+from netchoice._checks import checked_names
 from netchoice.analysis.compare import Fits, coefficients
 
 #: Names are the user's own text, where a dollar sign or an underscore means nothing.
@@ -38,9 +38,7 @@ def plot_coefficients(
     """
     table = coefficients(fits, alpha).reset_index()
     known, names = list(table["term"].unique()), list(table["fit"].unique())
-    terms = known if terms is None else [terms] if isinstance(terms, str) else list(terms)
-    if unknown := [term for term in terms if term not in known]:
-        raise unknown_name(unknown[0], known, "parameter")
+    terms = checked_names(terms, known)
     if not terms:
         raise ValueError("There is no estimate to plot.")
     ax = _axes(ax, height=min(1.2 + len(terms) * (0.2 + 0.12 * len(names)), 40))

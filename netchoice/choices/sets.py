@@ -111,15 +111,7 @@ class ChoiceSets:
     @cached_property
     def sizes(self) -> Array:
         """The number of candidates of each choice."""
-        gone = self.evaluator.timeline.exit
-        excluded = count_found(
-            self.evaluator.graph,
-            self.evaluator.exclusion,
-            self.chooser,
-            self.step,
-            self.n_present,
-            gone,
-        )
+        gone, excluded = self.evaluator.timeline.exit, self._n_linked()
         return self.n_present - excluded - np.searchsorted(np.sort(gone), self.step, side="right")
 
     @property
@@ -164,6 +156,11 @@ class ChoiceSets:
         first = self.evaluator.history.begin[self.evaluator.clocks[0]]
         origin = self.evaluator.history.value[first[0] : first[self.evaluator.timeline.n_targets]]
         return AgeAxis(origin, self.evaluator.timeline.time[self.step])
+
+    def _n_linked(self) -> Array:
+        """For each choice, the nodes present that its chooser links to, and the chooser itself."""
+        own, sets = self.evaluator, (self.chooser, self.step, self.n_present)
+        return count_found(own.graph, own.exclusion, *sets, own.timeline.exit)
 
     def _plan_cells(self, terms: list[Expression]) -> str:
         """Cut the choices into batches of cells, or say why that will not do."""
@@ -281,23 +278,17 @@ class ChoiceSets:
         return Batch(rows, features, len(rows.node), span, set_of, chosen, target)
 
     def _cells(self, span: Array) -> Batch:
-        evaluator, panels = self.evaluator, self.panels
+        evaluator, line, panels = self.evaluator, self.evaluator.timeline, self.panels
         first, set_of = self._sets(span)
         chooser, target = self.chooser[span[first]], self.target[span]
         later = np.diff(self.step[span[first]], prepend=-1) > 0
         step, moment = self.step[span[first[later]]], np.cumsum(later, dtype=np.int32) - 1
-        time = evaluator.timeline.time[step]
+        time = line.time[step]
         n_knots = 1 if panels is None else panels.n_knots
         clock, high = (-1, np.empty(0)) if panels is None else (evaluator.clocks[0], panels.high)
 
         spells, strangers = find_spells(
-            evaluator.history,
-            evaluator.timeline.entry,
-            evaluator.timeline.exit,
-            step,
-            time,
-            clock,
-            high,
+            evaluator.history, line.entry, line.exit, step, time, clock, high
         )
         if n_knots == 1:
             spells = spells._replace(origin=np.empty(0))

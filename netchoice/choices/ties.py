@@ -8,7 +8,6 @@ import numpy as np
 from netchoice._arrays import grown
 from netchoice._kernel import kernel
 from netchoice._types import Array
-from netchoice.choices.candidates import count_found
 from netchoice.choices.layout import Rows
 from netchoice.choices.sets import ChoiceSets
 from netchoice.features.evaluator import FeatureEvaluator
@@ -26,11 +25,10 @@ class TieSets(ChoiceSets):
     @cached_property
     def sizes(self) -> Array:
         line = self.evaluator.timeline
-        sets = self.chooser, self.step, self.n_present, line.exit
         # A chooser always finds itself.
         own = np.minimum(self.chooser, line.n_targets - 1)
         itself = (self.chooser < self.n_present) & (self.step < line.exit[own])
-        return count_found(self.evaluator.graph, self.evaluator.exclusion, *sets) - itself
+        return self._n_linked() - itself
 
     @property
     def most_rows(self) -> Array:

@@ -171,6 +171,9 @@ class ChoiceData:
 
     def state(self) -> dict[str, Any] | None:
         """What a saved fit holds of the data, for the class's ``from_state``."""
+        return {"kind": self.kind, "frequency": self.frequency, **self._content()}
+
+    def _content(self) -> dict[str, Any]:
         raise NotImplementedError
 
     @cached_property

@@ -132,9 +132,8 @@ class DiskData(LongTable):
     def whole_sizes(self) -> Array:
         return np.concatenate(list(self._anywhere(TableChoices.whole_sizes, [])))
 
-    def state(self) -> dict[str, Any]:
-        own = {"path": str(self.table.path), "digest": self.table.digest(), "scope": self.scope}
-        return {"kind": self.kind, "frequency": self.frequency, **own}
+    def _content(self) -> dict[str, Any]:
+        return {"path": str(self.table.path), "digest": self.table.digest(), "scope": self.scope}
 
     @classmethod
     def from_state(cls, state: dict[str, Any], like: Any) -> ChoiceData:

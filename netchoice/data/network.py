@@ -145,10 +145,8 @@ class NetworkData(ChoiceData):
     def edges_in(self, catalogue: Catalogue) -> Array | None:
         return self.selection.edges if catalogue.network.origin is self.network.origin else None
 
-    def state(self) -> dict[str, Any]:
+    def _content(self) -> dict[str, Any]:
         return {
-            "kind": self.kind,
-            "frequency": self.frequency,
             "choice": self.network.choice,
             "network": self.network.origin.state(),
             "selection": fields_of(self.selection),

@@ -273,8 +273,8 @@ class TableData(TableChoices):
     def exog(self) -> Array:  # type: ignore[override]
         return self.designs[0](slice(0, len(self.frame))).T
 
-    def state(self) -> dict[str, Any]:
-        return {"kind": self.kind, "frequency": self.frequency, "table": self.given}
+    def _content(self) -> dict[str, Any]:
+        return {"table": self.given}
 
     @classmethod
     def from_state(cls, state: dict[str, Any], like: Any) -> ChoiceData:

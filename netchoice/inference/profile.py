@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import optimize, special, stats
 from statsmodels.tools.sm_exceptions import ConvergenceWarning, InvalidTestWarning
 
-from netchoice._checks import checked_alpha, unknown_name
+from netchoice._checks import checked_alpha, checked_names
 from netchoice._warn import warn
 from netchoice.families.base import Fit
 
@@ -74,9 +74,7 @@ class Axis:
 def profile_conf_int(fit: Fit, alpha: float, names: Sequence[str] | None) -> pd.DataFrame:
     """See `ChoiceResults.profile_conf_int`."""
     known = fit.names
-    names = known if names is None else [names] if isinstance(names, str) else list(names)
-    if unknown := [name for name in names if name not in known]:
-        raise unknown_name(unknown[0], known, "parameter")
+    names = checked_names(names, known)
     if not fit.estimate.converged:
         raise ValueError("A profile starts from the maximum, and this fit did not converge.")
     if fit.covariance.cov_type != "nonrobust":

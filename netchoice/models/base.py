@@ -9,7 +9,7 @@ import pandas as pd
 from statsmodels.base.model import GenericLikelihoodModel
 from statsmodels.tools.sm_exceptions import ConvergenceWarning, PerfectSeparationWarning
 
-from netchoice._checks import unknown_name
+from netchoice._checks import checked_names, unknown_name
 from netchoice._types import Array
 from netchoice._warn import warn
 from netchoice.data.base import ChoiceData
@@ -259,9 +259,8 @@ class ChoiceModel(GenericLikelihoodModel):
 
     def holding(self, fixed: Mapping[str, float]) -> Constraints:
         """The constraints that hold parameters, by name, at given values."""
-        if unknown := [name for name in fixed if name not in self.exog_names]:
-            raise unknown_name(unknown[0], self.exog_names, "parameter")
-        positions = [self.exog_names.index(name) for name in fixed]
+        names = checked_names(list(fixed), self.exog_names)
+        positions = [self.exog_names.index(name) for name in names]
         return Constraints.none(self.nparams).holding(positions, list(fixed.values()))
 
     def results(self, fit: Fit, use_t: bool = False) -> ChoiceResultsWrapper:

@@ -10,13 +10,7 @@ def _from_1(old: dict[str, Any]) -> dict[str, Any]:
     effects, notes, advice = model.get("node_effects"), solution["notes"], ""
     if notes and notes[0].startswith("The likelihood still rises along a ridge"):
         advice, *notes = notes
-    own = (
-        model
-        if kind == "mixture"
-        else {"prior_sd": model["prior_sd"]}
-        if "prior_sd" in model
-        else {}
-    )
+    own = {key: model[key] for key in ("classes", "by", "totals", "prior_sd") if key in model}
     if effects:
         own = {"node_effects": solution["node_effects"], "fitness": solution["fitness"]}
     if effects == "gamma":

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from netchoice._checks import unknown_name
+from netchoice._checks import checked_names, unknown_name
 from netchoice._types import Array, Columns
 from netchoice.choices.rowwise import PROBE_ROWS, refuse_whole_column
 from netchoice.features.catalogue import Catalogue
@@ -75,9 +75,7 @@ def _by_name(values: Any, option: str) -> dict[Any, Any]:
 
 
 def _values(given: dict[Any, Any], names: list[str]) -> dict[str, float]:
-    for name in given:
-        if name not in names:
-            raise unknown_name(name, names, "parameter")
+    checked_names(list(given), names)
     if missing := [name for name in names if name not in given]:
         raise ValueError(f"These parameters need a value: {', '.join(missing[:30])}.")
     values = pd.to_numeric(pd.Series(given, dtype=object), errors="coerce").astype(float)

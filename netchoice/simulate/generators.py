@@ -10,7 +10,7 @@ import pandas as pd
 
 from netchoice._checks import check_count
 from netchoice.formula.nonlinear import Utility
-from netchoice.formula.process import Process
+from netchoice.formula.specs.growth import rp_mixture
 from netchoice.network import TemporalNetwork
 from netchoice.simulate.growth import grow
 
@@ -35,17 +35,11 @@ def rp_model(n: int, r: float, p: float, seed: Any = None, *, m: int = 4) -> Tem
     _check_probabilities(r=r, p=p)
     if check_count(n, "n") <= check_count(m, "m") + 1:
         raise ValueError(f"n must be above the {m + 1} nodes of the first clique.")
-    classes = {
-        "uniform": Process("1"),
-        "degree": Process("log_degree"),
-        "uniform_fof": Process("1", among="fof"),
-        "degree_fof": Process("log_degree", among="fof"),
-    }
+    classes = rp_mixture()
     shares = dict(zip(classes, np.outer([r, 1 - r], [p, 1 - p]).ravel(), strict=True))
     clique = pd.DataFrame(itertools.combinations(range(m + 1), 2), columns=["target", "source"])
     return grow(
         classes,
-        {"degree:log_degree": 1, "degree_fof:log_degree": 1},
         shares=shares,
         nodes=pd.DataFrame({"arrival": np.maximum(np.arange(n) - m, 0)}),
         edges=clique.assign(time=0),

@@ -102,6 +102,7 @@ def test_a_sample_of_pairs_is_part_of_the_whole_table(small):
     assert (sample.groupby("choice")["chosen"].sum() == 1).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("choice", ["source", "removal", "pair"])
 def test_a_saved_fit_evaluates_and_predicts_its_own_choice(small, choice):
     net, file = small[choice], io.BytesIO()

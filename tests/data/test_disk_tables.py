@@ -158,6 +158,7 @@ def test_an_interrupted_build_leaves_what_was_there(network, folder, tmp_path, m
     assert os.listdir(tmp_path) == ["table"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("formula", "options"),
     [

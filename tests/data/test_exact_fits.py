@@ -111,6 +111,7 @@ def test_three_roads_one_likelihood(
     assert_same_likelihood(models, some_params(models[-1], seed, scale))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("whole", [True, False])
 @pytest.mark.parametrize(
     ("kind", "formula", "options"),
@@ -184,6 +185,7 @@ def test_an_excluded_hub(exponent, age):
     assert_same_likelihood(models, [exponent, -1.0][: 1 + bool(age)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("whole", [True, False])
 @pytest.mark.parametrize(
     ("term", "fast"),

@@ -172,6 +172,7 @@ def test_other_files_are_refused(fits, monkeypatch):
         nc.load(io.BytesIO(whole))
 
 
+@pytest.mark.slow
 def test_other_kinds_of_fit_come_back_as_they_were():
     for name, fit in saved_fits.named_functions().items():
         assert isinstance(fit, nc.ChoiceResults)

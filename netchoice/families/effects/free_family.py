@@ -46,11 +46,8 @@ class FreeFamily(EffectsFamily):
         return [spec.utility.names.index(name) for name in spec.utility.derived]
 
     def n_parameters(self, data: ChoiceData) -> int:
-        return (
-            super().n_parameters(data)
-            - len(self.derived(data.spec))
-            + self.objective(data).n_profiled
-        )
+        n_shared = super().n_parameters(data) - len(self.derived(data.spec))
+        return n_shared + self.objective(data).n_profiled
 
     def objective(self, data: ChoiceData, kind: Any = None, **options: Any) -> Any:
         (target, ids), sees_scale = data.nodes(), data.spec.utility.n_components > 1

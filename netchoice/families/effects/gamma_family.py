@@ -29,6 +29,9 @@ from netchoice.simulate.rule import Rule
 #: up to so many choices times nodes.
 FEW_RIVALS, ADJUSTED_NODES, ADJUSTED_ROWS = 40, 1000, 5_000_000
 
+#: The most steps of the plain fit that counts those rivals, which need not be exact.
+RIVALS_STEPS = 20
+
 #: The adjustment holds a few matrices of nodes by nodes.
 MAX_ADJUSTED_NODES = 5000
 
@@ -135,11 +138,8 @@ class GammaFamily(EffectsFamily):
         """About the maximum without node effects."""
         free, starts = Constraints.none(len(self.names(data.spec))), [self.first_start(data)]
         try:
-            return (
-                Search(data.parameterization(), free, starts, Control(20))
-                .best(data.likelihood())[0]
-                .llf
-            )
+            search = Search(data.parameterization(), free, starts, Control(RIVALS_STEPS))
+            return search.best(data.likelihood())[0].llf
         except ValueError:
             # The user's constraints may be what identifies the model.
             return data.info.llnull

@@ -44,6 +44,7 @@ def with_dummies(formula, table, **options):
     return fit, pd.Series(fitness, sorted(set(table["target"])))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"cov_type": "HC0"}, CLUSTERED])
 @pytest.mark.parametrize("road", ROADS)
 @pytest.mark.parametrize(
