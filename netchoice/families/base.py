@@ -74,6 +74,8 @@ class Family:
 
     def state(self) -> dict[str, Any]:
         """What a saved fit holds of the family."""
+        if "kind" not in vars(type(self)):
+            raise TypeError(f"{type(self).__name__} needs a kind of its own to be saved.")
         return {"kind": self.kind, "fields": fields_of(self)}
 
     @staticmethod
@@ -129,8 +131,8 @@ class Family:
     def require(self, what: str, error: type[Exception] = NotImplementedError) -> None:
         """Raise if `what` is unavailable.
 
-        That may be "bootstrap", "periods", "robust errors", "prediction intervals", "predict" at
-        any parameters, "sampling" of candidates, or whatever needs "one utility".
+        That may be "bootstrap", "covjac", "periods", "robust errors", "prediction intervals",
+        "predict" at any parameters, "sampling" of candidates, or whatever needs "one utility".
         """
         if what in self.unavailable:
             raise error(self.unavailable[what])

@@ -90,9 +90,8 @@ class ChoiceModel(GenericLikelihoodModel):
     def restored(cls, state: dict[str, Any], scope: Mapping[str, Any]) -> ChoiceResultsWrapper:
         """The inverse of `ChoiceResults.state`."""
         fit, own = Fit.from_state(state["fit"], scope), state["model"]
-        return cls.of(fit.family, fit.data, own["response"], own["labelled"]).results(
-            fit, state["use_t"]
-        )
+        model = cls.of(fit.family, fit.data, own["response"], own["labelled"])
+        return model.results(fit, state["use_t"])
 
     def __reduce__(self) -> tuple[Any, ...]:
         # patsy's objects in `data` cannot be pickled.

@@ -179,6 +179,7 @@ class FamiliarResults(GenericLikelihoodModelResults):
     @property
     def covjhj(self) -> Array:
         """The sandwich covariance, as ``cov_type="HC0"`` gives it."""
+        self.solution.family.require("robust errors")
         robust = Covariance("HC0").applied_to(self.solution)
         return self._where_estimated(robust.covariance.matrix)
 
@@ -186,8 +187,10 @@ class FamiliarResults(GenericLikelihoodModelResults):
     def covjac(self) -> Array:
         """The covariance from the outer product of the scores."""
         solution, count = self.solution, self.solution.data.counts
-        if solution.estimate.n_free < len(self.status) or solution.family.node_effects is not None:
-            raise NotImplementedError("covjac needs free parameters and no node effects.")
+        solution.family.require("robust errors")
+        solution.family.require("covjac")
+        if solution.estimate.n_free < len(self.status):
+            raise NotImplementedError("covjac needs free parameters.")
         if (self.status != "estimated").any():
             raise NotImplementedError("covjac needs every estimate to be finite.")
         # A weighted score holds its weight once, and the product must too.

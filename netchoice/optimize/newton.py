@@ -113,6 +113,7 @@ def maximize(
         there = objective(trial)
         gain = there.value - here.value if is_finite(there) else -np.inf
         failed_evaluations += gain == -np.inf and expected < 5
+        # The usual rule of trust regions, beyond rounding: shrink on a poor gain, grow on a good.
         noise = 1e-9 + 1e-11 * abs(here.value)
         length = float(np.linalg.norm(moves @ axes @ bounded))
         if gain < 0.25 * expected - noise:
@@ -128,6 +129,8 @@ def maximize(
 
     axes = directions @ axes
     span = abs(scale[:, None] * axes).max(axis=0, initial=0)
+    # A direction is flat if a large change of utility along it costs next to nothing, and the
+    # search has stalled there or that cost is only rounding.
     flat = done & (stiffness < 1e-2) & (stiffness < 1e-5 * span**2)
     flat &= (stalls >= 3) | (stiffness < 1e-12 * span**2)
     if done:

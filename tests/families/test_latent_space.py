@@ -119,3 +119,9 @@ def test_what_cannot_be_done_is_refused(fit, net):
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+@pytest.mark.parametrize("name", ["covjhj", "covjac"])
+def test_no_sandwich_takes_the_positions_as_known(fit, name):
+    with pytest.raises(NotImplementedError, match="estimated positions"):
+        getattr(fit, name)

@@ -145,3 +145,12 @@ def test_what_it_does_not_define_is_refused(fit, net):
     assert np.isnan(fit.llr_pvalue)
     with pytest.raises(NotImplementedError, match="cannot be simulated"):
         fit.simulate(network=net)
+
+
+def test_a_family_without_a_kind_of_its_own_is_not_saved_as_its_parent(net):
+    class Other(Lapse):
+        pass
+
+    bind = Specification.binder([nc.Process("log_degree")], None, {})
+    with pytest.raises(TypeError, match="kind of its own"):
+        copy.deepcopy(ChoiceModel.from_source(Other(), net, bind).fit())

@@ -101,6 +101,7 @@ def _weights(part: Part, point: Point, frequency: Array | None, n_nodes: int) ->
 def _by_node(
     part: Part, point: Point, frequency: Array | None, fitness: Array
 ) -> Iterator[tuple[Any, ...]]:
+    """The likelihood and, by node, the sums of p / (1 - p) and p / (1 - p)**2 over its misses."""
     for component, node, chosen, missed in _rows(part, point, frequency):
         with np.errstate(all="ignore"):
             p, odds, bend = _odds(component, fitness[node], missed)
