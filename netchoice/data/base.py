@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
@@ -41,6 +41,8 @@ class SampleInfo:
         Edges or choices that are not modelled, by reason.
     choice : str
         What is chosen, as in ``from_network``.
+    notes : list of str
+        What was assumed about the network's input, and what else its reader should know.
     """
 
     nobs: float
@@ -50,6 +52,7 @@ class SampleInfo:
     among: str | None
     dropped: dict[str, int]
     choice: str
+    notes: Sequence[str] = ()
 
 
 class Measures(NamedTuple):
@@ -209,6 +212,7 @@ class ChoiceData:
             among=both(record.get("among"), None if among is None else among.code),
             dropped=record["dropped"],
             choice=record.get("choice", "target"),
+            notes=list(record.get("notes", [])),
         )
 
     @property

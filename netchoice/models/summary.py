@@ -62,7 +62,7 @@ def notes(fit: Fit) -> list[str]:
     if info.dropped:
         counts = "; ".join(f"{reason}: {count:,}" for reason, count in info.dropped.items())
         found.append(f"Dropped or not modelled: {counts}.")
-    return [*found, *fit.notes]
+    return [*found, *info.notes, *fit.notes]
 
 
 def _listed(items: list[str]) -> str:
