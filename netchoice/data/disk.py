@@ -1,5 +1,6 @@
 """The choices of a long table on disk. Each piece of it is checked as a table in memory is."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, cached_property, partial, reduce
@@ -138,6 +139,11 @@ class DiskData(LongTable):
     @classmethod
     def from_state(cls, state: dict[str, Any], like: Any) -> ChoiceData:
         """The inverse of `state`, with the specification and roles of `like`."""
+        if not os.path.exists(state["path"]):
+            raise FileNotFoundError(
+                f"There is no table at {state['path']}, where this fit had it. That of a Dask "
+                "DataFrame is temporary: to keep it, write it with to_parquet and fit its path."
+            )
         table = ParquetTable(state["path"])
         if table.digest() != state["digest"]:
             raise ValueError(f"The table at {table.path} is not the one that this fit was made on.")

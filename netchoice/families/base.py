@@ -70,6 +70,8 @@ class Family:
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):
+            if Family.kinds.get(cls.kind, cls).__qualname__ != cls.__qualname__:
+                raise TypeError(f"Another family already has the kind {cls.kind!r}.")
             Family.kinds[cls.kind] = cls
 
     def state(self) -> dict[str, Any]:
@@ -81,7 +83,9 @@ class Family:
     @staticmethod
     def from_state(state: dict[str, Any]) -> Family:
         """The inverse of `state`."""
-        return Family.kinds[state["kind"]](**state["fields"])
+        if (kind := state["kind"]) not in Family.kinds:
+            raise ValueError(f"Import the module that defines the family {kind!r}, and load again.")
+        return Family.kinds[kind](**state["fields"])
 
     def names(self, spec: Specification) -> list[str]:
         """The names of the parameters that the user sees. An estimate may have more after them."""

@@ -82,7 +82,8 @@ def compare_lr_test(fit: Fit, restricted: Fit) -> tuple[float, float, int]:
         raise ValueError(
             f"The restricted fit ({restricted.df_model} parameters, log-likelihood "
             f"{restricted.llf:.4f}) is no special case of this one ({fit.df_model}, {fit.llf:.4f})."
-            " Call the test on the larger model, or use compare for models that are not nested."
+            " Call the test on the larger model, or use compare for models that are not nested, "
+            "as one with node effects is not in one with another kind or none."
         )
     own, other = (
         {_stem(c) for p in f.data.spec.processes for c in p.utility.columns} for f in fits

@@ -1,5 +1,6 @@
 """The probabilities of candidates: the rows of a table, or one chooser's at one time."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -17,14 +18,21 @@ from netchoice.data.long_table import LongTable
 from netchoice.data.roles import Roles
 from netchoice.data.table import TableData
 from netchoice.families.base import Family, Fit
+from netchoice.likelihood.parts import Part
 from netchoice.network import TemporalNetwork
 
 
 def table_log_p(family: Family, table: LongTable, params: Array) -> Array:
     """The log-probability of each row of a table that is modelled, in the table's order."""
     log_p = np.empty(table.size.sum())
-    log_p[table.order] = np.concatenate(list(table.parts.map(family.row_log_p(table, params))))
+    of_part = partial(_of_candidates, family.row_log_p(table, params))
+    log_p[table.order] = np.concatenate(list(table.parts.map(of_part)))
     return log_p
+
+
+def _of_candidates(row_log_p: Callable[[Part], Array], part: Part) -> Array:
+    """A row that fails ``among=`` is never chosen, even if all the rows of its choice do."""
+    return np.where(part.facts.candidates > 0, row_log_p(part), -np.inf)
 
 
 @dataclass(frozen=True)
@@ -77,7 +85,9 @@ def get_prediction(fit: Fit, table: Any, **given: Any) -> Prediction:
     p = np.minimum(np.exp(log_p), 1.0)
     with np.errstate(all="ignore"):
         relative = np.sqrt(variance)
-        return Prediction(p, p * relative, data.row_index, np.where(p < 1, relative / (1 - p), 0))
+        # Nearer to 1 than this, both are the rounding of the differences.
+        of_logit = np.where(1 - p > 1e-12, relative / (1 - p), 0)
+        return Prediction(p, p * relative, data.row_index, of_logit)
 
 
 def top_k(

@@ -122,6 +122,7 @@ class MixtureLogit(ChoiceModel):
         by: str | None = None,
         among: str | None = None,
         freq_weights: Any = None,
+        missing: str = "raise",
         client: Any = None,
         eval_env: Any = 0,
     ) -> MixtureLogit:
@@ -131,8 +132,9 @@ class MixtureLogit(ChoiceModel):
         """
         scope = callers_scope(eval_env)
         family, bind = _family_and_spec(classes, by, among, scope)
-        options = {"chosen": chosen, "groups": groups, "freq_weights": freq_weights, "scope": scope}
-        return cls.from_source(family, checked_table(data), bind, client=client, **options)
+        options = {"chosen": chosen, "groups": groups, "freq_weights": freq_weights}
+        options |= {"missing": missing, "scope": scope, "client": client}
+        return cls.from_source(family, checked_table(data), bind, **options)
 
     def initialize(self) -> None:
         super().initialize()

@@ -154,3 +154,10 @@ def test_a_family_without_a_kind_of_its_own_is_not_saved_as_its_parent(net):
     bind = Specification.binder([nc.Process("log_degree")], None, {})
     with pytest.raises(TypeError, match="kind of its own"):
         copy.deepcopy(ChoiceModel.from_source(Other(), net, bind).fit())
+
+
+def test_a_kind_is_not_taken_twice():
+    with pytest.raises(TypeError, match="already has the kind 'logit'"):
+        type("Other", (Family,), {"kind": "logit"})
+    with pytest.raises(ValueError, match="defines the family 'unknown'"):
+        Family.from_state({"kind": "unknown", "fields": {}})

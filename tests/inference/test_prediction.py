@@ -243,3 +243,29 @@ def test_bad_requests(net, whole):
             call()
     with pytest.raises(TypeError, match="strat"):
         fit.evaluate(strat=3)
+
+
+@pytest.fixture(scope="module")
+def narrowed():
+    classes = {"a": "log1p(degree)", "c": nc.Process("log1p(degree)", among="fof")}
+    params = {"a:log1p(degree)": 1.2, "c:log1p(degree)": 0.1}
+    net = nc.simulate.grow(classes, params, shares={"a": 0.5, "c": 0.5}, nodes=150, m=4, seed=0)
+    models = [nc.MixtureLogit.from_network(classes, net, among="degree > 4")]
+    models.append(exact("log1p(degree)", net, among="degree > 4"))
+    return [model.fit() for model in models], nc.build_choices(net, ["degree", "fof"])
+
+
+def test_a_row_outside_the_condition_is_never_chosen(narrowed):
+    fits, table = narrowed
+    assert (table.groupby("choice")["degree"].max() <= 4).any()
+    for fit in fits:
+        assert ((fit.predict(table) > 0) == (table["degree"] > 4)).all()
+
+
+def test_a_certain_choice_has_no_width(narrowed):
+    fits, table = narrowed
+    inside = table["degree"] > 4
+    alone = inside & (inside.groupby(table["choice"]).transform("sum") == 1)
+    for fit in fits:
+        assert alone.any()
+        assert_allclose(fit.get_prediction(table).conf_int()[alone], 1, atol=1e-9)
