@@ -1,7 +1,8 @@
 """Checks of arguments that every layer shares."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from numbers import Integral
 from typing import Any
 
@@ -45,3 +46,13 @@ def checked_names(given: Sequence[str] | str | None, known: list[str]) -> list[s
     if unknown := [name for name in names if name not in known]:
         raise unknown_name(unknown[0], known, "parameter")
     return names
+
+
+@contextmanager
+def needing(package: str, extra: str) -> Iterator[None]:
+    """Say how to install an extra, if the code within cannot import it."""
+    try:
+        yield
+    except ImportError as error:
+        advice = f'In your clone of netchoice, run: pip install ".[{extra}]"'
+        raise ImportError(f"This needs {error.name or package}. {advice}") from error

@@ -187,7 +187,11 @@ class _Curves:
         line = network.timeline
         ends = {"source": line.source, "target": line.target, "time": np.arange(network.n_edges)}
         simple = TemporalNetwork(
-            pd.DataFrame(ends), directed=False, chooser="source", date_format="number"
+            pd.DataFrame(ends),
+            directed=False,
+            chooser="source",
+            bipartite=False,
+            date_format="number",
         )
         evaluator = FeatureEvaluator(Catalogue(simple), ["fof_count", "degree", "source_degree"])
         rows = evaluator.of_edges(np.arange(simple.n_edges))

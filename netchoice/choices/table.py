@@ -186,6 +186,7 @@ class TableBuilder:
             "among": None if among is None else among.code,
             "n_choices": len(selection.edges),
             "dropped": selection.dropped,
+            "notes": list(self.network.notes),
         }
 
         conditions = self.strata + ([] if among is None else [among])

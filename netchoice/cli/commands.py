@@ -33,11 +33,12 @@ def run_fit(args: argparse.Namespace) -> tuple[str, int]:
     status = DOUBTFUL if fit.problems else 0
     form = format_of(args)
     if form == "json":
-        return as_json(_record(fit, network, args)), status
+        return as_json(_record(fit, args)), status
     if form == "csv":
         # A tidy table has no place for notes, and the problems have been warnings already.
         for note in notes(fit.solution)[len(fit.problems) :]:
-            say("note", in_flags(note))
+            if note not in network.notes:
+                say("note", in_flags(note))
         return as_csv(coefficients(fit)), status
     return (fit.summary().as_latex() if form == "latex" else str(fit.summary())) + "\n", status
 
@@ -64,7 +65,7 @@ def run_compare(args: argparse.Namespace) -> tuple[str, int]:
     table = compare(fits, estimates=True).rename_axis("model")
     status, form = DOUBTFUL if any(fit.problems for fit in fits.values()) else 0, format_of(args)
     if form == "json":
-        records = {name: _record(fit, network, args) for name, fit in fits.items()}
+        records = {name: _record(fit, args) for name, fit in fits.items()}
         rows = table.loc[:, :"log_weight"].reset_index().to_dict("records")
         return as_json({"comparison": rows, "fits": records}), status
     first = next(iter(fits.values()))
@@ -90,7 +91,8 @@ def run_compare(args: argparse.Namespace) -> tuple[str, int]:
 
 
 def _network(args: argparse.Namespace) -> TemporalNetwork:
-    keywords = {*NETWORK_OPTIONS, *(keyword for keyword, _, _ in NETWORK_SWITCHES.values())}
+    switched = (keyword for keyword, _, _ in NETWORK_SWITCHES.values())
+    keywords = {*NETWORK_OPTIONS, *switched, "verbatim", "max_rows"}
     options = {keyword: value for keyword, value in vars(args).items() if keyword in keywords}
     network = read_network(args.edges, split=dict(getattr(args, "split", [])), **options)
     for note in network.notes:
@@ -147,7 +149,7 @@ def _of_chosen(name: Any, table: pd.DataFrame, network: TemporalNetwork) -> pd.S
     return by_choice.loc[table["choice"]].set_axis(table.index)
 
 
-def _record(fit: Any, network: TemporalNetwork, args: argparse.Namespace) -> dict[str, Any]:
+def _record(fit: Any, args: argparse.Namespace) -> dict[str, Any]:
     facts = ["nobs", "n_candidates", "df_model", "llf", "llnull", "aic", "aicc", "bic"]
     record = {
         "version": version("netchoice"),
@@ -156,7 +158,7 @@ def _record(fit: Any, network: TemporalNetwork, args: argparse.Namespace) -> dic
         **{name: getattr(fit, name) for name in [*facts, "converged", "cov_type", "dropped"]},
         "negatives": args.negatives,
         "seed": None if args.negatives is None else _seed(args),
-        "notes": notes(fit.solution) + network.notes,
+        "notes": notes(fit.solution),
     }
     if fit.node_effects is not None:
         # Ids go as text, because many readers of JSON round integers above 2**53.

@@ -11,7 +11,7 @@ FAILED, BAD_USAGE, DOUBTFUL, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
 
 _KEYWORD = re.compile(
     r"""(?<!\w)(?:'[^']*'|"[^"]*")(?!\w)"""  # the user's own text, which stays as it is
-    r"|(?<![\w./])(?P<keyword>[a-z_]+)=(?P<value>'[^']*'|True|False|None|\{'[^']*': '[^']*'\})?"
+    r"|(?<![\w./])(?P<keyword>[a-z_]+)=(?P<value>'[^']*'|True|False|None|\d+|\{'[^']*': '[^']*'\})?"
     r"|(?P<call>build_choices|(?:ConditionalLogit\.)?from_network)"
 )
 
@@ -19,7 +19,8 @@ _KEYWORD = re.compile(
 def in_flags(message: str) -> str:
     """A message of the library, with flags in the place of its Python keywords."""
     switches = {(key, str(value)): flag for flag, (key, value, _) in NETWORK_SWITCHES.items()}
-    flagged = {*NETWORK_OPTIONS, *MODEL_OPTIONS, "split", "negatives", "maxiter", "dense"}
+    flagged = {*NETWORK_OPTIONS, *MODEL_OPTIONS}
+    flagged |= {"split", "verbatim", "negatives", "maxiter", "dense"}
 
     def reworded(match: re.Match[str]) -> str:
         keyword, value = match["keyword"], match["value"] or ""
@@ -28,8 +29,10 @@ def in_flags(message: str) -> str:
         if (keyword, value) in switches:
             return switches[keyword, value]
         if keyword in flagged:
-            words = map(shlex.quote, re.findall("'([^']*)'", value))
+            words = map(shlex.quote, re.findall("'([^']*)'", value) or value.split())
             return " ".join([flag_of(keyword), *words])
+        if keyword == "max_rows" and not value:
+            return "--max-file-rows"
         if keyword in ("missing", "max_rows", "n_choices"):
             return f"Python's {match[0]}"
         return match[0]

@@ -11,6 +11,7 @@ from netchoice.cli.commands import run_compare, run_fit
 from netchoice.cli.messages import BAD_USAGE, say
 from netchoice.cli.options import MODEL_OPTIONS, NETWORK_OPTIONS, NETWORK_SWITCHES, Options, flag_of
 from netchoice.formula.specs.relevance import DECAYS, pa_rd_family
+from netchoice.network.io.files import MAX_ROWS
 
 
 class _Parser(argparse.ArgumentParser):
@@ -57,7 +58,9 @@ def _add_command(
     parser = commands.add_parser(name, help=purpose, description=description, allow_abbrev=False)
     parser.usage = "%(prog)s EDGES FORMULA [options]"
     parser.set_defaults(run=run)
-    parser.add_argument("edges", metavar="EDGES", help="a SNAP, KONECT, CSV, TSV or Parquet file")
+    parser.add_argument(
+        "edges", metavar="EDGES", help="text, a spreadsheet, Stata, Parquet, GraphML or GEXF"
+    )
 
     # An option that was not given stays out of the call, so the defaults are the library's.
     group = parser.add_argument_group("the network", argument_default=argparse.SUPPRESS)
@@ -67,8 +70,12 @@ def _add_command(
         nargs=2,
         action="append",
         metavar=("COLUMN", "SEPARATOR"),
-        help="a node column that holds lists, as in --split authors ';'",
+        help="a column that holds lists, as in --split authors ';'",
     )
+    text = "a column in which no value is a list, a placeholder or another's spelling"
+    group.add_argument("--verbatim", action="append", metavar="COLUMN", help=text)
+    text = f"refuse a file with more rows (default: {MAX_ROWS:,})"
+    group.add_argument("--max-file-rows", dest="max_rows", type=int, metavar="N", help=text)
     for flag, (keyword, value, text) in NETWORK_SWITCHES.items():
         group.add_argument(flag, dest=keyword, action="store_const", const=value, help=text)
 

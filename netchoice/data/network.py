@@ -73,6 +73,7 @@ class NetworkData(ChoiceData):
         self.options, self.evaluator = options, FeatureEvaluator(catalogue, spec.columns)
         self.registered = catalogue.used
         self.record = {"choice": self.network.choice, "dropped": selection.dropped}
+        self.record["notes"] = self.network.notes
         if self.network.timeline.pairs:
             _check_for_pairs(spec, options)
         if freq_weights is not None:

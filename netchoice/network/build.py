@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from datetime import timedelta
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,11 +12,14 @@ import pandas as pd
 
 from netchoice._checks import check_flags
 from netchoice._types import Array
+from netchoice.network import checks
 from netchoice.network.arrange import arrange
-from netchoice.network.clock import Clock, open_ended, parse_times
+from netchoice.network.clock import UNIX_UNITS, Clock, parse_times
 from netchoice.network.columns import Default, find_column, first_row, fold, match_column
 from netchoice.network.covariates import Changes, extremes, pair_table
+from netchoice.network.edges import EdgeTable, check_complete
 from netchoice.network.sides import Side
+from netchoice.network.timeline import Timeline
 
 
 class Rules(NamedTuple):
@@ -51,9 +54,10 @@ class Rules(NamedTuple):
 def checked_dates(dayfirst: bool | None, date_format: str | None) -> dict[str, Any]:
     """The options that say how to read dates."""
     check_flags(dayfirst=dayfirst)
-    if date_format not in (None, "unix", "number") and "%" not in date_format:
+    if date_format not in (None, "number", "partial", *UNIX_UNITS) and "%" not in str(date_format):
         raise ValueError(
-            f"date_format= must be like '%d/%m/%Y', or 'unix' or 'number', not {date_format!r}."
+            f"date_format= must be like '%d/%m/%Y', or 'unix', 'unix_ms', 'partial' or "
+            f"'number', not {date_format!r}."
         )
     return {"dayfirst": dayfirst, "date_format": date_format}
 
@@ -69,9 +73,16 @@ class Tables(NamedTuple):
     arrival: Hashable
     departure: Hashable
     split: Mapping[Any, str]
+    roster: bool
+    verbatim: Sequence[Hashable]
 
-    def check(self, edges: Any, rules: Rules) -> None:
+    def is_verbatim(self, *labels: Hashable) -> bool:
+        """Whether the user has said that one of these columns means what it says."""
+        return any(fold(label) == fold(name) for label in labels for name in self.verbatim)
+
+    def check(self, ends: list[Hashable], rules: Rules) -> None:
         """Refuse tables that do not suit the rules, or lack a column that was named."""
+        check_flags(roster=self.roster)
         for name, table in (("nodes", self.source_nodes), ("changes", self.source_changes)):
             if table is not None and not rules.bipartite:
                 raise ValueError(
@@ -80,19 +91,17 @@ class Tables(NamedTuple):
         if self.pairs is not None and rules.outside:
             raise ValueError("pairs= needs edges with a source, so not source=None.")
         tables, split = [t for t in (self.nodes, self.source_nodes) if t is not None], self.split
-        for table in [edges, *tables]:
-            if not isinstance(table, pd.DataFrame):
-                raise ValueError(
-                    f"Edges and nodes must be DataFrames, not {type(table).__name__}. "
-                    "For files, use read_network."
-                )
-        if not len(edges):
-            raise ValueError("The table of edges is empty.")
+        for table in tables:
+            check_frame(table)
         if not (
             isinstance(split, Mapping) and all(s and isinstance(s, str) for s in split.values())
         ):
             raise ValueError("split= must map columns to separators, as in {'authors': ';'}.")
-        named = [("split", column) for column in split]
+        named = [("split", column) for column in split if match_column(ends, column) is None]
+        changes = [t for t in (self.changes, self.source_changes) if isinstance(t, pd.DataFrame)]
+        known = dict.fromkeys([*ends, *(label for table in tables + changes for label in table)])
+        for label in self.verbatim:
+            find_column(known, label, "verbatim", "the ends of the edges, or the node table")
         if self.arrival is not None and not isinstance(self.arrival, Default):
             named.append(("arrival", self.arrival))
         if self.departure is not None:
@@ -106,43 +115,33 @@ class Tables(NamedTuple):
                 find_column([c for table in tables for c in table], name, option, "the node table")
 
 
-def edge_columns(
-    edges: pd.DataFrame, source: Hashable, target: Hashable, time: Hashable, end: Hashable
-) -> dict[str, Hashable]:
-    """Return the column that plays each role, leaving out the roles that none plays."""
-    columns = {} if source is None else {"source": source}
-    columns["target"] = target
-    if end is not None:
-        columns["end"] = end
-    if time is not None and not (fold(time) == "time" and edges.shape[1] <= len(columns)):
-        columns["time"] = time
-    columns = {role: find_column(edges, name, role, "the edges") for role, name in columns.items()}
-    if len(set(columns.values())) < len(columns):
-        roles = ", ".join(f"{role}=" for role in columns)
-        raise ValueError(f"{roles} must name different columns, not {columns}.")
-    return columns
+def check_frame(table: Any) -> None:
+    """Refuse what is no table."""
+    if not isinstance(table, pd.DataFrame):
+        raise ValueError(
+            f"Edges and nodes must be DataFrames, not {type(table).__name__}. For files, use "
+            "read_network."
+        )
 
 
 class Builder:
     """Numbers the nodes and parses every time; `attributes` then puts the edges in order.
 
     A one-mode network has one of `sides`. A bipartite one has the targets and then the choosers.
+    `roles` has, for each side, the ends of the edges that lie on it.
     """
 
     def __init__(
-        self,
-        edges: pd.DataFrame,
-        columns: dict[str, Hashable],
-        tables: Tables,
-        rules: Rules,
-        dates: dict[str, Any],
+        self, table: EdgeTable, tables: Tables, rules: Rules, dates: dict[str, Any]
     ) -> None:
-        self.edges, self.columns, self.tables = edges, columns, tables
+        columns = self.columns = table.columns
+        self.edges, self.tables, self.n_removals = table.frame, tables, table.n_removals
         self.rules, self.dates = rules, dates
         self.parse: Callable[..., pd.Series] = partial(parse_times, **dates)
         self.where = {role: f"column {name!r} of the edges" for role, name in columns.items()}
-        self.notes: list[str] = []
-        self.sides = sides = self._sides()
+        self.notes = list(table.notes)
+        self.roles = [["target"], ["source"]] if rules.bipartite else [list(table.ends)]
+        self.sides = sides = [self._side(k) for k in range(len(self.roles))]
         self.n_targets, self.targets = len(sides[0].ids), sides[0].ends[-1]
         self.sources = np.full_like(self.targets, self.n_targets)
         if not rules.outside:
@@ -153,9 +152,9 @@ class Builder:
         self.others, self.endings = self._other_columns()
         options = [("changes", tables.changes), ("source_changes", tables.source_changes)]
         self.changed = {
-            k: Changes(table, option, sides[k], columns.get("time"), self.parse)
-            for k, (option, table) in enumerate(options)
-            if table is not None
+            k: Changes(own, option, sides[k], columns.get("time"), self.parse)
+            for k, (option, own) in enumerate(options)
+            if own is not None
         }
 
     def attributes(self, time_unit: str | timedelta | None) -> dict[str, Any]:
@@ -168,12 +167,15 @@ class Builder:
         )
         born, gone = self._lives(clock)
         ends = clock.spread(self.endings, len(self.edges)) if self.endings else None
+        values = (
+            self._choosers_arrivals(born, clock) if self.times is None else clock.values(self.times)
+        )
+        if self.tables.roster:
+            born = np.where(self._on_roster() & (born == clock.never), values.min(), born)
         done = arrange(
             self.sources,
             self.targets,
-            self._choosers_arrivals(born, clock)
-            if self.times is None
-            else clock.values(self.times),
+            values,
             born,
             end=ends,
             departure=gone if self.departures else None,
@@ -194,6 +196,7 @@ class Builder:
         number = np.full(len(born), -1, dtype=np.int32)
         number[done.nodes] = np.arange(len(done.nodes))
         numbers = np.split(number, [self.n_targets])[: len(sides)]
+        removals = {"rows that end a tie": self.n_removals} if self.n_removals else {}
         listed = [side.table for side in sides] + [c.values for c in self.changed.values()]
         return {
             **rules._asdict(),
@@ -207,8 +210,8 @@ class Builder:
             "n_nodes_left_out": len(born) - line.n_nodes,
             "n_edges": len(done.rows),
             "n_choices": int(line.is_choice.sum()),
-            "dropped": done.dropped,
-            "notes": self.notes + done.notes,
+            "dropped": removals | done.dropped,
+            "notes": self.notes + done.notes + self._remarks(line, len(born) - line.n_nodes),
             "extremes": extremes(listed),
             "_date_options": self.dates,
             "_step_values": done.time,
@@ -219,31 +222,54 @@ class Builder:
             "_other_columns": self.others.take(done.rows),
         }
 
-    def _sides(self) -> list[Side]:
-        tables, roles = self.tables, [r for r in ("source", "target") if r in self.columns]
-        named: dict[str, Any] = {
-            "arrival": tables.arrival,
-            "departure": tables.departure,
-            "split": tables.split,
-        }
-        side: Callable[..., Side] = partial(Side, **named, parse=self.parse)
-        ends = [{self.where[role]: self.edges[self.columns[role]]} for role in roles]
-        if not self.rules.bipartite:
-            return [side(ends[0] | ends[-1], tables.nodes, "nodes")]
-        return [
-            side(ends[1], tables.nodes, "nodes"),
-            side(ends[0], tables.source_nodes, "source_nodes"),
+    def check(self, ask_if_bipartite: bool) -> None:
+        """Refuse ids and levels that are probably not what they say."""
+        tables = self.tables
+        for side, own in zip(self.sides, self.roles, strict=True):
+            labels = [self.columns[role] for role in own]
+            if not tables.is_verbatim(*own, *labels):
+                self.notes += checks.check_ids(side, [self.edges[label] for label in labels])
+        for k, side in enumerate(self.sides):
+            later = [self.changed[k].values] if k in self.changed else []
+            for label, column in (pd.concat([side.table, *later]) if later else side.table).items():
+                if not tables.is_verbatim(label):
+                    checks.check_levels(column, "the node table")
+        if ask_if_bipartite and not (self.rules.outside or tables.roster):
+            checks.check_sides_mix(self.sources, self.targets, self.n_targets)
+
+    def _on_roster(self) -> Array:
+        """The nodes that their side's table lists; all of a side that has none."""
+        listed = [
+            np.isin(np.arange(len(s.ids)), s.table.index) | (not len(s.table)) for s in self.sides
         ]
+        if n_unlisted := sum(int((~own).sum()) for own in listed):
+            self.notes.append(
+                f"Nodes not on the roster, candidates after their first edge: {n_unlisted:,}."
+            )
+        return np.concatenate([*listed, np.zeros(int(self.rules.outside), bool)])
+
+    def _remarks(self, line: Timeline, n_left_out: int) -> list[str]:
+        """What the reader of a fit should know about the network as a whole."""
+        notes = [] if self.rules.outside else checks.separate_groups(line)
+        if n_left_out:
+            advice = " If every listed node could be chosen from the start, set roster=True."
+            notes.append(
+                f"Nodes left out, with no arrival and no edge: {n_left_out:,}."
+                + advice * (self.tables.nodes is not None and not self.tables.roster)
+            )
+        return notes
+
+    def _side(self, k: int) -> Side:
+        tables, name = self.tables, ("nodes", "source_nodes")[k]
+        ends = {self.where[role]: self.edges[self.columns[role]] for role in self.roles[k]}
+        named = (tables.arrival, tables.departure, tables.split)
+        return Side(ends, getattr(tables, name), name, *named, self.parse)
 
     def _times(self) -> pd.Series | None:
         """The time of each edge; None if that is its chooser's arrival."""
         if "time" in self.columns:
             times = self.parse(self.edges[self.columns["time"]], self.where["time"])
-            if times.hasnans:
-                raise ValueError(
-                    f"A time is missing in {self.where['time']}, "
-                    f"{first_row(self.edges.index, times.isna())}. Fill it in or remove the row."
-                )
+            check_complete(times, self.where["time"])
             return times
         if not self.arrivals and self.rules.ties == "ordered":
             self.notes.append("An edge's time is its row number, from 0.")
@@ -262,7 +288,7 @@ class Builder:
         if "end" not in self.columns:
             return others, {}
         name, where = self.columns["end"], self.where["end"]
-        others[name] = self.parse(open_ended(self.edges[name]), where)
+        others[name] = self.parse(self.edges[name], where, open_ended=True)
         ends = others[name].reset_index(drop=True).dropna()
         return others, {where: ends} if len(ends) else {}
 

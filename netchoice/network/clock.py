@@ -13,17 +13,34 @@ from numpy.typing import NDArray
 
 from netchoice._types import fields_of
 from netchoice.network.columns import first_row
-from netchoice.network.dates import parse_dates
+from netchoice.network.io.dates import ISO, parse_dates
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n")
 NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
+#: Each `date_format` of Unix times, with its units in a second; and the seconds of the year 9999.
+UNIX_UNITS = {"unix": 1, "unix_ms": 10**3, "unix_us": 10**6, "unix_ns": 10**9}
+YEAR_9999 = 253_370_764_800
+
+#: Numbers with units, as in "1.5h" or "1 days 02:00:00", or ISO's weeks, days and clock time.
+#: pandas reads more, but takes "0,5D" for 5 days and "P1M" for a minute.
+DURATION = re.compile(
+    r"\s*(?:(?:\d+\.?\d*|\.\d+)\s*[^\W\d_]+\s*)+(?:\d+:\d\d:\d\d(?:\.\d+)?)?|\d+:\d\d:\d\d"
+    r"|P(?:\d+W)?(?:\d+D)?(?:T(?:\d+H)?(?:\d+M)?(?:\d+(?:\.\d+)?S)?)?"
+)
 DAYS_IN = {"year": 365.25, "y": 365.25, "month": 365.25 / 12, "week": 7, "w": 7, "d": 1}
 
 
 def parse_times(
-    column: pd.Series, where: str, dayfirst: bool | None, date_format: str | None
+    column: pd.Series,
+    where: str,
+    dayfirst: bool | None,
+    date_format: str | None,
+    open_ended: bool = False,
 ) -> pd.Series:
-    """Return a column as numbers, datetimes or durations, with missing values left missing."""
+    """Return a column as numbers, datetimes or durations, with missing values left missing.
+
+    If it is `open_ended`, so are infinity and the year 9999, which mean never.
+    """
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
     if isinstance(column.dtype, pd.ArrowDtype):
@@ -31,28 +48,50 @@ def parse_times(
     column = column.infer_objects()
     if column.dtype.kind not in "iufMm":
         column = _parse_text(column, where, dayfirst, date_format)
-    if column.dtype.kind in "Mm" or column.isna().all():
-        return column
+    if open_ended and column.dtype.kind == "f":
+        column = column.mask(column == np.inf)
+    if column.dtype.kind not in "Mm" and column.notna().any():
+        column = _parse_numbers(column, where, dayfirst, date_format)
+    if open_ended and column.dtype.kind == "M":
+        column = column.mask(column.dt.year >= 9999)
+    return column
+
+
+def _parse_numbers(
+    column: pd.Series, where: str, dayfirst: bool | None, date_format: str | None
+) -> pd.Series:
     # Compared as floats, which cannot overflow.
     if max(-float(column.min()), float(column.max())) >= 2.0**63:
         bad = (column.astype(float).abs() >= 2.0**63).to_numpy()
         raise ValueError(
             f"A time is infinite or too large in {where}, {first_row(column.index, bad)}."
         )
-    if date_format == "unix":
-        if column.abs().max() > 9e9:
-            raise ValueError(f"The numbers in {where} are too large to be Unix times in seconds.")
-        return pd.to_datetime(column, unit="s")
-    if date_format and "%" in date_format:
+    if date_format in UNIX_UNITS:
+        return _from_unix(column, where, date_format)
+    if date_format == "partial" or "%" in (date_format or ""):
         return _parse_text(column.convert_dtypes(), where, dayfirst, date_format)
     if date_format is None:
         _refuse_packed_dates(column, where)
     return column
 
 
-def open_ended(column: pd.Series) -> pd.Series:
-    """Return a column of ends or departures with infinity, which means never, as missing."""
-    return column.mask(column == np.inf) if column.dtype.kind == "f" else column
+def _from_unix(column: pd.Series, where: str, date_format: str) -> pd.Series:
+    per_second, known = UNIX_UNITS[date_format], column.dropna()
+    seconds = known.astype(float) / per_second
+    # Dates after the year 2255 are a finer unit, but for the year 9999, which stands for never.
+    never = seconds.between(YEAR_9999, YEAR_9999 + 366 * 86_400)
+    if (wrong := ~(seconds.between(-6.2e10, 9e9) | never)).any():
+        largest = known[wrong].astype(float).abs().max()
+        unit = next((name for name, n in UNIX_UNITS.items() if largest / n <= 9e9), "number")
+        raise ValueError(
+            f"The numbers in {where} are too large for {date_format!r}. Set date_format={unit!r}."
+        )
+    # A float holds no nanoseconds, and microseconds reach every year.
+    resolution, scale = ("ns", 1) if per_second > 10**6 else ("us", 10**6 // per_second)
+    whole, fraction = (known // 1).to_numpy(np.int64), (known % 1).to_numpy(float)
+    ticks = np.full(len(column), np.iinfo(np.int64).min)
+    ticks[column.notna().to_numpy()] = whole * scale + np.rint(fraction * scale).astype(np.int64)
+    return pd.Series(ticks.view(f"M8[{resolution}]"), column.index)
 
 
 def _refuse_packed_dates(column: pd.Series, where: str) -> None:
@@ -72,7 +111,14 @@ def _refuse_packed_dates(column: pd.Series, where: str) -> None:
 def _parse_text(
     column: pd.Series, where: str, dayfirst: bool | None, date_format: str | None
 ) -> pd.Series:
-    codes, values = pd.factorize(column.astype(object))
+    try:
+        codes, values = pd.factorize(column.astype(object))
+    except TypeError:
+        row = first_row(column.index, column.map(pd.api.types.is_list_like))
+        raise ValueError(
+            f"There is a list of times in {where}, {row}. Make an edge for each: in a frame with "
+            "explode, and in a graph as a multigraph."
+        ) from None
     text = np.array([str(value).strip() for value in values], dtype=object)
     given = np.array([value.lower() not in MISSING for value in text], dtype=bool)
     codes = np.append(np.where(given, given.cumsum() - 1, -1), -1)[codes]
@@ -80,7 +126,15 @@ def _parse_text(
     is_number = np.array([NUMBER.fullmatch(value) is not None for value in text], dtype=bool)
     if not len(text):
         return pd.Series(np.nan, index=column.index)
-    if is_number.mean() > 0.5 and "%" not in (date_format or ""):
+    partial = all(re.fullmatch(r"\d{4}", value) or ISO.fullmatch(value) for value in text)
+    if partial and date_format == "partial":
+        parsed = parse_dates([v + "-01" * (len(v) == 4) for v in text], where, None, None).array
+    elif partial and is_number.any() and not is_number.all() and "%" not in (date_format or ""):
+        raise ValueError(
+            f"Some dates in {where} are only a year, such as {text[is_number][0]}. To take the "
+            "first day of each, set date_format='partial'."
+        )
+    elif is_number.mean() > 0.5 and "%" not in (date_format or ""):
         numbers = [
             _number(value) if ok else None for value, ok in zip(text, is_number, strict=True)
         ]
@@ -131,7 +185,7 @@ class Clock:
         kind, zone = _kind(times[0]), getattr(times[0].dtype, "tz", None)
         if kind != "numbers":
             fine = any(t.dt.unit == "ns" and (t.astype("int64") % 1000).any() for t in times)
-            resolution = "ns" if fine else "us"
+            resolution = "ns" if fine and _nanoseconds_reach(columns) else "us"
             dtype = np.dtype(f"{times[0].dtype.kind}8[{resolution}]")
             unit = _duration(time_unit) / pd.Timedelta(1, resolution)
         elif time_unit is not None:
@@ -232,6 +286,22 @@ class Clock:
         return (times.to_numpy() if self.kind == "numbers" else self.values(times))[0].item()
 
 
+def _nanoseconds_reach(columns: dict[str, pd.Series]) -> bool:
+    """Whether nanoseconds can hold every time. If not, microseconds must keep them apart."""
+    try:
+        for times in columns.values():
+            times.dt.as_unit("ns")
+    except (pd.errors.OutOfBoundsDatetime, pd.errors.OutOfBoundsTimedelta):
+        for where, times in columns.items():
+            if times.dt.as_unit("us").nunique() < times.nunique():
+                raise ValueError(
+                    f"Times in {where} differ by less than a microsecond, which is possible only "
+                    "if all lie between 1678 and 2261. Round them, or move the others."
+                ) from None
+        return False
+    return True
+
+
 def _check_alike(columns: dict[str, pd.Series]) -> None:
     (first, times), *others = columns.items()
     for where, other in others:
@@ -242,8 +312,10 @@ def _check_alike(columns: dict[str, pd.Series]) -> None:
                 kinds = ["years" if is_year else "Unix times" for is_year in years]
         if kinds[0] != kinds[1]:
             advice = "Convert one of them to match the other."
-            if "numbers" in kinds:
-                advice += " date_format='%Y' reads years as 1 January; 'unix' reads Unix times."
+            if "numbers" in kinds and (times, other)[kinds.index("numbers")].max() > 9999:
+                advice += " If the numbers are Unix times, set date_format='unix'."
+            elif "numbers" in kinds:
+                advice += " If the numbers are years, date_format='%Y' reads each as 1 January."
             raise ValueError(
                 f"The times in {first} are {kinds[0]}, but those in {where} are {kinds[1]}. "
                 + advice
@@ -252,7 +324,7 @@ def _check_alike(columns: dict[str, pd.Series]) -> None:
 
 def _duration(unit: str | timedelta | None, what: str = "time_unit=") -> pd.Timedelta:
     given = unit
-    if isinstance(unit, str) and re.fullmatch(r"[\d.\s]*m", unit):
+    if isinstance(unit, str) and re.fullmatch(r"[\d.\s]*[mM]", unit):
         raise ValueError(f"{unit!r} in {what} may be minutes or months: write 'min', or days, 'D'.")
     if unit is None:
         unit = timedelta(days=1)
@@ -260,9 +332,10 @@ def _duration(unit: str | timedelta | None, what: str = "time_unit=") -> pd.Time
         unit = timedelta(days=DAYS_IN[unit.lower().removesuffix("s")])
     elif isinstance(unit, str) and unit.isalpha():
         unit = f"1{unit}"
+    # pandas would take a bare number as nanoseconds.
+    plain = DURATION.fullmatch(unit) if isinstance(unit, str) else not NUMBER.fullmatch(str(unit))
     try:
-        # pandas would take a bare number as nanoseconds.
-        if not NUMBER.fullmatch(str(unit)) and pd.Timedelta(unit) > pd.Timedelta(0):
+        if plain and pd.Timedelta(unit) > pd.Timedelta(0):
             return pd.Timedelta(unit)
     except ValueError:
         pass

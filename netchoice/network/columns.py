@@ -9,7 +9,12 @@ from numpy.typing import ArrayLike
 
 
 class Default(str):
-    """A column name that the user did not type, so that its absence need not be a typo."""
+    """A column name that the user did not type: it may be absent, and checks may question it."""
+
+
+def is_given(name: Hashable) -> bool:
+    """Whether the user named a column, or said with None that there is none."""
+    return not isinstance(name, Default)
 
 
 def fold(name: Hashable) -> str:

@@ -8,7 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from netchoice.network.columns import first_row, fold, match_column
-from netchoice.network.sides import COLLECTIONS, Side
+from netchoice.network.io.rows import COLLECTIONS
+from netchoice.network.sides import Side
 
 
 def _split_keys(

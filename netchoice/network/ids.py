@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from netchoice.network.columns import first_row, fold
+from netchoice.network.io.frames import ID_NAMES
 
 # The one spelling of each integer: 007 and +7 are text.
 INTEGER = re.compile(r"0|-?[1-9][0-9]*")
@@ -136,10 +137,10 @@ def _check_row_numbers(table: pd.DataFrame, name: str, linked: pd.Index) -> None
         if pd.api.types.infer_dtype(column) not in ("integer", "string") or not column.is_unique:
             continue
         n = (column.astype(str) if as_ids is str else column).isin(linked).sum()
-        called_id = fold(label) in ("id", "node", "node_id") and list(column) != list(table.index)
+        called_id = fold(label) in ID_NAMES and list(column) != list(table.index)
         if n > n_matched or (called_id and n == n_matched):
             raise ValueError(
                 f"The index of {name}= must hold the node ids, but column {label!r} matches the "
-                f"edges at least as well. Use {name}.set_index({label!r}) or, in a file, put it "
-                "first. If the index is right, give it a name."
+                f"edges at least as well. Set node_id={label!r}. If the index is right, give it "
+                "a name."
             )

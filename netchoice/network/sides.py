@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from netchoice.network.clock import open_ended
 from netchoice.network.columns import first_row, match_column
 from netchoice.network.ids import check_table, number_ids
+from netchoice.network.io.rows import COLLECTIONS, as_list, check_separator
 
 
 class Side:
@@ -36,7 +36,7 @@ class Side:
         arrival: Hashable,
         departure: Hashable,
         split: Mapping[Any, str],
-        parse: Callable[[pd.Series, str], pd.Series],
+        parse: Callable[..., pd.Series],
     ) -> None:
         self.arrivals: dict[str, pd.Series] = {}
         self.departures: dict[str, pd.Series] = {}
@@ -63,17 +63,16 @@ class Side:
         separators = {match_column(table, column): sep for column, sep in split.items()}
         for label, column in table.items():
             if label in separators:
-                _check_separator(column, separators[label])
-                self.table[label] = _objects([_split(v, separators[label]) for v in column])
+                check_separator(column, separators[label])
+                self.table[label] = _objects([as_list(v, separators[label]) for v in column])
             elif column.dtype.kind == "O" and any(isinstance(v, COLLECTIONS) for v in column):
-                self.table[label] = _objects([_as_list(v) for v in column])
+                self.table[label] = _objects([as_list(v) for v in column])
         departure = None if departure is None else match_column(table, departure)
         for label, found in ((arrival, self.arrivals), (departure, self.departures)):
             if label is None:
                 continue
             where = f"column {label!r} of {name}="
-            column = table[label] if found is self.arrivals else open_ended(table[label])
-            times = parse(column, where).set_axis(listed)
+            times = parse(table[label], where, open_ended=found is self.departures).set_axis(listed)
             known = times.dropna()
             if times.dtype.kind in "iuf" and not isinstance(times.dtype, np.dtype):
                 # Formulas need plain numpy numbers.
@@ -102,33 +101,6 @@ class Side:
         return self.table.reindex(numbers).set_axis(self.ids[numbers])
 
 
-COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
-
-
 def _objects(values: list[Any]) -> NDArray[np.object_]:
     """Keep lists of equal length from becoming a matrix."""
     return np.fromiter(values, dtype=object, count=len(values))
-
-
-def _as_list(value: Any) -> list[Any]:
-    if isinstance(value, COLLECTIONS):
-        return list(value)
-    return [] if pd.isna(value) else [value]
-
-
-def _check_separator(column: pd.Series, separator: str) -> None:
-    """The wrong separator would leave each list as one item, and hardly any would match."""
-    texts = [value for value in column if isinstance(value, str)]
-    if not any(separator in text for text in texts):
-        for text in texts:
-            if other := next((mark for mark in ";|" if mark in text), None):
-                raise ValueError(
-                    f"No cell of {column.name!r} holds the separator {separator!r}, but {text!r} "
-                    f"holds {other!r}. Correct split=."
-                )
-
-
-def _split(value: Any, separator: str) -> list[Any]:
-    if isinstance(value, str):
-        return [item.strip() for item in value.split(separator) if item.strip()]
-    return _as_list(value)

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
-import pandas as pd
-
+from netchoice._checks import check_flags
 from netchoice.network import events
 from netchoice.network.base import Network
-from netchoice.network.build import Builder, Rules, Tables, checked_dates, edge_columns
+from netchoice.network.build import Builder, Rules, Tables, check_frame, checked_dates
 from netchoice.network.columns import Default
-from netchoice.network.io.graphs import check_graph, graph_tables
+from netchoice.network.edges import EdgeTable
+from netchoice.network.io.frames import as_frame, as_node_table
+from netchoice.network.io.graphs import as_graph, check_graph, graph_tables
+from netchoice.network.io.rows import as_list
 
-ARRIVAL = Default("arrival")
+SOURCE, TARGET, TIME, ARRIVAL = map(Default, ["source", "target", "time", "arrival"])
+
+#: No such column, unless one seems to be that: then the user is asked.
+UNSAID = Default("")
 
 
 class TemporalNetwork(Network):
@@ -22,8 +27,9 @@ class TemporalNetwork(Network):
 
     Parameters
     ----------
-    edges : DataFrame or networkx graph
-        One row for each edge. A graph also supplies its direction and its node attributes.
+    edges : DataFrame or graph
+        One row for each edge, in pandas, polars or Arrow. A networkx or igraph graph also
+        supplies its direction and its node attributes.
     source, target, time : column name
         Letter case does not matter. With ``source=None`` links come from outside the network.
         With ``time=None``, or with no column but the source and the target, an edge takes its
@@ -32,6 +38,10 @@ class TemporalNetwork(Network):
         Attributes, indexed by node id. In a bipartite network, those of the targets.
     source_nodes : DataFrame, optional
         The same for the choosers of a bipartite network.
+    node_id : column name, optional
+        The column of the node tables that holds the ids, if their index does not.
+    roster : bool
+        Every listed node that has no arrival is a candidate from the start.
     arrival : column name, optional
         The node column that says from when a node is a candidate; by default ``"arrival"``, if
         there is one. A node without an arrival is a candidate after its first edge.
@@ -40,6 +50,12 @@ class TemporalNetwork(Network):
     end : column name, optional
         The edge column that says from when an edge counts in no feature, and its pair is free
         again. Blank if it lasts.
+    removed : column name, optional
+        The edge column that marks a row as the end of its pair's tie: by a word such as "remove",
+        True, a number below 0 or, where there is none, 0.
+    flipped : column name, optional
+        The edge column that marks a row as going from its target to its source: by a word such as
+        "incoming", or True. Here and for `end` and `removed`, None says that there is none.
     pairs : DataFrame, optional
         Covariates of pairs: ``source``, ``target`` and columns of numbers. Other pairs have 0.
     changes, source_changes : DataFrame, optional
@@ -50,21 +66,27 @@ class TemporalNetwork(Network):
     chooser : {"source", "newer"}, optional
         Which end of an undirected edge chose the other. Without it, only ``choice="pair"`` can
         be modelled.
-    bipartite : bool
-        Sources and targets have separate ids, and only targets are candidates.
+    bipartite : bool, optional
+        Sources and targets have separate ids, and only targets are candidates. False is the
+        default, but must be said if no source is ever a target.
     repeats : bool
         Whether every edge of a pair counts, rather than only the earliest.
     ties : {"simultaneous", "ordered"}
         Whether edges with equal times happen at once, or in the order of their rows.
     split : dict, optional
-        Node columns that hold lists as text, with their separators: ``{"authors": ";"}``.
+        Columns that hold lists as text, with their separators: ``{"authors": ";"}``. A list in the
+        source or target makes an edge for each item.
+    verbatim : column name or list of them, optional
+        Columns of ids or attributes that mean just what they say: no value is a list, a
+        placeholder or another's spelling.
     time_unit : str or timedelta, optional
         The unit of ages where times are dates, such as ``"hours"`` or ``"years"``. Default days.
     dayfirst : bool, optional
         How to read 03/04/2020. Needed only if no date in the column settles it.
     date_format : str, optional
-        A ``strptime`` format, ``"unix"`` for seconds since 1970, or ``"number"`` for numbers
-        that only look like dates.
+        A ``strptime`` format; ``"unix"`` for seconds since 1970, or ``"unix_ms"``, ``"unix_us"`` or
+        ``"unix_ns"``; ``"partial"`` for ISO dates that may lack a day or month, which is then the
+        first; or ``"number"`` for numbers that only look like dates.
 
     Attributes
     ----------
@@ -85,7 +107,7 @@ class TemporalNetwork(Network):
     n_nodes_left_out : int
         Nodes that have neither an arrival nor an edge that was kept.
     notes : list of str
-        What was assumed about the input. The repr shows it.
+        What was assumed about the input. The repr and the summary of a fit show it.
     timeline : Timeline
         The network as arrays.
 
@@ -99,42 +121,56 @@ class TemporalNetwork(Network):
     def __init__(
         self,
         edges: Any,
-        source: Hashable = "source",
-        target: Hashable = "target",
-        time: Hashable = "time",
+        source: Hashable = SOURCE,
+        target: Hashable = TARGET,
+        time: Hashable = TIME,
         *,
-        nodes: pd.DataFrame | None = None,
-        source_nodes: pd.DataFrame | None = None,
+        nodes: Any = None,
+        source_nodes: Any = None,
+        node_id: Hashable = None,
+        roster: bool = False,
         arrival: Hashable = ARRIVAL,
         departure: Hashable = None,
-        end: Hashable = None,
-        pairs: pd.DataFrame | None = None,
-        changes: pd.DataFrame | None = None,
-        source_changes: pd.DataFrame | None = None,
+        end: Hashable = UNSAID,
+        removed: Hashable = UNSAID,
+        flipped: Hashable = UNSAID,
+        pairs: Any = None,
+        changes: Any = None,
+        source_changes: Any = None,
         directed: bool | None = None,
         chooser: str | None = None,
-        bipartite: bool = False,
+        bipartite: bool | None = None,
         repeats: bool = False,
         ties: str = "simultaneous",
         split: Mapping[Any, str] | None = None,
+        verbatim: Hashable | Sequence[Hashable] = (),
         time_unit: str | timedelta | None = None,
         dayfirst: bool | None = None,
         date_format: str | None = None,
     ) -> None:
-        if not isinstance(edges, pd.DataFrame) and hasattr(edges, "is_multigraph"):
-            check_graph(edges, bipartite, directed, chooser, ties)
-            directed = edges.is_directed() if directed is None else directed
-            edges, graph_nodes, graph_choosers = graph_tables(edges, bipartite)
+        check_flags(bipartite=bipartite)
+        two_mode, edges = bool(bipartite), as_frame(edges)
+        if (graph := as_graph(edges)) is not None:
+            check_graph(graph, two_mode, directed, chooser, ties)
+            directed = graph.is_directed() if directed is None else directed
+            edges, graph_nodes, graph_choosers = graph_tables(graph, two_mode)
             nodes = graph_nodes if nodes is None else nodes
             source_nodes = graph_choosers if source_nodes is None else source_nodes
-        rules = Rules.checked(source is None, bipartite, directed, repeats, chooser, ties)
-        dates = checked_dates(dayfirst, date_format)
-        tables = Tables(
-            nodes, source_nodes, changes, source_changes, pairs, arrival, departure, split or {}
+        check_frame(edges)
+        named = {"source": source, "target": target, "time": time, "end": end}
+        table = EdgeTable(edges, named | {"removed": removed, "flipped": flipped})
+        rules = Rules.checked(
+            source is None, two_mode, table.direction(directed), repeats, chooser, ties
         )
-        tables.check(edges, rules)
-        columns = edge_columns(edges, source, target, time, end)
-        super().__init__(**Builder(edges, columns, tables, rules, dates).attributes(time_unit))
+        dates, ends = checked_dates(dayfirst, date_format), list(table.ends.values())
+        sides = [as_node_table(own, edges, ends, node_id) for own in (nodes, source_nodes)]
+        others = map(as_frame, (changes, source_changes, pairs))
+        tables = Tables(*sides, *others, arrival, departure, split or {}, roster, as_list(verbatim))  # type: ignore[call-arg]
+        tables.check(list(dict.fromkeys([*table.ends, *ends])), rules)
+        table.settle(tables.split, rules.directed, dates)
+        builder = Builder(table, tables, rules, dates)
+        builder.check(ask_if_bipartite=bipartite is None)
+        super().__init__(**builder.attributes(time_unit))
 
     def for_choice(self, choice: str) -> TemporalNetwork:
         """The network whose `edges` are the events that a ``choice=`` models.
@@ -158,8 +194,6 @@ class TemporalNetwork(Network):
         if self.dropped:
             lines.append("Edges dropped or not modelled:")
             lines += [f"  {reason}: {count:,}" for reason, count in self.dropped.items()]
-        if self.n_nodes_left_out:
-            lines.append(f"Nodes left out, with no arrival and no edge: {self.n_nodes_left_out:,}")
         return "\n  ".join(lines + self.notes)
 
 

@@ -19,7 +19,7 @@ Spec = str | Utility | Process | Mapping[str, str | Utility | Process]
 
 NETWORK_OPTIONS = (
     *("directed", "repeats", "arrival", "departure", "end", "pairs", "changes"),
-    *("source_changes", "split", "time_unit", "dayfirst", "date_format"),
+    *("source_changes", "split", "verbatim", "time_unit", "dayfirst", "date_format"),
 )
 
 

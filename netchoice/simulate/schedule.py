@@ -8,7 +8,7 @@ import pandas as pd
 from netchoice._checks import check_count, check_flags
 from netchoice._types import Array
 from netchoice.network import TemporalNetwork
-from netchoice.network.clock import open_ended, parse_times
+from netchoice.network.clock import parse_times
 from netchoice.network.columns import find_column, first_row, match_column
 from netchoice.network.rewire import rewired, with_rules
 from netchoice.simulate.past import DRAW
@@ -52,16 +52,18 @@ class _Side:
         n_arrived = self.arrival.iloc[order].searchsorted(times, side="right")
         name = self.options.get("departure")
         name = None if name is None else match_column(self.table, name)
-        gone, n_gone = None, 0
-        if name is not None and open_ended(self.table[name]).notna().any():
-            gone = _times(open_ended(self.table[name]), "the departures", self.options, True)
+        gone: Any = None
+        n_gone = 0
+        if name is not None:
+            gone = _times(self.table[name], "the departures", self.options, True)
+        if gone is not None and gone.notna().any():
             n_gone = gone.dropna().sort_values().searchsorted(times, side="right")
         if (empty := n_arrived <= n_gone).any():
             raise ValueError(f"No node is there to act at time {times[empty].iloc[0]}.")
         node, todo = np.empty(len(times), np.intp), np.arange(len(times))
         while len(todo):
             node[todo] = order[rng.integers(n_arrived[todo])]
-            if gone is None:
+            if not np.any(n_gone):
                 break
             left = pd.Series(gone.array[node[todo]]) <= pd.Series(times.array[todo])
             todo = todo[left.fillna(False).to_numpy(bool)]
@@ -137,6 +139,8 @@ def make_schedule(
     network = TemporalNetwork(
         frame,
         None if outside else "source",
+        "target",
+        "time",
         nodes=targets.table,
         source_nodes=choosers.table if bipartite else None,
         bipartite=bipartite,
@@ -167,7 +171,7 @@ def _pairs(options: dict[str, Any], bipartite: bool) -> Any:
 
 
 def _times(column: pd.Series, where: str, options: dict[str, Any], blanks: bool = False) -> Any:
-    times = parse_times(column, where, options.get("dayfirst"), options.get("date_format"))
+    times = parse_times(column, where, options.get("dayfirst"), options.get("date_format"), blanks)
     if times.hasnans and not blanks:
         raise ValueError(
             f"A time is missing in {where}, {first_row(column.index, times.isna())}. Fill it in."

@@ -98,7 +98,7 @@ def test_whole_sets_match_a_plain_loop(
 def test_same_in_large_and_small_groups(kind):
     edges, options = random_network(1, kind, n_nodes=700, n_edges=25, arrivals=1, missing=0.1)
     features = ["same_team", "same_club", "shared_tags"]
-    table = nc.build_choices(nc.TemporalNetwork(edges, **options), features)
+    table = nc.build_choices(nc.TemporalNetwork(edges, **{"bipartite": False} | options), features)
     assert_same_choices(table, oracle.long_table(edges, features, **options))
     assert table[features].any().all()
 

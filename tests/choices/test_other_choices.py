@@ -249,6 +249,6 @@ def test_nobody_is_known_to_drop_an_undirected_edge(small):
 
 @pytest.mark.parametrize("term", ["window(degree, 30)", "decay(fof_count, half_life='7')"])
 def test_a_memory_of_dated_edges_needs_a_unit(small, term):
-    net = nc.TemporalNetwork(small["source"].edges, repeats=True, date_format="unix")
+    net = nc.TemporalNetwork(small["source"].edges, end=None, repeats=True, date_format="unix")
     with pytest.raises(ValueError, match="needs a unit"):
         exact(term, net)

@@ -122,7 +122,8 @@ def test_network_flags_are_the_keywords(run, formula, flags, options):
 def test_every_keyword_has_a_flag(run):
     calls = [nc.read_network, nc.TemporalNetwork, nc.ConditionalLogit.from_network]
     keywords = {name for call in calls for name in inspect.signature(call).parameters}
-    keywords -= {"path", "options", "edges", "formula", "network", "eval_env", "directed", "client"}
+    keywords -= {"path", "options", "edges", "formula", "network", "eval_env", "client"}
+    keywords = keywords - {"max_rows"} | {"max_file_rows"}
     flags = re.findall(r"^  --([\w-]+)", run("fit", "--help")[1], re.MULTILINE)
     assert keywords - {flag.replace("-", "_") for flag in flags} == set()
 
@@ -218,7 +219,7 @@ def test_errors_take_one_line(run, argv, status, words):
 
 def test_the_flag_in_an_error_settles_it(run):
     Path("dates.csv").write_text("source,target,time\n1,2,03/04/2020\n3,1,04/05/2020\n")
-    assert "--dayfirst, --no-dayfirst or --date-format" in run("fit", "dates.csv", "1")[2][0]
+    assert "--dayfirst or --no-dayfirst, or give a --date-format" in run("fit", "dates.csv", "1")[2][0]
     assert run("fit", "dates.csv", "1", "--dayfirst")[0] == 0
 
 

@@ -113,7 +113,7 @@ def test_a_column_that_is_missing_throughout_the_first_file(tmp_path):
     edges = pd.DataFrame({"source": range(2, 30), "target": 0, "time": range(28)})
     flag = pd.Series([None] * 15 + [True] * 15, dtype=object)
     nodes = pd.DataFrame({"born": np.arange(30) - 3, "flag": flag})
-    network = nc.TemporalNetwork(edges, nodes=nodes, arrival="born")
+    network = nc.TemporalNetwork(edges, nodes=nodes, arrival="born", bipartite=False)
     folder = nc.build_choices(network, ["flag"], path=tmp_path / "t", rows_per_file=20)
     expected = nc.build_choices(network, ["flag"])["flag"]
     assert pd.read_parquet(folder)["flag"].notna().tolist() == expected.notna().tolist()

@@ -179,7 +179,9 @@ def test_other_kinds_of_fit_come_back_as_they_were():
         old = nc.load(SAVED / "format-1" / f"{name.replace(' ', '-')}.pickle")
         for again in (copy.deepcopy(fit), old, copy.deepcopy(old)):
             assert type(again.model) is type(fit.model)
-            assert str(again.summary()) == str(fit.summary()), name
+            # The first format kept no notes on the input.
+            shown = [str(own.summary()).replace("Simulated.", "").split() for own in (again, fit)]
+            assert shown[0] == shown[1], name
             assert_allclose(again.evaluate(), fit.evaluate(), rtol=1e-6, err_msg=name)
 
 

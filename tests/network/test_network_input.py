@@ -34,7 +34,7 @@ def test_one_id_in_several_types(target):
     np.testing.assert_array_equal(net.nodes["x"], [10, np.nan, 30])
 
 
-@pytest.mark.parametrize("ids", [["007", "7", "NA"], [2**53, 2**53 + 1, -1], [2**70, 2**70 + 1, 0]])
+@pytest.mark.parametrize("ids", [["007", "7", "x"], [2**53, 2**53 + 1, -2], [2**70, 2**70 + 1, 0]])
 def test_distinct_ids_stay_distinct(ids):
     assert network(ids, ids[1:] + ids[:1]).edges["source"].tolist() == ids
 

@@ -192,7 +192,7 @@ def test_outside_links():
         ({"nodes": arrivals({4: 5})}, r"row 3 \(and 1 more\) is older than its source"),
         ({"nodes": arrivals({77: 0})}, "No id in nodes= matches"),
         ({"nodes": pd.DataFrame({"x": [1, 2]}, index=[1, 1])}, "duplicate ids, such as 1"),
-        ({"nodes": pd.DataFrame({"paper": [1, 2, 3, 4]})}, r"set_index\('paper'\)"),
+        ({"nodes": pd.DataFrame({"paper": [1, 2, 3, 4]})}, "node_id='paper'"),
         ({"nodes": "nodes.csv"}, "read_network"),
         ({"source_nodes": arrivals({1: 0})}, "bipartite=True"),
     ],

@@ -86,7 +86,7 @@ def test_ids_survive(read, ids, header):
 
 @pytest.mark.parametrize("late", ["007", "x", "7.5"])
 def test_a_text_id_far_down_the_file(read, late):
-    net = read("".join(f"{i} {i + 1} {i}\n" for i in range(500)) + f"{late} 7 500\n")
+    net = read("".join(f"{i} {i + 1} {i}\n" for i in range(500)) + f"{late} 7 500\n", verbatim=0)
     assert rows(net)[-1] == [late, "7", 500]
     assert net.n_nodes == 502
 
@@ -97,8 +97,8 @@ def test_two_spellings_of_one_id(read):
 
 
 def test_the_repr_says_what_was_assumed(read):
-    shown = repr(read("Messages\n1,2,10\nNA,1,20\n3,1,30\n"))
-    for part in ("Title lines skipped in edges.txt: 1", "time is column 2", "['NA'] in column 0"):
+    shown = repr(read("Messages\na,b,10\nNA,a,20\nc,a,30\n"))
+    for part in ("Title lines skipped in edges.txt: 1", "time is column 2", "['NA'] are ids"):
         assert part in shown
 
 
@@ -122,7 +122,7 @@ def test_node_files(read, nodes):
 
 def test_attributes(read):
     nodes = 'id,2019,land,open,by\n1,0.5,NA,TRUE,"a;b"\n2,NA,,false,7\n3,2,NO,true,\n'
-    table = read(CLEAN, nodes, split={"by": ";"}).nodes
+    table = read(CLEAN, nodes, split={"by": ";"}, verbatim="land").nodes
     assert table["2019"].fillna(-1).tolist() == [0.5, -1, 2]
     assert table["land"].fillna("?").tolist() == ["NA", "?", "NO"]
     assert table["open"].tolist() == [True, False, True]
@@ -158,10 +158,10 @@ def test_konect(read):
         (BODY + "#N/A,2,40\n", {}, "'#N/A'.*row 4"),
         ("% asym positive\n1 2 9\n", {}, "no times"),
         ("% asym positive\n1 2 9 5\n", {"time": 2}, "is a weight"),
-        ("% asym dynamic\n1 2 +1 5\n1 2 -1 6\n", {}, "removals"),
+        ("% asym dynamic\n1 2 +1 5\n1 3 -1 6\n", {}, "removal in row 3 ends no edge"),
         (CLEAN, {"nodes": "id,x\n001,5\n002,6\n"}, "'001'"),
         (CLEAN, {"nodes": "id,x\n1,5\n,6\n"}, "id is missing.*row 3"),
-        (CLEAN, {"nodes": ",paper,x\n0,1,5\n1,2,5\n2,3,5\n"}, "'paper'.*put it first"),
+        (CLEAN, {"nodes": ",paper,x\n0,1,5\n1,2,5\n2,3,5\n"}, "node_id='paper'"),
     ],
 )
 def test_bad_files(read, text, options, message):
@@ -217,4 +217,6 @@ MOVIES = {"source": "userId", "target": "movieId", "time": "timestamp", "biparti
 def test_public_networks(monkeypatch, entry, path, options):
     monkeypatch.chdir(os.environ["NETCHOICE_DATA"])
     reference = json.loads(Path("reference.json").read_text())
-    assert read_network(path, **options).n_choices == reference[entry]["nobs"]
+    net = read_network(path, **options)
+    assert net.n_choices == reference[entry]["nobs"]
+    assert not any("never link" in note or "are ids" in note for note in net.notes)

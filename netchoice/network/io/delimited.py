@@ -36,9 +36,18 @@ class Delimited:
 
 
 def parse_table(
-    text: str, name: str, wanted: set[str], sep: str | None, header: bool | None
+    text: str,
+    name: str,
+    wanted: set[str],
+    sep: str | None,
+    header: bool | None,
+    names_in_comment: bool = False,
 ) -> Delimited:
-    """Parse a text. `wanted` holds the folded names of columns that a header may have."""
+    """Parse a text. `wanted` holds the folded names of columns that a header may have.
+
+    A comment just above the rows is their header if it has two of those or, with
+    `names_in_comment`, if it is no more than a name for each column.
+    """
     declared = re.match(r"sep=(.)\n", text)  # as Excel reads and some programs write
     if declared:
         sep, text = sep or declared[1], text[declared.end() - 1 :]
@@ -60,8 +69,13 @@ def parse_table(
     start, has_header = _table_start(rows, wanted, header)
     names = rows[start] if has_header else []
     above = [_fields(line.lstrip("#% \t"), sep) for number, line in comments if number < start]
-    if header is not False and not has_header and above and _n_wanted(above[-1], wanted) >= 2:
-        names = above[-1] if len(above[-1]) == len(rows[start]) else []  # numpy.savetxt's header
+    if header is not False and not has_header and above and len(above[-1]) == len(rows[start]):
+        last, n_wanted = above[-1], _n_wanted(above[-1], wanted)
+        # With spaces between fields, any sentence could pass for names. And in two columns without
+        # a header the second is the arrival, which a comment such as "id date" only confirms.
+        dated = len(last) == 2 and re.search("date|time|year|birth|born|arriv", last[1].lower())
+        only_names = (sep != " " or n_wanted) and not any(map(VALUE.match, last)) and not dated
+        names = last if n_wanted >= 2 or (names_in_comment and only_names) else []
     body = [fields for number, fields in rows.items() if number >= start + has_header]
     if header is None and not has_header and len(body) > 1 and _stands_out(body[0], body[1:]):
         raise ValueError(
@@ -101,8 +115,9 @@ def _separator(lines: list[str]) -> str:
             scores[sep] = (count, width)
     best = max(scores, key=lambda sep: scores[sep])
     # Columns may be set off by a mix of tabs and spaces.
-    if best == "\t" and scores[best][0] < len(lines) and len({len(x.split()) for x in lines}) == 1:
-        return " "
+    if best == "\t" and len({len(line.split()) for line in lines}) == 1:
+        two_ids = all(re.match(r"\d+ +\d+\s", line) for line in lines[len(lines) // 2 :])
+        return " " if two_ids or scores[best][0] < len(lines) else best
     return best
 
 

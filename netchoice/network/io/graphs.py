@@ -1,8 +1,23 @@
-"""Take a networkx graph apart into an edge table and node tables."""
+"""Take a networkx or igraph graph apart into an edge table and node tables."""
 
 from typing import Any
 
 import pandas as pd
+
+from netchoice._checks import needing
+
+
+def as_graph(edges: Any) -> Any:
+    """`edges` as a networkx graph; None if they are no graph."""
+    if isinstance(edges, pd.DataFrame):
+        return None
+    if not hasattr(edges, "vertex_attributes"):
+        return edges if hasattr(edges, "is_multigraph") else None
+    names = edges.vs["name"] if "name" in edges.vertex_attributes() else []
+    if len(set(names)) < len(names):
+        raise ValueError("Two vertices of the graph have the same name. Give each its own.")
+    with needing("networkx", "graphs"):
+        return edges.to_networkx(vertex_attr_hashable="name" if names else "_nx_name")
 
 
 def check_graph(
@@ -29,12 +44,14 @@ def graph_tables(
         index = pd.Index(ids, name="node", tupleize_cols=False)
         return _frame([attributes[i] for i in ids]).set_axis(index)
 
+    # networkx marks the first side with bipartite=0, and igraph with type=False.
+    marked = {i for i, data in attributes.items() if data.get("bipartite", data.get("type")) == 0}
     choosers = set()
     if bipartite and graph.is_directed():
         choosers = {u for u, _ in ends}
     elif bipartite:
         # An undirected graph does not keep the order of an edge's ends.
-        choosers = {i for i, data in attributes.items() if data.get("bipartite") == 0}
+        choosers = marked
         ends = [(u, v) if u in choosers else (v, u) for u, v in ends]
     if bipartite and any(u not in choosers or v in choosers for u, v in ends):
         raise ValueError(
@@ -42,9 +59,7 @@ def graph_tables(
             "that way or, in an undirected graph, give choosers the attribute bipartite=0."
         )
     if bipartite:
-        choosers |= {
-            i for i in graph if not graph.degree(i) and attributes[i].get("bipartite") == 0
-        }
+        choosers |= {i for i in marked if not graph.degree(i)}
     edges = _frame([data for _, _, data in graph.edges(data=True)])
     edges = edges.rename(columns={"source": "edge_source", "target": "edge_target"})
     edges.insert(0, "source", pd.Series([u for u, _ in ends], dtype=object).infer_objects())
@@ -54,4 +69,5 @@ def graph_tables(
 
 
 def _frame(records: list[dict[Any, Any]]) -> pd.DataFrame:
-    return pd.DataFrame(records, index=pd.RangeIndex(len(records)))
+    frame = pd.DataFrame(records, index=pd.RangeIndex(len(records)))
+    return frame.drop(columns="_igraph_index", errors="ignore")

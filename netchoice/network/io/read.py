@@ -1,29 +1,27 @@
 """From files to a network."""
 
-import lzma
 import os
 import re
-import tarfile
-import unicodedata
-import zipfile
-import zlib
 from collections.abc import Hashable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from pandas.io.common import get_handle
 
-from netchoice.network.clock import MISSING
-from netchoice.network.columns import find_column, fold, match_column
+from netchoice._checks import check_count
+from netchoice.network.columns import Default, find_column, fold, match_column
 from netchoice.network.io.delimited import Delimited, parse_table
 from netchoice.network.io.fields import as_ids, as_values
+from netchoice.network.io.files import GRAPHS, MAX_ROWS, SPREADSHEETS, File
+from netchoice.network.io.frames import ID_NAMES, has_index, id_column
+from netchoice.network.io.rows import as_list
 from netchoice.network.temporal import TemporalNetwork
 
 ROLES = ("source", "target", "time")
+#: What pandas reads as missing in any column, as R and databases write it.
+NA_TEXT = ["NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "None"]
 KONECT = re.compile(r"\s*% *(sym|asym|bip)\b[ \t]*(\w*)")
-DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
 
 
 def read_network(
@@ -38,9 +36,11 @@ def read_network(
     header: bool | None = None,
     decimal: str | None = None,
     encoding: str = "utf-8-sig",
+    sheet: str | int = 0,
+    max_rows: int = MAX_ROWS,
     **options: Any,
 ) -> TemporalNetwork:
-    """Read a network from a SNAP, KONECT, CSV, TSV or Parquet file, compressed or not.
+    """Read a network from text, a spreadsheet, Stata, Parquet, GraphML or GEXF, packed or not.
 
     Parameters
     ----------
@@ -49,7 +49,8 @@ def read_network(
         source, target and time, and with more you name ``time=``. A KONECT file declares its own
         columns, direction and sides.
     nodes, source_nodes : path or DataFrame, optional
-        A file's first column is the id. With two columns and no header, the second is the arrival.
+        A file's ids are in its first column, or one called ``id``. With two columns and no header,
+        the second is the arrival.
     pairs, changes, source_changes : path or DataFrame, optional
         A file needs a header, with the columns that `TemporalNetwork` asks for.
     sep : str, optional
@@ -60,6 +61,10 @@ def read_network(
         The decimal mark. Needed only if a column such as ``1,234`` does not settle it.
     encoding : str
         Of all the text files.
+    sheet : str or int
+        The sheet of a spreadsheet that holds the edges.
+    max_rows : int
+        Refuse a file with more rows than this, before it fills the memory.
     **options
         The keywords of `TemporalNetwork`.
 
@@ -73,12 +78,21 @@ def read_network(
     sep = {r"\t": "\t", r"\s+": " "}.get(sep or "", sep)
     if sep is not None and len(sep) != 1:
         raise ValueError(f"sep= must be one character, not {sep!r}.")
-    reader = _Reader(options, encoding, decimal, notes=[])
-    edges = reader.edges(_existing(path), sep, header)
-    tables: dict[str, Any] = {
-        name: reader.nodes(_existing(table)) if isinstance(table, str | os.PathLike) else table
-        for name, table in {"nodes": nodes, "source_nodes": source_nodes}.items()
-    }
+    reader = _Reader(options, encoding, decimal, check_count(max_rows, "max_rows"), notes=[])
+    file, packed_nodes = File.at(path).unpacked()
+    edges = reader.edges(file, sep, header, sheet)
+    tables: dict[str, Any] = {"nodes": nodes, "source_nodes": source_nodes}
+    for name, table in tables.items():
+        if isinstance(table, str | os.PathLike):
+            tables[name] = reader.nodes(File.at(table).unpacked()[0], edges)
+    if nodes is None and packed_nodes is not None:
+        tables["nodes"] = reader.nodes(packed_nodes, edges)
+        if options.get("bipartite") and source_nodes is None:
+            tables["source_nodes"] = tables["nodes"]
+        if options.get("directed") is None:
+            reader.notes.append(
+                f"{Path(path).name} does not say whether it is directed, and was read as such."
+            )
     ends = ["source", "target", *(reader.options.get(role) for role in ROLES[:2])]
     node = ["node", "id", *(t.index.name for t in tables.values() if isinstance(t, pd.DataFrame))]
     for name, table in {
@@ -88,34 +102,18 @@ def read_network(
     }.items():
         is_path = isinstance(table, str | os.PathLike)
         ids = ends if name == "pairs" else node
-        tables[name] = reader.covariates(_existing(table), ids) if is_path else table  # type: ignore[arg-type]
+        tables[name] = reader.covariates(File.at(table).unpacked()[0], ids) if is_path else table  # type: ignore[arg-type]
     network = TemporalNetwork(edges, **tables, **reader.options)
     network.notes[:0] = reader.notes
     return network
 
 
-def _existing(path: str | os.PathLike[str]) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise ValueError(
-            f"read_network takes a path, not a {type(path).__name__}. For a frame or a graph, use "
-            "TemporalNetwork."
-        )
-    path = Path(path).expanduser()
-    if not path.stat().st_size and path.is_file():
-        raise ValueError(f"{path.name} is empty.")
-    return path
-
-
-def _is_parquet(path: Path) -> bool:
-    return path.suffix.lower() in (".parquet", ".pq", ".parq")
-
-
-def _check_header(table: pd.DataFrame, ends: list[Hashable], path: Path) -> None:
+def _check_header(table: pd.DataFrame, ends: list[Hashable], file: File) -> None:
     """A first line of text ids looks like a header, so say so when it names no end."""
     if all(end is None or match_column(table, end) is None for end in ends):
         role, name = ("target", ends[1]) if ends[0] is None else ("source", ends[0])
         try:
-            find_column(table, name, role, path.name)
+            find_column(table, name, role, file.name)
         except ValueError as error:
             raise ValueError(f"{error} If that line is an edge, set header=False.") from None
 
@@ -127,136 +125,159 @@ class _Reader:
     options: dict[str, Any]
     encoding: str
     decimal: str | None
+    max_rows: int
     notes: list[str]
 
-    def edges(self, path: Path, sep: str | None, header: bool | None) -> pd.DataFrame:
-        if _is_parquet(path):
-            return pd.read_parquet(path)
-        text = self._text(path)
+    def edges(self, file: File, sep: str | None, header: bool | None, sheet: str | int) -> Any:
+        if file.suffix in GRAPHS:
+            return file.graph()
+        if (frame := file.frame(self.max_rows)) is not None:
+            return frame
+        text, sep = self._text(file, sep, sheet)
         if text.startswith("%%MatrixMarket"):
-            raise ValueError(f"{path.name} is a Matrix Market file, not a list of dated edges.")
+            raise ValueError(f"{file.name} is a Matrix Market file, not a list of dated edges.")
         konect = KONECT.match(text)
         named = [self.options.get(role, role) for role in ROLES]
         if konect:
             sep, header = sep or " ", False
-        parsed = self._parse(text, path, named, sep, header)
+        parsed = self._parse(text, file, named, sep, header)
         table = parsed.table
         if konect:
-            table = self._konect(table, path, konect[1], konect[2])
+            table = self._konect(table, file, konect[1], konect[2])
         elif not parsed.has_header:
-            self._by_position(table.shape[1], path)
+            self._by_position(table, file)
         elif table.columns[0] == "Unnamed: 0" and "Unnamed: 0" not in named:
             table = table.iloc[:, 1:]  # the row numbers that pandas and R write
-        ends = [self.options.get(role, role) for role in ROLES[:2]]
         if parsed.has_header and header is None:
-            _check_header(table, ends, path)
-        typed = self._typed(table, parsed.separator, ids=ends, text=[])
+            _check_header(table, self.ends, file)
+        typed = self._typed(table, parsed.separator, file, ids=self.ends, text=[])
         # Where the ids of either end are text, all are: 007 and 7 are then two nodes.
-        labels = [match_column(table, end) for end in ends if end is not None]
+        labels = [match_column(table, end) for end in self.ends if end is not None]
         if not self.options.get("bipartite") and any(
             label is not None and isinstance(typed[label].iloc[0], str) for label in labels
         ):
             typed = typed.astype({label: str for label in labels if label is not None})
-        for label, column in typed.items():
-            if label in labels and column.dtype.kind != "i":
-                blanks = [i for i in column.unique() if i and fold(i) in MISSING]
-                if blanks:
-                    self.notes.append(f"{blanks} in column {label!r} are ids, not missing values.")
         return typed
 
-    def nodes(self, path: Path) -> pd.DataFrame:
-        if _is_parquet(path):
-            table = pd.read_parquet(path)
-            indexed = table.index.name is not None or not isinstance(table.index, pd.RangeIndex)
-            return table if indexed else table.set_index(table.columns[0])
+    @property
+    def ends(self) -> list[Any]:
+        return [self.options.get(role, role) for role in ROLES[:2]]
+
+    def nodes(self, file: File, edges: Any) -> pd.DataFrame:
+        node_id = self.options.get("node_id")
+        if (frame := file.frame(self.max_rows)) is not None:
+            if node_id is None and has_index(frame):
+                return frame
+            return frame.set_index(id_column(frame, edges, self.ends, node_id, file.name))
         lists = list(self.options.get("split") or ())
-        named = ["id", "node", self.options.get("arrival", "arrival"), *lists]
-        parsed = self._parse(self._text(path), path, named, None, None)
+        named = [*ID_NAMES, node_id, self.options.get("arrival", "arrival"), *lists]
+        text, sep = self._text(file)
+        parsed = self._parse(text, file, named, sep, None, names_in_comment=True)
         table = parsed.table
-        if (table.iloc[:, 0] == "").any():
-            line = table.index[(table.iloc[:, 0] == "").argmax()]
-            raise ValueError(f"An id is missing in the first column of {path.name}, row {line}.")
+        ids = id_column(table, edges, self.ends, node_id, file.name)
+        if (blank := table[ids] == "").any():
+            raise ValueError(
+                f"An id is missing in column {ids!r} of {file.name}, row {blank.idxmax()}."
+            )
+        if ids != table.columns[0] and node_id is None:
+            self.notes.append(f"The ids of {file.name} are in column {ids!r}.")
         if not parsed.has_header and table.shape[1] == 2 and self.options.get("departure") is None:
             arrival = self.options.setdefault("arrival", "arrival")
-            if arrival is not None and fold(arrival) != "1":
+            if arrival is not None and fold(arrival) != "1" and ids == 0:
                 table = table.set_axis([0, arrival], axis=1)
-        first = table.columns[0]
-        table = self._typed(table, parsed.separator, ids=[first], text=lists).set_index(first)
-        name = None if first == "Unnamed: 0" else first if parsed.has_header else "node"
-        return table.rename_axis(name)
+                self.notes.append(f"{file.name} has no header: its second column is the arrival.")
+        table = self._typed(table, parsed.separator, file, ids=[ids], text=lists).set_index(ids)
+        named_by = ids if parsed.has_header or node_id is not None else "node"
+        return table.drop(columns="Unnamed: 0", errors="ignore").rename_axis(
+            None if ids == "Unnamed: 0" and node_id is None else named_by
+        )
 
-    def covariates(self, path: Path, ids: list[Any]) -> pd.DataFrame:
-        if _is_parquet(path):
-            return pd.read_parquet(path)
-        parsed = self._parse(self._text(path), path, ids, None, None)
+    def covariates(self, file: File, ids: list[Any]) -> pd.DataFrame:
+        if (frame := file.frame(self.max_rows)) is not None:
+            return frame
+        text, sep = self._text(file)
+        parsed = self._parse(text, file, ids, sep, None)
         if not parsed.has_header:
-            raise ValueError(f"{path.name} needs a header that names its columns.")
+            raise ValueError(f"{file.name} needs a header that names its columns.")
         table = parsed.table.drop(columns="Unnamed: 0", errors="ignore")
-        return self._typed(table, parsed.separator, ids=ids, text=[])
+        return self._typed(table, parsed.separator, file, ids=ids, text=[])
 
-    def _text(self, path: Path) -> str:
-        try:
-            with get_handle(path, "r", encoding=self.encoding, compression="infer") as file:
-                text = file.handle.read()
-        except (UnicodeError, LookupError):
-            raise ValueError(
-                f"{path.name} is not text in the encoding {self.encoding}. Save it as a UTF-8 CSV "
-                "file, or set encoding=, for example to 'cp1252' or 'utf-16'."
-            ) from None
-        except DAMAGED as error:
-            raise ValueError(f"Cannot read {path.name}: {error}") from None
-        return unicodedata.normalize("NFC", text).replace("\r\n", "\n").replace("\r", "\n")
+    def _text(self, file: File, sep: str | None = None, sheet: str | int = 0) -> tuple[str, Any]:
+        """The text of a file or of a sheet, and its separator if that is known."""
+        if file.suffix not in SPREADSHEETS:
+            return file.text(self.encoding, self.max_rows), sep
+        text, names = file.sheet(sheet, self.max_rows)
+        if len(names) > 1 and isinstance(sheet, int):
+            self.notes.append(f"Of the sheets in {file.name}, {names[sheet]!r} was read.")
+        return text, ","
 
     def _parse(
-        self, text: str, path: Path, named: list[Hashable], sep: str | None, header: bool | None
+        self, text: str, file: File, named: list[Any], sep: Any, header: Any, **options: bool
     ) -> Delimited:
         wanted = {fold(name) for name in named if name is not None and not fold(name).isdigit()}
-        parsed = parse_table(text, path.name, wanted, sep, header)
+        parsed = parse_table(text, file.name, wanted, sep, header, **options)
         if parsed.n_titles:
-            self.notes.append(f"Title lines skipped in {path.name}: {parsed.n_titles}")
+            self.notes.append(f"Title lines skipped in {file.name}: {parsed.n_titles}")
         return parsed
 
     def _typed(
-        self, table: pd.DataFrame, separator: str, ids: list[Hashable], text: list[Hashable]
+        self, table: pd.DataFrame, separator: str, file: File, ids: list[Any], text: list[Any]
     ) -> pd.DataFrame:
-        ids, text = ([match_column(table, n) for n in ns if n is not None] for ns in (ids, text))
-        columns = [
-            as_ids(column)
-            if label in ids
-            else column.astype(str)
-            if label in text
-            else as_values(column, separator, self.decimal)
-            for label, column in table.items()
-        ]
+        verbatim = as_list(self.options.get("verbatim", ()))
+        ids, text, verbatim = (
+            [match_column(table, n) for n in names if n is not None]
+            for names in (ids, text, verbatim)
+        )
+        columns = []
+        for label, column in table.items():
+            if label in ids:
+                columns.append(as_ids(column))
+                continue
+            column = (
+                column.astype(str) if label in text else as_values(column, separator, self.decimal)
+            )
+            if (
+                label not in verbatim
+                and column.dtype.kind == "O"
+                and (blank := column.isin(NA_TEXT)).any()
+            ):
+                self.notes.append(
+                    f"{column[blank].iloc[0]!r} in column {label!r} of {file.name} is a missing "
+                    f"value ({blank.sum():,} rows). If it is not, set verbatim={label!r}."
+                )
+                column = column.mask(blank)
+            columns.append(column)
         return pd.concat(columns, axis=1, ignore_index=True).set_axis(table.columns, axis=1)
 
-    def _by_position(self, width: int, path: Path) -> None:
-        """Give the columns that the user did not name their usual roles."""
-        options = self.options
+    def _by_position(self, table: pd.DataFrame, file: File) -> None:
+        """Give the columns that the user did not name their usual roles, for checks to question."""
+        options, width = self.options, table.shape[1]
         for role in ROLES:
             if options.get(role) == role:
                 del options[role]
-        taken = {fold(options[role]) for role in (*ROLES, "end") if role in options}
+        taken = {
+            fold(options[role]) for role in (*ROLES, "end", "removed", "flipped") if role in options
+        }
         free = [i for i in range(width) if str(i) not in taken]
-        for role in ROLES[:2]:
-            if role not in options:
-                if not free:
-                    raise ValueError(f"{path.name} has no column for the {role}. Is sep= needed?")
-                options[role] = free.pop(0)
-        if "time" not in options:
-            if len(free) > 1:
-                raise ValueError(
-                    f"{path.name} has {width} columns and no header, so say which is the time: "
-                    f"set time= to one of {free}, counting from 0."
-                )
-            options["time"] = free[0] if free else None
+        unnamed = [role for role in ROLES if role not in options]
+        if "time" in unnamed and len(free) > len(unnamed):
+            raise ValueError(
+                f"{file.name} has {width} columns and no header, so say which is the time: set "
+                f"time= to one of {free}, counting from 0. Its first row is "
+                f"{table.iloc[0].astype(str).tolist()}. Unless you name them, the first of the "
+                "others are the source and the target."
+            )
+        for role in unnamed:
+            if not free and role != "time":
+                raise ValueError(f"{file.name} has no column for the {role}. Is sep= needed?")
+            options[role] = Default(free.pop(0)) if free else None
         roles = [f"{role} is column {options[role]}" for role in ROLES if options[role] is not None]
-        self.notes.append(f"{path.name} has no header: {', '.join(roles)}.")
+        self.notes.append(f"{file.name} has no header: {', '.join(roles)}.")
 
-    def _konect(self, table: pd.DataFrame, path: Path, kind: str, weights: str) -> pd.DataFrame:
+    def _konect(self, table: pd.DataFrame, file: File, kind: str, weights: str) -> pd.DataFrame:
         names = ["source", "target", "weight", "time"]
         if not 2 <= table.shape[1] <= 4:
-            raise ValueError(f"{path.name} has a KONECT header but not two to four columns.")
+            raise ValueError(f"{file.name} has a KONECT header but not two to four columns.")
         table = table.set_axis(names[: table.shape[1]], axis=1)
         by_position = {str(i): name for i, name in enumerate(names)}
         for role in ROLES:
@@ -266,11 +287,10 @@ class _Reader:
         if fold(self.options.setdefault("time", "time" if "time" in table else None)) == "weight":
             raise ValueError("The third column of a KONECT file is a weight, not a time.")
         if weights == "dynamic" and "weight" in table and (table["weight"].astype(float) < 0).any():
-            raise ValueError(f"{path.name} also lists removals of edges, which are not choices.")
+            self.options.setdefault("removed", "weight")
         # The file outranks a default that was merely passed along.
         if kind == "sym":
             self.options["directed"] = False
-        if kind == "bip":
-            self.options["bipartite"] = True
-        self.notes.append(f"{path.name} is a KONECT file: {', '.join(table.columns)}.")
+        self.options["bipartite"] = kind == "bip" or bool(self.options.get("bipartite"))
+        self.notes.append(f"{file.name} is a KONECT file: {', '.join(table.columns)}.")
         return table

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -46,7 +47,16 @@ def parse_dates(
             "Give every time a zone, or none."
         )
     spelled = [match[0] if match else None for match in iso]
-    return pd.to_datetime(spelled, format="ISO8601", errors="coerce", utc=len(zones) > 1)
+    dates = pd.to_datetime(spelled, format="ISO8601", errors="coerce", utc=len(zones) > 1)
+    # Before pandas 3, that reaches only from 1678 to 2261.
+    if dates.hasnans and None not in spelled:
+        with suppress(ValueError):
+            stamps = [pd.Timestamp(value).as_unit("us") for value in spelled]
+            naive = np.array([stamp.to_datetime64() for stamp in stamps], "M8[us]")
+            if stamps[0].tz is None:
+                return pd.DatetimeIndex(naive)
+            return pd.DatetimeIndex(naive).tz_localize("UTC").tz_convert(dates.tz or "UTC")
+    return dates
 
 
 def _not_now(text: Iterable[str]) -> list[str]:
@@ -72,8 +82,8 @@ def _iso_days(days: list[str], where: str, dayfirst: bool | None) -> dict[str, s
             i = np.argmax(dates != other)
             raise ValueError(
                 f"The date {days[i]!r} in {where} could be {dates[i]:%d %B %Y} or "
-                f"{other[i]:%d %B %Y}, and no other value settles it. Set dayfirst=True, "
-                "dayfirst=False or date_format=."
+                f"{other[i]:%d %B %Y}, and no other value settles it. Set dayfirst=True or "
+                "dayfirst=False, or give a date_format=."
             )
     if "%y" in best and dates.max() > pd.Timestamp.now():
         raise ValueError(

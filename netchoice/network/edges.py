@@ -1,0 +1,115 @@
+"""From a user's table to one with a row for each edge, whose columns have known roles."""
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+import pandas as pd
+
+from netchoice.network import checks
+from netchoice.network.clock import parse_times
+from netchoice.network.columns import find_column, first_row, fold, is_given
+from netchoice.network.io.rows import ends_of_ties, split_ends, with_flips
+
+
+def edge_columns(
+    edges: pd.DataFrame, source: Hashable, target: Hashable, time: Hashable, end: Hashable
+) -> dict[str, Hashable]:
+    """Return the column that plays each role, leaving out the roles that none plays."""
+    columns = {} if source is None else {"source": source}
+    columns["target"] = target
+    if end is not None and is_given(end):
+        columns["end"] = end
+    if time is not None and not (fold(time) == "time" and edges.shape[1] <= len(columns)):
+        columns["time"] = time
+    columns = {role: find_column(edges, name, role, "the edges") for role, name in columns.items()}
+    if len(set(columns.values())) < len(columns):
+        roles = ", ".join(f"{role}=" for role in columns)
+        raise ValueError(f"{roles} must name different columns, not {columns}.")
+    return columns
+
+
+class EdgeTable:
+    """The `frame` of edges, its `columns` by role, and `notes` on what was done to it.
+
+    `named` has the options that name a column: source, target, time, end, removed and flipped.
+    """
+
+    def __init__(self, frame: pd.DataFrame, named: dict[str, Hashable]) -> None:
+        if not len(frame):
+            raise ValueError("The table of edges is empty.")
+        self.frame, self.named = frame, named
+        self.columns = columns = edge_columns(
+            frame, *(named[r] for r in ("source", "target", "time", "end"))
+        )
+        self.notes: list[str] = []
+        self.n_removals = 0
+        for role in ("source", "target") if "source" in columns else ():
+            if not is_given(named[role]):
+                checks.check_ids_are_no_times(frame, columns, role)
+        if "time" in columns and not is_given(named["time"]):
+            checks.check_times_are_no_ratings(frame[columns["time"]], fold(named["time"]) != "time")
+
+    @property
+    def ends(self) -> dict[str, Hashable]:
+        """The columns of the source, if there is one, and of the target."""
+        return {role: self.columns[role] for role in ("source", "target") if role in self.columns}
+
+    def direction(self, directed: bool | None) -> bool | None:
+        """`directed` or, if that was left out, what a column says of it."""
+        if directed is None and (label := checks.marks_undirected(self._others)) is not None:
+            self.notes.append(f"The network is undirected, as column {label!r} says.")
+            return False
+        return directed
+
+    def settle(self, split: Mapping[Any, str], directed: bool, dates: dict[str, Any]) -> None:
+        """Make each row one edge from its source to its target."""
+        n_rows = len(self.frame)
+        separators = {
+            label: next(
+                (mark for key, mark in split.items() if fold(key) in (role, fold(label))), None
+            )
+            for role, label in self.ends.items()
+        }
+        self.frame = split_ends(self.frame, separators)
+        if len(self.frame) > n_rows:
+            self.notes.append(f"Lists of ids made {len(self.frame):,} edges of {n_rows:,} rows.")
+        if (label := self._marks("flipped", checks.check_no_flips)) is not None:
+            self.frame = with_flips(self.frame, self.columns, label)
+        if (label := self._marks("removed", checks.check_no_removals)) is not None:
+            self._end_ties(label, directed, dates)
+        elif not is_given(self.named["end"]):
+            checks.check_no_ends(self._others)
+
+    @property
+    def _others(self) -> pd.DataFrame:
+        return self.frame.drop(columns=list(self.columns.values()))
+
+    def _marks(self, option: str, check: Callable[[pd.DataFrame], None]) -> Hashable:
+        """The column that an option names. If it was left out, no column may seem to be that."""
+        name = self.named[option]
+        if not is_given(name):
+            check(self._others)
+        elif name is not None and "source" not in self.columns:
+            raise ValueError(f"{option}= needs edges with a source, so not source=None.")
+        elif name is not None:
+            return find_column(self._others, name, option, "the edges")
+        return None
+
+    def _end_ties(self, label: Hashable, directed: bool, dates: dict[str, Any]) -> None:
+        columns, frame = self.columns, self.frame.copy()
+        if "end" in columns or "time" not in columns:
+            raise ValueError("removed= needs a column of times, and takes the place of end=.")
+        time = columns["time"]
+        frame[time] = parse_times(frame[time], f"column {time!r} of the edges", **dates)
+        check_complete(frame[time], f"column {time!r} of the edges")
+        removal, ends = ends_of_ties(frame, columns, label, frame[time], directed)
+        columns["end"] = "removed_at" if "end" in frame else "end"
+        frame[columns["end"]] = ends
+        self.frame, self.n_removals = frame[~removal], int(removal.sum())
+
+
+def check_complete(times: pd.Series, where: str) -> None:
+    """Refuse edges without a time."""
+    if times.hasnans:
+        row = first_row(times.index, times.isna())
+        raise ValueError(f"A time is missing in {where}, {row}. Fill it in or remove the row.")

@@ -1,0 +1,203 @@
+"""From a path to text, a frame or a graph. The suffix says which library reads it."""
+
+from __future__ import annotations
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import struct
+import tarfile
+import unicodedata
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import pandas as pd
+
+from netchoice._checks import needing, unknown_name
+
+#: The most rows of a file, unless the user allows more. As a network they take about 10 GB.
+MAX_ROWS = 50_000_000
+
+#: Text is refused beyond this many characters for each row that is allowed, however few it has.
+ROW_LENGTH = 64
+
+DECOMPRESS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
+SPREADSHEETS, PARQUET = (".xlsx", ".xlsm", ".xls", ".ods"), (".parquet", ".pq", ".parq")
+GRAPHS = (".graphml", ".gexf")
+
+_R = "R data. In R, load it and save the table with write.csv"
+_SPSS = "an SPSS file. Read it with pandas.read_spss, and pass the frame to TemporalNetwork"
+_JSON = (
+    "JSON. Read it with pandas.read_json or networkx.node_link_graph, and pass the result to "
+    "TemporalNetwork"
+)
+#: What is not read: what it is, and what to do.
+OTHERS = {".rdata": _R, ".rda": _R, ".rds": _R, ".sav": _SPSS, ".zsav": _SPSS, ".por": _SPSS}
+OTHERS |= {".json": _JSON, ".jsonl": _JSON, ".ndjson": _JSON}
+
+#: The first bytes of compressed files, for the message on one that is called something else.
+SIGNATURES = {
+    b"\x1f\x8b": ".gz",
+    b"BZh": ".bz2",
+    b"\xfd7zXZ": ".xz",
+    b"PK\x03\x04": ".zip or .xlsx",
+}
+
+
+@dataclass(frozen=True)
+class File:
+    """The file at `path` or, if that is an archive, its `member`."""
+
+    path: Path
+    member: str | None = None
+
+    @classmethod
+    def at(cls, path: Any) -> File:
+        """The file that a user names, if it can be read."""
+        if not isinstance(path, str | os.PathLike):
+            raise ValueError(
+                f"read_network takes a path, not a {type(path).__name__}. For a frame or a graph, "
+                "use TemporalNetwork."
+            )
+        file = cls(Path(path).expanduser())
+        if not file.path.stat().st_size and file.path.is_file():
+            raise ValueError(f"{file.name} is empty.")
+        return file
+
+    @property
+    def name(self) -> str:
+        """What messages call it."""
+        return PurePosixPath(self.member or self.path.name).name
+
+    @property
+    def suffix(self) -> str:
+        """That of its format, beneath any compression."""
+        name = Path(self.name.lower())
+        return name.with_suffix("").suffix if name.suffix in DECOMPRESS else name.suffix
+
+    def unpacked(self) -> tuple[File, File | None]:
+        """Itself or, in an archive, the one table or the edges; and the nodes if it has those too.
+
+        KONECT calls the edges ``out.*``, and Netzschleuder has ``edges.csv`` and ``nodes.csv``.
+        """
+        if self.suffix not in (".zip", ".tar", ".tgz"):
+            return self, None
+        with self._reading(), self._archive() as (names, _):
+            files = [File(self.path, name) for name in names]
+        # macOS adds a hidden file for each real one.
+        files = [file for file in files if not file.name.startswith(".")]
+        edges = [f for f in files if f.name == "edges.csv" or fnmatch(f.name, "out.*")] or files
+        if len(edges) != 1:
+            listed = [file.name for file in files[:10]]
+            raise ValueError(f"{self.name} holds {listed}. Unpack it, and name the file to read.")
+        return edges[0], next((f for f in files if f.name == "nodes.csv" and f != edges[0]), None)
+
+    def text(self, encoding: str, max_rows: int) -> str:
+        """Its text, with one kind of line end and one Unicode form."""
+        if self.suffix in OTHERS:
+            raise ValueError(f"{self.name} is {OTHERS[self.suffix]}.")
+        pieces, n_rows, size = [], 0, 0
+        try:
+            with self._open() as binary, io.TextIOWrapper(binary, encoding) as file:
+                while piece := file.read(2**24):
+                    pieces.append(piece)
+                    n_rows, size = n_rows + piece.count("\n"), size + len(piece)
+                    # One line may be the header.
+                    self._check_size(n_rows - 1, max_rows)
+                    self._check_size(size // ROW_LENGTH, max(max_rows, MAX_ROWS))
+        except (UnicodeError, LookupError):
+            with self._open() as binary:
+                start = binary.read(8)
+            for signature, suffix in SIGNATURES.items():
+                if start.startswith(signature):
+                    raise ValueError(
+                        f"{self.name} is compressed. Give it the suffix {suffix}."
+                    ) from None
+            raise ValueError(
+                f"{self.name} is not text in the encoding {encoding}. Save it as a UTF-8 CSV "
+                "file, or set encoding=, for example to 'cp1252' or 'utf-16'."
+            ) from None
+        return unicodedata.normalize("NFC", "".join(pieces))
+
+    def sheet(self, name: str | int, max_rows: int) -> tuple[str, list[str]]:
+        """A sheet as CSV text, so that its table is found as in any file; and all sheets' names."""
+        with self._open() as file, needing("a reader of spreadsheets", "excel"):
+            with self._reading(ValueError, KeyError):
+                book = pd.ExcelFile(file)
+            with book:
+                names = [str(own) for own in book.sheet_names]
+                if name not in [*names, *range(len(names))]:
+                    raise unknown_name(str(name), names, f"sheet of {self.name}")
+                cells = pd.read_excel(book, name, header=None, dtype=object, na_filter=False)
+        self._check_size(len(cells) - 1, max_rows)
+        return cells.to_csv(header=False, index=False, lineterminator="\n"), names
+
+    def frame(self, max_rows: int) -> pd.DataFrame | None:
+        """The table of a format that keeps types and names; None for any other."""
+        if self.suffix == ".dta":
+            with self._open() as file, self._reading(ValueError, struct.error):
+                table = pd.read_stata(file)
+            self._check_size(len(table), max_rows)
+            # Stata's missing text is the empty one.
+            return table.mask(table.isin([""]))
+        if self.suffix not in PARQUET:
+            return None
+        with needing("pyarrow", "parquet"):
+            from pyarrow import dataset
+        with self._reading(ValueError):
+            n_rows = dataset.dataset(self.path).count_rows()
+        self._check_size(n_rows, max_rows)
+        return pd.read_parquet(self.path)
+
+    def graph(self) -> Any:
+        """The networkx graph in a GraphML or GEXF file."""
+        with needing("networkx", "graphs"):
+            import networkx
+        with self._open() as file, self._reading(SyntaxError, networkx.NetworkXError):
+            return getattr(networkx, f"read_{self.suffix[1:]}")(file)
+
+    def _check_size(self, n_rows: int, max_rows: int) -> None:
+        if n_rows > max_rows:
+            raise ValueError(
+                f"{self.name} is larger than the limit of {max_rows:,} rows. If memory allows "
+                "about 200 bytes for each, raise max_rows=."
+            )
+
+    @contextmanager
+    def _reading(self, *others: type[Exception]) -> Iterator[None]:
+        """Name the file in an error that it is damaged, or in one of the `others`."""
+        try:
+            yield
+        except DAMAGED + others as error:
+            raise ValueError(f"Cannot read {self.name}: {error}") from None
+
+    @contextmanager
+    def _archive(self) -> Iterator[tuple[list[str], Callable[[str], Any]]]:
+        """The names of the files in an archive, and what opens one. Nothing is written to disk."""
+        if self.path.suffix.lower() == ".zip":
+            with zipfile.ZipFile(self.path) as zipped:
+                yield [own.filename for own in zipped.infolist() if not own.is_dir()], zipped.open
+        else:
+            with tarfile.open(self.path) as tar:
+                yield [own.name for own in tar if own.isfile()], tar.extractfile
+
+    @contextmanager
+    def _open(self) -> Iterator[Any]:
+        with self._reading(), ExitStack() as stack:
+            if self.member is None:
+                file = stack.enter_context(self.path.open("rb"))
+            else:
+                file = stack.enter_context(stack.enter_context(self._archive())[1](self.member))
+            # pandas gives the plain file in a .tar.gz the name of the archive.
+            plain = self.member == self.path.name
+            decompress = None if plain else DECOMPRESS.get(Path(self.name).suffix.lower())
+            yield file if decompress is None else stack.enter_context(decompress(file))

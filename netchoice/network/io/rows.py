@@ -1,0 +1,127 @@
+"""Rows that are not one edge each: lists of recipients, removals, and edges in reverse."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from netchoice._types import Array
+from netchoice.network.columns import first_row, fold
+from netchoice.network.ids import INTEGER, number_ids
+
+#: How tools and logs say that a row ends a tie, and that it runs from its target to its source.
+REMOVAL_WORDS = {"-", "remove", "removed", "removal", "delete", "deleted", "deletion", "del"}
+REMOVAL_WORDS |= {"dissolve", "dissolved", "dissolution", "unfollow", "unfriend", "down", "end"}
+INCOMING_WORDS = {"in", "incoming", "inbound", "received", "missed"}
+
+COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
+
+
+def split_ends(edges: pd.DataFrame, separators: dict[Hashable, str | None]) -> pd.DataFrame:
+    """A row for each item of the lists in these columns, under the label of its cell's row.
+
+    A cell is a list, or text with the column's separator, if it has one.
+    """
+    for label, separator in separators.items():
+        column = edges[label]
+        if separator is not None:
+            check_separator(column, separator)
+            lists = [as_list(cell, separator) for cell in column]
+        elif column.dtype == object and any(isinstance(cell, list | np.ndarray) for cell in column):
+            lists = [as_list(cell) for cell in column]
+        else:
+            continue
+        # A row without an id stays, to be refused as such.
+        items = [item for own in lists for item in own or [None]]
+        if all(INTEGER.fullmatch(str(item)) for item in items):
+            items = [int(item) for item in items]
+        edges = edges.iloc[
+            np.repeat(np.arange(len(edges)), [len(own) or 1 for own in lists])
+        ].copy()
+        edges[label] = pd.Series(items, dtype=object).infer_objects().array
+    return edges
+
+
+def marked(column: pd.Series, words: set[str]) -> Array:
+    """Which rows hold one of these words, or True."""
+    codes, values = pd.factorize(column)
+    return np.array([*(fold(value) in {*words, "true"} for value in values), False])[codes]
+
+
+def removal_rows(column: pd.Series) -> Array:
+    """Which rows a column marks as removals: by a word, True, a number below 0, or else by 0."""
+    if column.dtype.kind not in "iuf":
+        return marked(column, REMOVAL_WORDS)
+    return (column < 0 if (column < 0).any() else column == 0).to_numpy(bool, na_value=False)
+
+
+def with_flips(edges: pd.DataFrame, columns: dict[str, Hashable], label: Hashable) -> pd.DataFrame:
+    """The edges, with the ends swapped in the rows that the column `label` marks as incoming."""
+    if not (flip := marked(edges[label], INCOMING_WORDS)).any():
+        raise ValueError(f"No row of {label!r} is True or one of {sorted(INCOMING_WORDS)}.")
+    source, target = (edges[columns[end]].astype(object) for end in ("source", "target"))
+    edges = edges.copy()
+    edges[columns["source"]] = np.where(flip, target, source)
+    edges[columns["target"]] = np.where(flip, source, target)
+    return edges
+
+
+def ends_of_ties(
+    edges: pd.DataFrame,
+    columns: dict[str, Hashable],
+    label: Hashable,
+    times: pd.Series,
+    directed: bool,
+) -> tuple[Array, pd.Series]:
+    """Which rows the column `label` marks as removals, and the time at which each other row ends.
+
+    A negative number takes back the pair's latest edge. Any other mark ends all that it has.
+    """
+    removal, column = removal_rows(edges[label]), edges[label]
+    one_at_a_time = column.dtype.kind in "iuf" and bool((column < 0).any())
+    labels = [columns["source"], columns["target"]]
+    ends, _ = number_ids({f"column {own!r} of the edges": edges[own] for own in labels})
+    pairs = list(zip(*(ends if directed else np.sort(ends, axis=0)), strict=True))
+    lasting: dict[Any, list[int]] = {}
+    ended_by = np.full(len(edges), -1)
+    for row in np.argsort(times.array, kind="stable"):
+        own = lasting.setdefault(pairs[row], [])
+        if not removal[row]:
+            own.append(row)
+        elif not own:
+            raise ValueError(
+                f"The removal in {first_row(edges.index, np.arange(len(edges)) == row)} ends no "
+                "edge. Add a row for the start of that tie, or remove this one."
+            )
+        else:
+            first = -1 if one_at_a_time else 0
+            ended_by[own[first:]] = row
+            del own[first:]
+    # Whole numbers must stay exact beside the blanks.
+    exact = times.astype("Int64") if times.dtype.kind in "iu" else times
+    return removal, pd.Series(exact.array.take(ended_by, allow_fill=True), edges.index)
+
+
+def check_separator(column: pd.Series, separator: str) -> None:
+    """The wrong separator would leave each list as one item, and hardly any would match."""
+    texts = [value for value in column if isinstance(value, str)]
+    if not any(separator in text for text in texts):
+        for text in texts:
+            if other := next((mark for mark in ";|" if mark in text), None):
+                raise ValueError(
+                    f"No cell of {column.name!r} holds the separator {separator!r}, but {text!r} "
+                    f"holds {other!r}. Correct split=."
+                )
+
+
+def as_list(cell: Any, separator: str | None = None) -> list[Any]:
+    """The items of a cell: a collection, text with a `separator`, one item, or a blank."""
+    if isinstance(cell, COLLECTIONS):
+        return list(cell)
+    if separator is None or not isinstance(cell, str):
+        return [] if pd.isna(cell) else [cell]
+    if cell.startswith("[") and cell.endswith("]"):
+        # A list as Python or JSON wrote it.
+        return [item for own in cell[1:-1].split(separator) if (item := own.strip(" '\""))]
+    return [item for own in cell.split(separator) if (item := own.strip())]
