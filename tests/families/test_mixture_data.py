@@ -117,3 +117,13 @@ def test_classes_that_stay_with_a_column_are_simulated(net):
     assert_frame_equal(fit.simulate(seed=0).edges, copy.deepcopy(fit).simulate(seed=0).edges)
     with pytest.raises(ValueError, match="need the network of an exact fit"):
         fit.simulate(network=copy.deepcopy(net))
+
+
+def test_choices_with_a_missing_value_can_be_dropped(table):
+    gap = table.assign(log_degree=table["log_degree"].mask(table.index == table.index[-1]))
+    with pytest.raises(ValueError, match="missing='drop'"):
+        nc.MixtureLogit.from_formula(CLASSES, gap)
+    fit = nc.MixtureLogit.from_formula(CLASSES, gap, missing="drop").fit()
+    whole = table[table["choice"] != table["choice"].iloc[-1]]
+    assert_allclose(fit.params, nc.MixtureLogit.from_formula(CLASSES, whole).fit().params)
+    assert fit.dropped["choices with a missing value"] == 1
