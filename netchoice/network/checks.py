@@ -51,6 +51,8 @@ DOMINANT = 0.9
 #: many linked pairs for each node, at which a random graph would be connected.
 GROUP_NODES, GROUP_DENSITY = 30, 1.5
 
+SLIGHTLY = "case, spaces, a final point or Unicode form"
+
 DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d.*)?|\d\d?([/.])\d\d?\1\d{4}(?: \d.*)?")
 
 
@@ -184,7 +186,7 @@ def check_ids(side: Side, ends: list[pd.Series]) -> list[str]:
     if twins := _nearly_alike(ids):
         label, where = found(twins[0])
         raise ValueError(
-            f"The id {where} differs from {twins[1]!r} only in case, spaces or Unicode form. "
+            f"The id {where} differs from {twins[1]!r} only in {SLIGHTLY}. "
             f"Spell them alike or, if they are two nodes, set verbatim={label!r}."
         )
     blanks = [node for node in ids if node.lower() in PLACEHOLDERS]
@@ -200,7 +202,7 @@ def check_levels(column: pd.Series, where: str) -> None:
     if twins and len(set(map(_spelling, levels))) <= LEVELS_PER_NODE * column.count():
         raise ValueError(
             f"{twins[0]!r} and {twins[1]!r} in column {column.name!r} of {where} differ only in "
-            "case, spaces or Unicode form. Spell them alike or, if they do differ, set "
+            f"{SLIGHTLY}. Spell them alike or, if they do differ, set "
             f"verbatim={column.name!r}."
         )
 
@@ -296,11 +298,11 @@ def _list_among(ids: list[str]) -> tuple[str, str] | None:
 
 
 def _spelling(text: str) -> str:
-    return "".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return "".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
 
 
 def _nearly_alike(texts: list[str]) -> tuple[str, str] | None:
-    """Two of some distinct texts that differ only in case, spaces or Unicode form."""
+    """Two of some distinct texts that have the same `_spelling`."""
     first: dict[str, str] = {}
     pairs = ((first.setdefault(_spelling(text), text), text) for text in texts)
     return next((pair for pair in pairs if pair[0] != pair[1]), None)

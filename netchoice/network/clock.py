@@ -312,14 +312,21 @@ def _check_alike(columns: dict[str, pd.Series]) -> None:
                 kinds = ["years" if is_year else "Unix times" for is_year in years]
         if kinds[0] != kinds[1]:
             advice = "Convert one of them to match the other."
-            if "numbers" in kinds and (times, other)[kinds.index("numbers")].max() > 9999:
-                advice += " If the numbers are Unix times, set date_format='unix'."
-            elif "numbers" in kinds:
-                advice += " If the numbers are years, date_format='%Y' reads each as 1 January."
+            if "numbers" in kinds:
+                advice += _as_dates((times, other)[kinds.index("numbers")].max())
             raise ValueError(
                 f"The times in {first} are {kinds[0]}, but those in {where} are {kinds[1]}. "
                 + advice
             )
+
+
+def _as_dates(largest: float) -> str:
+    """How numbers up to this size may be dates."""
+    if largest > 1e8:
+        return " If the numbers are Unix times, set date_format='unix'."
+    if largest > 9999:
+        return " If the numbers are a spreadsheet's days, format them as dates and save again."
+    return " If the numbers are years, date_format='%Y' reads each as 1 January."
 
 
 def _duration(unit: str | timedelta | None, what: str = "time_unit=") -> pd.Timedelta:

@@ -68,6 +68,7 @@ HEAD = "source,target,time\n"
         (HEAD + 'a,b,1\nc,"a,b",2\n', {}, pairs, ["a>b c>a c>b", "a>b c>a,b"]),
         (HEAD + "a,b,1\nc,\"['a', 'b']\",2\n", {}, sizes, [(3, 3), (4, 2)]),
         (HEAD + "Ann,bo,1\nbo,ann,2\n", {}, sizes, [(3, 2)]),
+        (HEAD + "Ann,bo,1\nbo,Ann.,2\n", {}, sizes, [(3, 2)]),
         (HEAD + "Ann Lee,bo,1\nbo,Ann  Lee,2\n", {}, sizes, [(3, 2)]),
         (
             case("removal-rows.csv"),
@@ -202,3 +203,5 @@ def test_advice_on_unix_times_beside_dates():
     edges = EDGES.assign(time=2021)
     found = outcomes(lambda **own: nc.TemporalNetwork(edges, nodes=nodes, **own), times)
     assert found == [["2021-01-01"] * 3]
+    # A spreadsheet's days would become a day in 1970.
+    assert outcomes(lambda: nc.TemporalNetwork(EDGES.assign(time=44_000), nodes=nodes), times) == []

@@ -129,6 +129,12 @@ def test_attributes(read):
     assert table["by"].tolist() == [["a", "b"], ["7"], []]
 
 
+def test_a_column_that_is_nearly_numbers(read):
+    nodes = "id,x\n1,1\n2,2\n3,{}\n4,4\n5,5\n"
+    assert read(CLEAN, nodes.format("\uff13\uff0e5")).nodes["x"].tolist() == [1, 2, 3.5]
+    assert "not numbers, because of '<3' in row 4" in repr(read(CLEAN, nodes.format("<3")))
+
+
 def test_konect(read):
     assert read("% bip unweighted\n1 1 1 5\n2 1 1 6\n").n_nodes == 3
     assert not read("% sym positive\n1 2 1 5\n", chooser="newer").directed

@@ -41,6 +41,7 @@ def as_values(column: pd.Series, separator: str, decimal: str | None) -> pd.Seri
     if column.dtype != object:
         return column
     codes, values = pd.factorize(column)
+    values = [value.translate(FULL_WIDTH) for value in values]
     given = [value for value in values if value.lower() not in MISSING]
     if given and {value.lower() for value in given} <= {"true", "false"}:
         return column.str.lower().map({"true": True, "false": False})
@@ -74,5 +75,16 @@ def _number(point: str, comma: str) -> re.Pattern[str]:
     return re.compile(rf"[-+\N{{MINUS SIGN}}]?(?:(?:{digits})(?:[eE][+-]?\d+)?|[Ii]nf)", re.ASCII)
 
 
+def odd_cell(column: pd.Series) -> str | None:
+    """What keeps a column of text from being one of numbers, if four cells in five are."""
+    cells = column.dropna().astype(str)
+    number = re.compile("|".join(pattern.pattern for pattern in NUMBER.values()), re.ASCII)
+    if not len(cells) or np.mean([bool(number.fullmatch(cell)) for cell in cells[:1000]]) < 0.8:
+        return None
+    rows = (row for row, cell in cells.items() if not number.fullmatch(cell))
+    return next((f"{cells[row]!r} in row {row}" for row in rows), None)
+
+
+FULL_WIDTH = {ord(mark) + 0xFEE0: mark for mark in "0123456789+-.,"}
 GROUPING = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
 NUMBER = {".": _number(".", ","), ",": _number(",", ".")}

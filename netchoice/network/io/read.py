@@ -12,7 +12,7 @@ import pandas as pd
 from netchoice._checks import check_count
 from netchoice.network.columns import Default, find_column, fold, match_column
 from netchoice.network.io.delimited import Delimited, parse_table
-from netchoice.network.io.fields import as_ids, as_values
+from netchoice.network.io.fields import as_ids, as_values, odd_cell
 from netchoice.network.io.files import GRAPHS, MAX_ROWS, SPREADSHEETS, File
 from netchoice.network.io.frames import ID_NAMES, has_index, id_column
 from netchoice.network.io.rows import as_list
@@ -233,21 +233,26 @@ class _Reader:
             if label in ids:
                 columns.append(as_ids(column))
                 continue
-            column = (
-                column.astype(str) if label in text else as_values(column, separator, self.decimal)
-            )
-            if (
-                label not in verbatim
-                and column.dtype.kind == "O"
-                and (blank := column.isin(NA_TEXT)).any()
-            ):
-                self.notes.append(
-                    f"{column[blank].iloc[0]!r} in column {label!r} of {file.name} is a missing "
-                    f"value ({blank.sum():,} rows). If it is not, set verbatim={label!r}."
-                )
-                column = column.mask(blank)
+            if label in text:
+                column = column.astype(str)
+            else:
+                column = as_values(column, separator, self.decimal)
+            if label not in verbatim and column.dtype.kind == "O":
+                column = self._noted(column, f"column {label!r} of {file.name}")
             columns.append(column)
         return pd.concat(columns, axis=1, ignore_index=True).set_axis(table.columns, axis=1)
+
+    def _noted(self, column: pd.Series, where: str) -> pd.Series:
+        """A column of text without its words for missing, and notes on what may surprise."""
+        if (blank := column.isin(NA_TEXT)).any():
+            self.notes.append(
+                f"{column[blank].iloc[0]!r} in {where} is a missing value ({blank.sum():,} rows). "
+                f"If it is not, set verbatim={column.name!r}."
+            )
+            column = column.mask(blank)
+        if cell := odd_cell(column):
+            self.notes.append(f"The {where} is text, not numbers, because of {cell}.")
+        return column
 
     def _by_position(self, table: pd.DataFrame, file: File) -> None:
         """Give the columns that the user did not name their usual roles, for checks to question."""
