@@ -15,7 +15,7 @@ from netchoice._types import Array
 from netchoice.network import checks
 from netchoice.network.arrange import arrange
 from netchoice.network.clock import UNIX_UNITS, Clock, parse_times
-from netchoice.network.columns import Default, find_column, first_row, fold, match_column
+from netchoice.network.columns import find_column, first_row, fold, is_given, match_column
 from netchoice.network.covariates import Changes, extremes, pair_table
 from netchoice.network.edges import EdgeTable, check_complete
 from netchoice.network.sides import Side
@@ -102,7 +102,7 @@ class Tables(NamedTuple):
         known = dict.fromkeys([*ends, *(label for table in tables + changes for label in table)])
         for label in self.verbatim:
             find_column(known, label, "verbatim", "the ends of the edges, or the node table")
-        if self.arrival is not None and not isinstance(self.arrival, Default):
+        if self.arrival is not None and is_given(self.arrival):
             named.append(("arrival", self.arrival))
         if self.departure is not None:
             named.append(("departure", self.departure))
@@ -230,6 +230,8 @@ class Builder:
             if not tables.is_verbatim(*own, *labels):
                 self.notes += checks.check_ids(side, [self.edges[label] for label in labels])
         for k, side in enumerate(self.sides):
+            if not (is_given(tables.arrival) or side.arrivals):
+                checks.check_no_arrivals(side.table)
             later = [self.changed[k].values] if k in self.changed else []
             for label, column in (pd.concat([side.table, *later]) if later else side.table).items():
                 if not tables.is_verbatim(label):
@@ -242,6 +244,7 @@ class Builder:
         listed = [
             np.isin(np.arange(len(s.ids)), s.table.index) | (not len(s.table)) for s in self.sides
         ]
+        self.notes.append("Nodes on the roster are candidates from the start.")
         if n_unlisted := sum(int((~own).sum()) for own in listed):
             self.notes.append(
                 f"Nodes not on the roster, candidates after their first edge: {n_unlisted:,}."
@@ -271,6 +274,12 @@ class Builder:
             times = self.parse(self.edges[self.columns["time"]], self.where["time"])
             check_complete(times, self.where["time"])
             return times
+        if (
+            self.edges.index.dtype.kind == "M"
+            and not self.arrivals
+            and self.rules.ties != "ordered"
+        ):
+            raise ValueError("The edges' times are in the index. Name it: rename_axis('time').")
         if not self.arrivals and self.rules.ties == "ordered":
             self.notes.append("An edge's time is its row number, from 0.")
             return pd.Series(np.arange(len(self.edges)))

@@ -18,7 +18,7 @@ from netchoice._kernel import kernel
 from netchoice._types import Array
 from netchoice.network.clock import MISSING
 from netchoice.network.columns import first_row, fold
-from netchoice.network.io.rows import INCOMING_WORDS, as_list, marked, removal_rows
+from netchoice.network.io.rows import INCOMING_WORDS, YES, as_list, marked, removal_rows
 from netchoice.network.sides import Side
 from netchoice.network.sorting import seen_before
 from netchoice.network.timeline import Timeline
@@ -111,17 +111,30 @@ def check_no_ends(others: pd.DataFrame) -> None:
             )
 
 
+def check_no_arrivals(nodes: pd.DataFrame) -> None:
+    """Refuse to pass over the arrivals of nodes, as GEXF and networkDynamic give them."""
+    for label in nodes:
+        if fold(label) in ("start", "onset"):
+            raise ValueError(
+                f"Column {label!r} of the node table may say when nodes arrive. If it does, set "
+                f"arrival={label!r}, and name any column of their ends with departure=. If not, "
+                "set arrival=None."
+            )
+
+
 def check_no_removals(others: pd.DataFrame) -> None:
     """Refuse to take removals for edges. goldfish has them as increments and replacements."""
     for label, column in others.items():
         name, numbers = fold(label), column.dtype.kind in "iuf"
         if name == "increment" and numbers:
             rows = (column < 0).to_numpy(bool, na_value=False)
-        elif (name == "replace" and numbers) or (name in ACTIONS + FLAGS and not numbers):
+        elif name in FLAGS or name in (("replace",) if numbers else ACTIONS):
             rows = removal_rows(column)
         else:
             continue
-        if rows.any() and not rows.all() and (column.dtype != bool or name in FLAGS):
+        if name in ACTIONS:
+            rows = rows & ~marked(column, YES)
+        if rows.any() and not rows.all():
             raise ValueError(
                 f"Column {label!r} seems to mark {first_row(column.index, rows)} as the removal "
                 f"of a tie. If it does, set removed={label!r}. If every row is a new edge, set "

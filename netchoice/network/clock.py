@@ -72,6 +72,7 @@ def _parse_numbers(
         return _parse_text(column.convert_dtypes(), where, dayfirst, date_format)
     if date_format is None:
         _refuse_packed_dates(column, where)
+        _refuse_two_units(column, where)
     return column
 
 
@@ -92,6 +93,16 @@ def _from_unix(column: pd.Series, where: str, date_format: str) -> pd.Series:
     ticks = np.full(len(column), np.iinfo(np.int64).min)
     ticks[column.notna().to_numpy()] = whole * scale + np.rint(fraction * scale).astype(np.int64)
     return pd.Series(ticks.view(f"M8[{resolution}]"), column.index)
+
+
+def _refuse_two_units(column: pd.Series, where: str) -> None:
+    """Unix times of 2001 to 2033 in seconds, and in milliseconds, with nothing else."""
+    both = 1e9 <= column.min() <= 2e9 and 1e12 <= column.max() <= 2e12
+    if both and not column.between(2e9, 1e12, inclusive="neither").any():
+        raise ValueError(
+            f"The times in {where} seem to be partly seconds and partly milliseconds. Give them "
+            "one unit or, if they have one, set date_format='number'."
+        )
 
 
 def _refuse_packed_dates(column: pd.Series, where: str) -> None:
@@ -116,8 +127,8 @@ def _parse_text(
     except TypeError:
         row = first_row(column.index, column.map(pd.api.types.is_list_like))
         raise ValueError(
-            f"There is a list of times in {where}, {row}. Make an edge for each: in a frame with "
-            "explode, and in a graph as a multigraph."
+            f"There is a list of times in {where}, {row}. Make an edge for each: a row in a table, "
+            "as explode does, or an edge of a multigraph."
         ) from None
     text = np.array([str(value).strip() for value in values], dtype=object)
     given = np.array([value.lower() not in MISSING for value in text], dtype=bool)

@@ -120,7 +120,7 @@ def check_table(
     if not n_matched:
         raise ValueError(
             f"No id in {name}= matches an edge: it has {in_table[:3]} and the edges have "
-            f"{in_edges[:3]}. The ids must be a frame's index, or a file's first column."
+            f"{in_edges[:3]}. If the ids are in another column, name it with node_id=."
         )
 
 
@@ -137,8 +137,8 @@ def _check_row_numbers(table: pd.DataFrame, name: str, linked: pd.Index) -> None
         if pd.api.types.infer_dtype(column) not in ("integer", "string") or not column.is_unique:
             continue
         n = (column.astype(str) if as_ids is str else column).isin(linked).sum()
-        called_id = fold(label) in ID_NAMES and list(column) != list(table.index)
-        if n > n_matched or (called_id and n == n_matched):
+        alike = fold(label) in ID_NAMES or set(column) == set(table.index)
+        if n > n_matched or (alike and n == n_matched and list(column) != list(table.index)):
             raise ValueError(
                 f"The index of {name}= must hold the node ids, but column {label!r} matches the "
                 f"edges at least as well. Set node_id={label!r}. If the index is right, give it "

@@ -52,7 +52,7 @@ class TemporalNetwork(Network):
         again. Blank if it lasts.
     removed : column name, optional
         The edge column that marks a row as the end of its pair's tie: by a word such as "remove",
-        True, a number below 0 or, where there is none, 0.
+        True or a number below 0. Without any, 0 does; or 1, if the name says "removed" or so.
     flipped : column name, optional
         The edge column that marks a row as going from its target to its source: by a word such as
         "incoming", or True. Here and for `end` and `removed`, None says that there is none.

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from functools import partial
 from pathlib import Path
 
 import networkx as nx
@@ -94,6 +95,27 @@ HEAD = "source,target,time\n"
             lambda net: net.n_edges,
             [2, 1],
         ),
+        (
+            "source,target,time,removed\na,b,1,0\nb,c,2,0\na,b,3,1\n",
+            {"repeats": True},
+            ends,
+            [(2, [3]), (3, [])],
+        ),
+        (
+            "source,target,time,op\na,b,1,A\nb,c,2,A\na,b,3,D\n",
+            {"repeats": True, "removed": "op"},
+            ends,
+            [(3, [])],
+        ),
+        (CALLS.replace("ing\n", "ing Call\n"), {}, pairs, ["a>b c>a", "a>b a>c"]),
+        (
+            HEAD + "a,b,19/12/20\nb,c,20/01/05\n",
+            {},
+            times,
+            [["2005-01-20", "2020-12-19"], ["2019-12-20", "2020-01-05"]],
+        ),
+        (HEAD + "a,b,1600000000\nb,c,1600000001000\n", {}, sizes, [(3, 2)]),
+        ("source,target,date,time\na,b,2020-01-01,1500\n", {}, times, [["1500"]]),
         (CALLS, {}, pairs, ["a>b c>a", "a>b a>c"]),
         (
             "source,target,time,type\na,b,1,Directed\nb,a,2,Undirected\n",
@@ -155,7 +177,8 @@ EDGES = pd.DataFrame({"source": [1, 2, 3], "target": [2, 3, 4], "time": [1, 2, 3
     [
         ("id,x\n1,a b\n2,A B\n3,c\n4,c\n", [["a b", "A B", "c", "c"]]),
         ("x,id\n4,1\n3,2\n2,3\n1,4\n", [[], [4, 3, 2, 1]]),
-        (",paper,x\n0,1,5\n1,2,6\n2,3,7\n3,4,8\n", [[5, 6, 7, 8]]),
+        (",paper,x\n0,1,5\n1,2,6\n2,3,7\n3,4,8\n", [[6, 7, 8], [5, 6, 7, 8]]),
+        ('"",person,x\n"1",4,8\n"2",3,7\n"3",2,6\n"4",1,5\n', [[8, 7, 6, 5], [5, 6, 7, 8]]),
     ],
 )
 def test_advice_on_nodes(tmp_path, nodes, expected):
@@ -165,13 +188,21 @@ def test_advice_on_nodes(tmp_path, nodes, expected):
     def build(**options):
         return nc.read_network(tmp_path / "edges.csv", nodes=tmp_path / "nodes.csv", **options)
 
-    assert outcomes(build, lambda net: list(net.nodes.sort_index().get("x", []))) == expected
+    assert (
+        outcomes(build, lambda net: list(net.nodes.sort_index().dropna().get("x", []))) == expected
+    )
 
 
 def test_advice_on_a_frame_without_its_index():
     nodes = pd.DataFrame({"paper": [4, 3, 2, 1], "x": [0.4, 0.3, 0.2, 0.1]})
     found = outcomes(lambda **own: nc.TemporalNetwork(EDGES, nodes=nodes, **own), lambda n: n.nodes)
     assert [own["x"].to_dict() for own in found] == [{1: 0.1, 2: 0.2, 3: 0.3, 4: 0.4}]
+
+
+def test_advice_on_a_start_of_nodes():
+    nodes = pd.DataFrame({"start": 0}, pd.Index([1, 2, 3, 4], name="id"))
+    build = partial(nc.TemporalNetwork, EDGES, nodes=nodes)
+    assert outcomes(build, lambda net: net.n_choices) == [3, 0]
 
 
 def test_advice_on_the_ends_of_an_undirected_graph():

@@ -145,3 +145,48 @@ def test_the_limit_on_rows(tmp_path, name):
     with pytest.raises(ValueError, match=r"limit of 3 rows.*max_rows="):
         nc.read_network(tmp_path / name, max_rows=3)
     assert nc.read_network(tmp_path / name, max_rows=4).n_edges == 4
+
+
+def test_nodes_in_the_workbook_of_the_edges(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "study.xlsx") as book:
+        NODES.to_excel(book, sheet_name="Nodes", index=False)
+        EDGES.to_excel(book, sheet_name="Ties", index=False)
+    with pytest.raises(ValueError, match="sheet="):
+        nc.read_network(path)
+    for sheet in (1, "1", "ties"):
+        assert_is_the_network(nc.read_network(path, nodes=path, sheet=sheet))
+
+
+def test_value_labels_of_stata(tmp_path):
+    edges = pd.DataFrame({"source": [1, 2, 3], "target": [2, 3, 1], "time": [1, 2, 3]})
+    labels = {"source": {1: "ann", 2: "bo", 3: "cy"}, "target": {1: "bo", 2: "cy", 3: "ann"}}
+    edges.to_stata(path := tmp_path / "a.dta", value_labels=labels)
+    assert nc.read_network(path).edges["target"].tolist() == ["cy", "ann", "bo"]
+    edges.to_stata(path, value_labels={"source": labels["source"]})
+    assert nc.read_network(path).nodes.index.tolist() == [1, 2, 3]
+
+
+def test_timestamps_of_gexf(tmp_path):
+    (path := tmp_path / "a.gexf").write_text(
+        '<gexf xmlns="http://www.gexf.net/1.2draft" version="1.2"><graph mode="dynamic">'
+        '<nodes><node id="a" start="1"/></nodes></graph></gexf>'
+    )
+    with pytest.raises(ValueError, match="Export its edges as CSV"):
+        nc.read_network(path)
+
+
+@pytest.mark.parametrize("top", ["", "Name\n", "id\n"])
+@pytest.mark.parametrize("ids", [["Ann Lee", "Bo Ng", "Cy Wu"], ["a", "b", "c"], [1, 2, 3]])
+def test_a_roster_that_is_a_plain_list(tmp_path, top, ids):
+    edges, roster = tmp_path / "edges.csv", tmp_path / "roster.txt"
+    edges.write_text(f"source,target,time\n{ids[0]},{ids[1]},1\n")
+    roster.write_text(top + "".join(f"{node}\n" for node in ids))
+    assert nc.read_network(edges, nodes=roster, roster=True).nodes.index.tolist() == ids
+
+
+def test_a_first_name_that_may_be_a_header(tmp_path):
+    EDGES.to_csv(edges := tmp_path / "edges.csv")
+    (roster := tmp_path / "roster.txt").write_text("e\na\nb\nc\nd\n")
+    with pytest.raises(ValueError, match="node_id='e'"):
+        nc.read_network(edges, nodes=roster, roster=True)
+    assert nc.read_network(edges, nodes=roster, roster=True, node_id="e").n_nodes == 4

@@ -181,4 +181,46 @@ def test_goldfish_on_a_roster(public_data):
 def test_public_events_raise_no_question(public_data, edges, nodes):
     nodes = nodes and f"events/{nodes}"
     net = nc.read_network(f"events/{edges}", nodes=nodes, repeats=True, roster=bool(nodes))
-    assert [note for note in net.notes if "is a missing value" not in note] == []
+    assert [
+        note
+        for note in net.notes
+        if "missing value" not in note and "on the roster are" not in note
+    ] == []
+
+
+def test_a_row_that_goes_neither_way():
+    with pytest.raises(ValueError, match="'voicemail' in row 2"):
+        nc.TemporalNetwork(EDGES.assign(way=["in", "out", "voicemail"]), flipped="way")
+    net = nc.TemporalNetwork(EDGES.assign(way=[0, 1, 0]), flipped="way")
+    assert net.edges["source"].tolist() == [1, 3, 3]
+    assert "rows with 1 go from the target to the source; with 0, not" in repr(net)
+
+
+@pytest.mark.parametrize(
+    "edges",
+    [
+        EDGES.assign(
+            date=["2020-01-01", "2020-01-02", "2020-01-02"], time=["15:00", "9:00", "9:30"]
+        ),
+        EDGES.assign(time=["01/01/20 15:00", "02/01/20 9:00", "02/01/20 9:30"]).set_index("time"),
+        EDGES.assign(
+            time=[
+                f"{day} Jan 2020 {clock}:00 +0000 (GMT)"
+                for day, clock in [("Wed, 1", "15:00"), ("Thu, 2", "09:00"), ("Thu, 2", "09:30")]
+            ]
+        ),
+    ],
+)
+def test_other_ways_to_hold_times(edges):
+    times = nc.TemporalNetwork(edges, dayfirst=True).edges["time"]
+    assert times.dt.strftime("%d.%m %H:%M").tolist() == [
+        "01.01 15:00",
+        "02.01 09:00",
+        "02.01 09:30",
+    ]
+
+
+def test_row_numbers_that_are_the_ids_in_another_order():
+    nodes = pd.DataFrame({"person": [4, 3, 2, 1]}, index=[1, 2, 3, 4])
+    with pytest.raises(ValueError, match="node_id='person'"):
+        nc.TemporalNetwork(EDGES, nodes=nodes)

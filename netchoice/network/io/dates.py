@@ -12,7 +12,8 @@ ISO = re.compile(
 )
 CLOCK = re.compile(
     r"(\d\d?)(?::(\d\d)(?::(\d\d(?:[.,]\d+)?))?)?\s*(?:([ap])\.?m\.?)?"
-    r"\s*(z|utc|gmt)?\s*([+-]\d\d(?::?\d\d)?)?",
+    # An e-mail's date names the zone after its offset.
+    r"\s*(z|utc|gmt)?\s*(?:([+-]\d\d(?::?\d\d)?)(?:\s*\([a-z]+\))?)?",
     re.IGNORECASE,
 )
 BEFORE_CLOCK = re.compile(r"[\sT](?=\d\d?(?::\d\d|\s*[AaPp]\.?[Mm]))")
@@ -20,6 +21,7 @@ WEEKDAY_OR_ORDINAL = r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|n
 UNAMBIGUOUS = ["%Y %m %d", "%Y%m%d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y"]
 UNAMBIGUOUS += ["%b %Y", "%m %Y", "%Y %m"]
 DAY_FIRST, MONTH_FIRST = ["%d %m %Y", "%d %m %y"], ["%m %d %Y", "%m %d %y"]
+YEAR_FIRST = "%y %m %d"
 
 
 def parse_dates(
@@ -28,9 +30,11 @@ def parse_dates(
     """Parse the distinct values of one column. What cannot be read becomes NaT."""
     iso = [ISO.fullmatch(value) for value in text]
     if date_format and "%" in date_format:
-        dates = pd.to_datetime(
-            _not_now(text), format=date_format, errors="coerce", utc="%z" in date_format.lower()
-        )
+        zoned = "%z" in date_format.lower()
+        try:
+            dates = pd.to_datetime(_not_now(text), format=date_format, errors="coerce", utc=zoned)
+        except ValueError as error:
+            raise ValueError(f"date_format={date_format!r} cannot read {where}: {error}") from None
         # One format serves the edges and the arrivals, and only one of them may need it.
         if dates.notna().any() or not all(iso):
             return dates
@@ -73,17 +77,22 @@ def _iso_days(days: list[str], where: str, dayfirst: bool | None) -> dict[str, s
     if dayfirst is not None:
         formats += DAY_FIRST if dayfirst else MONTH_FIRST
     else:
-        formats += DAY_FIRST + MONTH_FIRST + (["%y %m %d"] if "-" in days[0] else [])
+        formats += DAY_FIRST + MONTH_FIRST + [YEAR_FIRST]
     readings = {f: pd.to_datetime(words, format=f, errors="coerce") for f in formats}
     best = max(formats, key=lambda f: readings[f].count())
     dates = readings[best]
-    for other in readings.values():
+    for rival, other in readings.items():
         if dates.notna().all() and other.notna().all() and (dates != other).any():
-            i = np.argmax(dates != other)
+            i, advice = np.argmax(dates != other), "dayfirst=True or dayfirst=False"
+            if rival == YEAR_FIRST:
+                # That order is rare without hyphens, and days taken for years spread over decades.
+                if "-" not in days[0] and other.max() - other.min() >= dates.max() - dates.min():
+                    continue
+                mark = next((mark for mark in "-/." if mark in days[0]), " ")
+                advice = f"dayfirst={best in DAY_FIRST} or date_format={rival.replace(' ', mark)!r}"
             raise ValueError(
                 f"The date {days[i]!r} in {where} could be {dates[i]:%d %B %Y} or "
-                f"{other[i]:%d %B %Y}, and no other value settles it. Set dayfirst=True or "
-                "dayfirst=False, or give a date_format=."
+                f"{other[i]:%d %B %Y}, and no other value settles it. Set {advice}."
             )
     if "%y" in best and dates.max() > pd.Timestamp.now():
         raise ValueError(

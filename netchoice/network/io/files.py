@@ -12,7 +12,7 @@ import tarfile
 import unicodedata
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatch
@@ -22,6 +22,7 @@ from typing import Any
 import pandas as pd
 
 from netchoice._checks import needing, unknown_name
+from netchoice.network.columns import match_column
 
 #: The most rows of a file, unless the user allows more. As a network they take about 10 GB.
 MAX_ROWS = 50_000_000
@@ -135,17 +136,27 @@ class File:
                 book = pd.ExcelFile(file)
             with book:
                 names = [str(own) for own in book.sheet_names]
-                if name not in [*names, *range(len(names))]:
+                numbered = {str(number): own for number, own in enumerate(names)}
+                found = match_column(names, name) if isinstance(name, str) else None
+                if (found := found or numbered.get(str(name))) is None:
                     raise unknown_name(str(name), names, f"sheet of {self.name}")
-                cells = pd.read_excel(book, name, header=None, dtype=object, na_filter=False)
+                cells = pd.read_excel(book, found, header=None, dtype=object, na_filter=False)
         self._check_size(len(cells) - 1, max_rows)
         return cells.to_csv(header=False, index=False, lineterminator="\n"), names
 
-    def frame(self, max_rows: int) -> pd.DataFrame | None:
-        """The table of a format that keeps types and names; None for any other."""
+    def frame(self, max_rows: int, ends: Sequence[Any] = ()) -> pd.DataFrame | None:
+        """The table of a format that keeps types and names; None for any other.
+
+        The columns `ends` hold the same kind of ids.
+        """
         if self.suffix == ".dta":
             with self._open() as file, self._reading(ValueError, struct.error):
                 table = pd.read_stata(file)
+            ids = [label for end in ends if (label := match_column(table, end)) is not None]
+            # Labels of values at one end alone would make two nodes of each.
+            if any(table[label].dtype.kind in "iuf" for label in ids):
+                with self._open() as file:
+                    table[ids] = pd.read_stata(file, columns=ids, convert_categoricals=False)
             self._check_size(len(table), max_rows)
             # Stata's missing text is the empty one.
             return table.mask(table.isin([""]))
@@ -162,8 +173,14 @@ class File:
         """The networkx graph in a GraphML or GEXF file."""
         with needing("networkx", "graphs"):
             import networkx
-        with self._open() as file, self._reading(SyntaxError, networkx.NetworkXError):
-            return getattr(networkx, f"read_{self.suffix[1:]}")(file)
+        with self._open() as file:
+            try:
+                return getattr(networkx, f"read_{self.suffix[1:]}")(file)
+            except (SyntaxError, TypeError, KeyError, ValueError, networkx.NetworkXError) as error:
+                raise ValueError(
+                    f"Cannot read {self.name} with networkx ({type(error).__name__}: {error}). "
+                    "Export its edges as CSV, with a row and a time for each."
+                ) from None
 
     def _check_size(self, n_rows: int, max_rows: int) -> None:
         if n_rows > max_rows:

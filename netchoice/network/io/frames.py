@@ -37,28 +37,39 @@ def as_node_table(table: Any, edges: pd.DataFrame, ends: list[Any], node_id: Has
     return frame.set_index(id_column(frame, edges, ends, node_id, "the node table"))
 
 
+def linked_ids(edges: Any, ends: list[Any]) -> set[str]:
+    """The ids in the columns `ends` of a table, as text. A graph has no such columns."""
+    labels = (match_column(getattr(edges, "columns", ()), end) for end in ends)
+    return {
+        str(i) for label in labels if label is not None for i in edges[label].astype(str).unique()
+    }
+
+
 def id_column(
-    table: pd.DataFrame, edges: pd.DataFrame, ends: list[Any], node_id: Hashable, name: str
+    table: pd.DataFrame, edges: Any, ends: list[Any], node_id: Hashable, name: str
 ) -> Hashable:
     """The column `node_id`; or else the first, unless one called id fits the `ends` better."""
     if node_id is not None:
         return find_column(table, node_id, "node_id", name)
     first, *others = table.columns
-    called = next((label for label in others if fold(label) in ID_NAMES), None)
+    called = [label for label in others if fold(label) in ID_NAMES]
+    text = table[first].astype(str)
+    # A first column that counts the rows, as R writes it, can match ids by accident.
+    counts = any(list(text) == list(map(str, range(n, n + len(text)))) for n in (0, 1))
+    named = [label for label in others if isinstance(label, str) and fold(label) != "arrival"]
+    rivals = [c for c in called or named * counts if not table[c].astype(str).equals(text)]
     # Netzschleuder's edges refer to "index", beside which "id" is an attribute.
-    if called is None or fold(first) in (*ID_NAMES, "index"):
+    if not rivals or fold(first) in (*ID_NAMES, "index"):
         return first
-    linked = {
-        str(i)
-        for end in ends
-        if (c := match_column(edges, end)) is not None
-        for i in edges[c].unique()
-    }
-    as_text = [table[label].astype(str) for label in (first, called)]
-    of_first, of_called = (text.isin(linked).sum() * text.is_unique for text in as_text)
-    if of_first == of_called > 0 and not as_text[0].equals(as_text[1]):
+    linked = linked_ids(edges, ends)
+    own = {label: table[label].astype(str) for label in (first, *rivals)}
+    fits = {label: ids.isin(linked).sum() * ids.is_unique for label, ids in own.items()}
+    best = max(rivals, key=fits.__getitem__)
+    if called and (fits[best] > fits[first] or not text.is_unique):
+        return best
+    if fits[best] >= max(fits[first], 1):
         raise ValueError(
-            f"The columns {first!r} and {called!r} of {name} match the edges equally well. Say "
-            f"which holds the ids: node_id={first!r} or node_id={called!r}."
+            f"Column {best!r} of {name} matches the edges at least as well as the first. Say which "
+            f"holds the ids: node_id={first!r} or node_id={best!r}."
         )
-    return first if of_first >= of_called and as_text[0].is_unique else called
+    return first

@@ -11,10 +11,11 @@ import pandas as pd
 
 from netchoice._checks import check_count
 from netchoice.network.columns import Default, find_column, fold, match_column
+from netchoice.network.ids import INTEGER
 from netchoice.network.io.delimited import Delimited, parse_table
 from netchoice.network.io.fields import as_ids, as_values, odd_cell
 from netchoice.network.io.files import GRAPHS, MAX_ROWS, SPREADSHEETS, File
-from netchoice.network.io.frames import ID_NAMES, has_index, id_column
+from netchoice.network.io.frames import ID_NAMES, has_index, id_column, linked_ids
 from netchoice.network.io.rows import as_list
 from netchoice.network.temporal import TemporalNetwork
 
@@ -49,8 +50,8 @@ def read_network(
         source, target and time, and with more you name ``time=``. A KONECT file declares its own
         columns, direction and sides.
     nodes, source_nodes : path or DataFrame, optional
-        A file's ids are in its first column, or one called ``id``. With two columns and no header,
-        the second is the arrival.
+        A file's ids are in its first column, or one called ``id``, or ``node_id=``. With two
+        columns and no header, the second is the arrival.
     pairs, changes, source_changes : path or DataFrame, optional
         A file needs a header, with the columns that `TemporalNetwork` asks for.
     sep : str, optional
@@ -62,7 +63,8 @@ def read_network(
     encoding : str
         Of all the text files.
     sheet : str or int
-        The sheet of a spreadsheet that holds the edges.
+        The sheet that holds the edges, by name or from 0. If `nodes` is the same workbook, they
+        are on the sheet called nodes; and so for the other tables.
     max_rows : int
         Refuse a file with more rows than this, before it fills the memory.
     **options
@@ -78,15 +80,15 @@ def read_network(
     sep = {r"\t": "\t", r"\s+": " "}.get(sep or "", sep)
     if sep is not None and len(sep) != 1:
         raise ValueError(f"sep= must be one character, not {sep!r}.")
-    reader = _Reader(options, encoding, decimal, check_count(max_rows, "max_rows"), notes=[])
     file, packed_nodes = File.at(path).unpacked()
+    reader = _Reader(file.path, options, encoding, decimal, check_count(max_rows, "max_rows"), [])
     edges = reader.edges(file, sep, header, sheet)
     tables: dict[str, Any] = {"nodes": nodes, "source_nodes": source_nodes}
     for name, table in tables.items():
         if isinstance(table, str | os.PathLike):
-            tables[name] = reader.nodes(File.at(table).unpacked()[0], edges)
+            tables[name] = reader.nodes(File.at(table).unpacked()[0], name, edges)
     if nodes is None and packed_nodes is not None:
-        tables["nodes"] = reader.nodes(packed_nodes, edges)
+        tables["nodes"] = reader.nodes(packed_nodes, "nodes", edges)
         if options.get("bipartite") and source_nodes is None:
             tables["source_nodes"] = tables["nodes"]
         if options.get("directed") is None:
@@ -95,15 +97,12 @@ def read_network(
             )
     ends = ["source", "target", *(reader.options.get(role) for role in ROLES[:2])]
     node = ["node", "id", *(t.index.name for t in tables.values() if isinstance(t, pd.DataFrame))]
-    for name, table in {
-        "pairs": pairs,
-        "changes": changes,
-        "source_changes": source_changes,
-    }.items():
-        is_path = isinstance(table, str | os.PathLike)
-        ids = ends if name == "pairs" else node
-        tables[name] = reader.covariates(File.at(table).unpacked()[0], ids) if is_path else table  # type: ignore[arg-type]
-    network = TemporalNetwork(edges, **tables, **reader.options)
+    others: dict[str, Any] = {"pairs": pairs, "changes": changes, "source_changes": source_changes}
+    for name, table in others.items():
+        if isinstance(table, str | os.PathLike):
+            ids = ends if name == "pairs" else node
+            others[name] = reader.covariates(File.at(table).unpacked()[0], name, ids)
+    network = TemporalNetwork(edges, **tables, **others, **reader.options)
     network.notes[:0] = reader.notes
     return network
 
@@ -115,13 +114,38 @@ def _check_header(table: pd.DataFrame, ends: list[Hashable], file: File) -> None
         try:
             find_column(table, name, role, file.name)
         except ValueError as error:
-            raise ValueError(f"{error} If that line is an edge, set header=False.") from None
+            advice = " If the edges are on another sheet, name it with sheet=."
+            advice *= file.suffix in SPREADSHEETS
+            raise ValueError(
+                f"{error} If that line is an edge, set header=False.{advice}"
+            ) from None
+
+
+def _plain_list(
+    text: str, file: File, edges: Any, ends: list[Any], node_id: Hashable
+) -> tuple[str, bool] | None:
+    """If a node file's lines are just ids: a separator that splits none, and if it has a header."""
+    lines = [line.strip() for line in text[:10_000].split("\n") if line.strip()]
+    if any(mark in "".join(lines) for mark in "\t#%") or len(lines) < 2:
+        return None
+    if (linked := linked_ids(edges, ends)).isdisjoint(lines):
+        return None
+    first, header = lines[0], fold(lines[0]) in (*ID_NAMES, "name", fold(node_id))
+    if all(map(INTEGER.fullmatch, lines[1:])):
+        return "\t", not INTEGER.fullmatch(first)
+    if not (header or first in linked):
+        raise ValueError(
+            f"The first line of {file.name}, {first!r}, may be a node without edges. If it is, put "
+            f"a line that says id above it. If it is the header, set node_id={first!r}."
+        )
+    return "\t", header
 
 
 @dataclass
 class _Reader:
     """Reads the files of one network, and fills in the options that they settle."""
 
+    path: Path
     options: dict[str, Any]
     encoding: str
     decimal: str | None
@@ -131,7 +155,7 @@ class _Reader:
     def edges(self, file: File, sep: str | None, header: bool | None, sheet: str | int) -> Any:
         if file.suffix in GRAPHS:
             return file.graph()
-        if (frame := file.frame(self.max_rows)) is not None:
+        if (frame := file.frame(self.max_rows, self.ends)) is not None:
             return frame
         text, sep = self._text(file, sep, sheet)
         if text.startswith("%%MatrixMarket"):
@@ -163,7 +187,7 @@ class _Reader:
     def ends(self) -> list[Any]:
         return [self.options.get(role, role) for role in ROLES[:2]]
 
-    def nodes(self, file: File, edges: Any) -> pd.DataFrame:
+    def nodes(self, file: File, option: str, edges: Any) -> pd.DataFrame:
         node_id = self.options.get("node_id")
         if (frame := file.frame(self.max_rows)) is not None:
             if node_id is None and has_index(frame):
@@ -171,8 +195,9 @@ class _Reader:
             return frame.set_index(id_column(frame, edges, self.ends, node_id, file.name))
         lists = list(self.options.get("split") or ())
         named = [*ID_NAMES, node_id, self.options.get("arrival", "arrival"), *lists]
-        text, sep = self._text(file)
-        parsed = self._parse(text, file, named, sep, None, names_in_comment=True)
+        text, sep = self._text(file, sheet=self._sheet_of(file, option))
+        sep, header = _plain_list(text, file, edges, self.ends, node_id) or (sep, None)
+        parsed = self._parse(text, file, named, sep, header, names_in_comment=True)
         table = parsed.table
         ids = id_column(table, edges, self.ends, node_id, file.name)
         if (blank := table[ids] == "").any():
@@ -192,23 +217,27 @@ class _Reader:
             None if ids == "Unnamed: 0" and node_id is None else named_by
         )
 
-    def covariates(self, file: File, ids: list[Any]) -> pd.DataFrame:
+    def covariates(self, file: File, option: str, ids: list[Any]) -> pd.DataFrame:
         if (frame := file.frame(self.max_rows)) is not None:
             return frame
-        text, sep = self._text(file)
+        text, sep = self._text(file, sheet=self._sheet_of(file, option))
         parsed = self._parse(text, file, ids, sep, None)
         if not parsed.has_header:
             raise ValueError(f"{file.name} needs a header that names its columns.")
         table = parsed.table.drop(columns="Unnamed: 0", errors="ignore")
         return self._typed(table, parsed.separator, file, ids=ids, text=[])
 
+    def _sheet_of(self, file: File, option: str) -> str | int:
+        """In the workbook of the edges, another table's sheet is called as its option is."""
+        return option if file.path.samefile(self.path) else 0
+
     def _text(self, file: File, sep: str | None = None, sheet: str | int = 0) -> tuple[str, Any]:
         """The text of a file or of a sheet, and its separator if that is known."""
         if file.suffix not in SPREADSHEETS:
             return file.text(self.encoding, self.max_rows), sep
         text, names = file.sheet(sheet, self.max_rows)
-        if len(names) > 1 and isinstance(sheet, int):
-            self.notes.append(f"Of the sheets in {file.name}, {names[sheet]!r} was read.")
+        if len(names) > 1 and sheet == 0:
+            self.notes.append(f"Of the sheets in {file.name}, {names[0]!r} was read.")
         return text, ","
 
     def _parse(

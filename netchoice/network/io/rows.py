@@ -1,5 +1,6 @@
 """Rows that are not one edge each: lists of recipients, removals, and edges in reverse."""
 
+import re
 from collections.abc import Hashable
 from typing import Any
 
@@ -13,7 +14,13 @@ from netchoice.network.ids import INTEGER, number_ids
 #: How tools and logs say that a row ends a tie, and that it runs from its target to its source.
 REMOVAL_WORDS = {"-", "remove", "removed", "removal", "delete", "deleted", "deletion", "del"}
 REMOVAL_WORDS |= {"dissolve", "dissolved", "dissolution", "unfollow", "unfriend", "down", "end"}
-INCOMING_WORDS = {"in", "incoming", "inbound", "received", "missed"}
+REMOVAL_WORDS |= {"ended", "leave", "left", "terminated", "cancel", "cancelled", "drop", "dropped"}
+INCOMING_WORDS = {"in", "incoming", "inbound", "inbox", "received", "missed", "rejected"}
+OUTGOING_WORDS = {"out", "outgoing", "outbound", "outbox", "sent", "false", "no", "0"}
+YES = {"true", "yes"}
+
+#: Columns whose name says that a 1 or True in them is a removal.
+FLAG = re.compile(r"remov|delet|dissol", re.IGNORECASE)
 
 COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
 
@@ -44,22 +51,39 @@ def split_ends(edges: pd.DataFrame, separators: dict[Hashable, str | None]) -> p
 
 
 def marked(column: pd.Series, words: set[str]) -> Array:
-    """Which rows hold one of these words, or True."""
+    """Which rows hold one of these words, or begin with a long one, as "Missed call" does."""
     codes, values = pd.factorize(column)
-    return np.array([*(fold(value) in {*words, "true"} for value in values), False])[codes]
+    starts = ({fold(value), *re.findall("^[a-z]{4,}", fold(value))} for value in values)
+    return np.array([*(bool(own & words) for own in starts), False])[codes]
+
+
+def values_in(column: pd.Series, rows: Array) -> str:
+    """The distinct values of some rows, for a message."""
+    values = [repr(value) for value in column[rows].unique().tolist()]
+    return ", ".join(values[:5]) + " and others" * (len(values) > 5)
 
 
 def removal_rows(column: pd.Series) -> Array:
-    """Which rows a column marks as removals: by a word, True, a number below 0, or else by 0."""
+    """Which rows a column marks as removals; see `TemporalNetwork`."""
     if column.dtype.kind not in "iuf":
-        return marked(column, REMOVAL_WORDS)
-    return (column < 0 if (column < 0).any() else column == 0).to_numpy(bool, na_value=False)
+        return marked(column, REMOVAL_WORDS | YES)
+    marks = column < 0 if (column < 0).any() else column == int(bool(FLAG.search(str(column.name))))
+    return marks.to_numpy(bool, na_value=False)
 
 
-def with_flips(edges: pd.DataFrame, columns: dict[str, Hashable], label: Hashable) -> pd.DataFrame:
-    """The edges, with the ends swapped in the rows that the column `label` marks as incoming."""
-    if not (flip := marked(edges[label], INCOMING_WORDS)).any():
-        raise ValueError(f"No row of {label!r} is True or one of {sorted(INCOMING_WORDS)}.")
+def incoming_rows(column: pd.Series) -> Array:
+    """Which rows a column marks as incoming. It must say of each which way it went."""
+    incoming = marked(column, INCOMING_WORDS | YES | {"1"})
+    if (unknown := ~(incoming | marked(column, OUTGOING_WORDS))).any():
+        raise ValueError(
+            f"Column {column.name!r} has {values_in(column, unknown)} in "
+            f"{first_row(column.index, unknown)}. Write 'in' or 'out' there, or remove those rows."
+        )
+    return incoming
+
+
+def with_flips(edges: pd.DataFrame, columns: dict[str, Hashable], flip: Array) -> pd.DataFrame:
+    """The edges, with the ends swapped in the rows where `flip` is true."""
     source, target = (edges[columns[end]].astype(object) for end in ("source", "target"))
     edges = edges.copy()
     edges[columns["source"]] = np.where(flip, target, source)
@@ -79,6 +103,11 @@ def ends_of_ties(
     A negative number takes back the pair's latest edge. Any other mark ends all that it has.
     """
     removal, column = removal_rows(edges[label]), edges[label]
+    if not removal.any():
+        raise ValueError(
+            f"No row of column {label!r}, which has {values_in(column, ~removal)}, is a removal. "
+            "Mark those with 'remove' or, if there are none, set removed=None."
+        )
     one_at_a_time = column.dtype.kind in "iuf" and bool((column < 0).any())
     labels = [columns["source"], columns["target"]]
     ends, _ = number_ids({f"column {own!r} of the edges": edges[own] for own in labels})
@@ -90,9 +119,11 @@ def ends_of_ties(
         if not removal[row]:
             own.append(row)
         elif not own:
+            here = np.arange(len(edges)) == row
             raise ValueError(
-                f"The removal in {first_row(edges.index, np.arange(len(edges)) == row)} ends no "
-                "edge. Add a row for the start of that tie, or remove this one."
+                f"The removal in {first_row(edges.index, here)} ends no edge. If "
+                f"{values_in(column, here)} does mark a removal, add a row for the start of that "
+                "tie. If not, mark the removals with 'remove'."
             )
         else:
             first = -1 if one_at_a_time else 0
