@@ -6,6 +6,7 @@ import numpy as np
 
 from netchoice._kernel import AHEAD, allocator, inline_kernel, kernel, prefetch
 from netchoice._types import Array
+from netchoice.features.totals import Totals, add_link, total_after
 
 
 class History(NamedTuple):
@@ -101,18 +102,20 @@ def running_values(
     initial: Array,
     latest: bool,
     rate: float,
+    totals: Totals,
     out: History,
 ) -> None:
     """Fill in a history of each node's total weight, or of its `latest` link.
 
     The events ``order[begin[j]:begin[j + 1]]`` of node j take effect at their `step`. Each adds
-    a `link`, or takes away link ``-1 - link``; if `link` is empty, event i adds link i.
+    a `link`, or takes away link ``-1 - link``; if `link` is empty, event i adds link i. `totals`
+    has room for the links if they need it, and else for none.
     """
     _, since, value = out
     stack = np.empty(len(order) if latest else 0, np.int32)
     gone = np.zeros(len(made) if latest else 0, np.bool_)
     for j in range(len(initial)):
-        value[begin[j] + j], total, last, n_links, depth = initial[j], 0.0, 0.0, 0, 0
+        value[begin[j] + j], total, last, root, depth = initial[j], 0.0, 0.0, -1, 0
         for i in range(begin[j], begin[j + 1]):
             prefetch(step, order[min(i + 2 * AHEAD, len(order) - 1)])
             e = link[order[i]] if len(link) else order[i]
@@ -124,14 +127,16 @@ def running_values(
                 while depth and gone[stack[depth - 1]]:
                     depth -= 1
                 total = time[made[stack[depth - 1]]] if depth else initial[j]
+            elif len(totals.kin):
+                if comes:
+                    last = time[made[e]]
+                    root = add_link(totals, root, e, weight[e], last)
+                total = total_after(totals, e, comes, rate, last)
             else:
                 amount = weight[e] if len(weight) else 1.0
-                if rate and comes:
+                if rate:
                     total, last = total * np.exp2(-rate * abs(time[made[e]] - last)), time[made[e]]
-                elif rate:
-                    amount *= np.exp2(-rate * (last - time[made[e]]))
-                n_links += 1 if comes else -1
-                total = (total + amount if comes else total - amount) if n_links else 0.0
+                total += amount if comes else -amount
             since[i + j + 1], value[i + j + 1] = step[order[i]], total
 
 
@@ -147,6 +152,42 @@ def new_buffer(graph: Graph, walks: Walks) -> PathBuffer:
         np.zeros((2, n)),
         np.zeros(n),
     )
+
+
+@inline_kernel
+def _third_hop(
+    graph: Graph, layer: int, k: int, step: int, first: int, buffer: PathBuffer, w: int, n: int
+) -> int:
+    """Add to walk `w` the paths of three hops through `k`; `n` nodes are found so far.
+
+    Each of k's partners is reached by way of all the others, whose worth is in row `first` of
+    the ways. Taking its own from their total could leave only rounding, so those before it and
+    those after it are added up apart.
+    """
+    begin, end, other, made, until, _, _, rates, time = graph
+    count, found, seen, frontier, ways, held = buffer
+    size = 0
+    for e in range(begin[layer, k], end[layer, k]):
+        if made[e] >= step:
+            break
+        j, worth = other[e], np.exp2(-rates[layer] * (time[step] - time[made[e]]))
+        if until[e] > step and worth > 0.0:
+            if held[j] == 0.0:
+                frontier[first, size] = j
+                size += 1
+            held[j] = worth
+    before = after = 0.0
+    for f in range(size):
+        j, mirror = frontier[first, f], frontier[first, size - 1 - f]
+        count[j, w] += before * held[j]
+        count[mirror, w] += after * held[mirror]
+        before += ways[first, j] * held[j]
+        after += ways[first, mirror] * held[mirror]
+    for f in range(size):
+        j = found[n] = frontier[first, f]
+        n += 1 - seen[j]
+        seen[j], held[j] = 1, 0.0
+    return n
 
 
 @inline_kernel
@@ -170,7 +211,9 @@ def count_paths(graph: Graph, walks: Walks, chooser: int, step: int, buffer: Pat
             kind, rate, there, reached = kinds[layer], rates[layer], 1 - here, 0
             for f in range(size):
                 k = frontier[here, f]
-                paths, ways[here, k] = ways[here, k], 0.0
+                paths = ways[here, k]
+                if kind == PLAIN or not turns:
+                    ways[here, k] = 0.0
                 low, high = np.uint64(begin[layer, k]), np.uint64(end[layer, k])
                 if kind == PLAIN and last:
                     # Nearly all the time goes here, so this case has a loop of its own.
@@ -182,6 +225,9 @@ def count_paths(graph: Graph, walks: Walks, chooser: int, step: int, buffer: Pat
                         found[n_found] = j
                         n_found += 1 - seen[j]
                         seen[j] = 1
+                    continue
+                if h == 2:
+                    n_found = _third_hop(graph, layer, k, step, there, buffer, w, n_found)
                     continue
                 for e in range(low, high):
                     if made[e] >= step:
@@ -196,9 +242,9 @@ def count_paths(graph: Graph, walks: Walks, chooser: int, step: int, buffer: Pat
                             before, held[j] = held[j], worth
                         elif kind == LATEST:
                             before, worth = count[j, w], age
-                    if turns:
+                    if turns and kind == PLAIN:
                         # The third hop will come straight back to k, which is no path.
-                        count[k, w] -= paths * (worth**2 - before**2)
+                        count[k, w] -= paths
                     amount = paths * (worth - before)
                     if last:
                         count[j, w] = worth if kind == LATEST else min(count[j, w] + amount, cap)
@@ -214,6 +260,12 @@ def count_paths(graph: Graph, walks: Walks, chooser: int, step: int, buffer: Pat
                     for e in range(low, high):
                         held[other[e]] = 0.0
             here, size = there, reached
+        if n_hops == 3 and kinds[hops[0]] != PLAIN:
+            # The third hop needed the ways of the first.
+            for e in range(begin[hops[0], chooser], end[hops[0], chooser]):
+                ways[1, other[e]] = 0.0
+            for f in range(n_found):
+                count[found[f], w] = min(count[found[f], w], cap)
     return n_found
 
 

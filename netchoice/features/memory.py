@@ -17,6 +17,7 @@ from netchoice.features.definitions import Feature, Shape, any_of, itself, log_o
 from netchoice.features.layers import Edges, Memory
 from netchoice.features.statistics import Degree, Since, Walk
 from netchoice.network import TemporalNetwork
+from netchoice.network.columns import match_column
 
 _KEYWORDS = {"window": "length", "decay": "half_life", "weighted": "by", "gw": "alpha"}
 
@@ -77,22 +78,25 @@ def _memory(options: dict[str, Any], n_hops: int, network: TemporalNetwork, text
         network.clock.ticks_in(options[kind], text) if kind in options else np.inf
         for kind in ("window", "decay")
     )
+    weight = None
     if "weighted" in options:
         if n_hops > 1:
             raise ValueError(f"In {text}: only degrees and the edges of a pair can be weighted.")
-        _check_weights(network.past.edges, options["weighted"])
+        weight = _weight_column(network.past.edges, options["weighted"])
     # A path is as old as its links are on average, so it too halves in a half-life.
-    return Memory(window, half_life * n_hops, options.get("weighted"))
+    return Memory(window, half_life * n_hops, weight)
 
 
-def _check_weights(edges: pd.DataFrame, column: Any) -> None:
-    if column not in edges:
-        raise unknown_name(column, edges.columns, "column of the edges")
+def _weight_column(edges: pd.DataFrame, name: Any) -> Any:
+    """The column that `name` stands for, if it holds numbers."""
+    if (column := match_column(edges.columns, name)) is None:
+        raise unknown_name(name, edges.columns, "column of the edges")
     weight = plain_column(edges[column])
     bad = ~np.isfinite(pd.to_numeric(weight, errors="coerce").to_numpy(np.float64, na_value=np.nan))
     if bad.any() or weight.dtype.kind not in "bf":
         row = edges.index[bad.argmax()]
         raise ValueError(f"The weight {column!r} is not a number in row {row}.")
+    return column
 
 
 def _faded(half_life: float, count: Array, since: Array) -> Array:

@@ -17,6 +17,7 @@ from netchoice._types import Array
 from netchoice.features.attributes import changes_of, groups, holds_lists, side
 from netchoice.features.graph import EACH, LATEST, History, running_values
 from netchoice.features.layers import Edges, Layer, Links, Memory
+from netchoice.features.totals import no_totals
 from netchoice.network import TemporalNetwork
 
 
@@ -191,5 +192,8 @@ def _running(network: TemporalNetwork, links: Links, initial: Array) -> History:
     events = (begin, order, step, link, links.step, weight, line.time)
     n = len(order) + line.n_nodes
     history = History((begin + np.arange(len(begin)))[None], np.zeros(n, np.int32), np.empty(n))
-    running_values(*events, initial, links.kind == LATEST, links.rate, history)
+    # A running sum will do if nothing is taken from it, or only ones.
+    rounds = len(node) > len(links.step) and (links.rate or (weight != 1).any())
+    totals = no_totals(len(links.step) if rounds else 0)
+    running_values(*events, initial, links.kind == LATEST, links.rate, totals, history)
     return history

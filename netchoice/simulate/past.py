@@ -18,6 +18,7 @@ from netchoice.features.statistics import (
     Since,
     Time,
 )
+from netchoice.features.totals import Totals, add_link, no_totals, total_after
 
 #: In place of a node: one that is still to be drawn; no edge; no edge, as it would repeat one.
 DRAW, NOBODY, REPEAT = -1, -2, -3
@@ -59,11 +60,14 @@ class Past(NamedTuple):
     room, event : ndarray
         Where each adjacency list of the graph must stop, and the event behind each link.
     counts, rate : ndarray
-        For each statistic of edges: its column, whether it is of the source, its memory, and
-        whether it is the time of the latest edge; and how often it halves in a tick.
-    counted, n_links, last, top, below, initial : ndarray
-        For those statistics: the events that count; and each node's number of links, time of its
-        last link, stack of links and first values.
+        For each statistic of edges: its column, whether it is of the source, its memory,
+        whether it is the time of the latest edge, and its first row in `totals` or -1; and how
+        often it halves in a tick.
+    counted, last, top, below, initial : ndarray
+        For those statistics: the events that count; and each node's time of its last link, top of
+        its stack or tree of links, the rest of that stack, and first values.
+    totals : Totals
+        The links of the degrees that fade or have weights.
     expiries, changes, new_value : ndarray
         What is known beforehand: rows of (step, statistic, event) and of (step, node, column).
     """
@@ -81,7 +85,7 @@ class Past(NamedTuple):
     counts: Array
     rate: Array
     counted: Array
-    n_links: Array
+    totals: Totals
     last: Array
     top: Array
     below: Array
@@ -111,16 +115,19 @@ def empty_past(
     nodes, present = np.arange(line.n_targets), np.full(line.n_targets, len(statistics))
     changes = [(line.entry, nodes, present, np.ones(len(nodes)))]
     changes.append((line.exit, nodes, present, np.zeros(len(nodes))))
-    counts, rate = [], []
+    counts, rate, n_events, n_totals = [], [], len(events.step), 0
     for q, statistic in enumerate(statistics):
         begin, step, values = statistic.history(network)
         value[: line.n_nodes, q] = values[begin[0, :-1]]
         if isinstance(statistic, Degree):
-            counts.append((q, statistic.direction == "out", row_of(statistic.memory), False))
+            own = statistic.memory
+            rounds = own.half_life < np.inf or own.weight is not None
+            place, n_totals = n_totals if rounds else -1, n_totals + 2 * n_events * rounds
+            counts.append((q, statistic.direction == "out", row_of(own), False, place))
             rate.append(1 / statistic.memory.half_life)
         elif isinstance(statistic, Since):
             memory = None if statistic.ended else Memory()
-            counts.append((q, statistic.direction == "out", row_of(memory), True))
+            counts.append((q, statistic.direction == "out", row_of(memory), True, -1))
             rate.append(0.0)
         elif isinstance(statistic, Attribute | Birth | Identity | LargeGroup):
             later = np.delete(np.arange(len(step)), begin[0, :-1])
@@ -139,7 +146,6 @@ def empty_past(
         if isinstance(hop, Edges)
     ]
 
-    n_events = len(events.step)
     until = np.full((len(memories), n_events), NEVER, np.int32)
     weight = np.ones(until.shape)
     for memory, m in memories.items():
@@ -149,7 +155,7 @@ def empty_past(
                 until[m] = np.minimum(until[m], memory.until(line.time, events.step))
             if memory.weight is not None:
                 weight[m] = network.past.edges[memory.weight].to_numpy(np.float64)[rows]
-    table = np.array(counts, np.int64).reshape(-1, 4)
+    table = np.array(counts, np.int64).reshape(-1, 5)
     k, e = np.nonzero(until[table[:, 2]] < len(line.time))
     expiries = np.column_stack([np.maximum(until[table[k, 2], e], events.step[e] + 1), k, e])
     *known, new_value = map(np.concatenate, zip(*changes, strict=True))
@@ -179,7 +185,7 @@ def empty_past(
         counts=table,
         rate=np.array(rate, np.float64),
         counted=np.zeros((len(table), n_events), bool),
-        n_links=np.zeros((len(table), n), np.int32),
+        totals=no_totals(n_totals),
         last=np.zeros((len(table), n)),
         top=np.full((len(table), n), -1, np.int64),
         below=np.empty((len(table), 2 * n_events), np.int64),
@@ -206,7 +212,7 @@ def is_linked(graph: Graph, layer: int, i: int, j: int, step: int) -> bool:
 def catch_up(past: Past, graph: Graph, events: Events, now: int) -> None:
     """Bring the graph up to event `now`, and the nodes' statistics up to its step."""
     value, touched, done, number, directed, until, weight, layers, room, event = past[:10]
-    counts, rate, counted, n_links, last, top, below, initial = past[10:18]
+    counts, rate, counted, totals, last, top, below, initial = past[10:18]
     expiries, changes, new_value = past[18:]
     source, target, steps, _, ends = events
     begin, end, other, made, link_until, link_weight, kind, _, time = graph
@@ -273,15 +279,14 @@ def catch_up(past: Past, graph: Graph, events: Events, now: int) -> None:
                     while top[k, j] >= 0 and not counted[k, top[k, j] // 2]:
                         top[k, j] = below[k, top[k, j]]
                     value[j, q] = time[steps[top[k, j] // 2]] if top[k, j] >= 0 else initial[j, q]
-                    continue
-                total, amount = value[j, q], weight[m, e]
-                if rate[k] and comes:
-                    total *= np.exp2(-rate[k] * abs(made_at - last[k, j]))
-                    last[k, j] = made_at
-                elif rate[k]:
-                    amount *= np.exp2(-rate[k] * (last[k, j] - made_at))
-                n_links[k, j] += 1 if comes else -1
-                value[j, q] = (total + amount if comes else total - amount) if n_links[k, j] else 0
+                elif counts[k, 4] < 0:
+                    value[j, q] += 1 if comes else -1
+                else:
+                    link = counts[k, 4] + 2 * e + side
+                    if comes:
+                        last[k, j] = made_at
+                        top[k, j] = add_link(totals, top[k, j], link, weight[m, e], made_at)
+                    value[j, q] = total_after(totals, link, comes, rate[k], last[k, j])
 
     while done[CHANGED] < len(changes) and changes[done[CHANGED], 0] <= step:
         j = touched[done[TOUCHED]] = changes[done[CHANGED], 1]
