@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 import numba
@@ -23,6 +24,8 @@ def progress(items: Iterable[T] | None, label: str, total: int | None = None) ->
     hidden = None if threading.current_thread() is threading.main_thread() else True
     if hidden is None and "ipykernel" in sys.modules:
         hidden = False
+    # A program without a console, as under pythonw, has nowhere to draw it.
+    hidden = True if sys.stderr is None else hidden
     return tqdm(items, desc=label, total=total, delay=1, leave=False, disable=hidden)
 
 
@@ -44,18 +47,24 @@ def replicate(
 
     Each replication has its own stream of random numbers, so the workers do not matter.
     """
-    from joblib import Parallel, delayed, effective_n_jobs
+    from joblib import Parallel, delayed, effective_n_jobs, wrap_non_picklable_objects
 
     generators = np.random.default_rng(seed).spawn(n)
     # In runs, so that a worker in another process gets `shared` a few times, not n times.
     length = max(1, n // (10 * effective_n_jobs(n_jobs)))
     runs = [generators[first : first + length] for first in range(0, n, length)]
-    parallel = Parallel(n_jobs, prefer="threads", return_as="generator")
-    done = parallel(delayed(_run)(job, run, shared) for run in runs)
+    try:
+        parallel = Parallel(n_jobs, prefer="threads", return_as="generator")
+    except ValueError:
+        # The backend "multiprocessing" hands over all results at once, so without progress.
+        parallel = Parallel(n_jobs)
+    # That backend also uses plain pickle, which cannot send the functions of a script.
+    task = wrap_non_picklable_objects(partial(_run, job, shared), keep_wrapper=False)
+    done = parallel(delayed(task)(run) for run in runs)
     return [result for results in progress(done, label, len(runs)) for result in results]
 
 
-def _run(job: Callable[..., T], generators: list[Any], shared: tuple[Any, ...]) -> list[T]:
+def _run(job: Callable[..., T], shared: tuple[Any, ...], generators: list[Any]) -> list[T]:
     return [job(rng, *shared) for rng in generators]
 
 

@@ -45,9 +45,11 @@ class Resident:
 
     def on(self, client: Any, workers: list[str]) -> dict[str, Any]:
         """The future of each worker's copy."""
-        if self._sent is None:
+        # A restart of the cluster cancels every future.
+        if self._sent is None or self._sent.cancelled():
             import cloudpickle
 
+            self._copies = {}
             self._sent = _submit(client, None, pickle.loads, cloudpickle.dumps(self.value))
         if list(self._copies) != workers:
             # Dask drops replicas between passes, so each worker gets a result of its own. A copy

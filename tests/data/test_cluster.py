@@ -240,3 +240,10 @@ def test_mixtures_are_shared_out(client, tmp_path, by):
     assert isinstance(from_disk.model.choices.parts, ClusterParts)
     assert_series_equal(from_disk.params, expected.params, rtol=1e-6)
     np.testing.assert_allclose(from_disk.posterior, expected.posterior, atol=1e-6)
+
+
+def test_a_refit_after_a_restart(client, network):
+    model = nc.ConditionalLogit.from_network(FORMULA, network, client=client)
+    before = model.fit()
+    client.restart()
+    assert_series_equal(model.fit().params, before.params)
