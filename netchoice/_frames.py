@@ -26,6 +26,12 @@ def plain_column(values: Any, integers: bool = False) -> pd.Series:
     return column
 
 
+def owned(values: Any) -> Any:
+    """A frame or Series that later changes to `values` do not reach."""
+    # From version 3 on, pandas itself copies shared values before it changes them.
+    return values.copy(deep=int(pd.__version__.split(".")[0]) < 3)
+
+
 def by_row(values: Any, index: pd.Index, what: str) -> pd.Series:
     """`values` as a column beside `index`. A Series is matched by its labels."""
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:

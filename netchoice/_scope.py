@@ -6,8 +6,11 @@ from contextlib import suppress
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
+import numpy as np
+import pandas as pd
 from patsy import EvalEnvironment
 
+from netchoice._frames import owned
 from netchoice._patsy import transform_class
 
 
@@ -15,8 +18,13 @@ def frozen(value: Any, done: dict[int, Any] | None = None) -> Any:
     """A copy of a script's function, tied to the present values of its globals and closure.
 
     A fit calls the function again to predict or refit. After ``for cap in (1, 10): ...`` every
-    fit would otherwise see the last cap. Anything but such a function is returned as it is.
+    fit would otherwise see the last cap. Data are copied too, and the rest returned as it is.
     """
+    if isinstance(value, pd.Series | pd.DataFrame):
+        return owned(value)
+    # A function may keep a cache or a log in a container of its own, so those stay shared.
+    if type(value) is np.ndarray or (done is None and type(value) in (dict, list, set)):
+        return value.copy()
     if not inspect.isfunction(value) or transform_class(value):
         return value
     if value.__module__ != "__main__" and "<" not in value.__qualname__:

@@ -26,7 +26,7 @@ def attachment_kernel(
     *,
     bins: Sequence[float] | None = None,
     alpha: float = 0.05,
-    cov_type: str = "nonrobust",
+    cov_type: str | None = None,
     cov_kwds: Mapping[str, Any] | None = None,
     eval_env: Any = 0,
     **options: Any,
@@ -72,8 +72,7 @@ def attachment_kernel(
     chosen = base.choices.labels(by, "by")
     if chosen.dtype.kind not in "iuf" or not (chosen >= 0).all() or not chosen.any():
         raise ValueError(f"A kernel needs numbers of 0 or more, not all 0, and {by!r} has others.")
-    chosen, count = chosen.to_numpy(np.float64), base.choices.frequency
-    count = np.ones(len(chosen)) if count is None else count
+    chosen, count = chosen.to_numpy(np.float64), base.choices.occurrences
     cuts = _default_cuts(chosen, count) if bins is None else _checked_cuts(bins, chosen)
     table = _bins(cuts, chosen, count)
     reference = int(table.index[(table.index > 0) & (table["n_chosen"] > 0)][0])

@@ -132,7 +132,7 @@ def by_period(fit: Any, periods: int | Sequence[Any] = 5) -> Periods:
     times = data.chosen_rows(["time"])["time"]
     spans = times.groupby(period).agg(["first", "last"]).rename_axis("period")
     spans["nobs"] = [own.nobs for own in fits]
-    return Periods(fits, spans, _test(fits, clusters, data.counts))
+    return Periods(fits, spans, _test(fits, clusters))
 
 
 def _period_of(network: TemporalNetwork, edges: Any, periods: Any) -> Array:
@@ -167,14 +167,14 @@ def _period_of(network: TemporalNetwork, edges: Any, periods: Any) -> Array:
     return np.repeat(np.arange(n), sizes)
 
 
-def _test(fits: list[Any], clusters: list[Array], count: Array) -> pd.DataFrame:
+def _test(fits: list[Any], clusters: list[Array]) -> pd.DataFrame:
     """Wald tests that successive periods do not differ."""
     names, n = list(fits[0].params.index), len(fits)
     estimated = np.all([fit.status == "estimated" for fit in fits], axis=0)
     params = np.concatenate([fit.solution.estimate.params for fit in fits])
     covariance, n_groups = linalg.block_diag(*(fit.solution.covariance.matrix for fit in fits)), 0
     if clusters:
-        covariance, n_groups = _across_periods([fit.solution for fit in fits], clusters, count)
+        covariance, n_groups = _across_periods([fit.solution for fit in fits], clusters)
     rows = []
     for terms in [*np.diag(estimated), estimated]:
         difference = np.kron(np.diff(np.eye(n), axis=0), np.eye(len(names))[terms])
@@ -185,9 +185,10 @@ def _test(fits: list[Any], clusters: list[Array], count: Array) -> pd.DataFrame:
     return pd.DataFrame(rows, [*names, "all terms"], ["statistic", "df", "pvalue"])
 
 
-def _across_periods(fits: list[Fit], clusters: list[Array], count: Array) -> tuple[Array, int]:
+def _across_periods(fits: list[Fit], clusters: list[Array]) -> tuple[Array, int]:
     """The covariance of all periods' estimates: a cluster's choices lie in several of them."""
     influence = [sparse.csr_array(choice_scores(fit)[0] @ fit.estimate.covariance) for fit in fits]
+    count = np.concatenate([fit.data.counts for fit in fits])
     used = count > 0
     weighted = sparse.csr_array(sparse.block_diag(influence)) * count[used, None]
     covariance, n_groups = clustered(weighted, [way[used] for way in clusters], corrected=True)

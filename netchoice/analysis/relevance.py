@@ -89,6 +89,7 @@ def decay_curve(fit: Any, bins: int = 20, alpha: float = 0.05) -> pd.DataFrame:
         over expected, with a Poisson interval from ``lower`` to ``upper``.
     """
     utility, data, tail = _ageing(fit), fit.model.choices, checked_alpha(alpha) / 2
+    data.info.refuse_survey("The Poisson interval of a decay curve", "Use lifetime.")
     if not (isinstance(bins, int | np.integer) and bins > 1):
         raise ValueError(f"bins must be a whole number above 1, not {bins!r}.")
     row, params = utility.inputs.index("age"), np.asarray(fit.finite_params)

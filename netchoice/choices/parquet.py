@@ -17,6 +17,9 @@ from netchoice.choices.record import upgraded
 #: Lists the files of a table. Readers of Parquet pass over a name that begins with "_".
 MANIFEST = "_netchoice.json"
 
+#: Parquet keeps categories only if they are text. This key of a frame's attrs lists the others.
+CATEGORIES = "netchoice_categories"
+
 #: Ends the name of a folder that is still being written.
 PARTIAL = ".partial"
 
@@ -28,6 +31,15 @@ def need_pyarrow() -> None:
     """Say how to install pyarrow if it is absent."""
     if find_spec("pyarrow") is None:
         raise ImportError('A table on disk needs pyarrow: pip install "netchoice[parquet]"')
+
+
+def categories_of(dtypes: pd.Series) -> dict[str, list[Any]]:
+    """For each column whose categories are numbers, those in their order."""
+    return {
+        str(name): dtype.categories.tolist()
+        for name, dtype in dtypes.items()
+        if isinstance(dtype, pd.CategoricalDtype) and dtype.categories.dtype.kind in "biuf"
+    }
 
 
 def check_destination(folder: Path, overwrite: bool) -> None:
@@ -59,6 +71,8 @@ def write_table(
         files = {}
         for number, frame in enumerate(frames):
             name = f"part-{number:08}.parquet"
+            if categories := categories_of(frame.dtypes):
+                frame.attrs[CATEGORIES] = categories
             with (partial / name).open("xb") as file:
                 frame.to_parquet(file, engine="pyarrow", index=False)
                 file.flush()
@@ -106,11 +120,15 @@ class ParquetTable:
     ----------
     path : Path
     columns : list of str
-        With the levels of a stored index, which are also in `index_columns`.
+        With the levels of a stored index.
     begin : list of int
         The first row of each partition, and then the number of rows.
     attrs : dict
         As pandas would read them.
+    categories : dict
+        Those of each categorical column that is stored as plain values, if their order is known.
+    unordered : list of str
+        The other such columns. Their categories are taken in rising order.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -154,24 +172,65 @@ class ParquetTable:
         self.columns = self._schema.names
         pandas = self._schema.pandas_metadata or {}
         self.attrs = json.loads((self._schema.metadata or {}).get(b"PANDAS_ATTRS", "{}"))
-        self.index_columns = [c for c in pandas.get("index_columns", []) if isinstance(c, str)]
-        described = pandas.get("columns", [])
-        self._categorical = {c["name"] for c in described if c["pandas_type"] == "categorical"}
+        self._index = pandas.get("index_columns", [])
+        self.categories = dict(self.attrs.get(CATEGORIES, {}))
+        self._described = {c.get("field_name", c["name"]): c for c in pandas.get("columns", [])}
+        self._plain_categorical = [
+            field.name
+            for field in self._schema
+            if self._described.get(field.name, {}).get("pandas_type") == "categorical"
+            and not pa.types.is_dictionary(field.type)
+        ]
+        self._dtypes: dict[str, pd.CategoricalDtype] = {}
+
+    @property
+    def unordered(self) -> list[str]:
+        return [name for name in self._plain_categorical if name not in self.categories]
 
     def read(self, partition: int, columns: list[str]) -> pd.DataFrame:
         """Some columns of a partition, with the rows' positions in the table as their index."""
+        frame = self._stored(partition, columns)
+        for name in set(self._plain_categorical).intersection(columns):
+            frame[name] = frame[name].astype(self._dtype(name))
+        frame.index = pd.RangeIndex(*self.begin[partition : partition + 2])
+        return frame
+
+    def labels(self) -> pd.Index:
+        """The index that ``pd.read_parquet`` would give the table."""
+        if names := [level for level in self._index if isinstance(level, str)]:
+            stored = pd.concat(self.read(i, names) for i in range(len(self._partitions)))
+            index = stored.set_index(names).index
+            return index.set_names([None if name.startswith("__") else name for name in names])
+        for level in self._index:
+            index = pd.RangeIndex(level["start"], level["stop"], level["step"], name=level["name"])
+            # In a folder, it may be the range of the first file alone.
+            if len(index) == self.begin[-1]:
+                return index
+        return pd.RangeIndex(self.begin[-1])
+
+    def _dtype(self, name: str) -> pd.CategoricalDtype:
+        """One type for a categorical column, whichever of its values a partition has."""
+        if name not in self._dtypes:
+            found = (self._stored(i, [name])[name].unique() for i in range(len(self._partitions)))
+            values = sorted({value for some in found for value in some[pd.notna(some)].tolist()})
+            levels = list(dict.fromkeys([*self.categories.get(name, []), *values]))
+            ordered = self._described[name]["metadata"]["ordered"]
+            self._dtypes[name] = pd.CategoricalDtype(levels, ordered)
+        return self._dtypes[name]
+
+    def _stored(self, partition: int, columns: list[str]) -> pd.DataFrame:
         import pyarrow as pa
 
         groups = self._partitions[partition]
         self._check_unchanged(group.path for group in groups)
         tables = [g.to_table(self._schema, columns=columns, use_threads=False) for g in groups]
-        frame = pa.concat_tables(tables).to_pandas(
-            ignore_metadata=True, split_blocks=True, use_threads=False
-        )
-        # Parquet keeps categories that are numbers as plain numbers.
-        for name in self._categorical.intersection(columns):
-            frame[name] = frame[name].astype("category")
-        frame.index = pd.RangeIndex(*self.begin[partition : partition + 2])
+        table = pa.concat_tables(tables)
+        frame = table.to_pandas(ignore_metadata=True, split_blocks=True, use_threads=False)
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            # Beside a missing value, whole numbers would become floats, and so other labels.
+            if column.null_count and pa.types.is_integer(column.type):
+                dtype = pd.UInt64Dtype() if column.type == pa.uint64() else pd.Int64Dtype()
+                frame[name] = column.to_pandas(types_mapper={column.type: dtype}.get)
         return frame
 
     def digest(self) -> int:

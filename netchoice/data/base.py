@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from netchoice._types import Array
+from netchoice.data.cluster import make_parts
 from netchoice.data.roles import Roles
 from netchoice.features.catalogue import Catalogue
 from netchoice.formula.process import both
@@ -34,7 +35,7 @@ class SampleInfo:
     Attributes
     ----------
     nobs, n_candidates : int
-        Choices, and rows of their long table; both count frequency weights.
+        Choices, and rows of their long table; both count frequencies, but no survey weights.
     sampling : str
         How the candidates were sampled; empty for whole sets.
     dropped : dict
@@ -43,6 +44,8 @@ class SampleInfo:
         What is chosen, as in ``from_network``.
     notes : list of str
         What was assumed about the network's input, and what else its reader should know.
+    is_survey : bool
+        Whether the choices have survey weights, so that `llnull` and the like are no likelihoods.
     """
 
     nobs: float
@@ -53,6 +56,15 @@ class SampleInfo:
     dropped: dict[str, int]
     choice: str
     notes: Sequence[str] = ()
+    is_survey: bool = False
+
+    def refuse_survey(self, what: str, advice: str) -> None:
+        """Raise if `what`, which takes weights for counts, would meet survey weights."""
+        if self.is_survey:
+            raise ValueError(
+                f"{what} is not valid with survey weights, which freq_weights are unless all are "
+                f"whole numbers. {advice}"
+            )
 
 
 class Measures(NamedTuple):
@@ -95,7 +107,7 @@ class ChoiceData:
     registered: Mapping[str, Callable[..., Any]] = {}
     endog: Array | None = None
     exog: Array | None = None
-    is_sampled = False
+    is_sampled = is_survey = False
 
     def __init__(self, spec: Specification, roles: Roles, client: Any = None) -> None:
         self.spec, self.roles, self.client = spec, roles, client
@@ -109,8 +121,15 @@ class ChoiceData:
         return vars(self) | {"client": None}
 
     def with_weights(self, frequency: Array | None) -> ChoiceData:
-        """The same choices and parts, with each counting `frequency` times."""
+        """The same choices and parts, with each counting `frequency` times.
+
+        Unless all are whole numbers they are survey weights. Their scale means nothing, so it is
+        set to a mean of 1 over the choices that count.
+        """
         twin = copy.copy(self)
+        twin.is_survey = frequency is not None and bool(self.is_survey or (frequency % 1).any())
+        if frequency is not None and twin.is_survey and frequency.any():
+            frequency = frequency / frequency[frequency > 0].mean()
         twin.frequency, twin.parts, twin.client = frequency, self.parts, self.client
         for name in ("info", "fingerprint"):
             vars(twin).pop(name, None)
@@ -190,6 +209,11 @@ class ChoiceData:
         return np.ones(len(self.size)) if self.frequency is None else self.frequency
 
     @property
+    def occurrences(self) -> Array:
+        """How often each choice was observed: a survey's once, whatever its weight above 0."""
+        return np.sign(self.counts) if self.is_survey else self.counts
+
+    @property
     def own_labels(self) -> pd.Index:
         """The labels by which the user knows the choices."""
         return self.index
@@ -199,7 +223,7 @@ class ChoiceData:
         """What a fit reports about the data."""
 
         def total(values: Array) -> Any:
-            return (values if self.frequency is None else self.frequency * values).sum()
+            return (values if self.frequency is None else self.occurrences * values).sum()
 
         size, record, among = self.measures.size, self.record, self.spec.among
         if not total(size > 1):
@@ -207,12 +231,13 @@ class ChoiceData:
         return SampleInfo(
             nobs=int(total(size > 0)),
             n_candidates=int(total(size)),
-            llnull=float(total(self.null_log_p())),
+            llnull=float((self.counts * self.null_log_p()).sum()),
             sampling=(record.get("sampling") or "as sampling_offset records") * self.is_sampled,
             among=both(record.get("among"), None if among is None else among.code),
             dropped=record["dropped"],
             choice=record.get("choice", "target"),
             notes=list(record.get("notes", [])),
+            is_survey=self.is_survey,
         )
 
     @property
@@ -221,6 +246,14 @@ class ChoiceData:
         if "measures" not in self._found:
             self._found["measures"] = self._measure(len(self))
         return self._found["measures"]
+
+    def in_computable_units(self) -> ChoiceData:
+        """These data, once their utilities have given a unit to each term that needs one."""
+        own = zip(self.spec.processes, self.measures.ranges, strict=True)
+        if sum(process.utility.choose_units(ranges) for process, ranges in own):
+            self.parts = make_parts(self.parts.build, self.parts.n_parts, self.client)
+            self._found.clear()
+        return self
 
     def likelihood(self, which: int = 0) -> Logit:
         """The conditional logit of process number `which`."""

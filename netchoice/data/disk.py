@@ -87,6 +87,12 @@ class DiskData(LongTable):
                 "No choice is left to model: each has a missing value or is outside among."
             )
         self.record["dropped"] = dict(dropped)
+        self.record["notes"] = [*self.record.get("notes", [])] + [
+            f"Parquet did not keep the order of the categories of {name!r}, so they are taken in "
+            f"rising order. For another, write C({name}, levels=[...])."
+            for name in table.unordered
+            if name in spec.columns
+        ]
         ids, size, frequency, null_log_p, sampled, samples = zip(*found, strict=True)
         self.index, self.is_sampled = ids[0].append(list(ids[1:])), any(sampled)
         self._first = np.cumsum([0, *map(len, size)])
@@ -155,13 +161,7 @@ class DiskData(LongTable):
 
     @property
     def row_index(self) -> pd.Index:  # type: ignore[override]
-        # As pandas would read them.
-        table, names = self.table, self.table.index_columns
-        if not names:
-            return pd.Index(np.flatnonzero(self._is_modelled))
-        stored = pd.concat(table.read(i, names) for i in range(len(table.begin) - 1))
-        index = stored.set_index(names).index[self._is_modelled]
-        return index.set_names([None if name.startswith("__") else name for name in names])
+        return self.table.labels()[self._is_modelled]
 
     def __getstate__(self) -> dict[str, Any]:
         by_row = ("order", "_positions", "_is_modelled")

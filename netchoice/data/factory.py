@@ -36,7 +36,12 @@ def choice_data(source: Any, bind: Bind, client: Any = None, **options: Any) -> 
     The `options` are those of the models' constructors, and `by_node` for node effects.
     """
     make: Any = _of_network if isinstance(source, TemporalNetwork) else _of_table
-    return make(source, bind, client, **options)
+    return _weighed(make(source, bind, client, **options).in_computable_units())
+
+
+def _weighed(data: ChoiceData) -> ChoiceData:
+    """Only all the weights together show whether they are a survey's."""
+    return data if data.frequency is None else data.with_weights(data.frequency)
 
 
 def _of_network(
@@ -138,6 +143,8 @@ def table_like(own: ChoiceData, table: Any, scored: bool, **given: Any) -> LongT
     for role, name in wanted.items():
         if given.get(role) is not None:
             wanted[role] = given[role]
+        elif name is not None and role in roles.made_from:
+            wanted[role] = roles.made_from[role]
         elif name == f"<{role}>":
             raise ValueError(
                 f"The model was given {role}= as values, so give those for these rows."
@@ -185,7 +192,7 @@ def choices_to_score(
     elif source is not None and not isinstance(source, TemporalNetwork):
         if start is not None or stop is not None:
             raise ValueError(NEEDS_NETWORK)
-        return table_like(own, source, True, **given)
+        return _weighed(table_like(own, source, True, **given))
     weights = given.pop("freq_weights", None)
     if given:
         raise TypeError(f"Unexpected keyword argument {next(iter(given))!r} for a network.")

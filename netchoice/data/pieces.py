@@ -14,7 +14,7 @@ import pandas as pd
 
 from netchoice._frames import plain_index
 from netchoice._types import Array
-from netchoice.choices.parquet import ParquetTable, need_pyarrow
+from netchoice.choices.parquet import ParquetTable, categories_of, need_pyarrow
 from netchoice.data.cluster import make_parts
 from netchoice.likelihood.parts import Part
 
@@ -42,6 +42,8 @@ def open_table(data: Any, client: Any = None) -> ParquetTable:
     try:
         data.to_parquet(
             folder,
+            # Dask takes every column of objects for text, and a list is none.
+            schema=None,
             name_function="part-{:08}.parquet".format,
             compute_kwargs=None if client is None else {"scheduler": client},
         )
@@ -51,6 +53,8 @@ def open_table(data: Any, client: Any = None) -> ParquetTable:
                 "folder that all machines share, or write the table to one and pass its path."
             )
         table = ParquetTable(folder)
+        known = [name for name in categories_of(data.dtypes) if data[name].cat.known]
+        table.categories |= categories_of(data.dtypes[known])
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise

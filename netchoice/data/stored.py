@@ -44,6 +44,7 @@ class StoredData:
         if self.content is None:
             raise ValueError("This needs the data of the fit, and they were removed from it.")
         data = KINDS[self.content["kind"]].from_state(self.content, self)
+        data.is_survey = self.info.is_survey
         frequency = self.content["frequency"]
         return data if frequency is None else data.with_weights(frequency)
 

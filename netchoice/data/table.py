@@ -10,6 +10,7 @@ import pandas as pd
 
 from netchoice._checks import unknown_name
 from netchoice._frames import by_row, plain_column
+from netchoice._patsy import CategoricalBox
 from netchoice._types import Array
 from netchoice.choices.layout import Rows
 from netchoice.choices.record import record_of
@@ -17,7 +18,7 @@ from netchoice.choices.sets import Batch
 from netchoice.data.base import EDGE, ChoiceData, digest
 from netchoice.data.blocks import make_part
 from netchoice.data.long_table import LongTable
-from netchoice.data.roles import SAMPLING_OFFSET, Roles, checked_frequency, with_roles
+from netchoice.data.roles import SAMPLING_OFFSET, Roles, checked_frequency, columns_of, with_roles
 from netchoice.features.ends import OTHER_END
 from netchoice.formula.expression import Expression
 from netchoice.formula.specification import Specification
@@ -86,7 +87,7 @@ class TableChoices(LongTable):
         if roles.node is not None:
             node, self.node_ids = pd.factorize(frame[roles.node], sort=True)
             self.node = node[self.order].astype(np.int32)
-        self.columns = {name: frame[name].array for name in self._names}
+        self.columns = columns_of(frame, self._names)
         self.row_index, self.is_sampled = frame.index, bool(record.get("sampling"))
         if SAMPLING_OFFSET in frame:
             self.is_sampled = bool(frame[SAMPLING_OFFSET].any())
@@ -176,7 +177,7 @@ class TableChoices(LongTable):
             self._group(self.frame[~incomplete[self.group]])
 
     def _keep_among(self, among: Expression) -> None:
-        inside = among.holds({c: self.frame[c].array for c in among.columns}, len(self.frame))
+        inside = among.holds(columns_of(self.frame, among.columns), len(self.frame))
         kept = inside[self.rows(self._chosen_rows())]
         if not kept.all():
             self._count_out(~kept, f"not among {among.code}", f"is not among {among.code}")
@@ -216,8 +217,12 @@ class TableChoices(LongTable):
 
     def is_constant(self, expression: Expression) -> bool:
         """Whether `expression` reads only what is the same for all rows of a choice."""
-        columns = expression.columns
-        return bool(columns) and not any(self._differs(self.frame[c]).any() for c in columns)
+        read = self.frame[expression.columns]
+        if expression.variables:
+            # They may differ from row to row too, which only the result shows.
+            result = expression(self.columns)
+            read = pd.DataFrame(result.data if isinstance(result, CategoricalBox) else result)
+        return read.shape[1] > 0 and not any(self._differs(c).any() for _, c in read.items())
 
     def null_log_p(self) -> Array:
         if not self._offsets:

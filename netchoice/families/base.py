@@ -136,7 +136,8 @@ class Family:
         """Raise if `what` is unavailable.
 
         That may be "bootstrap", "covjac", "periods", "robust errors", "prediction intervals",
-        "predict" at any parameters, "sampling" of candidates, or whatever needs "one utility".
+        "predict" at any parameters, "sampling" of candidates, "survey weights", or whatever needs
+        "one utility".
         """
         if what in self.unavailable:
             raise error(self.unavailable[what])
@@ -244,7 +245,11 @@ class Fit:
     def aicc(self) -> float:
         """-2 llf + 2 k n / (n - k - 1); NaN if there are too few choices to define it."""
         n, k = self.data.info.nobs, self.df_model
-        return -2 * self.llf + 2 * k * n / (n - k - 1) if n > k + 1 else np.nan
+        return self.criterion(2 * k * n / (n - k - 1)) if n > k + 1 else np.nan
+
+    def criterion(self, penalty: float) -> float:
+        """-2 llf + `penalty`; NaN with survey weights, for which no such penalty holds."""
+        return np.nan if self.data.info.is_survey else -2 * self.llf + penalty
 
     @cached_property
     def warm_start(self) -> Array:

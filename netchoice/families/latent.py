@@ -39,6 +39,7 @@ class LatentFamily(LogitFamily):
     def unavailable(self) -> Mapping[str, str]:
         return {
             "robust errors": "With estimated positions, cov_type must be 'nonrobust'.",
+            "survey weights": "With estimated positions, freq_weights must be whole numbers.",
             "prediction intervals": "Intervals for probabilities do not allow for the positions.",
         }
 

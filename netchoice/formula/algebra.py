@@ -6,8 +6,11 @@ from netchoice._checks import unknown_name
 from netchoice.features.calls import is_call
 from netchoice.formula.jets import FUNCTIONS
 
-_OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow)
+_OPERATORS = (ast.Mult, ast.Div, ast.Pow)
 _ONE = ast.Constant(1)
+
+#: A longer sum is added up in halves, since every walk of a tree recurses as deep as it is.
+LONG_SUM = 50
 
 
 def parse(expression: str) -> ast.expr:
@@ -16,6 +19,11 @@ def parse(expression: str) -> ast.expr:
         return _checked(ast.parse(expression.strip(), mode="eval").body)
     except SyntaxError as error:
         raise ValueError(f"Cannot read {expression!r}: {error.msg}.") from None
+    except (RecursionError, MemoryError):
+        raise ValueError(
+            f"The expression {expression[:40]!r}... is too long for Python to read. Put its terms "
+            "in parentheses, a hundred at a time."
+        ) from None
 
 
 def _checked(node: ast.expr) -> ast.expr:
@@ -25,6 +33,12 @@ def _checked(node: ast.expr) -> ast.expr:
         return node
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub | ast.UAdd):
         return ast.UnaryOp(node.op, _checked(node.operand))
+    terms = []
+    while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
+        terms.append((isinstance(node.op, ast.Add), _checked(node.right)))
+        node = node.left
+    if terms:
+        return _sum([(True, _checked(node)), *reversed(terms)])
     if isinstance(node, ast.BinOp) and isinstance(node.op, _OPERATORS):
         return ast.BinOp(_checked(node.left), node.op, _checked(node.right))
     if is_call(node):
@@ -39,6 +53,15 @@ def _checked(node: ast.expr) -> ast.expr:
         f"{ast.unparse(node)!r} cannot stand in a utility, which takes numbers, names, "
         f"+ - * / ** and the functions {', '.join(FUNCTIONS)} of one argument."
     )
+
+
+def _sum(terms: list[tuple[bool, ast.expr]]) -> ast.expr:
+    """The first of `terms`, plus each other that has its sign and less the rest."""
+    if len(terms) == 1:
+        return terms[0][1]
+    cut = len(terms) // 2 if len(terms) > LONG_SUM else len(terms) - 1
+    op = ast.Add() if terms[cut][0] == terms[0][0] else ast.Sub()
+    return ast.BinOp(_sum(terms[:cut]), op, _sum(terms[cut:]))
 
 
 def names_in(node: ast.expr) -> list[str]:

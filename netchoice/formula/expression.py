@@ -20,6 +20,7 @@ from netchoice._scope import frozen, overridden
 from netchoice._types import Array, Columns
 from netchoice.features.calls import CALLS, gw, is_call, spelled_in
 from netchoice.features.ends import from_other_end
+from netchoice.formula.outside import ROW_LABELS, beside, check_labels, mark_outside
 
 ALWAYS_IN_SCOPE: dict[str, Any] = {
     "np": np,
@@ -53,7 +54,12 @@ class Expression:
         The part of `scope` that it reads.
     transforms : list
         Its stateful transforms (``center``, ``bs``), inner ones first.
+    aligns : bool
+        Whether a Series from outside is matched to the rows by its index. In a fit that was
+        saved without that rule it is not, so that the fit keeps its meaning.
     """
+
+    aligns = True
 
     def __init__(
         self, code: str, known: Collection[str], scope: Mapping[str, Any], kind: str = "feature"
@@ -73,6 +79,11 @@ class Expression:
         self.variables = binder.variables
         self.transforms = binder.transforms
         self._lessons = binder.lessons
+        # Only a variable can bring in rows from outside.
+        self._marked = {
+            source: ast.unparse(mark_outside(ast.parse(source, mode="eval")))
+            for source in ([self.source, *self._lessons] if self.variables else [])
+        }
 
     def __getstate__(self) -> dict[str, Any]:
         # patsy's transforms refuse to be pickled, though what they have learnt can be.
@@ -85,12 +96,17 @@ class Expression:
 
     def state(self) -> dict[str, Any]:
         """What a saved fit holds of a condition."""
-        return {"text": self.code, "columns": self.columns, "variables": self.variables}
+        own = {"text": self.code, "columns": self.columns, "variables": self.variables}
+        return own | {"aligns": self.aligns}
 
     @classmethod
     def from_state(cls, state: Any, scope: Mapping[str, Any]) -> Expression | None:
         """The inverse of `state`, or None for none."""
-        return state and cls(state["text"], state["columns"], overridden(state["variables"], scope))
+        if not state:
+            return None
+        own = cls(state["text"], state["columns"], overridden(state["variables"], scope))
+        own.aligns = state.get("aligns", False)
+        return own
 
     def unambiguous(self) -> Expression:
         """Itself, unless it is like ``a & b == 1``, which Python and pandas read differently.
@@ -128,27 +144,37 @@ class Expression:
                     f"The condition {self.code!r} uses {name!r}, which is missing for some "
                     "nodes. Fill it in the node table."
                 )
-        value = np.asarray(self(frame))
+        # A condition is also asked of some of the rows, and in another order.
+        value = np.asarray(self.run(self.source, frame, in_order=False))
         if value.shape != (n_rows,) or value.dtype.kind not in "biuf" or np.isnan(value).any():
             raise ValueError(f"The condition {self.code!r} must be true or false for each row.")
         return value != 0
 
-    def run(self, source: str, frame: Columns | None) -> Any:
-        """Evaluate a part of `source`."""
+    def run(self, source: str, frame: Columns, in_order: bool = True) -> Any:
+        """Evaluate a part of `source`, on rows that are `in_order` as the user has them or not."""
         labels = self.code.startswith("C(")
-        data = frame and {name: plain_column(frame[name], labels) for name in self.columns}
+        data = {name: plain_column(frame[name], labels) for name in self.columns if frame}
+        index = None
+        if self.aligns and source in self._marked:
+            source, index = self._marked[source], frame.get(ROW_LABELS)
+        if index is not None:
+            data = {name: column.set_axis(index) for name, column in data.items()}
         names = {
             **ALWAYS_IN_SCOPE,
             **self.variables,
             "_np": np,
             "_truth": _truth,
+            "_beside": beside(index, in_order),
             "_data": data,
             "_state": self.transforms,
         }
         try:
             # What is not finite gets an error of its own later, which names the term.
             with np.errstate(all="ignore"):
-                return eval(source, names)
+                result = eval(source, names)
+            if index is not None:
+                check_labels(result, index)
+            return result
         except Exception as error:
             reason = f"{type(error).__name__}: {error}"
             if "outermost knots" in reason:

@@ -63,12 +63,14 @@ class Factor(patsy.EvalFactor):
             "coding": coding.matrices if isinstance(coding, Coding) else None,
             "contrast": None if isinstance(coding, Coding) else coding,
             "n_columns": self.n_columns,
+            "aligns": self.expression.aligns,
             "transforms": [learnt_by(transform) for transform in self.expression.transforms],
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         """Take what `state` gave."""
         self.levels, self.n_columns = state["levels"], state["n_columns"]
+        self.expression.aligns = state.get("aligns", False)
         self.contrast = Coding(state["coding"]) if state["coding"] else state["contrast"]
         for transform, learnt in zip(self.expression.transforms, state["transforms"], strict=False):
             learnt_by(transform).update(learnt)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import itertools
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property, partial
@@ -21,6 +22,10 @@ from netchoice.formula.terms import Terms
 
 Frame = tuple[Columns, int]
 Frames = Callable[[], Iterable[Frame]]
+
+#: A term whose range has a larger power of ten than this, either way, gets a unit of its own. The
+#: information holds its square, and floats end at 1e-308 and 1e308.
+EXTREME_POWER = 120
 
 
 class Formula:
@@ -42,6 +47,8 @@ class Formula:
     margins : list of list of str
         Terms that are constant within a choice, like the intercept. They are in the model
         while levels are coded, and then dropped.
+    units : dict
+        What to divide a column of extreme size by. Its name says so, as in ``x / 1e-200``.
     parameters, inputs : list of str
         Parameters that come before the coefficients of the terms, and the features they act on.
     positive, derived : list of str
@@ -53,6 +60,7 @@ class Formula:
     """
 
     kind, n_components, nests_null, age_penalty = "formula", 1, True, 0.0
+    units: Mapping[str, float] = {}
     parameters: Sequence[str] = ()
     inputs: Sequence[str] = ()
     positive: Sequence[str] = ()
@@ -67,6 +75,11 @@ class Formula:
             description = patsy.ModelDesc.from_formula(text)
         except patsy.PatsyError as error:
             raise ValueError(f"Cannot read the formula {text!r}: {error.message}.") from None
+        except RecursionError:
+            raise ValueError(
+                f"The formula {text[:40]!r}... is too long for patsy to read. Put its terms in "
+                "parentheses, a hundred at a time."
+            ) from None
         left = [term.name() for term in description.lhs_termlist]
         if len(left) > 1:
             raise ValueError(f"The left side of {text!r} must be the one column of choices.")
@@ -88,6 +101,19 @@ class Formula:
     def columns(self) -> list[str]:
         """The columns of data that the right side reads."""
         return list(dict.fromkeys(name for e in self.expressions for name in e.columns))
+
+    def unambiguous(self) -> Formula:
+        """Itself, unless other packages read a term in another way; see `Expression`."""
+        for expression in self.expressions:
+            tree = ast.parse(expression.unambiguous().code.strip(), mode="eval").body
+            if isinstance(tree, ast.BinOp) and isinstance(tree.op, ast.BitOr):
+                raise ValueError(
+                    f"The term {expression.code!r} is written like a random effect of lme4, which "
+                    "netchoice does not have. For effects that vary, use an interaction, "
+                    "node_effects= or MixtureLogit with by=. For a logical or, write "
+                    f"I({expression.code})."
+                )
+        return self
 
     def learn_from(self, frames: Frames, is_choosers: Callable[[Expression], bool]) -> None:
         """Teach the stateful transforms, and then `settle`."""
@@ -130,10 +156,25 @@ class Formula:
                 raise ValueError(f"The term {term.name()!r} has only one level: remove it.")
         return info.subset([term.name() for term in kept]) if kept else patsy.DesignInfo([])
 
+    def choose_units(self, ranges: Array) -> bool:
+        """Set `units` from the `ranges` of the rows of `matrix`, and say whether there are any.
+
+        In its own unit, such a term's coefficient would have a variance that no float can hold.
+        """
+        own = ranges[len(self.inputs) :]
+        powers = np.floor(np.log10(np.where(own > 0, own, 1.0))).clip(-300, 300)
+        named = zip(self._column_names, powers, strict=True)
+        self.units = {name: float(f"1e{p:.0f}") for name, p in named if abs(p) > EXTREME_POWER}
+        return bool(self.units)
+
+    @property
+    def _column_names(self) -> list[str]:
+        return self.design_info.column_names
+
     @property
     def linear_names(self) -> list[str]:
         """The names of the terms' coefficients."""
-        return self.design_info.column_names
+        return [f"{n} / {self.units[n]:g}" if n in self.units else n for n in self._column_names]
 
     @property
     def names(self) -> list[str]:
@@ -189,13 +230,14 @@ class Formula:
             "variables": {k: v for e in self.expressions for k, v in e.variables.items()},
             "factors": {code: factor.state() for code, factor in self.factors.items()},
             "margins": self.margins,
+            "units": dict(self.units),
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any], scope: Mapping[str, Any]) -> Formula:
         """The inverse of `state`. The functions in `scope` replace those that were saved."""
         utility = cls._unlearnt(state, overridden(state["variables"], scope))
-        utility.margins = state["margins"]
+        utility.margins, utility.units = state["margins"], state.get("units", {})
         for code, learnt in state["factors"].items():
             utility.factors[code].restore(learnt)
         return utility
@@ -246,6 +288,8 @@ class Formula:
             at_other_end = self._fill(np.empty_like(terms), ends[1], rows)
             for place in summed:
                 terms[place] += at_other_end[place]
+        for name, unit in self.units.items():
+            out[len(self.inputs) + self._column_names.index(name)] /= unit
         return out
 
     def _fill(self, out: Array, values: dict[str, Array], rows: slice | Array) -> Array:
@@ -289,7 +333,7 @@ class NamedColumns(Formula):
         return None
 
     @property
-    def linear_names(self) -> list[str]:
+    def _column_names(self) -> list[str]:
         return self._names
 
     def as_table(self, given: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from netchoice._checks import check_count
 from netchoice._types import Array, Columns, fields_of
 from netchoice.formula import algebra
 from netchoice.formula.expression import Expression
@@ -50,6 +52,9 @@ class Utility:
         where r is the correlation of the nodes' arrival times and their effects.
     linear : str
         A patsy formula to add.
+    max_terms : int
+        The most names and numbers that the operators of `expression` may join. The time of a
+        fit grows with their square or faster, and beyond the default it can be hours.
 
     Examples
     --------
@@ -66,14 +71,23 @@ class Utility:
     node_effects: str | None = None
     age_penalty: float = 0.0
     linear: str = "1"
+    max_terms: int = 1000
 
     def __post_init__(self) -> None:
         positive = [self.positive] if isinstance(self.positive, str) else list(self.positive)
         object.__setattr__(self, "positive", positive)
         object.__setattr__(self, "start", dict(self.start or {}))
+        n_terms = 1 + len(re.findall(r"[-+*/]+", self.expression))
+        if n_terms > check_count(self.max_terms, "max_terms"):
+            raise ValueError(
+                f"The utility joins {n_terms:,} names and numbers, and the limit is "
+                f"{self.max_terms:,}. Linear terms are far quicker in a formula, as in "
+                "utility + 'x + z'. To go on, raise max_terms=."
+            )
         tree = algebra.parse(self.expression)
+        names = algebra.names_in(tree)
         for name in [*self.start, *positive, *filter(None, [self.per_node])]:
-            if name not in algebra.names_in(tree):
+            if name not in names:
                 raise ValueError(f"The parameter {name!r} is not in {self.expression!r}.")
         for name, value in self.start.items():
             if (

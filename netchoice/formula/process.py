@@ -44,12 +44,8 @@ class Process:
         self, known: Collection[str], scope: Mapping[str, Any], kind: str = "feature"
     ) -> BoundProcess:
         """Resolve the names; the parameters are those of `Expression`."""
-        bound = BoundProcess(
-            self._utility(known, scope, kind), condition(self.among, known, scope, kind)
-        )
-        for expression in bound.utility.expressions:
-            expression.unambiguous()
-        return bound
+        utility = self._utility(known, scope, kind).unambiguous()
+        return BoundProcess(utility, condition(self.among, known, scope, kind))
 
     def _utility(self, known: Collection[str], scope: Mapping[str, Any], kind: str) -> Formula:
         if isinstance(self.utility, Utility):

@@ -81,6 +81,6 @@ class _Reader:
             return type(node.op)
         if not isinstance(node, ast.Call) or "_data" in ast.unparse(node.func):
             return None
-        function = self.expression.run(ast.unparse(node.func), None)
+        function = self.expression.run(ast.unparse(node.func), {})
         owner = getattr(function, "__self__", None)
         return type(owner) if any(owner is t for t in self.expression.transforms) else function

@@ -87,7 +87,9 @@ def _refitted(rng: np.random.Generator, fit: Fit, draw: Any) -> Array:
 def _resampled(data: ChoiceData, clusters: Array | None, rng: np.random.Generator) -> Any:
     count = data.counts
     if clusters is None:
-        count = rng.multinomial(int(count.sum()), count / count.sum()) * 1.0
+        # Each observation is as likely to be drawn as any other, and keeps its weight.
+        n = data.occurrences
+        count = rng.multinomial(int(n.sum()), n / n.sum()) * (count / np.maximum(n, 1))
     else:
         present = np.bincount(clusters, count) > 0
         count = count * rng.multinomial(present.sum(), present / present.sum())[clusters]

@@ -85,9 +85,11 @@ class Covariance:
 
     @classmethod
     def parse(
-        cls, choices: ChoiceData, cov_type: str, cov_kwds: Mapping[str, Any] | None
+        cls, choices: ChoiceData, cov_type: str | None, cov_kwds: Mapping[str, Any] | None
     ) -> Covariance:
         """Check the options before any time is spent on the fit."""
+        if cov_type is None:
+            cov_type = "HC0" if choices.info.is_survey else "nonrobust"
         kinds = {"nonrobust": "nonrobust", "hc0": "HC0", "cluster": "cluster"}
         kind, options = kinds.get(str(cov_type).lower()), dict(cov_kwds or {})
         if kind is None:
@@ -98,6 +100,8 @@ class Covariance:
         allowed = {"groups", "use_correction", "df_correction"} if kind == "cluster" else set()
         if unknown := sorted(set(options) - allowed):
             raise TypeError(f"cov_type={kind!r} takes no {unknown[0]!r} in cov_kwds.")
+        if kind == "nonrobust":
+            choices.info.refuse_survey("cov_type='nonrobust'", "Use 'HC0' or 'cluster'.")
         if kind != "cluster":
             return cls(kind)
         if options.get("groups") is None:
@@ -113,11 +117,13 @@ class Covariance:
         (scores, meat), bread, count = choice_scores(fit), fit.estimate.covariance, fit.data.counts
         used = count > 0
         if self.cov_type == "HC0":
-            matrix = bread @ (meat + scores.T * count[used] @ scores) @ bread
+            # A frequency repeats a score, and a survey weight multiplies it.
+            squares = count[used] ** 2 / fit.data.occurrences[used]
+            matrix = bread @ (meat + scores.T * squares @ scores) @ bread
             description = "Standard errors are robust (HC0), with choices independent."
             return replace(fit, covariance=CovarianceEstimate(matrix, "HC0", description))
 
-        ways, n = list(self.clusters.values()), count.sum()
+        ways, n = list(self.clusters.values()), fit.data.info.nobs
         refuse_split_units(fit, ways)
         total, n_groups = clustered(
             count[used, None] * scores, [way[used] for way in ways], self.use_correction

@@ -58,7 +58,8 @@ def _scores(fit: Fit, choices: ChoiceData, ranks: list[int]) -> pd.Series:
         return float(np.average(values, weights=count))
 
     llf = log_p[count > 0] @ count[count > 0]
-    result = {"nobs": count.sum(), "llf": llf, "set_size": mean(size)}
+    nobs = np.count_nonzero(count) if choices.is_survey else count.sum()
+    result = {"nobs": nobs, "llf": llf, "set_size": mean(size)}
     # A chosen node that ties with others is equally likely to stand in each of their places.
     for k in [1, *ranks]:
         name = "accuracy" if k == 1 else f"top_{k}_accuracy"

@@ -16,6 +16,8 @@ ROUNDING = 1e-5
 
 def refuse_other_data(a: Fit, b: Fit, names: Sequence[str]) -> None:
     """Raise, and say how, if two fits differ in their choices or candidates."""
+    for fit in (a, b):
+        fit.data.info.refuse_survey("A comparison of likelihoods", "Use wald_test.")
     one, two = (f.data.fingerprint for f in (a, b))
     first, second = (f.data.info for f in (a, b))
     differs = {key: one[key] != two[key] for key in one if key in two}
@@ -64,6 +66,8 @@ def _stem(column: object) -> str:
 def null_pvalue(fit: Fit) -> float:
     """That of the ratio against all parameters at 0; NaN unless that is a regular special case."""
     nesting = fit.family.null_nesting(fit.data.spec)
+    if fit.data.info.is_survey:
+        return np.nan
     if nesting is None or not fit.df_model or fit.constraints.values.any():
         return np.nan
     return lr_pvalue(2 * (fit.llf - fit.data.info.llnull), fit.df_model, nesting.on_boundary)

@@ -1,8 +1,12 @@
 """Every use of what statsmodels does not make public. A test fails if any of it changes."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import SimpleNamespace
 from typing import Any, ClassVar
 
 import pandas as pd
+from statsmodels import formula
 from statsmodels.base import wrapper
 
 
@@ -20,6 +24,18 @@ def set_names(model: Any, response: str, names: list[str], labelled: bool) -> No
 def set_llf(results: Any, llf: float) -> None:
     """Keep statsmodels from computing the log-likelihood again."""
     results._cache = {"llf": llf}
+
+
+@contextmanager
+def patsy_engine() -> Iterator[None]:
+    """Have statsmodels read our terms as patsy's, whichever engine the user has set."""
+    # Before version 0.15 there is no other.
+    options = getattr(formula, "options", SimpleNamespace(formula_engine="patsy"))
+    engine, options.formula_engine = options.formula_engine, "patsy"
+    try:
+        yield
+    finally:
+        options.formula_engine = engine
 
 
 class ChoiceResultsWrapper(wrapper.ResultsWrapper):

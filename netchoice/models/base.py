@@ -202,7 +202,7 @@ class ChoiceModel(GenericLikelihoodModel):
         disp: bool = False,
         callback: Callable[[Array], None] | None = None,
         *,
-        cov_type: str = "nonrobust",
+        cov_type: str | None = None,
         cov_kwds: Mapping[str, Any] | None = None,
         use_t: bool | None = None,
         fixed: Mapping[str, float] | None = None,
@@ -223,7 +223,8 @@ class ChoiceModel(GenericLikelihoodModel):
             Print how the search ended.
         callback : callable, optional
             Called with the parameters after each step.
-        cov_type : {"nonrobust", "HC0", "cluster"}
+        cov_type : {"nonrobust", "HC0", "cluster"}, optional
+            By default ``"nonrobust"`` or, with survey weights, ``"HC0"``.
         cov_kwds : dict, optional
             For ``"cluster"``: ``groups``, which is a column name, a label for each row or for
             each choice, or a list of two of those; and ``use_correction`` and
@@ -241,7 +242,7 @@ class ChoiceModel(GenericLikelihoodModel):
         """
         if method not in METHODS:
             raise unknown_name(method, METHODS, "method")
-        if str(cov_type).lower() != "nonrobust":
+        if cov_type is not None and str(cov_type).lower() != "nonrobust":
             self.family.require("robust errors", ValueError)
         covariance = Covariance.parse(self.choices, cov_type, cov_kwds)
         held = self.holding({**self.family.held, **dict({} if fixed is None else fixed)})
@@ -281,6 +282,8 @@ def checked_choices(family: Family, source: Any, bind: Bind, **options: Any) -> 
     """`choice_data` in the form that a family needs, if it can be fitted to them."""
     options["dense"] = options.get("dense") or family.dense
     choices = choice_data(source, bind, by_node=family.by_node, **options)
+    if choices.is_survey:
+        family.require("survey weights", ValueError)
     family.check(choices)
     return choices
 

@@ -40,7 +40,8 @@ class ConditionalLogit(ChoiceModel):
     offset : array_like, optional
         Added to each row's utility.
     freq_weights : array_like, optional
-        How often each choice occurred, given for each row.
+        How often each choice occurred, given for each row. Unless all are whole numbers they are
+        survey weights, whose scale does not matter and which give robust errors.
     missing : {"raise", "drop"}
         ``"drop"`` leaves out, and counts, every choice with a missing value.
     node_effects : {"gamma", "fixed"}, optional
@@ -64,7 +65,7 @@ class ConditionalLogit(ChoiceModel):
         node: Any = None,
     ) -> None:
         labelled = isinstance(exog, pd.DataFrame | pd.Series)
-        frame = pd.DataFrame(exog if labelled else np.asarray(exog), copy=False)
+        frame = pd.DataFrame(exog if labelled else np.array(exog), copy=False)
         frame = frame.rename(columns=str if labelled else lambda column: f"x{column + 1}")
         if not labelled and isinstance(endog, pd.Series) and len(endog) == len(frame):
             frame.index = endog.index
@@ -157,7 +158,7 @@ class ConditionalLogit(ChoiceModel):
         start, stop : time, optional
             Model the edges with ``start <= time < stop``. Earlier ones still shape the features.
         freq_weights : column name or Series, optional
-            How often each edge's choice counts.
+            How often each edge's choice counts, or its survey weight; as for the class.
         node_effects : {"gamma", "fixed"}, optional
             Give each node a fitness that multiplies its weight. Prefer ``"gamma"``: free
             effects bias the terms that go with success, such as degree.

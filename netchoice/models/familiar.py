@@ -14,7 +14,7 @@ from netchoice.formula.linear import Formula
 from netchoice.inference import wald
 from netchoice.inference.covariance import Covariance
 from netchoice.inference.likelihood_ratio import null_pvalue
-from netchoice.models._statsmodels import set_llf
+from netchoice.models._statsmodels import patsy_engine, set_llf
 
 
 def _not_offered(advice: str) -> Callable[..., Any]:
@@ -62,7 +62,17 @@ class FamiliarResults(GenericLikelihoodModelResults):
     @property
     def llr(self) -> float:
         """The likelihood-ratio statistic against the null model."""
-        return 2 * (self.llf - self.llnull)
+        return -self.solution.criterion(2 * self.llnull)
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion."""
+        return self.info_criteria("aic")
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion."""
+        return self.info_criteria("bic")
 
     @property
     def prsquared(self) -> float:
@@ -108,7 +118,8 @@ class FamiliarResults(GenericLikelihoodModelResults):
         scalar: bool = True,
     ) -> Any:
         """Test each term's coefficients jointly, as in statsmodels."""
-        return super().wald_test_terms(skip_single, extra_constraints, combine_terms, scalar)
+        with patsy_engine():
+            return super().wald_test_terms(skip_single, extra_constraints, combine_terms, scalar)
 
     def conf_int(self, alpha: float = 0.05) -> Array:
         """Wald intervals, as in statsmodels."""
@@ -164,7 +175,7 @@ class FamiliarResults(GenericLikelihoodModelResults):
         penalties = {"aic": 2, "bic": np.log(self.nobs)}
         if crit.lower() not in penalties:
             raise NotImplementedError(f"The criteria are 'aic' and 'bic', not {crit!r}.")
-        return -2 * self.llf + penalties[crit.lower()] * (self.df_model + dk_params)
+        return self.solution.criterion(penalties[crit.lower()] * (self.df_model + dk_params))
 
     @property
     def score_obsv(self) -> Array:
@@ -189,6 +200,7 @@ class FamiliarResults(GenericLikelihoodModelResults):
         solution, count = self.solution, self.solution.data.counts
         solution.family.require("robust errors")
         solution.family.require("covjac")
+        solution.data.info.refuse_survey("covjac", "Use cov_params.")
         if solution.estimate.n_free < len(self.status):
             raise NotImplementedError("covjac needs free parameters.")
         if (self.status != "estimated").any():
@@ -208,4 +220,5 @@ class FamiliarResults(GenericLikelihoodModelResults):
         terms = [f.code for f, info in infos if info.categories and f.code in design.term_names]
         if term_name not in terms:
             raise ValueError(f"{term_name!r} is not among the categorical terms, {terms}.")
-        return super().t_test_pairwise(term_name, method, alpha, factor_labels)
+        with patsy_engine():
+            return super().t_test_pairwise(term_name, method, alpha, factor_labels)

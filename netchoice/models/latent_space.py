@@ -86,9 +86,7 @@ class LatentSpaceLogit(ConditionalLogit):
             raise ValueError(f"prior_sd must be a number above 0, not {prior_sd}.")
         edges = select_choices(catalogue, None, start, stop).edges
         positions = scaled_paths(network, edges, check_count(dimensions, "dimensions"))
-        utility = WithDistance(positions, formula, catalogue.names, scope)
-        for expression in utility.expressions:
-            expression.unambiguous()
+        utility = WithDistance(positions, formula, catalogue.names, scope).unambiguous()
         spec, options = Specification([BoundProcess(utility)]), {"start": start, "stop": stop}
         return cls.from_source(
             LatentFamily(prior_sd), network, lambda *_: spec, freq_weights=freq_weights, **options

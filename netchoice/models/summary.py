@@ -55,7 +55,13 @@ def notes(fit: Fit) -> list[str]:
     if len(fit.constraints.values) > len(held):
         found.append("The estimates are under linear constraints.")
     found += fit.family.notes(fit)
-    if np.isnan(fit.aicc):
+    if info.is_survey:
+        found.append(
+            "The weights are not all whole numbers, so they are taken as survey weights, with a "
+            "mean of 1. The log-likelihood is a weighted sum, which gives no AIC, BIC or "
+            "likelihood ratio."
+        )
+    elif np.isnan(fit.aicc):
         found.append("AICc is undefined: there are too few choices for so many parameters.")
     if fit.covariance.cov_type != "nonrobust":
         found.append(fit.covariance.description)

@@ -22,6 +22,9 @@ PILOT_STEPS = 15
 #: Maxima that agree to this many decimals are one, and the earlier start wins.
 SAME_LLF = 6
 
+#: Beyond this power of ten, either way, the square of a parameter's scale leaves the floats.
+LAST_POWER = 140
+
 
 class Control(NamedTuple):
     """The most steps of a search, and what to call with the parameters after each."""
@@ -56,6 +59,12 @@ class Search:
     ) -> None:
         unmoved = space.scale == 0
         space = replace(space, scale=np.where(unmoved, 1.0, space.scale))
+        if (extreme := abs(np.log10(space.scale)) > LAST_POWER).any():
+            raise ValueError(
+                f"What {space.listed(extreme)} multiplies is of size "
+                f"{space.scale[extreme][0]:.0e} in these choices, too extreme to compute with. "
+                "Give it another unit, or a longer half-life."
+            )
         starts = [constraints.met_near(start, space) for start in starts]
         if space.shares:
             space, starts = _floating_shares(space, starts, constraints)

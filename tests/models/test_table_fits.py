@@ -287,7 +287,7 @@ def test_frequency_weights_equal_repeating(survey, options):
         assert_allclose(getattr(fit, figure), getattr(expected, figure), rtol=1e-8, err_msg=figure)
 
 
-@pytest.mark.parametrize("weight", [-1, 0.5, np.inf, np.nan, 0])
+@pytest.mark.parametrize("weight", [-1, -0.5, np.inf, np.nan, 0])
 def test_bad_frequency_weights(survey, weight):
     with pytest.raises(ValueError, match=r"freq|No choice|'count'"):
         from_formula(FORMULA, survey.assign(count=weight), freq_weights="count").fit()

@@ -46,6 +46,8 @@ class EffectsFamily(LogitFamily):
             "periods": "by_period is not available with node_effects=, which tie the periods "
             "together.",
             "prediction intervals": "Intervals for probabilities do not allow for node effects.",
+            "survey weights": "With node effects, freq_weights must be whole numbers: a node's "
+            "effect rests on how often it was chosen.",
             "covjac": "covjac is not available with node effects.",
             "predict": "With node effects, use the fit's own predict.",
         }
