@@ -11,6 +11,7 @@ from netchoice._patsy import CategoricalBox
 from netchoice._types import Array, Columns
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.formula.expression import Expression
+from netchoice.formula.outside import ROW_LABELS
 
 #: Rows that are enough to show whether a value depends on other rows.
 PROBE_ROWS = 200
@@ -20,8 +21,13 @@ def refuse_whole_column(expression: Expression, sample: Columns, n_rows: int, ad
     """Raise if `expression` gives some rows of `sample` other values apart from the rest."""
 
     def values(rows: Array) -> Any:
-        result = expression({name: sample[name][rows] for name in expression.columns})
-        return np.asarray(result.data if isinstance(result, CategoricalBox) else result)
+        names = expression.columns
+        again: Any = ...
+        if expression.variables and ROW_LABELS in sample:
+            # A Series is matched by labels, which must not repeat.
+            names, (rows, again) = [*names, ROW_LABELS], np.unique(rows, return_inverse=True)
+        result = expression({name: sample[name][rows] for name in names})
+        return np.asarray(result.data if isinstance(result, CategoricalBox) else result)[again]
 
     _refuse_dependent(expression.code, values, n_rows, advice)
 

@@ -55,7 +55,7 @@ MODEL_OPTIONS: Options = {
     "among": ("CONDITION", "limit the candidates, as in fof or 'degree > 0'"),
     "start": ("TIME", "model the edges from this time on"),
     "stop": ("TIME", "model the edges before this time"),
-    "freq_weights": ("COLUMN", "how often each edge's choice counts"),
+    "freq_weights": ("COLUMN", "how often each edge's choice counts, or its survey weight"),
     "node_effects": (["gamma", "fixed"], "give each node a fitness of its own"),
 }
 

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from netchoice._arrays import thin
 from netchoice._checks import unknown_name
 from netchoice._frames import by_row, plain_column
 from netchoice._patsy import CategoricalBox
 from netchoice._types import Array
 from netchoice.choices.layout import Rows
 from netchoice.choices.record import record_of
+from netchoice.choices.rowwise import PROBE_ROWS, refuse_whole_column
 from netchoice.choices.sets import Batch
 from netchoice.data.base import EDGE, ChoiceData, digest
 from netchoice.data.blocks import make_part
@@ -251,6 +253,10 @@ class TableData(TableChoices):
         self, frame: pd.DataFrame, roles: Roles, spec: Specification, learn: bool = False
     ) -> None:
         super().__init__(frame, roles, spec)
+        for among in spec.conditions * learn:
+            sample = frame.iloc[thin(len(frame), PROBE_ROWS)]
+            advice = "a condition is asked of some rows at a time. Make it a column of the table."
+            refuse_whole_column(among, columns_of(sample, among.columns), len(sample), advice)
         frame = self.frame
         self.designs = []
         for utility in (process.utility for process in spec.processes):

@@ -49,6 +49,12 @@ class Specification:
         return own + ([] if self.among is None else [self.among])
 
     @property
+    def conditions(self) -> list[Expression]:
+        """Its own ``among`` and those of its processes."""
+        own = [self.among, *(process.among for process in self.processes)]
+        return [among for among in own if among is not None]
+
+    @property
     def columns(self) -> list[str]:
         """The columns of data that it reads."""
         own = [name for process in self.processes for name in process.columns]

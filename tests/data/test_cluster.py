@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 
 import dask.dataframe as dd
 import joblib
@@ -30,8 +31,8 @@ pytestmark = pytest.mark.slow
 FORMULA = "log_degree + fof + np.log1p(age)"
 
 
-@pytest.fixture(scope="module")
-def client():
+@contextmanager
+def two_workers():
     with (
         LocalCluster(
             n_workers=2,
@@ -45,6 +46,12 @@ def client():
         Client(cluster, set_as_default=False) as client,
     ):
         yield client
+
+
+@pytest.fixture(scope="module")
+def client():
+    with two_workers() as shared:
+        yield shared
 
 
 @pytest.fixture(autouse=True)
@@ -242,8 +249,9 @@ def test_mixtures_are_shared_out(client, tmp_path, by):
     np.testing.assert_allclose(from_disk.posterior, expected.posterior, atol=1e-6)
 
 
-def test_a_refit_after_a_restart(client, network):
-    model = nc.ConditionalLogit.from_network(FORMULA, network, client=client)
-    before = model.fit()
-    client.restart()
-    assert_series_equal(model.fit().params, before.params)
+def test_a_refit_after_a_restart(network):
+    with two_workers() as client:
+        model = nc.ConditionalLogit.from_network(FORMULA, network, client=client)
+        before = model.fit()
+        client.restart()
+        assert_series_equal(model.fit().params, before.params)

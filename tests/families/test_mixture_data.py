@@ -127,3 +127,11 @@ def test_choices_with_a_missing_value_can_be_dropped(table):
     whole = table[table["choice"] != table["choice"].iloc[-1]]
     assert_allclose(fit.params, nc.MixtureLogit.from_formula(CLASSES, whole).fit().params)
     assert fit.dropped["choices with a missing value"] == 1
+
+
+def test_a_condition_on_a_table_may_not_read_other_rows(table):
+    above = nc.Process("fof", among="log_degree > log_degree.mean()")
+    with pytest.raises(ValueError, match="depends on other rows"):
+        nc.MixtureLogit.from_formula({"any": "log_degree", "hubs": above}, table)
+    with pytest.raises(ValueError, match="depends on other rows"):
+        nc.ConditionalLogit.from_formula(above, table)
