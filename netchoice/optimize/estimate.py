@@ -6,23 +6,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.linalg import null_space
 
 from netchoice._parallel import progress
 from netchoice._types import Array
-from netchoice.likelihood.objective import Objective, Quadratic, is_finite
-from netchoice.optimize.newton import Optimum, maximize
+from netchoice.likelihood.objective import Objective, Quadratic
+from netchoice.optimize.limits import false_limit, passengers_of
+from netchoice.optimize.newton import maximize
 from netchoice.optimize.parameters import Parameterization, on_search_scale
 
 #: A share of its second moment below which a term has no variance within choices, and a
 #: correlation this close to 1 is collinearity. Rounding is about a thousand times smaller.
 NO_VARIANCE = 1e-11
-
-#: Two searches have reached the same limit if they differ by less. Each stops about 1e-8 short.
-SAME_LIMIT = 1e-5
-
-#: A term that outweighs all the others by this factor decides every choice in which it differs.
-OUTWEIGHS = 1e3
 
 
 @dataclass(frozen=True)
@@ -159,12 +153,27 @@ def estimate(
         found = maximize(
             objective, x, here, directions, space.scale, maxiter, report, logs, precise
         )
+        for _ in range(len(x) * precise):
+            if (again := false_limit(objective, found, space.scale)) is None:
+                break
+            # Measure that direction anew, now that the huge value no longer counts.
+            (axis, x), moves = again, space.scale[:, None] * directions
+            here = objective(x)
+            stretch = max(axis @ here.information @ axis, 1e-300) ** -0.5
+            part = np.linalg.lstsq(moves, space.scale * axis, rcond=None)[0]
+            length = np.linalg.norm(part)
+            directions = directions + (stretch * length - 1) * np.outer(axis, part) / length**2
+            moved = space.involved(axis[:, None])
+            space = replace(space, scale=np.where(moved, space.scale / stretch, space.scale))
+            found = maximize(
+                objective, x, here, directions, space.scale, maxiter, report, logs, precise
+            )
     params = space.natural(found.params)
     unidentified = space.balanced(params, unidentified)
     flat = np.hstack([space.balanced(params, found.flat), unidentified])
     drift = space.balanced(params, found.drift[:, None])
     drifts = space.involved(drift) & ~space.involved(unidentified)
-    drifts[_passengers(objective, found, space.scale, drifts & ~space.positive, maxiter)] = False
+    drifts[passengers_of(objective, found, space.scale, drifts & ~space.positive, maxiter)] = False
     free = (abs(space.balanced(params, directions)) > 0).any(axis=1)
     conditions = [drifts, space.involved(flat), free]
     status = np.select(conditions, ["boundary", "not identified", "estimated"], "fixed")
@@ -188,28 +197,3 @@ def estimate(
         converged=found.converged,
         iterations=found.iterations,
     )
-
-
-def _passengers(
-    objective: Callable[[Array], Quadratic], found: Optimum, scale: Array, drifts: Array, steps: int
-) -> list[int]:
-    """Those coefficients that `drifts` marks which only ride along on the way to a limit.
-
-    Once one term decides some choices, the coefficient of any noise in them is free to drift too.
-    But it does not separate by itself, and the limit can be reached while it stands still.
-    """
-    passengers: list[int] = []
-    if found.flat.shape[1] < 2:
-        return passengers
-    moves, utilities = scale[:, None] * found.flat, scale * found.params
-    start = found.params - found.flat @ np.linalg.lstsq(moves, utilities, rcond=None)[0]
-    lowest, far = found.value - SAME_LIMIT, OUTWEIGHS * abs(utilities).max()
-    for a in np.flatnonzero(drifts):
-        alone = found.params.copy()
-        alone[a] += np.sign(found.drift[a]) * far / scale[a]
-        if objective(alone).value > lowest or not is_finite(here := objective(start)):
-            continue
-        others = found.flat @ null_space(moves[[a]])
-        if maximize(objective, start, here, others, scale, steps).value > lowest:
-            passengers.append(int(a))
-    return passengers

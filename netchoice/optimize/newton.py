@@ -44,6 +44,8 @@ class Optimum:
         A column for each of the other directions.
     drift : ndarray
         The direction, among those, in which the likelihood still rises.
+    crawling : ndarray
+        If it did not finish, the directions whose curvature was too slight for full steps.
     """
 
     params: Array
@@ -52,6 +54,7 @@ class Optimum:
     covariance: Array
     flat: Array
     drift: Array
+    crawling: Array
     converged: bool
     iterations: int
 
@@ -135,13 +138,17 @@ def maximize(
     flat &= (stalls >= 3) | (stiffness < 1e-12 * span**2)
     if done:
         params = params + axes[:, ~flat] @ step[~flat]
+    # A search that did not finish may have found no curvature at all.
+    with np.errstate(divide="ignore", invalid="ignore"):
+        covariance = axes[:, ~flat] / curvature[~flat] @ axes[:, ~flat].T
     return Optimum(
         params=params,
         value=here.value + (slope[~flat] @ step[~flat] / 2 if done else 0.0),
         decrement=decrement,
-        covariance=axes[:, ~flat] / curvature[~flat] @ axes[:, ~flat].T,
+        covariance=covariance,
         flat=axes[:, flat],
         drift=axes[:, flat] @ step[flat],
+        crawling=axes[:, (abs(curvature) < stiffness) & (not done)],
         converged=bool(done and (curvature[~flat] > 0).all()),
         iterations=iteration,
     )

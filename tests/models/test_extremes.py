@@ -102,3 +102,26 @@ def test_a_utility_names_the_parameter_that_it_cannot_rescale():
     table = decided_by("x + luck").eval("x = x * 1e-200")
     with pytest.raises(ValueError, match=r"'b'.*another unit"):
         from_formula(nc.Utility("b * x", {"b": 0}), table).fit()
+
+
+@pytest.mark.parametrize("size", [1e7, -1e7, 1e9, 1e10, 1e12, 1e14])
+@pytest.mark.parametrize("seed", range(2))
+def test_one_huge_value_is_no_separation(size, seed):
+    table = decided_by(f"{np.sign(size)} * x - z + luck", seed=seed)
+    # The huge value decides its own choice, which leaves the estimates to the others.
+    expected = from_formula("x + z", table[table["choice"] > 0]).fit()
+    table.loc[(table["choice"] == 0) & table["chosen"], "x"] = size
+    found = from_formula("x + z", table).fit()
+    assert found.converged
+    assert_allclose([found.params, found.bse], [expected.params, expected.bse], rtol=1e-5)
+
+
+@pytest.mark.parametrize("size", [1e7, 1e8, 1e10, 1e12])
+def test_a_huge_value_beside_true_separation(size):
+    table = decided_by("x - z + luck")
+    table["giveaway"] = 1.0 * (table["chosen"] & (table["choice"] >= 190))
+    expected = from_formula("x + z", table[table["choice"].between(1, 189)]).fit()
+    table.loc[(table["choice"] == 0) & table["chosen"], "x"] = size
+    found = at_limit(from_formula("x + z + giveaway", table))
+    assert found.params["giveaway"] == np.inf
+    assert_allclose(found.params[["x", "z"]], expected.params, rtol=1e-5)
