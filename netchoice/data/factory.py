@@ -39,8 +39,9 @@ def choice_data(source: Any, bind: Bind, client: Any = None, **options: Any) -> 
     return _weighed(make(source, bind, client, **options).in_computable_units())
 
 
-def _weighed(data: ChoiceData) -> ChoiceData:
-    """Only all the weights together show whether they are a survey's."""
+def _weighed(data: ChoiceData, is_survey: bool = False) -> ChoiceData:
+    """Only all the weights together show whether they are a survey's, unless a fit knows it."""
+    data.is_survey |= is_survey and data.frequency is not None
     return data if data.frequency is None else data.with_weights(data.frequency)
 
 
@@ -192,7 +193,7 @@ def choices_to_score(
     elif source is not None and not isinstance(source, TemporalNetwork):
         if start is not None or stop is not None:
             raise ValueError(NEEDS_NETWORK)
-        return _weighed(table_like(own, source, True, **given))
+        return _weighed(table_like(own, source, True, **given), own.info.is_survey)
     weights = given.pop("freq_weights", None)
     if given:
         raise TypeError(f"Unexpected keyword argument {next(iter(given))!r} for a network.")
@@ -208,7 +209,8 @@ def choices_to_score(
         )
     if weights is None:
         return data
-    return data.with_weights(checked_frequency(data.labels(weights, "freq_weights")))
+    data = data.with_weights(checked_frequency(data.labels(weights, "freq_weights")))
+    return _weighed(data, own.info.is_survey)
 
 
 def whole_sets(table: LongTable, network: TemporalNetwork, listed: bool) -> ChoiceData:

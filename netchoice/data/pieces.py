@@ -37,6 +37,9 @@ def open_table(data: Any, client: Any = None) -> ParquetTable:
     import dask
 
     folder = tempfile.mkdtemp(prefix="netchoice-", dir=dask.config.get("temporary-directory", None))
+    if data.index.name in data.columns:
+        # Parquet cannot hold two of one name.
+        data = data.map_partitions(pd.DataFrame.rename_axis, None)
     # Dask may fuse partitions, and their number is checked below.
     data = data.optimize()
     try:

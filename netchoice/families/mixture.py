@@ -65,7 +65,9 @@ class MixtureFamily(Family):
     def check(self, data: ChoiceData) -> None:
         _refuse_sample(data)
         if self.by is not None and data.frequency is not None:
-            raise ValueError("freq_weights cannot be used with by=: repeat the choices instead.")
+            raise ValueError(
+                "freq_weights cannot be used with by=. For frequencies, repeat the choices."
+            )
         if {process.utility.response for process in data.spec.processes} - {None, "chosen"}:
             raise ValueError("The left side of a class must be 'chosen' or absent.")
         self.units(data)

@@ -96,3 +96,9 @@ def test_an_unused_column_of_lists_in_a_dask_frame(table, as_text):
     table["tags"] = [[1, 2][: row % 3] for row in table.index]
     with dask.config.set({"dataframe.convert-string": as_text}):
         assert_same_fit("cost + mode", dd.from_pandas(table, 5), table)
+
+
+def test_an_index_that_is_also_a_column(table):
+    frame = dd.from_pandas(table.set_index("choice", drop=False), 3)
+    with dask.config.set(scheduler="synchronous"):
+        assert_same_fit("cost", frame, table)

@@ -118,3 +118,11 @@ def test_a_network_and_its_periods():
     for own, expected in zip(periods.fits, [fit(stop=cut), fit(start=cut)], strict=True):
         assert (own.nobs, own.cov_type) == (expected.nobs, "HC0")
         assert_allclose(own.bse, expected.bse, rtol=1e-7)
+
+
+def test_scores_keep_the_kind_of_weights(table):
+    table["w"] = np.where(table["choice"] < 20, 3, 1.5)
+    assert (
+        model(table).fit().evaluate(table[table["choice"] < 20])["nobs"]
+        == table.loc[table["choice"] < 20, "choice"].nunique()
+    )

@@ -224,3 +224,22 @@ def test_row_numbers_that_are_the_ids_in_another_order():
     nodes = pd.DataFrame({"person": [4, 3, 2, 1]}, index=[1, 2, 3, 4])
     with pytest.raises(ValueError, match="node_id='person'"):
         nc.TemporalNetwork(EDGES, nodes=nodes)
+
+
+def test_a_roster_as_a_list():
+    assert nc.TemporalNetwork(EDGES, nodes=[1, 2, 3, 4, 5], roster=True).n_nodes == 5
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (",person\n" + "".join(f"{i},{i + 1}\n" for i in range(1, 11)), "node_id='person'"),
+        (",person\n1,3\n2,1\n4,2\n", "node_id='person'"),
+        ('"arrival"\t"a"\n"1"\t0\t40\n"2"\t0\t30\n"3"\t0\t20\n', "more fields than the header"),
+    ],
+)
+def test_row_names_of_r(tmp_path, text, message):
+    (random_edges(0, 10, 60) + 1).to_csv(edges := tmp_path / "edges.csv")
+    (nodes := tmp_path / "nodes.txt").write_text(text)
+    with pytest.raises(ValueError, match=message):
+        nc.read_network(edges, nodes=nodes)

@@ -136,9 +136,12 @@ def _table_start(
     start = None
     for number, fields in rows.items():
         has_values, n_filled = any(map(VALUE.match, fields)), sum(map(bool, fields))
-        fits = len(fields) == width and n_filled >= min(filled, 2)
+        # pandas and R leave the name of the first column blank.
+        fits = len(fields) == width and (n_filled >= min(filled, 2) or all(fields[1:]))
         # A title may mention a column, and a node may be called "source".
         needed = 1 if fits and (not has_values or numeric_ids or fold(fields[0]) == "id") else 2
+        # R's write.table has no name for its first column.
+        needed = 1 if 1 < n_filled == width - 1 and not has_values else needed
         if header is not False and _n_wanted(fields, wanted) >= needed and len(fields) <= width + 1:
             return number, True
         is_data = VALUE.match(fields[0]) and n_filled > 1

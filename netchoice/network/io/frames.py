@@ -27,6 +27,8 @@ def has_index(table: pd.DataFrame) -> bool:
 
 def as_node_table(table: Any, edges: pd.DataFrame, ends: list[Any], node_id: Hashable) -> Any:
     """A node table indexed by id, as a pandas frame is taken to be unless `node_id` is named."""
+    if isinstance(table, list | pd.Index):
+        return pd.DataFrame(index=pd.Index(table, name="node"))
     frame = as_frame(table)
     if not isinstance(frame, pd.DataFrame) or (
         node_id is None and (frame is table or has_index(frame))
@@ -55,7 +57,8 @@ def id_column(
     called = [label for label in others if fold(label) in ID_NAMES]
     text = table[first].astype(str)
     # A first column that counts the rows, as R writes it, can match ids by accident.
-    counts = any(list(text) == list(map(str, range(n, n + len(text)))) for n in (0, 1))
+    unnamed = first == "Unnamed: 0"
+    counts = unnamed or any(list(text) == list(map(str, range(n, n + len(text)))) for n in (0, 1))
     named = [label for label in others if isinstance(label, str) and fold(label) != "arrival"]
     rivals = [c for c in called or named * counts if not table[c].astype(str).equals(text)]
     # Netzschleuder's edges refer to "index", beside which "id" is an attribute.
@@ -67,9 +70,10 @@ def id_column(
     best = max(rivals, key=fits.__getitem__)
     if called and (fits[best] > fits[first] or not text.is_unique):
         return best
-    if fits[best] >= max(fits[first], 1):
+    # Row numbers may also match a few ids that the table lacks.
+    if fits[best] >= max(fits[first] * (0.8 if unnamed else 1), 1):
         raise ValueError(
-            f"Column {best!r} of {name} matches the edges at least as well as the first. Say which "
-            f"holds the ids: node_id={first!r} or node_id={best!r}."
+            f"Column {best!r} of {name} matches the edges as well as the first, or nearly. Say "
+            f"which holds the ids: node_id={first!r} or node_id={best!r}."
         )
     return first

@@ -16,7 +16,7 @@ REMOVAL_WORDS = {"-", "remove", "removed", "removal", "delete", "deleted", "dele
 REMOVAL_WORDS |= {"dissolve", "dissolved", "dissolution", "unfollow", "unfriend", "down", "end"}
 REMOVAL_WORDS |= {"ended", "leave", "left", "terminated", "cancel", "cancelled", "drop", "dropped"}
 INCOMING_WORDS = {"in", "incoming", "inbound", "inbox", "received", "missed", "rejected"}
-OUTGOING_WORDS = {"out", "outgoing", "outbound", "outbox", "sent", "false", "no", "0"}
+OUTGOING_WORDS = {"out", "outgoing", "outbound", "outbox", "sent", "false", "no", "0", "0.0"}
 YES = {"true", "yes"}
 
 #: Columns whose name says that a 1 or True in them is a removal.
@@ -73,7 +73,7 @@ def removal_rows(column: pd.Series) -> Array:
 
 def incoming_rows(column: pd.Series) -> Array:
     """Which rows a column marks as incoming. It must say of each which way it went."""
-    incoming = marked(column, INCOMING_WORDS | YES | {"1"})
+    incoming = marked(column, INCOMING_WORDS | YES | {"1", "1.0"})
     if (unknown := ~(incoming | marked(column, OUTGOING_WORDS))).any():
         raise ValueError(
             f"Column {column.name!r} has {values_in(column, unknown)} in "
