@@ -154,7 +154,7 @@ def new_buffer(graph: Graph, walks: Walks) -> PathBuffer:
     )
 
 
-@inline_kernel
+@kernel
 def _third_hop(
     graph: Graph, layer: int, k: int, step: int, first: int, buffer: PathBuffer, w: int, n: int
 ) -> int:
