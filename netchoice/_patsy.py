@@ -10,6 +10,11 @@ from netchoice._types import Array
 CategoricalBox: Any = type(C([]))
 
 
+def unboxed(result: Any) -> Any:
+    """The values of a term, whether or not ``C()`` has wrapped them."""
+    return result.data if isinstance(result, CategoricalBox) else result
+
+
 def transform_class(function: Any) -> Any:
     """The class behind a stateful transform such as ``center``; None for any other function."""
     return getattr(function, "__patsy_stateful_transform__", None)

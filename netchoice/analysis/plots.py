@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from netchoice._checks import checked_names
+from netchoice._checks import checked_names, needing
 from netchoice.analysis.compare import Fits, coefficients
 
 #: Names are the user's own text, where a dollar sign or an underscore means nothing.
@@ -119,12 +119,8 @@ def plot_kernel(kernels: pd.DataFrame | Mapping[Any, pd.DataFrame], *, ax: Any =
 def _axes(ax: Any, height: float) -> Any:
     if ax is not None:
         return ax
-    try:
+    with needing("matplotlib", "plot"):
         from matplotlib import pyplot
-    except ImportError as error:
-        raise ImportError(
-            'Plots need matplotlib. In your clone of netchoice, run: pip install ".[plot]"'
-        ) from error
     return pyplot.subplots(figsize=(6.4, height), layout="constrained")[1]
 
 

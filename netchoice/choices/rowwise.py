@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from netchoice._patsy import CategoricalBox
+from netchoice._patsy import unboxed
 from netchoice._types import Array, Columns
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.formula.expression import Expression
@@ -27,7 +27,7 @@ def refuse_whole_column(expression: Expression, sample: Columns, n_rows: int, ad
             # A Series is matched by labels, which must not repeat.
             names, (rows, again) = [*names, ROW_LABELS], np.unique(rows, return_inverse=True)
         result = expression({name: sample[name][rows] for name in names})
-        return np.asarray(result.data if isinstance(result, CategoricalBox) else result)[again]
+        return np.asarray(unboxed(result))[again]
 
     _refuse_dependent(expression.code, values, n_rows, advice)
 

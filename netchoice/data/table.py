@@ -11,7 +11,7 @@ import pandas as pd
 from netchoice._arrays import thin
 from netchoice._checks import unknown_name
 from netchoice._frames import by_row, plain_column
-from netchoice._patsy import CategoricalBox
+from netchoice._patsy import unboxed
 from netchoice._types import Array
 from netchoice.choices.layout import Rows
 from netchoice.choices.record import record_of
@@ -223,7 +223,7 @@ class TableChoices(LongTable):
         if expression.variables:
             # They may differ from row to row too, which only the result shows.
             result = expression(self.columns)
-            read = pd.DataFrame(result.data if isinstance(result, CategoricalBox) else result)
+            read = pd.DataFrame(unboxed(result))
         return read.shape[1] > 0 and not any(self._differs(c).any() for _, c in read.items())
 
     def null_log_p(self) -> Array:

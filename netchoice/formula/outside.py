@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from netchoice._frames import by_row
-from netchoice._patsy import CategoricalBox
+from netchoice._patsy import unboxed
 
 #: Among the columns of a table in memory, the key of its index.
 ROW_LABELS = "<index>"
@@ -79,7 +79,7 @@ def beside(index: pd.Index | None, in_order: bool) -> Callable[[Any], Any]:
 
 def check_labels(result: Any, index: pd.Index) -> None:
     """Refuse a result that is labelled as other rows, as patsy does."""
-    values = result.data if isinstance(result, CategoricalBox) else result
+    values = unboxed(result)
     if isinstance(values, pd.Series | pd.DataFrame) and not values.index.equals(index):
         raise ValueError(
             f"its index does not match that of the table. {AS_COLUMN} If its values are in the "

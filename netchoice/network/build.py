@@ -34,10 +34,10 @@ class Rules(NamedTuple):
 
     @classmethod
     def checked(
-        cls, outside: bool, bipartite: Any, directed: Any, repeats: Any, chooser: Any, ties: Any
+        cls, outside: bool, bipartite: bool, directed: Any, repeats: Any, chooser: Any, ties: Any
     ) -> Rules:
         """The rules that the user's options stand for."""
-        check_flags(directed=directed, bipartite=bipartite, repeats=repeats)
+        check_flags(directed=directed, repeats=repeats)
         directed = directed is None or bool(directed) or bipartite or outside
         if ties not in ("simultaneous", "ordered"):
             raise ValueError(f"ties= must be 'simultaneous' or 'ordered', not {ties!r}.")

@@ -137,7 +137,9 @@ def _parse_text(
     is_number = np.array([NUMBER.fullmatch(value) is not None for value in text], dtype=bool)
     if not len(text):
         return pd.Series(np.nan, index=column.index)
-    partial = all(re.fullmatch(r"\d{4}", value) or ISO.fullmatch(value) for value in text)
+    partial = (date_format == "partial" or is_number.any()) and all(
+        re.fullmatch(r"\d{4}", value) or ISO.fullmatch(value) for value in text
+    )
     if partial and date_format == "partial":
         parsed = parse_dates([v + "-01" * (len(v) == 4) for v in text], where, None, None).array
     elif partial and is_number.any() and not is_number.all() and "%" not in (date_format or ""):

@@ -154,7 +154,7 @@ class File:
                 table = pd.read_stata(file)
             ids = [label for end in ends if (label := match_column(table, end)) is not None]
             # Labels of values at one end alone would make two nodes of each.
-            if any(table[label].dtype.kind in "iuf" for label in ids):
+            if sum(table[label].dtype.kind in "iuf" for label in ids) == 1 < len(ids):
                 with self._open() as file:
                     table[ids] = pd.read_stata(file, columns=ids, convert_categoricals=False)
             self._check_size(len(table), max_rows)

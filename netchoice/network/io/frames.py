@@ -42,9 +42,10 @@ def as_node_table(table: Any, edges: pd.DataFrame, ends: list[Any], node_id: Has
 def linked_ids(edges: Any, ends: list[Any]) -> set[str]:
     """The ids in the columns `ends` of a table, as text. A graph has no such columns."""
     labels = (match_column(getattr(edges, "columns", ()), end) for end in ends)
-    return {
-        str(i) for label in labels if label is not None for i in edges[label].astype(str).unique()
-    }
+    columns = (edges[label] for label in labels if label is not None)
+    # Numbers are slow to spell, so each is spelled once. Other cells may be lists.
+    fewer = (own.drop_duplicates() if own.dtype.kind in "iuf" else own for own in columns)
+    return {str(i) for own in fewer for i in own.astype(str).unique()}
 
 
 def id_column(
