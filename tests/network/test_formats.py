@@ -190,3 +190,15 @@ def test_a_first_name_that_may_be_a_header(tmp_path):
     with pytest.raises(ValueError, match="node_id='e'"):
         nc.read_network(edges, nodes=roster, roster=True)
     assert nc.read_network(edges, nodes=roster, roster=True, node_id="e").n_nodes == 4
+
+
+@pytest.mark.parametrize("n_nodes", [5, 3000])
+@pytest.mark.parametrize("header", ["id,x", "id,xx", "id,xxx", "id x"])
+def test_a_table_with_a_lone_id_is_no_plain_list(tmp_path, header, n_nodes):
+    """A line may lack its other fields, or be cut by a look at the file's start."""
+    ring = {"source": range(n_nodes), "target": [*range(1, n_nodes), 0], "time": 1}
+    pd.DataFrame(ring).to_csv(edges := tmp_path / "edges.csv")
+    lines = [header, *(f"{i}{header[2]}1" for i in range(n_nodes - 1)), str(n_nodes - 1)]
+    (nodes := tmp_path / "nodes.txt").write_text("\n".join(lines))
+    found = nc.read_network(edges, nodes=nodes).nodes
+    assert len(found) == n_nodes and found[header[3:]].sum() == n_nodes - 1

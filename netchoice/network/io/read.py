@@ -125,10 +125,14 @@ def _plain_list(
     text: str, file: File, edges: Any, ends: list[Any], node_id: Hashable
 ) -> tuple[str, bool] | None:
     """If a node file's lines are just ids: a separator that splits none, and if it has a header."""
-    lines = [line.strip() for line in text[:10_000].split("\n") if line.strip()]
+    start = text[: text.find("\n", 10_000) + 1 or None]
+    lines = [line.strip() for line in start.split("\n") if line.strip()]
     if any(mark in "".join(lines) for mark in "\t#%") or len(lines) < 2:
         return None
-    if (linked := linked_ids(edges, ends)).isdisjoint(lines):
+    linked = linked_ids(edges, ends)
+    # A table too can have a line that is just an id, if its other fields are left off.
+    n_rows = sum(re.split("[,;| ]", line)[0].strip('"') in linked for line in set(lines) - linked)
+    if len(linked.intersection(lines)) <= n_rows:
         return None
     first, header = lines[0], fold(lines[0]) in (*ID_NAMES, "name", fold(node_id))
     if all(map(INTEGER.fullmatch, lines[1:])):
