@@ -45,7 +45,7 @@ def linked_ids(edges: Any, ends: list[Any]) -> set[str]:
     columns = (edges[label] for label in labels if label is not None)
     # Numbers are slow to spell, so each is spelled once. Other cells may be lists.
     fewer = (own.drop_duplicates() if own.dtype.kind in "iuf" else own for own in columns)
-    return {str(i) for own in fewer for i in own.astype(str).unique()}
+    return {str(i) for own in fewer for i in own.astype(str).unique().tolist()}
 
 
 def id_column(
@@ -55,15 +55,19 @@ def id_column(
     if node_id is not None:
         return find_column(table, node_id, "node_id", name)
     first, *others = table.columns
+    # Netzschleuder's edges refer to "index", beside which "id" is an attribute.
+    if fold(first) in (*ID_NAMES, "index"):
+        return first
     called = [label for label in others if fold(label) in ID_NAMES]
     text = table[first].astype(str)
     # A first column that counts the rows, as R writes it, can match ids by accident.
     unnamed = first == "Unnamed: 0"
-    counts = unnamed or any(list(text) == list(map(str, range(n, n + len(text)))) for n in (0, 1))
+    counts = unnamed or any(
+        text.tolist() == list(map(str, range(n, n + len(text)))) for n in (0, 1)
+    )
     named = [label for label in others if isinstance(label, str) and fold(label) != "arrival"]
     rivals = [c for c in called or named * counts if not table[c].astype(str).equals(text)]
-    # Netzschleuder's edges refer to "index", beside which "id" is an attribute.
-    if not rivals or fold(first) in (*ID_NAMES, "index"):
+    if not rivals:
         return first
     linked = linked_ids(edges, ends)
     own = {label: table[label].astype(str) for label in (first, *rivals)}
