@@ -24,7 +24,7 @@ def random_network(
     of nodes with an arrival time and without each attribute. The node columns are a number `x`,
     `team` (two large groups and some small ones), `club` (small groups only) and the lists `tags`.
     """
-    rng = np.random.default_rng(seed)
+    rng, options = np.random.default_rng(seed), {"ties": "simultaneous"} | options
     clock = rng.uniform(0, span, n_edges)
     clock = np.floor(clock) if whole else clock
     popularity = rng.dirichlet(np.ones(n_nodes))

@@ -12,7 +12,7 @@ from netchoice._types import Array
 from netchoice.analysis.plots import _axes, _legend, _points
 from netchoice.formula.jets import Jet
 from netchoice.formula.nonlinear import Nonlinear
-from netchoice.likelihood.logit import Point, counts
+from netchoice.likelihood.logit import Point, counts, expected_links
 from netchoice.likelihood.parts import Part
 from netchoice.likelihood.softmax import softmaxes
 from netchoice.models.results import checked_fit
@@ -89,7 +89,7 @@ def decay_curve(fit: Any, bins: int = 20, alpha: float = 0.05) -> pd.DataFrame:
         over expected, with a Poisson interval from ``lower`` to ``upper``.
     """
     utility, data, tail = _ageing(fit), fit.model.choices, checked_alpha(alpha) / 2
-    data.info.refuse_survey("The Poisson interval of a decay curve", "Use lifetime.")
+    data.info.require_likelihood("The Poisson interval of a decay curve", "Use lifetime.")
     if not (isinstance(bins, int | np.integer) and bins > 1):
         raise ValueError(f"bins must be a whole number above 1, not {bins!r}.")
     row, params = utility.inputs.index("age"), np.asarray(fit.finite_params)
@@ -177,11 +177,10 @@ def _expected(
     """The links expected in each bin of age, and the sum of their ages."""
     yield 0.0, 0.0
     whole: Any = part.blocks[0]
-    sample = whole.choices[whole.choices % stride == 0]
+    sample = whole.choices[(whole.choices if whole.lists is None else whole.lists) % stride == 0]
     blocks = [whole] if whole.as_rows is None else whole.as_rows(sample) if len(sample) else []
     for block in blocks:
         (softmax,) = softmaxes(block, point.params, block.terms(point.params), point.fitness)
-        n = block.operator.by_row(softmax.per_set(counts(softmax, frequency)))
-        links, age = n * np.exp(softmax.row_log_p()), block.terms.inputs[row]
+        links, age = expected_links(softmax, counts(softmax, frequency)), block.terms.inputs[row]
         sums = (np.bincount(np.digitize(age, cuts), x, len(cuts) + 1) for x in (links, links * age))
         yield tuple(sums)  # type: ignore[misc]

@@ -41,7 +41,7 @@ def likelihood_surface(
     index = pd.MultiIndex.from_product([np.unique(v) for v in grid.values()], names=list(grid))
     columns = {"llf": lambda refit: refit.llf, **(statistics or {})}
     solution, model, rows = checked_fit(fit).solution, fit.model, []
-    solution.data.info.refuse_survey("A likelihood surface", "Use wald_test.")
+    solution.data.info.require_likelihood("A likelihood surface", "Use wald_test.")
     for point in progress(index, "Refits"):
         fixed = model.holding(dict(zip(grid, point, strict=True)))
         own = solution.refit(constraints=fixed.plus(*astuple(solution.constraints)))

@@ -5,12 +5,13 @@ c, is all that a likelihood needs to know. In `Rows` each candidate is a cell of
 `CompressedSets` records N in space close to the number of edges, however many candidates there are.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from netchoice._types import Array
+from netchoice._types import Array, Columns
 
 #: Within a panel of ages, a utility is the polynomial through its values at this many knots.
 N_KNOTS = 12
@@ -80,3 +81,38 @@ def knot_ages(low: Array, high: Array, n_knots: int) -> Array:
     """The ages of the knots, with a row for each panel."""
     ages = low[:, None] + (high - low)[:, None] * (KNOTS[:n_knots] + 1) / 2
     return np.minimum(ages, high[:, None])
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The whole sets of some choices.
+
+    Attributes
+    ----------
+    layout : Rows or CompressedSets
+    features : dict
+        A row for each cell, or for each knot of each cell. With knots, a row for each chosen
+        node follows.
+    n_rows : int
+        The length of the features.
+    choices, set, chosen, target : ndarray
+        For each choice: its position among all, its set, its row of features and its node.
+    stands_for : ndarray, optional
+        The number of candidates that each row stands for, if that is not 1.
+    pair : ndarray, optional
+        The code of each row's pair, if the candidates are pairs and each has a row.
+    lists, members : ndarray, optional
+        As in `Block`, if the choices are lists.
+    """
+
+    layout: Rows | CompressedSets
+    features: Columns
+    n_rows: int
+    choices: Array
+    set: Array
+    chosen: Array
+    target: Array
+    stands_for: Array | None = None
+    pair: Array | None = None
+    lists: Array | None = None
+    members: Array | None = None

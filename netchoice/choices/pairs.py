@@ -11,8 +11,8 @@ from netchoice._arrays import cut, grown, thin
 from netchoice._hashing import slot_of, with_room
 from netchoice._kernel import inline_kernel, kernel
 from netchoice._types import Array, Columns
-from netchoice.choices.layout import Rows
-from netchoice.choices.sets import Batch, ChoiceSets
+from netchoice.choices.layout import Batch, Rows
+from netchoice.choices.sets import ChoiceSets
 from netchoice.features.ends import OTHER_END
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.features.graph import Graph, Walks, count_paths, new_buffer, reset

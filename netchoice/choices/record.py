@@ -1,11 +1,14 @@
 """What a long table records of how it was built, in its attrs and in its manifest on disk."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 #: The format of the record. One without a number is format 1.
 FORMAT = 2
+
+#: By what is chosen, the column that numbers the lists. Like the offset, it needs no record.
+LIST_COLUMNS = {"target": "choice_list", "member": "member_list"}
 
 
 def upgraded(record: Mapping[str, Any]) -> dict[str, Any]:
@@ -26,3 +29,8 @@ def upgraded(record: Mapping[str, Any]) -> dict[str, Any]:
 def record_of(table: Any) -> dict[str, Any]:
     """The record of a frame or of a table on disk. That of a user's own table says nothing."""
     return upgraded(getattr(table, "attrs", {}).get("netchoice", {}))
+
+
+def list_column(columns: Collection[Any]) -> tuple[str, str] | None:
+    """What is chosen and the column of the lists, if a table has one."""
+    return next(((choice, name) for choice, name in LIST_COLUMNS.items() if name in columns), None)

@@ -1,7 +1,7 @@
 """Whole choice sets in batches of bounded size, as cells where that is cheaper than rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,16 +11,17 @@ import pandas as pd
 from netchoice._arrays import cut, thin
 from netchoice._kernel import kernel
 from netchoice._parallel import MAX_THREADS
-from netchoice._types import Array, Columns
+from netchoice._types import Array
 from netchoice.choices.candidates import count_found, whole_rows
 from netchoice.choices.compressed.corrections import find_corrections
 from netchoice.choices.compressed.panels import AgeAxis, Panels
 from netchoice.choices.compressed.spells import find_spells
-from netchoice.choices.layout import CompressedSets, Rows, knot_ages
+from netchoice.choices.layout import Batch, CompressedSets, Rows, knot_ages
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.features.statistics import Birth
 from netchoice.formula.expression import Expression
 from netchoice.formula.smoothness import breakpoint_probes
+from netchoice.network.ties import shared_lists
 
 #: Rows in a batch on the dense road.
 BATCH_ROWS = 250_000
@@ -30,37 +31,6 @@ BATCH_WORK = 4_000_000
 
 #: The fixed cost of a batch, in rows.
 BATCH_OVERHEAD = 10_000
-
-
-@dataclass(frozen=True)
-class Batch:
-    """The whole sets of some choices.
-
-    Attributes
-    ----------
-    layout : Rows or CompressedSets
-    features : dict
-        A row for each cell, or for each knot of each cell. With knots, a row for each chosen
-        node follows.
-    n_rows : int
-        The length of the features.
-    choices, set, chosen, target : ndarray
-        For each choice: its position among all, its set, its row of features and its node.
-    stands_for : ndarray, optional
-        The number of candidates that each row stands for, if that is not 1.
-    pair : ndarray, optional
-        The code of each row's pair, if the candidates are pairs and each has a row.
-    """
-
-    layout: Rows | CompressedSets
-    features: Columns
-    n_rows: int
-    choices: Array
-    set: Array
-    chosen: Array
-    target: Array
-    stands_for: Array | None = None
-    pair: Array | None = None
 
 
 class ChoiceSets:
@@ -102,6 +72,7 @@ class ChoiceSets:
         self.chooser, self.target = line.source[edges], line.target[edges]
         self.step = line.step[edges]
         self.n_present = np.searchsorted(line.entry, self.step, side="right").astype(np.int32)
+        self.lists = shared_lists(evaluator.network, edges) if line.lists else None
         self.panels: Panels | None = None
         self._batch_rows = BATCH_ROWS
         self.dense = dense or self._plan_cells(terms)
@@ -133,7 +104,7 @@ class ChoiceSets:
             self._batch_rows = BATCH_ROWS // pieces
             if self.dense or self.panels is not None:
                 split = (np.array_split(span, min(pieces, len(span))) for span in self.spans)
-                self.spans = [piece for span in split for piece in span]
+                self.spans = self._whole_lists([piece for span in split for piece in span])
 
     def batch(self, index: int) -> Batch:
         """Batch number `index`."""
@@ -208,7 +179,7 @@ class ChoiceSets:
             work = _running_work(
                 group, visits, self._corrections, self.edges, self.n_present, rates
             )
-            self.spans += cut(group, work, limit)
+            self.spans += self._whole_lists(cut(group, work, limit))
         return ""
 
     def _estimate_corrections(self) -> Array:
@@ -259,7 +230,23 @@ class ChoiceSets:
         return self.age_axis.panels(at_ages, raw[0][clock])
 
     def _dense_spans(self, choices: Array) -> list[Array]:
-        return cut(choices, np.cumsum(self.most_rows[choices], dtype=np.float64), self._batch_rows)
+        rows = self.most_rows[choices]
+        if self.lists is not None:
+            rows = rows * (np.diff(self.lists[choices], prepend=-1) != 0)
+        return self._whole_lists(cut(choices, np.cumsum(rows, dtype=np.float64), self._batch_rows))
+
+    def _whole_lists(self, spans: list[Array]) -> list[Array]:
+        """The same choices, with each cut moved on to the end of its list."""
+        if self.lists is None:
+            return spans
+        choices, ends = np.concatenate(spans), np.cumsum([len(span) for span in spans])
+        starts = np.flatnonzero(np.diff(self.lists[choices], prepend=-1, append=-1))
+        return np.split(choices, np.unique(starts[np.searchsorted(starts, ends)])[:-1])
+
+    def _with_lists(self, batch: Batch) -> Batch:
+        if self.lists is None:
+            return batch
+        return replace(batch, lists=self.lists[batch.choices], members=batch.chosen)
 
     def _sets(self, span: Array) -> tuple[Array, Array]:
         """Simultaneous choices of one chooser share a set: the first of each, and each one's."""
@@ -275,7 +262,7 @@ class ChoiceSets:
         key = np.repeat(np.arange(len(first)) * n, np.diff(rows.begin)) + rows.node
         chosen = np.searchsorted(key, set_of.astype(np.int64) * n + target)
         features = self.evaluator.rows(chooser, step, *rows)
-        return Batch(rows, features, len(rows.node), span, set_of, chosen, target)
+        return self._with_lists(Batch(rows, features, len(rows.node), span, set_of, chosen, target))
 
     def _cells(self, span: Array) -> Batch:
         evaluator, line, panels = self.evaluator, self.evaluator.timeline, self.panels
@@ -323,7 +310,7 @@ class ChoiceSets:
             spells = spells._replace(node=np.empty(0, np.int32))
             corrections = corrections._replace(node=np.empty(0, np.int32))
         layout = CompressedSets(spells, corrections, moment, time, low, high, n_knots, parent)
-        return Batch(layout, features, n_rows, span, set_of, chosen, target)
+        return self._with_lists(Batch(layout, features, n_rows, span, set_of, chosen, target))
 
 
 @kernel

@@ -16,17 +16,17 @@ from netchoice._scope import callers_scope
 from netchoice._types import Array, Columns
 from netchoice.choices import pairs, parquet, record
 from netchoice.choices.kinds import SETS
-from netchoice.choices.layout import CompressedSets, Rows
+from netchoice.choices.layout import Batch, CompressedSets, Rows
 from netchoice.choices.rowwise import PROBE_ROWS, refuse_own_features, refuse_whole_column
 from netchoice.choices.sampling import Stratified, as_compressed, draw
 from netchoice.choices.selection import Selection, select_choices
-from netchoice.choices.sets import Batch
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.formula.expression import Expression
 from netchoice.formula.process import condition
 from netchoice.network import TemporalNetwork
 from netchoice.network.temporal import checked_network
+from netchoice.network.ties import notes_on, shared_lists
 
 #: The most rows that a table in memory may have: about 5 GB with six features.
 MAX_ROWS = 50_000_000
@@ -63,7 +63,7 @@ def build_choices(
     network : TemporalNetwork
     features : list of str
         The feature columns to compute.
-    choice : {"target", "source", "removal", "pair"}
+    choice : {"target", "source", "removal", "pair", "member"}
         As for `ConditionalLogit.from_network`. The candidate is always in the column ``target``.
         A pair is ``source`` and ``target``, and its node features ``source_x`` and ``target_x``.
     negatives : int or Stratified, optional
@@ -75,7 +75,8 @@ def build_choices(
     start, stop : time, optional
         Model the edges with ``start <= time < stop``. Earlier ones still shape the features.
     n_choices : int, optional
-        Keep a random sample of this many choices.
+        Keep a random sample of this many choices; or, where they are lists, of the fewest whole
+        lists that have as many.
     seed : int or numpy.random.Generator, optional
         Makes the samples repeatable. They do not depend on `features`.
     max_rows : int, optional
@@ -93,7 +94,8 @@ def build_choices(
     -------
     pandas.DataFrame, or with `path` the folder's Path
         The columns ``choice`` (its number among the network's choices), ``source``,
-        ``target``, ``time``, ``chosen``, ``sampling_offset`` and the features.
+        ``target``, ``time``, ``chosen``, ``sampling_offset`` and the features. Where
+        choices are lists, ``choice_list`` or ``member_list`` has the first choice of each.
         ``attrs["netchoice"]`` records the sampling and the edges that were not modelled.
     """
     catalogue = Catalogue(checked_network(network).for_choice(choice))
@@ -135,6 +137,14 @@ def candidates_at(catalogue: Catalogue, source: Any, time: Any, names: list[str]
     return pd.DataFrame(evaluator.rows(*at, *SETS[network.choice].candidates(evaluator, *at)))
 
 
+def _drawn(network: TemporalNetwork, edges: Array, n: int, rng: np.random.Generator) -> Array:
+    """Whether each of the `edges` is in a sample of `n`, which splits no list."""
+    if (lists := shared_lists(network, edges)) is None:
+        return np.isin(np.arange(len(edges)), rng.choice(len(edges), n, replace=False))
+    order = rng.permutation(lists[-1] + 1)
+    return np.isin(lists, order[: np.searchsorted(np.cumsum(np.bincount(lists)[order]), n) + 1])
+
+
 class TableBuilder:
     """Builds a long table piece by piece; see `build_choices` for the parameters."""
 
@@ -154,14 +164,15 @@ class TableBuilder:
         self.evaluator = FeatureEvaluator(
             catalogue, [n for n in names if n not in KEYS or n in catalogue.names]
         )
-        if clash := {"choice", "chosen", "sampling_offset"} & set(self.evaluator.features):
+        if clash := {"choice", "chosen", "sampling_offset", *record.LIST_COLUMNS.values()} & set(
+            self.evaluator.features
+        ):
             raise ValueError(f"The table has a column {clash.pop()!r}: rename the node column.")
 
         rng = np.random.default_rng(seed)
         self._entropy = int(rng.integers(2**63))
         if n_choices is not None and check_count(n_choices, "n_choices") < len(selection.edges):
-            drawn = np.zeros(len(selection.edges), bool)
-            drawn[rng.choice(len(drawn), n_choices, replace=False)] = True
+            drawn = _drawn(self.network, selection.edges, n_choices, rng)
             selection = selection.keep(drawn, "not drawn for n_choices")
 
         self.strata: list[Expression] = []
@@ -186,7 +197,7 @@ class TableBuilder:
             "among": None if among is None else among.code,
             "n_choices": len(selection.edges),
             "dropped": selection.dropped,
-            "notes": list(self.network.notes),
+            "notes": notes_on(self.network, selection.edges),
         }
 
         conditions = self.strata + ([] if among is None else [among])
@@ -199,6 +210,9 @@ class TableBuilder:
             advice = "candidates are drawn in batches. Put in the numbers themselves."
             refuse_whole_column(own, evaluator.evaluate(*raw), raw[0].shape[1], advice)
         self._number = np.cumsum(self.network.timeline.is_choice)[selection.edges] - 1
+        self._list = shared_lists(self.network, selection.edges)
+        if self._list is not None:
+            self._list = self._number[np.searchsorted(self._list, self._list)]
 
     def check_size(self, max_rows: int) -> None:
         """Refuse a table of more than `max_rows`."""
@@ -279,6 +293,8 @@ class TableBuilder:
         if self.network.timeline.pairs:
             columns["chosen"] &= source == np.repeat(sets.chooser[choices], size)
         columns["sampling_offset"] = offset
+        if self._list is not None:
+            columns[record.LIST_COLUMNS[self.network.choice]] = np.repeat(self._list[choices], size)
         features = self.evaluator.rows(chooser, step, begin, node)
         # Two features can be one array, and the user may change either.
         for name, values in features.items():

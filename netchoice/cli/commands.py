@@ -29,11 +29,11 @@ from netchoice.network.columns import match_column
 def run_fit(args: argparse.Namespace) -> tuple[str, int]:
     """The table of one fit, and the exit status."""
     network = _network(args)
-    fit = _fitted(args.formula, network, args)
+    fit = _fitted(args.formula, network, args, args.node_effects)
     status = DOUBTFUL if fit.problems else 0
     form = format_of(args)
     if form == "json":
-        return as_json(_record(fit, args)), status
+        return as_json(_record(fit, network.ties, args)), status
     if form == "csv":
         # A tidy table has no place for notes, and the problems have been warnings already.
         for note in notes(fit.solution)[len(fit.problems) :]:
@@ -45,7 +45,7 @@ def run_fit(args: argparse.Namespace) -> tuple[str, int]:
 
 def run_compare(args: argparse.Namespace) -> tuple[str, int]:
     """The table of several fits, and the exit status."""
-    family = pa_rd_family(args.decay, penalty=args.penalty)
+    family = pa_rd_family(args.decay, node_effects=args.node_effects, penalty=args.penalty)
     models = {name: family.get(name.strip().upper(), name) for name in args.models or family}
     network, fits = _network(args), {}
     # A typo in the last formula should not wait for all the other fits.
@@ -56,7 +56,8 @@ def run_compare(args: argparse.Namespace) -> tuple[str, int]:
             # They are said below, with the name of their model.
             warnings.simplefilter("ignore", BoundaryWarning)
             warnings.simplefilter("ignore", ConvergenceWarning)
-            fits[name] = _fitted(spec, network, args)
+            # Each of the six has its own kind of effects, or none.
+            fits[name] = _fitted(spec, network, args, args.node_effects if spec is name else None)
         fits[name].remove_data()
         for problem in fits[name].problems:
             say("warning", f"{name}: {in_flags(problem)}")
@@ -65,7 +66,7 @@ def run_compare(args: argparse.Namespace) -> tuple[str, int]:
     table = compare(fits, estimates=True).rename_axis("model")
     status, form = DOUBTFUL if any(fit.problems for fit in fits.values()) else 0, format_of(args)
     if form == "json":
-        records = {name: _record(fit, args) for name, fit in fits.items()}
+        records = {name: _record(fit, network.ties, args) for name, fit in fits.items()}
         rows = table.loc[:, :"log_weight"].reset_index().to_dict("records")
         return as_json({"comparison": rows, "fits": records}), status
     first = next(iter(fits.values()))
@@ -94,13 +95,18 @@ def _network(args: argparse.Namespace) -> TemporalNetwork:
     switched = (keyword for keyword, _, _ in NETWORK_SWITCHES.values())
     keywords = {*NETWORK_OPTIONS, *switched, "verbatim", "max_rows"}
     options = {keyword: value for keyword, value in vars(args).items() if keyword in keywords}
-    network = read_network(args.edges, split=dict(getattr(args, "split", [])), **options)
+    if _seed(args) < 0:
+        raise ValueError(f"--seed must be 0 or more, not {args.seed}.")
+    options |= {"split": dict(getattr(args, "split", [])), "seed": _seed(args)}
+    network = read_network(args.edges, **options)
     for note in network.notes:
         say("note", in_flags(note))
     return network.for_choice(args.choice or "target")
 
 
-def _fitted(formula: Any, network: TemporalNetwork, args: argparse.Namespace) -> Any:
+def _fitted(
+    formula: Any, network: TemporalNetwork, args: argparse.Namespace, node_effects: str | None
+) -> Any:
     def column(name: str) -> Any:
         """Column 2 of a file without a header is called 2, not "2"."""
         found = match_column(network.edges, name)
@@ -111,18 +117,16 @@ def _fitted(formula: Any, network: TemporalNetwork, args: argparse.Namespace) ->
         raise ValueError("Errors can be clustered one way or two: give --cluster at most twice.")
     weights = None if args.freq_weights is None else column(args.freq_weights)
     window = {"among": args.among, "start": args.start, "stop": args.stop}
-    options = {"node_effects": args.node_effects, "eval_env": -1}
+    options = {"node_effects": node_effects, "eval_env": -1}
     if args.negatives is None:
-        if args.seed is not None:
-            raise ValueError("--seed needs --negatives: a fit of whole choice sets draws nothing.")
+        if args.seed is not None and network.ties != "random":
+            raise ValueError("--seed needs --negatives or random ties: this fit draws nothing.")
         model = ConditionalLogit.from_network(
             formula, network, freq_weights=weights, dense=args.dense, **window, **options
         )
     else:
         if args.dense:
             raise ValueError("--dense visits every candidate and --negatives a few: give one.")
-        if _seed(args) < 0:
-            raise ValueError(f"--seed must be 0 or more, not {args.seed}.")
         features = Process.of(formula).bind(Catalogue(network).names, {}).columns
         features += [c for c in (*clusters, weights) if c is not None and c not in network.edges]
         table = build_choices(
@@ -149,15 +153,16 @@ def _of_chosen(name: Any, table: pd.DataFrame, network: TemporalNetwork) -> pd.S
     return by_choice.loc[table["choice"]].set_axis(table.index)
 
 
-def _record(fit: Any, args: argparse.Namespace) -> dict[str, Any]:
+def _record(fit: Any, ties: str, args: argparse.Namespace) -> dict[str, Any]:
     facts = ["nobs", "n_candidates", "df_model", "llf", "llnull", "aic", "aicc", "bic"]
     record = {
         "version": version("netchoice"),
         "formula": fit.model.formula,
         "coefficients": coefficients(fit).to_dict("records"),
         **{name: getattr(fit, name) for name in [*facts, "converged", "cov_type", "dropped"]},
+        "ties": ties,
         "negatives": args.negatives,
-        "seed": None if args.negatives is None else _seed(args),
+        "seed": None if args.negatives is None and ties != "random" else _seed(args),
         "notes": notes(fit.solution),
     }
     if fit.node_effects is not None:

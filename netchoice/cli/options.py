@@ -1,6 +1,7 @@
 """The flags that stand for keywords of the library."""
 
 from netchoice.network.events import CHOICES
+from netchoice.network.ties import RULES
 
 #: A flag is its keyword with hyphens. Each entry has a placeholder or choices, and the help.
 Options = dict[str, tuple[str | list[str], str]]
@@ -21,7 +22,7 @@ NETWORK_OPTIONS: Options = {
     "changes": ("FILE", "new values of the nodes' attributes: node, time and their columns"),
     "source_changes": ("FILE", "the same for the choosers of a bipartite network"),
     "chooser": (["source", "newer"], "which end of an undirected edge chose"),
-    "ties": (["simultaneous", "ordered"], "equal times happen at once (default) or row by row"),
+    "ties": (list(RULES), "what edges with equal times are (default: by the kind of network)"),
     "time_unit": ("UNIT", "of age, if times are dates: hours, years, 30D, ... (default: days)"),
     "date_format": ("FORMAT", "such as %%d/%%m/%%Y, or unix, unix_ms, partial or number"),
     "sep": ("CHARACTER", "the separator of the edge file (default: from the file)"),

@@ -95,7 +95,12 @@ def _add_command(
         help="sample N other candidates for each choice, which can move the estimates "
         "(default: whole choice sets)",
     )
-    group.add_argument("--seed", type=int, metavar="N", help="of that sample (default: 0)")
+    group.add_argument(
+        "--seed",
+        type=int,
+        metavar="N",
+        help="of that sample, and of the order of tied edges (default: 0)",
+    )
     group.add_argument("--dense", action="store_true", help="visit every candidate, as a check")
     group.add_argument("--maxiter", type=int, default=200, metavar="N", help="default: 200 steps")
 

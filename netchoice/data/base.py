@@ -17,12 +17,26 @@ from netchoice.data.roles import Roles
 from netchoice.features.catalogue import Catalogue
 from netchoice.formula.process import both
 from netchoice.formula.specification import Specification
+from netchoice.likelihood.lists import ListsOfProbabilities
 from netchoice.likelihood.logit import Logit
 from netchoice.likelihood.parts import Part, Parts
 from netchoice.network import TemporalNetwork
 from netchoice.optimize.parameters import Parameterization
 
 NEEDS_NETWORK = "start=, stop= and n_candidates= need a network: fit.evaluate(network, ...)."
+
+SAMPLED_LISTS = (
+    "In a sample of the candidates, the members of a list are taken as independent picks. That "
+    "approximates the list's likelihood only where no candidate is likely to be in a list, and "
+    "otherwise pulls the estimates toward 0."
+)
+
+#: Why a term with one of these words may be constant.
+HINTS = {
+    "repeat|recency": " A count of repeated edges needs a network with repeats=True.",
+    "fof|common_receiver|four_cycle": " A path from the chooser needs earlier edges of its own, "
+    "which a paper lacks. For copying and co-citation within a list, use choice='member'.",
+}
 
 #: The columns that say which edge a row stands for.
 EDGE = ["source", "time", "target"]
@@ -46,6 +60,8 @@ class SampleInfo:
         What was assumed about the network's input, and what else its reader should know.
     is_survey : bool
         Whether the choices have survey weights, so that `llnull` and the like are no likelihoods.
+    n_lists : int
+        The lists whose probabilities make up the likelihood; 0 if it is one of single choices.
     """
 
     nobs: float
@@ -57,9 +73,20 @@ class SampleInfo:
     choice: str
     notes: Sequence[str] = ()
     is_survey: bool = False
+    n_lists: int = 0
 
-    def refuse_survey(self, what: str, advice: str) -> None:
-        """Raise if `what`, which takes weights for counts, would meet survey weights."""
+    @property
+    def is_likelihood(self) -> bool:
+        """Whether the fit maximises a likelihood, as ratios and information criteria need."""
+        return not self.is_survey and self.choice != "member"
+
+    def require_likelihood(self, what: str, advice: str) -> None:
+        """Raise if `what` would meet survey weights or a pseudo-likelihood."""
+        if self.choice == "member":
+            raise ValueError(
+                f"{what} is not valid with choice='member', a pseudo-likelihood in which the "
+                f"members of a list explain each other. {advice}"
+            )
         if self.is_survey:
             raise ValueError(
                 f"{what} is not valid with survey weights, which freq_weights are unless all are "
@@ -86,6 +113,8 @@ class ChoiceData:
     parts : Parts
     size, frequency : ndarray
         Each choice's number of candidates, and how many times it counts; None for once.
+    list_number : ndarray or None
+        The list of each choice, if some share one. The members of a list are neighbours.
     index : Index
         A label for each choice.
     record : dict
@@ -104,6 +133,7 @@ class ChoiceData:
     index: pd.Index
     record: dict[str, Any]
     frequency: Array | None = None
+    list_number: Array | None = None
     registered: Mapping[str, Callable[..., Any]] = {}
     endog: Array | None = None
     exog: Array | None = None
@@ -126,6 +156,8 @@ class ChoiceData:
         Unless all are whole numbers they are survey weights. Their scale means nothing, so it is
         set to a mean of 1 over the choices that count.
         """
+        if frequency is not None:
+            self.require_same_in_list(frequency, "freq_weights")
         twin = copy.copy(self)
         twin.is_survey = frequency is not None and bool(self.is_survey or (frequency % 1).any())
         if frequency is not None and twin.is_survey and frequency.any():
@@ -134,6 +166,26 @@ class ChoiceData:
         for name in ("info", "fingerprint"):
             vars(twin).pop(name, None)
         return twin
+
+    @property
+    def lists(self) -> Array | None:
+        """`list_number`, if the likelihood is that of whole lists."""
+        singly = self.is_sampled or self.record.get("choice") == "member"
+        return None if singly else self.list_number
+
+    @property
+    def list_size(self) -> Any:
+        """For each choice, how many were made together from its set."""
+        return 1 if self.lists is None else np.bincount(self.lists)[self.lists]
+
+    def require_same_in_list(self, values: Array, what: str) -> None:
+        """Raise if a list, which is one observation, has several `values`."""
+        if self.lists is not None and (bad := (np.diff(values) != 0) > np.diff(self.lists)).any():
+            raise ValueError(
+                f"{what} differs within the list of choice {self.index[bad.argmax()]}, and a list "
+                "is one observation. Give its edges one value, or make the network with "
+                "ties='simultaneous'."
+            )
 
     def subset(self, keep: Array, reason: str) -> ChoiceData:
         """Only the choices where `keep` is true. The others may stay, with a weight of 0."""
@@ -228,16 +280,23 @@ class ChoiceData:
         size, record, among = self.measures.size, self.record, self.spec.among
         if not total(size > 1):
             raise ValueError("No choice is left to model: none has more than one candidate.")
+        null_log_p, n_lists, notes = self.null_log_p(), 0, list(record.get("notes", []))
+        if self.lists is not None:
+            null_log_p = ListsOfProbabilities(null_log_p, self.lists).log_p
+            n_lists = round(total(np.ones(len(size)) / self.list_size))
+        elif self.list_number is not None and record.get("choice") != "member":
+            notes.insert(0, SAMPLED_LISTS)
         return SampleInfo(
             nobs=int(total(size > 0)),
             n_candidates=int(total(size)),
-            llnull=float((self.counts * self.null_log_p()).sum()),
+            llnull=float((self.counts * null_log_p).sum()),
             sampling=(record.get("sampling") or "as sampling_offset records") * self.is_sampled,
             among=both(record.get("among"), None if among is None else among.code),
             dropped=record["dropped"],
             choice=record.get("choice", "target"),
-            notes=list(record.get("notes", [])),
+            notes=notes,
             is_survey=self.is_survey,
+            n_lists=n_lists,
         )
 
     @property
@@ -267,7 +326,7 @@ class ChoiceData:
             scale, names = utility.scale(unweighted, typical[which], ranges[which]), utility.names
             positive = np.array([name in utility.positive for name in names], bool)
             linear = np.arange(len(names)) >= len(utility.parameters)
-            self._found[which] = Parameterization(names, positive, linear, scale)
+            self._found[which] = Parameterization(names, positive, linear, scale, hints=HINTS)
         return self._found[which]
 
     def starts(self, which: int = 0) -> list[Array]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from netchoice._frames import take
 from netchoice._types import Array, Columns
-from netchoice.choices.sets import Batch
+from netchoice.choices.layout import Batch
 from netchoice.formula.expression import Expression
 from netchoice.formula.linear import Formula
 from netchoice.formula.specification import Specification
@@ -100,9 +100,9 @@ def make_part(
             total += abs(x[:, batch.chosen[own]]).sum(axis=1)
             terms = utility.on_rows(x, centred, np.where(rows, offset, -np.inf))
             per_choice = (batch.choices[own], batch.set[own], batch.chosen[own], batch.target[own])
-            blocks.append(
-                Block(operator, terms, *per_choice, which, as_rows and partial(as_rows, which))
-            )
+            again = as_rows and partial(as_rows, which)
+            lists = None if batch.lists is None else batch.lists[own]
+            blocks.append(Block(operator, terms, *per_choice, which, again, lists, batch.members))
         info.ranges.append(ranges)
         info.totals.append(total)
     return Part(blocks, info)

@@ -15,7 +15,7 @@ from netchoice._frames import by_row, plain_index
 from netchoice._parallel import run_in_order
 from netchoice._types import Array, Columns
 from netchoice.choices.parquet import ParquetTable
-from netchoice.choices.record import record_of
+from netchoice.choices.record import list_column, record_of
 from netchoice.choices.rowwise import refuse_whole_column
 from netchoice.data.base import EDGE, ChoiceData
 from netchoice.data.cluster import make_parts
@@ -36,6 +36,7 @@ class _Checked(NamedTuple):
     size: Array
     frequency: Array | None
     null_log_p: Array
+    lists: Any
     sampled: bool
     sample: pd.DataFrame
 
@@ -70,15 +71,17 @@ class DiskData(LongTable):
             self._response = Expression(roles.chosen, table.columns, scope or {}, "column")
         self.scope = {} if self._response is None else self._response.variables
         self._needed = self._columns_needed()
-        self.pieces = Pieces(table, roles.groups, client)
+        self.record, together = record_of(table), roles.groups
+        if roles.chosen is not None and (in_lists := list_column(table.columns)):
+            self.record["choice"], together = in_lists
+            self._needed += [together, "target"]
+        self.pieces = Pieces(table, together, client)
 
-        self.record = record_of(table)
         dropped: Counter[str] = Counter(self.record.get("dropped", {}))
-        if (removed := self.record.get("n_choices", 0) - len(self.pieces.ids)) > 0:
-            dropped["left out of the table"] = removed
-        self._live, found = [], []
+        self._live, found, removed = [], [], self.record.get("n_choices", 0)
         for index, (checked, gone) in enumerate(each(self._check, len(self.pieces), client)):
             dropped.update(gone)
+            removed -= sum(gone.values()) + (0 if checked is None else len(checked.size))
             if checked is not None:
                 self._live.append(index)
                 found.append(checked)
@@ -86,6 +89,8 @@ class DiskData(LongTable):
             raise ValueError(
                 "No choice is left to model: each has a missing value or is outside among."
             )
+        if removed > 0:
+            dropped["left out of the table"] = removed
         self.record["dropped"] = dict(dropped)
         self.record["notes"] = [*self.record.get("notes", [])] + [
             f"Parquet did not keep the order of the categories of {name!r}, so they are taken in "
@@ -93,12 +98,16 @@ class DiskData(LongTable):
             for name in table.unordered
             if name in spec.columns
         ]
-        ids, size, frequency, null_log_p, sampled, samples = zip(*found, strict=True)
+        ids, size, frequency, null_log_p, lists, sampled, samples = zip(*found, strict=True)
         self.index, self.is_sampled = ids[0].append(list(ids[1:])), any(sampled)
         self._first = np.cumsum([0, *map(len, size)])
         self.size, self._null_log_p = np.concatenate(size), np.concatenate(null_log_p)
         self.frequency = None if roles.frequency is None else np.concatenate(frequency)
 
+        if lists[0] is not None:
+            self.list_number = (
+                np.cumsum(np.concatenate([np.diff(x, prepend=-1) for x in lists])) - 1
+            )
         self.node_ids = pd.Index([])
         if roles.node is not None:
             met = self._here(lambda piece: plain_index(piece.node_ids))
@@ -232,7 +241,9 @@ class DiskData(LongTable):
         numbers = [frame[name].to_numpy() for name in frame if frame[name].dtype.kind in "biuf"]
         rows = [*thin(len(frame), 20), *(f(x) for x in numbers for f in (np.argmin, np.argmax))]
         per_choice = (plain_index(piece.index), piece.size, piece.frequency, piece.null_log_p())
-        checked = _Checked(*per_choice, piece.is_sampled, frame.iloc[np.unique(rows)])
+        checked = _Checked(
+            *per_choice, piece.list_number, piece.is_sampled, frame.iloc[np.unique(rows)]
+        )
         return checked, piece.record["dropped"]
 
     def _settle(self, sample: tuple[Columns, int], learn: bool) -> None:
@@ -262,6 +273,8 @@ class DiskData(LongTable):
     def _part(self, position: int) -> Part:
         frame = self._frame(self._live[position], [])
         piece = TableData(frame, self.roles, self.spec)
+        # A piece of a sample may hold only sets so small that they are whole.
+        piece.is_sampled = self.is_sampled
         if self.roles.node is not None:
             piece.node = self._numbered(piece.node_ids)[piece.node]
         return piece.part(0, len(piece.size), self._first[position])

@@ -15,8 +15,9 @@ from netchoice._frames import take
 from netchoice._types import Array, fields_of
 from netchoice._warn import warn
 from netchoice.choices.kinds import SETS
+from netchoice.choices.layout import Batch
 from netchoice.choices.selection import Selection, select_choices
-from netchoice.choices.sets import Batch, ChoiceSets
+from netchoice.choices.sets import ChoiceSets
 from netchoice.choices.table import MAX_ROWS, TableBuilder
 from netchoice.data import learning
 from netchoice.data.base import EDGE, ChoiceData, digest
@@ -30,6 +31,7 @@ from netchoice.formula.specification import Specification
 from netchoice.likelihood.parts import Part
 from netchoice.likelihood.softmax import Block
 from netchoice.network import TemporalNetwork
+from netchoice.network.ties import notes_on, shared_lists
 
 #: From this many rows on, the dense road takes long enough to warn of.
 LONG_DENSE_ROAD = 20_000_000
@@ -73,7 +75,8 @@ class NetworkData(ChoiceData):
         self.options, self.evaluator = options, FeatureEvaluator(catalogue, spec.columns)
         self.registered = catalogue.used
         self.record = {"choice": self.network.choice, "dropped": selection.dropped}
-        self.record["notes"] = self.network.notes
+        self.record["notes"] = notes_on(self.network, selection.edges)
+        self.list_number = shared_lists(self.network, selection.edges)
         if self.network.timeline.pairs:
             _check_for_pairs(spec, options)
         if freq_weights is not None:
@@ -177,14 +180,7 @@ class NetworkData(ChoiceData):
                     f"choice={network.choice!r} has no chooser, so 'source' cannot be {what}. Use "
                     "'time', or a column of the edges such as a day."
                 )
-            if given in network.edges:
-                return network.edges[given].iloc[edges]
-            if given not in self.catalogue.names:
-                raise unknown_name(given, [*network.edges, *self.catalogue.names], "column")
-            values = FeatureEvaluator(self.catalogue, [given]).of_edges(edges)
-            if len(values) > 1:
-                raise ValueError(f"A pair has two values of {given!r}, so it cannot be {what}.")
-            return pd.Series(values[given])
+            return edge_column(self.catalogue, given, edges, what)
         # The network sorts its edges, so positions in the user's frame are not positions here.
         n_given = network.n_choices + sum(network.dropped.values())
         labels = network.edges.index
@@ -258,6 +254,19 @@ class NetworkData(ChoiceData):
         utility, features = self.spec.processes[which].utility, take(batch.features, rows)
         self.evaluator.refuse_missing(features, utility.columns)
         return utility.matrix(features, int(rows.sum()))
+
+
+def edge_column(catalogue: Catalogue, name: Any, edges: Array, what: str) -> pd.Series:
+    """A column of some edges, or else that feature of what they chose, to serve as `what`."""
+    network = catalogue.network
+    if name in network.edges:
+        return network.edges[name].iloc[edges]
+    if name not in catalogue.names:
+        raise unknown_name(name, [*network.edges, *catalogue.names], "column")
+    values = FeatureEvaluator(catalogue, [name]).of_edges(edges)
+    if len(values) > 1:
+        raise ValueError(f"A pair has two values of {name!r}, so it cannot be {what}.")
+    return pd.Series(values[name])
 
 
 def _check_for_pairs(spec: Specification, options: Options) -> None:

@@ -1,6 +1,7 @@
 """The choices of a long table in memory."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -13,14 +14,14 @@ from netchoice._checks import unknown_name
 from netchoice._frames import by_row, plain_column
 from netchoice._patsy import unboxed
 from netchoice._types import Array
-from netchoice.choices.layout import Rows
-from netchoice.choices.record import record_of
+from netchoice.choices.layout import Batch, Rows
+from netchoice.choices.record import list_column, record_of
 from netchoice.choices.rowwise import PROBE_ROWS, refuse_whole_column
-from netchoice.choices.sets import Batch
 from netchoice.data.base import EDGE, ChoiceData, digest
 from netchoice.data.blocks import make_part
 from netchoice.data.long_table import LongTable
 from netchoice.data.roles import SAMPLING_OFFSET, Roles, checked_frequency, columns_of, with_roles
+from netchoice.data.table_lists import by_list, member_rows
 from netchoice.features.ends import OTHER_END
 from netchoice.formula.expression import Expression
 from netchoice.formula.specification import Specification
@@ -56,7 +57,9 @@ class TableChoices(LongTable):
         ):
             self._offsets = [SAMPLING_OFFSET]
         record = self.record = record_of(frame)
-        dropped = record["dropped"]
+        dropped, self._lists = record["dropped"], None
+        if roles.chosen is not None and (found := list_column(frame.columns)):
+            record["choice"], self._lists = found
         if record["stratified"] and not self._offsets:
             raise ValueError(
                 "This table is a stratified sample, and without its column 'sampling_offset' the "
@@ -155,6 +158,10 @@ class TableChoices(LongTable):
         if self.group.min() < 0:
             row = frame.index[self.group.argmin()]
             raise ValueError(f"The choice id in {self.roles.groups!r} is missing in row {row}.")
+        if self._lists is not None:
+            self.group, self.index, self.list_number = by_list(
+                frame[self._lists], self.group, self.index
+            )
         self.index = self.index.rename(self.roles.groups) if self.index.nlevels == 1 else self.index
         self.size = np.bincount(self.group)
         self.begin = np.append(0, np.cumsum(self.size))
@@ -269,6 +276,8 @@ class TableData(TableChoices):
                 )
             self.designs.append(utility.design(self.columns, len(frame)))
         ends = np.searchsorted(self.begin, np.arange(0, len(frame), PART_ROWS))
+        if self.list_number is not None:
+            ends = np.searchsorted(self.list_number, self.list_number.take(ends, mode="clip"))
         self._spans = list(pairwise(np.unique(np.append(ends, len(self.size)))))
 
     @cached_property
@@ -304,6 +313,10 @@ class TableData(TableChoices):
         features = {name: values[rows] for name, values in self.columns.items()}
         target = layout.node[chosen] if len(self.node) else sets
         batch = Batch(layout, features, high - low, n_before + first + sets, sets, chosen, target)
+        if self.lists is not None:
+            lists, own = self.lists[first:last], self.frame.iloc[rows]
+            members = member_rows(own, layout.begin, chosen, lists, self.index[first:last])
+            batch = replace(batch, lists=lists, members=members)
 
         def matrix(which: int, keep: Array) -> Array:
             x = self.designs[which](rows)

@@ -148,7 +148,7 @@ class Family:
 
     def units(self, data: ChoiceData) -> Array | None:
         """For each choice, the unit that it belongs to, if choices are not independent."""
-        return None
+        return data.list_number
 
     def derived(self, spec: Specification) -> list[int]:
         """The parameters that follow from other estimates, and so cannot be held."""
@@ -248,8 +248,8 @@ class Fit:
         return self.criterion(2 * k * n / (n - k - 1)) if n > k + 1 else np.nan
 
     def criterion(self, penalty: float) -> float:
-        """-2 llf + `penalty`; NaN with survey weights, for which no such penalty holds."""
-        return np.nan if self.data.info.is_survey else -2 * self.llf + penalty
+        """-2 llf + `penalty`; NaN unless llf is a true likelihood, as such a penalty needs."""
+        return -2 * self.llf + penalty if self.data.info.is_likelihood else np.nan
 
     @cached_property
     def warm_start(self) -> Array:

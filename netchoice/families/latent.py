@@ -13,7 +13,7 @@ from netchoice._types import Array
 from netchoice.families.base import Fit, Nesting
 from netchoice.families.latent_likelihood import LatentLikelihood
 from netchoice.families.logit import LogitFamily
-from netchoice.formula.distance import DISTANCE
+from netchoice.formula.distance import BLUR, DISTANCE
 from netchoice.formula.process import BoundProcess
 from netchoice.network import TemporalNetwork
 from netchoice.optimize.parameters import Constraints
@@ -22,15 +22,25 @@ from netchoice.optimize.search import Control, Search
 #: Limits on nodes times dimensions, and on the square of that times the choices.
 MAX_COORDINATES, MAX_WORK = 2_000, 2e11
 
+#: With fewer choices than this for each coordinate, the terms beside the distance are biased by
+#: over half their error, whatever the prior. See studies/latent_space.py.
+LEAST_CHOICES = 1
+
+#: The spread of the positions is searched for from here, in so many rounds, until one moves it by
+#: less than this share.
+FIRST_SPREAD, MAX_ROUNDS, SAME_SPREAD = 1.5, 30, 0.02
+
 
 @dataclass(frozen=True, eq=False)
 class LatentFamily(LogitFamily):
     """The positions are those of a `WithDistance` utility, and have a normal prior of `prior_sd`.
 
-    A search starts from them, and the data of its fit have the estimates in their place.
+    A search starts from them, and the data of its fit have the estimates in their place. If it
+    `estimates_spread`, the same goes for `prior_sd`.
     """
 
     prior_sd: float
+    estimates_spread: bool = False
 
     kind, dense = "latent space", True
     held: ClassVar = {DISTANCE: -1.0}
@@ -47,29 +57,48 @@ class LatentFamily(LogitFamily):
         self, data: Any, constraints: Constraints, start: Array | None, control: Control
     ) -> Fit:
         utility, k = data.spec.utility, len(self.names(data.spec))
-        frame = utility.positions
+        frame, spread = utility.positions, self.prior_sd
         place, z = frame.index.get_indexer(data.network.nodes.index), frame.to_numpy().T
-        likelihood = LatentLikelihood(
-            data.parts, data.frequency, data.sets.chooser, place, k, self.prior_sd
-        )
         # The distance varies only once the positions do, so its rank cannot be judged apart.
         space = replace(data.parameterization(), linear=np.arange(k) > 0)
         space = space.plus([f"position of {node}" for node in frame.index] * len(z), False, 1.0)
-        first = np.append(np.zeros(k) if start is None else start, z)
-        # Shifts and rotations change no distance, so they are held.
-        rigid = np.pad(_rigid_moves(z), ((0, 0), (k, 0)))
         held = Constraints(np.pad(constraints.matrix, ((0, 0), (0, z.size))), constraints.values)
-        found = Search(space, held.plus(rigid, rigid @ first), [first], control).best(likelihood)[0]
-
+        params = np.append(np.zeros(k) if start is None else start, z)
+        for _ in range(MAX_ROUNDS):
+            own = (data.parts, data.frequency, data.sets.chooser, place, k)
+            likelihood = LatentLikelihood(*own, spread)
+            # Shifts and rotations change no distance, so they are held.
+            rigid = np.pad(_rigid_moves(params[k:].reshape(z.shape)), ((0, 0), (k, 0)))
+            search = Search(space, held.plus(rigid, rigid @ params), [params], control)
+            found = search.best(likelihood)[0]
+            params = np.append(np.where(found.regular, found.params, params)[:k], found.params[k:])
+            better = (
+                max(likelihood.better_spread(params), BLUR) if self.estimates_spread else spread
+            )
+            if abs(better / spread - 1) < SAME_SPREAD:
+                break
+            spread = better
+        else:
+            found = replace(found, converged=False)
         z = _upright(found.params[k:].reshape(z.shape).T)
         process = BoundProcess(utility.at(pd.DataFrame(z, frame.index, frame.columns)))
         data = data.with_spec(replace(data.spec, processes=[process]))
         note = (
             f"Positions of {len(z):,} nodes in {z.shape[1]} dimensions, with a normal prior of "
-            f"standard deviation {self.prior_sd:g}. See fit.positions."
+            f"{'estimated ' * self.estimates_spread}standard deviation {spread:.3g}. See "
+            "fit.positions."
         )
-        llf = found.llf - likelihood.log_prior(found.params)
-        return Fit.of(self, data, constraints, found.of(np.arange(k)), llf=llf, notes=[note])
+        fitted, llf = replace(self, prior_sd=spread), found.llf - likelihood.log_prior(found.params)
+        return Fit.of(fitted, data, constraints, found.of(np.arange(k)), llf=llf, notes=[note])
+
+    def check(self, data: Any) -> None:
+        utility, n = data.spec.utility, data.info.nobs
+        if len(utility.names) > 1 and n < LEAST_CHOICES * (size := utility.positions.size):
+            raise ValueError(
+                f"{n:,} choices are too few for the {size:,} coordinates of the positions, which "
+                f"would fit noise and bias the other terms. It takes {LEAST_CHOICES} choices for "
+                "each. Use fewer dimensions, keep the most active nodes, or fit the terms alone."
+            )
 
     def nesting(self, fit: Fit, restricted: Fit) -> Nesting | None:
         own, other = (

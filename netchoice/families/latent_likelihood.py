@@ -72,6 +72,16 @@ class LatentLikelihood(Objective):
         """What the prior adds to the log-likelihood."""
         return float(-self.precision * (params[self.n_terms :] ** 2).sum() / 2)
 
+    def better_spread(self, params: Array) -> float:
+        """A step toward the best `prior_sd` with the positions integrated out by Laplace's method.
+
+        That is where its square is the sum of the squared positions over the number of them that
+        the data determine (MacKay, "Bayesian interpolation").
+        """
+        z, k = params[self.n_terms :], self.n_terms
+        variances = np.linalg.inv(self(params, False).information[k:, k:]).diagonal()
+        return float(np.sqrt(z @ z / (len(z) - self.precision * variances.sum())))
+
     def _of_part(
         self, part: Part, params: Array, distance: Array, unit: Array
     ) -> Iterator[tuple[Any, ...]]:
@@ -85,7 +95,8 @@ class LatentLikelihood(Objective):
         x = np.vstack([distance.take(pair), block.terms.x[1:]])
         utility = np.einsum("a,ai->i", params, x) + block.terms.offset
         softmax = Softmax(block, params, [Component(utility, x, None, False)], None)
-        count = counts(softmax, self.frequency)
+        own = log_probability(softmax, counts(softmax, self.frequency))
+        count = own.weight
         per_set, p = softmax.per_set(count), softmax.weights[0] * rows.by_row(1 / softmax.total)
         toward = unit[:, chooser]
 
@@ -98,14 +109,24 @@ class LatentLikelihood(Objective):
             return np.hstack(list(result))
 
         mean = slopes(p)
-        mean *= np.sqrt(per_set)[:, None]
         deviations = (p * (term - rows.by_row(m)) for term, m in zip(x, softmax.mean, strict=True))
+        cross = np.array([per_set @ slopes(deviation) for deviation in deviations])
+        outer = mean.T * per_set @ mean
+        if own.coupling is not None:
+            # The members of a list are tied together through their scores in the positions.
+            members, i, j = np.arange(len(count)), chooser[block.set], node[block.chosen]
+            scores = -mean[block.set].reshape(len(count), len(unit), n)
+            scores[members, :, i] += unit[:, i, j].T
+            scores[members, :, j] -= unit[:, i, j].T
+            scores = scores.reshape(len(count), -1)
+            cross += own.coupling(softmax.scores) @ scores
+            outer -= own.coupling(scores.T) @ scores
         yield (
-            *quadratic(softmax, log_probability(softmax, count), False),
+            *quadratic(softmax, own, False),
             np.bincount(pair[block.chosen], count, n * n).reshape(n, n),
             np.bincount(pair, p * rows.by_row(per_set), n * n).reshape(n, n),
-            np.array([per_set @ slopes(deviation) for deviation in deviations]),
-            mean.T @ mean,
+            cross,
+            outer,
         )
 
 

@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from netchoice._types import Array
+from netchoice.choices.selection import select_choices
 from netchoice.data.base import ChoiceData
+from netchoice.data.network import edge_column
 from netchoice.families.base import Family, Fit, Nesting
 from netchoice.families.mixture_likelihood import MixtureLikelihood
 from netchoice.families.mixture_search import search_mixture
@@ -73,6 +75,10 @@ class MixtureFamily(Family):
         self.units(data)
 
     def units(self, data: ChoiceData) -> Array | None:
+        return super().units(data) if self.by is None else self._with_one_class(data)
+
+    def _with_one_class(self, data: ChoiceData) -> Array | None:
+        """For each choice, the unit whose class it follows; None if each draws its own."""
         if self.by is None:
             return None
         if data.is_outcome(self.by):
@@ -83,6 +89,7 @@ class MixtureFamily(Family):
         unit = pd.factorize(data.labels(self.by, "by"))[0]
         if (unit < 0).any():
             raise ValueError(f"{self.by!r} is missing for choice {data.index[unit.argmin()]}.")
+        data.require_same_in_list(unit, f"by={self.by!r}")
         return unit
 
     def parameterization(self, data: ChoiceData) -> Parameterization:
@@ -93,8 +100,9 @@ class MixtureFamily(Family):
         return Parameterization(names, positive, np.zeros(k, bool), scale, list(range(k - n, k)))
 
     def objective(self, data: ChoiceData) -> MixtureLikelihood:
-        slices, unit = _slices(data.spec), self.units(data)
-        return MixtureLikelihood(data.parts, len(data.size), data.frequency, slices, unit)
+        slices, unit = _slices(data.spec), self._with_one_class(data)
+        own = (data.parts, len(data.size), data.frequency)
+        return MixtureLikelihood(*own, slices, unit, data.lists)
 
     def first_start(self, data: ChoiceData, constraints: Constraints | None = None) -> Array:
         """Each class fitted alone to the choices that it can make, and equal shares."""
@@ -159,11 +167,12 @@ class MixtureFamily(Family):
         if by not in (None, "source"):
             problem = f"Classes that stay with {by!r} need the network of an exact fit."
             fit.data.require_network(problem)
-            if (edges := fit.data.edges_in(catalogue)) is None:
+            if fit.data.edges_in(catalogue) is None:
                 raise ValueError(problem)
-            network = renumbered(catalogue.network.origin)
+            network, edges = renumbered(catalogue.network.origin), select_choices(catalogue).edges
+            unit = pd.factorize(edge_column(catalogue, by, edges, "by"), use_na_sentinel=False)[0]
             by = np.zeros(network.n_edges, np.int64)
-            by[network.for_choice(fit.data.info.choice).edges.index[edges]] = self.units(fit.data)
+            by[network.for_choice(fit.data.info.choice).edges.index[edges]] = unit
         params = [fit.params[own] for own in _slices(spec)]
         shares = fit.params[-len(self.classes) :]
         return Rule.of(spec, params, shares, by=by, registered=fit.data.registered)

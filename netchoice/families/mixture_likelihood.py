@@ -2,6 +2,9 @@
 
 With shares s and the probability f[k] that class k gives to a unit, that unit's likelihood is
 L = s @ f / sum(s), and the posterior of class k is s[k] * f[k] / (s @ f).
+
+A unit's f may be that of its lists. Where each member of a list draws its own class, the list is a
+function of its members' L instead.
 """
 
 from typing import NamedTuple
@@ -11,7 +14,8 @@ import numpy as np
 
 from netchoice._types import Array
 from netchoice.likelihood.kernels.rows import gram
-from netchoice.likelihood.logit import Logit, Point, weighted_sum
+from netchoice.likelihood.lists import ListsOfProbabilities
+from netchoice.likelihood.logit import Contribution, Logit, Point, coupled, of_lists, weighted_sum
 from netchoice.likelihood.objective import Quadratic
 from netchoice.likelihood.parts import Parts
 
@@ -30,7 +34,7 @@ class MixtureLikelihood(Logit):
 
     The shares need not add up to 1: only their ratios matter. `unit` gives, for each choice, the
     chooser whose class it follows; without it every choice draws a class of its own. The
-    `frequency` of a chooser is that of its first choice.
+    `frequency` of a chooser is that of its first choice. `lists` has the list of each choice.
     """
 
     def __init__(
@@ -40,8 +44,10 @@ class MixtureLikelihood(Logit):
         frequency: Array | None,
         slices: list[slice],
         unit: Array | None = None,
+        lists: Array | None = None,
     ) -> None:
         super().__init__(parts, n_choices, frequency)
+        self.lists = lists if unit is None else None
         self.slices, self.unit, self.shares = slices, unit, slice(slices[-1].stop, None)
         self._first = slice(None) if unit is None else np.unique(unit, return_index=True)[1]
         self._count = (np.ones(n_choices) if frequency is None else frequency)[self._first]
@@ -49,10 +55,11 @@ class MixtureLikelihood(Logit):
 
     def __call__(self, params: Array, observed_information: bool = True) -> Quadratic:
         classes, log_p, slopes = self._units(params)
-        count, tail, shares = self._count, self.shares, params[self.shares]
+        whole = self._function(log_p)
+        count, tail, shares = whole.weight, self.shares, params[self.shares]
         with np.errstate(all="ignore"):
             scores = self._scores(classes, slopes, shares)
-            value, score = float(weighted_sum(log_p, count)), weighted_sum(scores, count)
+            value, score = float(whole.value), weighted_sum(scores, count)
             information = gram(scores, count)
             moments = information.diagonal().copy()
             moments[tail] += count.sum() / shares.sum() ** 2
@@ -69,10 +76,11 @@ class MixtureLikelihood(Logit):
                         cross[own, k] -= within.score
                 information[:, tail] += cross
                 information[tail] += cross.T
+                information += coupled(whole, scores)
         return Quadratic(value, score, information, moments)
 
     def value(self, params: Array) -> float:
-        return float(weighted_sum(self._units(params)[1], self._count))
+        return float(self._function(self._units(params)[1]).value)
 
     def by_choice(self, params: Array) -> tuple[Array, Array]:
         """As for a logit. A chooser's values all stand at its first choice."""
@@ -80,7 +88,10 @@ class MixtureLikelihood(Logit):
         log_p, scores = np.zeros(self.n_choices), np.zeros((self.n_choices, len(params)))
         log_p[self._first] = of_unit
         scores[self._first] = self._scores(classes, slopes, params[self.shares]).T
-        return log_p, scores
+        if self.lists is None:
+            return log_p, scores
+        lists = ListsOfProbabilities(log_p, self.lists)
+        return lists.log_p, scores * lists.slope[:, None]
 
     def posterior(self, params: Array) -> Array:
         """The probability of each class, as a row, for each unit."""
@@ -88,12 +99,17 @@ class MixtureLikelihood(Logit):
 
     def toward_classes(self, params: Array) -> tuple[Array, Array, Array]:
         """For each class, its expected units, and the score and information of a move to it."""
-        shares, slopes = params[self.shares], self._units(params)[2]
-        scores = slopes * shares.sum() - 1
-        expected, score, information = (
-            weighted_sum(x, self._count) for x in (slopes, scores, scores**2)
-        )
+        shares, (_, log_p, slopes) = params[self.shares], self._units(params)
+        scores, count = slopes * shares.sum() - 1, self._function(log_p).weight
+        expected, score, information = (weighted_sum(x, count) for x in (slopes, scores, scores**2))
         return shares * expected, score, information
+
+    def _function(self, log_p: Array) -> Contribution:
+        """The log-likelihood as a function of each unit's log L."""
+        if self.lists is None:
+            return Contribution(weighted_sum(log_p, self._count), self._count)
+        with np.errstate(all="ignore"):
+            return of_lists(ListsOfProbabilities(log_p, self.lists), self._count)
 
     def _units(self, params: Array) -> tuple[Classes, Array, Array]:
         """The classes, and for each unit log L and ``f / (s @ f)``."""
@@ -111,8 +127,9 @@ class MixtureLikelihood(Logit):
             for point, own in zip(last.points, self.slices, strict=True)
         ):
             return last
+        singly = self.unit is None
         points = [
-            Point(params[own].copy(), None, k, uuid4() if own.stop > own.start else None)
+            Point(params[own].copy(), None, k, uuid4() if own.stop > own.start else None, singly)
             for k, own in enumerate(self.slices)
         ]
         log_ps, scores = zip(*map(self._of_class, points), strict=True)

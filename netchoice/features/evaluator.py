@@ -13,6 +13,7 @@ from netchoice.features.catalogue import Catalogue
 from netchoice.features.definitions import OUT, Shape
 from netchoice.features.ends import features_for
 from netchoice.features.graph import PLAIN, Graph, History, Walks, node_values, walk_values
+from netchoice.features.layers import Layer, OtherMembers
 from netchoice.features.statistics import Attribute, NodeStatistic, Statistic, Time, Walk
 
 
@@ -146,8 +147,9 @@ class FeatureEvaluator:
         )
 
     def _graph(self) -> tuple[Graph, Walks]:
-        linked = Walk(() if self.timeline.repeats else (OUT,), cap=1)
-        walks = [linked, *self.of_pair]
+        taken: tuple[Layer, ...] = (OtherMembers(),) if self.network.choice == "member" else ()
+        linked = Walk(taken if self.timeline.repeats else (OUT,), cap=1)
+        walks = [walk.from_chooser(self.network) for walk in (linked, *self.of_pair)]
         layers = list(dict.fromkeys(hop for walk in walks for hop in walk.hops))
         hops = np.full((len(walks), max(1, *(len(walk.hops) for walk in walks))), -1)
         for w, walk in enumerate(walks):

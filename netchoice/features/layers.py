@@ -1,7 +1,9 @@
 """The layers of links along which a walk can hop."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -47,17 +49,34 @@ class Memory:
         return np.where(padded[until] - time[step] < self.window, late, until)
 
 
+class Layer:
+    """A kind of link."""
+
+    def links(self, network: TemporalNetwork) -> Links:
+        """All the links of that kind."""
+        raise NotImplementedError
+
+    def of_chooser(self, network: TemporalNetwork) -> Layer:
+        """The layer as it starts from a chooser, who may know more of its links than others do."""
+        return self
+
+
 @dataclass(frozen=True)
-class Edges:
+class Edges(Layer):
     """The edges, followed forward (``"out"``) or backward (``"in"``).
 
     `kind` says what the edges of one pair give: TIES one link, EACH their sum, and LATEST the
-    time since the last.
+    time since the last. `with_list` adds, for each choice of a member, the rest of its list.
     """
 
     direction: str
     kind: int = TIES
     memory: Memory = Memory()
+    with_list: bool = False
+
+    def of_chooser(self, network: TemporalNetwork) -> Edges:
+        is_own = self.direction == "out" or not network.directed
+        return replace(self, with_list=is_own and network.choice == "member")
 
     def links(self, network: TemporalNetwork) -> Links:
         line, memory = network.past.timeline, self.memory
@@ -72,7 +91,7 @@ class Edges:
             return values if line.directed else np.repeat(values, 2)
 
         step = by_link(line.step)
-        if line.end is None and memory == Memory() and self.kind != LATEST:
+        if line.end is None and memory == Memory() and self.kind != LATEST and not self.with_list:
             if line.repeats and self.kind == TIES:
                 first = ~pd.Index(start.astype(np.int64) * line.n_nodes + end).duplicated()
                 start, end, step = start[first], end[first], step[first]
@@ -83,12 +102,41 @@ class Edges:
         weight = np.ones(len(line.step))
         if memory.weight is not None:
             weight = network.past.edges[memory.weight].to_numpy(np.float64)
-        until, weight = by_link(until.astype(np.int32)), by_link(weight)
-        return Links(start, end, step, self.kind, until, weight, 1 / memory.half_life)
+        lasts = by_link(until.astype(np.int32))
+        links = Links(start, end, step, self.kind, lasts, by_link(weight), 1 / memory.half_life)
+        if not self.with_list:
+            return links
+        own = _list_links(network, until, weight)
+        order = np.argsort(np.append(step, own.step), kind="stable")
+        columns = ("start", "end", "step", "until", "weight")
+        joined: Any = {c: np.append(getattr(links, c), getattr(own, c))[order] for c in columns}
+        return links._replace(**joined)
 
 
 @dataclass(frozen=True)
-class Items:
+class OtherMembers(Layer):
+    """For each choice of a member, links from its chooser to the rest of the list."""
+
+    def links(self, network: TemporalNetwork) -> Links:
+        line = network.past.timeline
+        return _list_links(network, line.step + 1, np.ones(len(line.step)))
+
+
+def _list_links(network: TemporalNetwork, until: Array, weight: Array) -> Links:
+    """Each edge as two links: for the choices of its time before its own, and for those after.
+
+    `until` is the step at which each edge stops counting.
+    """
+    line, own, last = network.past.timeline, network.timeline.step, network.past.timeline.step
+    step = np.append(np.searchsorted(line.time, line.time[own]), own).astype(np.int32)
+    until = np.minimum(np.append(own, last + 1), np.tile(until, 2)).astype(np.int32)
+    order = np.argsort(step, kind="stable")
+    start, end, weight = (np.tile(x, 2)[order] for x in (line.source, line.target, weight))
+    return Links(start, end, step[order], EACH, until[order], weight)
+
+
+@dataclass(frozen=True)
+class Items(Layer):
     """Links from choosers to their items in a node column, or from items to candidates.
 
     The items are those of a list or, in a plain column, a value that few candidates share.
@@ -114,7 +162,7 @@ class Items:
 
 
 @dataclass(frozen=True)
-class Pairs:
+class Pairs(Layer):
     """The pairs of the network's pair table, weighted by one of its columns."""
 
     column: str
@@ -124,6 +172,3 @@ class Pairs:
         weight = pairs[self.column].to_numpy(np.float64)
         always, never = (np.full(len(weight), step, np.int32) for step in (-1, 2**31 - 1))
         return Links(network.pair_nodes[0], network.pair_nodes[1], always, EACH, never, weight)
-
-
-Layer = Edges | Items | Pairs

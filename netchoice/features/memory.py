@@ -58,7 +58,8 @@ def called_feature(
     degree = replace(count, memory=memory)
     if "decay" not in options:
         return Feature(compute, (degree,))
-    since = Since(count.direction, network.past.timeline.end is not None, chooser=count.chooser)
+    ends = network.past.timeline.end is not None or network.choice == "member"
+    since = Since(count.direction, ends, chooser=count.chooser)
     faded = partial(_faded, memory.half_life / network.timeline.ticks_per_unit)
     return Feature(faded, (degree, since), Shape.SMOOTH)
 

@@ -6,7 +6,9 @@ read as the time since. A *walk* counts paths from the chooser to the candidate,
 nearly every candidate.
 """
 
-from dataclasses import dataclass, field
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -36,6 +38,9 @@ class NodeStatistic:
         """What the values stand for, if they are positions in a list; otherwise None."""
         return None
 
+    def _links(self, network: TemporalNetwork, layer: Edges) -> Links:
+        return (layer.of_chooser(network) if self.chooser else layer).links(network)
+
     def _table(self, network: TemporalNetwork) -> pd.DataFrame:
         return network.source_nodes if self.chooser else network.nodes
 
@@ -58,7 +63,7 @@ class Degree(NodeStatistic):
     memory: Memory = field(default_factory=Memory)
 
     def history(self, network: TemporalNetwork) -> History:
-        links = Edges(self.direction, EACH, self.memory).links(network)
+        links = self._links(network, Edges(self.direction, EACH, self.memory))
         return _running(network, links, np.zeros(network.timeline.n_nodes))
 
 
@@ -74,7 +79,7 @@ class Since(NodeStatistic):
     is_clock = True
 
     def history(self, network: TemporalNetwork) -> History:
-        line, links = network.timeline, Edges(self.direction, LATEST).links(network)
+        line, links = network.timeline, self._links(network, Edges(self.direction, LATEST))
         if self.ended:
             links = links._replace(until=None)
         born = np.append(line.birth, np.full(line.n_nodes - line.n_targets, line.time[0]))
@@ -165,6 +170,11 @@ class Walk:
 
     hops: tuple[Layer, ...]
     cap: float = np.inf
+
+    def from_chooser(self, network: TemporalNetwork) -> Walk:
+        """The walk with its first hop as the choosers of `network` know it."""
+        first = [hop.of_chooser(network) for hop in self.hops[:1]]
+        return replace(self, hops=(*first, *self.hops[1:]))
 
     @property
     def is_time(self) -> bool:

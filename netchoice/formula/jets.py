@@ -63,7 +63,7 @@ def evaluate(node: ast.expr, names: Mapping[str, Jet], with_second: bool) -> Jet
     if isinstance(node.op, ast.Add):
         return _chain(x + y, [(left, 1), (right, 1)], [])
     if isinstance(node.op, ast.Sub):
-        return _chain(x - y, [(left, 1), (right, -1)], [])
+        return difference(left, right)
     if isinstance(node.op, ast.Mult):
         return _chain(x * y, [(left, y), (right, x)], [(left, right, 1)])
     if isinstance(node.op, ast.Div):
@@ -79,6 +79,11 @@ def evaluate(node: ast.expr, names: Mapping[str, Jet], with_second: bool) -> Jet
             (right, right, _times(value, log**2) / 2),
         ]
     return _chain(value, slopes, bends)
+
+
+def difference(left: Jet, right: Jet) -> Jet:
+    """One jet less another."""
+    return _chain(left.value - right.value, [(left, 1), (right, -1)], [])
 
 
 def _times(a: Any, b: Any) -> Any:

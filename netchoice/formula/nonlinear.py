@@ -41,7 +41,8 @@ class Utility:
         Parameters that must be above 0. Naming one here is enough to declare it.
     per_node : str, optional
         A parameter with a value of its own, 0 or more, for each node. The weight must be linear
-        in it, as in ``log(degree + I * exp(-age / theta))``.
+        in it, as in ``log(degree + I * exp(-age / theta))``. If it scales only a part of the
+        weight, as there, gamma effects add its mean to the parameters: ``mean_I``.
     scaled_with_nodes : str, optional
         A positive parameter that is known only relative to `per_node`, like ``R`` in
         ``log(I * exp(-age / theta) + R)``. It is reported for a mean of 1 in `per_node`.
@@ -107,6 +108,15 @@ class Utility:
         """The parameters that all nodes share, in the order in which they appear."""
         declared = {*self.start, *self.positive} - {self.per_node}
         return [n for n in algebra.names_in(algebra.parse(self.expression)) if n in declared]
+
+    def with_mean(self) -> Utility:
+        """The utility for effects with mean 1. Where their scale matters, that is a parameter."""
+        name, tree = self.per_node, algebra.parse(self.expression)
+        if name is None or self.scaled_with_nodes or len(algebra.components(tree, name)) == 1:
+            return self
+        mean = f"mean_{name}"
+        expression = re.sub(rf"(?<![\w.'\"]){name}\b", f"({mean} * {name})", self.expression)
+        return replace(self, expression=expression, positive=[*self.positive, mean])
 
     def __add__(self, terms: str) -> Utility:
         if not isinstance(terms, str):

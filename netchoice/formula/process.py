@@ -40,6 +40,13 @@ class Process:
             return cls(process.utility, process.among, default)
         return process
 
+    def with_effects(self, node_effects: str | None) -> Process:
+        """The process as it is fitted with these node effects, or else with its own."""
+        utility, kind = self.utility, node_effects or self.node_effects
+        if isinstance(utility, Utility) and str(kind).startswith("gamma"):
+            utility = utility.with_mean()
+        return Process(utility, self.among, kind)
+
     def bind(
         self, known: Collection[str], scope: Mapping[str, Any], kind: str = "feature"
     ) -> BoundProcess:

@@ -41,10 +41,27 @@ def cluster_codes(choices: ChoiceData, groups: Any) -> dict[str, Array]:
 
 
 def refuse_split_units(fit: Fit, ways: Iterable[Array]) -> None:
-    """Raise if choices that the model ties together lie in several clusters."""
+    """Raise unless some way of clustering keeps together the choices that the model ties."""
     unit = fit.family.units(fit.data)
-    if unit is not None and any(pd.Series(way).groupby(unit).nunique().max() > 1 for way in ways):
-        raise ValueError("A class stays with a chooser, so a cluster must hold all its choices.")
+    if unit is not None and all(pd.Series(way).groupby(unit).nunique().max() > 1 for way in ways):
+        raise ValueError(
+            "The choices of a list, or of a chooser whose class stays with it, are one "
+            "observation, so a cluster must hold all its choices. Cluster by 'source', alone or "
+            "beside another column."
+        )
+
+
+def independent_scores(fit: Fit, scores: Array) -> tuple[Array, Array]:
+    """The `scores` of the choices that count, summed within units; and each unit's first choice."""
+    used, unit = np.flatnonzero(fit.data.counts > 0), fit.family.units(fit.data)
+    if unit is None:
+        return scores, used
+    _, first, codes = np.unique(unit[used], return_index=True, return_inverse=True)
+    return _sums(scores, codes), used[first]
+
+
+def _sums(scores: Any, codes: Array) -> Any:
+    return sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes))))) @ scores
 
 
 def choice_scores(fit: Fit) -> tuple[Array, Array]:
@@ -68,7 +85,7 @@ def clustered(scores: Any, ways: list[Array], corrected: bool) -> tuple[Array, l
         codes, labels = pd.factorize(way)
         if (g := len(labels)) < 2:
             raise ValueError("Clustered errors need at least two clusters.")
-        sums = sparse.csr_array((np.ones(len(way)), (codes, np.arange(len(way))))) @ scores
+        sums = _sums(scores, codes)
         total = total + sign * (g / (g - 1) if corrected else 1) * (sums.T @ sums)
         n_groups.append(g)
     return total, n_groups[:2]
@@ -88,7 +105,9 @@ class Covariance:
         cls, choices: ChoiceData, cov_type: str | None, cov_kwds: Mapping[str, Any] | None
     ) -> Covariance:
         """Check the options before any time is spent on the fit."""
-        if cov_type is None:
+        if cov_type is None and choices.info.choice == "member":
+            cov_type, cov_kwds = "cluster", {"use_correction": False, **(cov_kwds or {})}
+        elif cov_type is None:
             cov_type = "HC0" if choices.info.is_survey else "nonrobust"
         kinds = {"nonrobust": "nonrobust", "hc0": "HC0", "cluster": "cluster"}
         kind, options = kinds.get(str(cov_type).lower()), dict(cov_kwds or {})
@@ -101,9 +120,12 @@ class Covariance:
         if unknown := sorted(set(options) - allowed):
             raise TypeError(f"cov_type={kind!r} takes no {unknown[0]!r} in cov_kwds.")
         if kind == "nonrobust":
-            choices.info.refuse_survey("cov_type='nonrobust'", "Use 'HC0' or 'cluster'.")
+            choices.info.require_likelihood("cov_type='nonrobust'", "Use 'HC0' or 'cluster'.")
         if kind != "cluster":
             return cls(kind)
+        if options.get("groups") is None and choices.list_number is not None:
+            options.pop("groups", None)
+            return cls(kind, {"list": choices.list_number}, **options)
         if options.get("groups") is None:
             raise ValueError(
                 "cov_type='cluster' needs groups, as in cov_kwds={'groups': 'source'}."
@@ -118,9 +140,13 @@ class Covariance:
         used = count > 0
         if self.cov_type == "HC0":
             # A frequency repeats a score, and a survey weight multiplies it.
-            squares = count[used] ** 2 / fit.data.occurrences[used]
-            matrix = bread @ (meat + scores.T * squares @ scores) @ bread
-            description = "Standard errors are robust (HC0), with choices independent."
+            size = fit.data.occurrences
+            scores, first = independent_scores(
+                fit, (count / np.maximum(size, 1))[used, None] * scores
+            )
+            matrix = bread @ (meat + scores.T * size[first] @ scores) @ bread
+            units = "choices" if fit.data.list_number is None else "lists"
+            description = f"Standard errors are robust (HC0), with {units} independent."
             return replace(fit, covariance=CovarianceEstimate(matrix, "HC0", description))
 
         ways, n = list(self.clusters.values()), fit.data.info.nobs

@@ -15,6 +15,7 @@ from netchoice.data.base import EDGE, ChoiceData
 from netchoice.data.factory import choices_to_score
 from netchoice.families.base import Fit
 from netchoice.likelihood.kernels.rows import count_rivals
+from netchoice.likelihood.lists import ListsOfProbabilities
 from netchoice.likelihood.parts import Part
 
 #: Log-probabilities this close are a tie.
@@ -52,7 +53,10 @@ def _scores(fit: Fit, choices: ChoiceData, ranks: list[int]) -> pd.Series:
         return _standings(part, row_log_p(part), choices.frequency)
 
     pieces = run_in_order(standings, choices.parts.n_parts, "Evaluating")
-    log_p, above, tied, size, count = np.hstack(list(pieces))
+    found = np.hstack(list(pieces))
+    _, log_p, above, tied, size, count = found[:, np.argsort(found[0])]
+    if choices.lists is not None:
+        log_p = ListsOfProbabilities(log_p, choices.lists).log_p
 
     def mean(values: Array) -> float:
         return float(np.average(values, weights=count))
@@ -69,13 +73,13 @@ def _scores(fit: Fit, choices: ChoiceData, ranks: list[int]) -> pd.Series:
 
 
 def _standings(part: Part, log_p: Array, frequency: Array | None) -> Array:
-    """Rows for the chosen's log-probability, rivals above it, ties, set size and count."""
+    """Rows for the choice, its log-probability, rivals above it, ties, set size and count."""
     operator: Any = part.blocks[0].operator
     choices, set_of, chosen, candidates = part.facts[:4]
     live = candidates > 0
     above, tied = count_rivals(operator.begin, set_of, chosen, log_p, live, TIE)
     count = np.ones(len(choices)) if frequency is None else frequency[choices]
-    return np.array([log_p[chosen], above, tied, operator.count(live)[set_of], count])
+    return np.array([choices, log_p[chosen], above, tied, operator.count(live)[set_of], count])
 
 
 def _warn_if_fitted(fitted: ChoiceData, scored: ChoiceData) -> None:

@@ -17,7 +17,7 @@ ROUNDING = 1e-5
 def refuse_other_data(a: Fit, b: Fit, names: Sequence[str]) -> None:
     """Raise, and say how, if two fits differ in their choices or candidates."""
     for fit in (a, b):
-        fit.data.info.refuse_survey("A comparison of likelihoods", "Use wald_test.")
+        fit.data.info.require_likelihood("A comparison of likelihoods", "Use wald_test.")
     one, two = (f.data.fingerprint for f in (a, b))
     first, second = (f.data.info for f in (a, b))
     differs = {key: one[key] != two[key] for key in one if key in two}
@@ -26,6 +26,8 @@ def refuse_other_data(a: Fit, b: Fit, names: Sequence[str]) -> None:
     same_rows = bool(columns) and not any(columns)
     if first.nobs != second.nobs:
         how = f"they model different choices, {first.nobs:,} and {second.nobs:,} of them"
+    elif first.n_lists != second.n_lists:
+        how = "one is of unordered lists and the other is not, or of other lists; use one ties="
     elif differs["choices"] and not same_rows:
         how = "they model as many choices, but not the same ones, or not under the same ids"
     elif first.n_candidates != second.n_candidates or (differs["sizes"] and not same_rows):
@@ -66,7 +68,7 @@ def _stem(column: object) -> str:
 def null_pvalue(fit: Fit) -> float:
     """That of the ratio against all parameters at 0; NaN unless that is a regular special case."""
     nesting = fit.family.null_nesting(fit.data.spec)
-    if fit.data.info.is_survey:
+    if not fit.data.info.is_likelihood:
         return np.nan
     if nesting is None or not fit.df_model or fit.constraints.values.any():
         return np.nan

@@ -73,7 +73,7 @@ class Axis:
 
 def profile_conf_int(fit: Fit, alpha: float, names: Sequence[str] | None) -> pd.DataFrame:
     """See `ChoiceResults.profile_conf_int`."""
-    fit.data.info.refuse_survey("A profile interval", "Use conf_int or bootstrap.")
+    fit.data.info.require_likelihood("A profile interval", "Use conf_int or bootstrap.")
     known = fit.names
     names = checked_names(names, known)
     if not fit.estimate.converged:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from netchoice._types import Array
 from netchoice.choices.selection import select_choices
 from netchoice.data.factory import features_like
 from netchoice.families.base import Fit
@@ -18,8 +19,13 @@ from netchoice.simulate.plan import Draws, Removals, SimulationPlan
 def plan_of(
     fit: Fit, network: TemporalNetwork | None, source: Fit | None = None, removal: Fit | None = None
 ) -> SimulationPlan:
-    """The observed events, with those that the fits modelled left to be drawn."""
-    if (choice := fit.data.info.choice) != "target":
+    """The observed events, with the fits' choices and all later ones left to be drawn."""
+    if (choice := fit.data.info.choice) == "member":
+        raise NotImplementedError(
+            "A fit of choice='member' says which node completes a list, not how a list comes "
+            "about, so it cannot be simulated."
+        )
+    if choice != "target":
         raise NotImplementedError(
             f"A fit of choice={choice!r} cannot be simulated alone. Fits of sources and of "
             "removals go with one of targets: fit.simulate(source=..., removal=...)."
@@ -44,7 +50,9 @@ def parametric_bootstrap(fit: Fit, nrep: int, seed: Any, n_jobs: int | None) -> 
     if fit.data.frequency is not None:
         raise ValueError("A parametric bootstrap draws each edge once, so not with freq_weights.")
     plan = plan_of(fit, None)
-    plan = replace(plan, network=renumbered(plan.network))
+    # What comes after the fit's own choices has no bearing on a refit.
+    own = Draws(plan.target.rule, _modelled(fit, plan.network)[0])
+    plan = replace(plan, network=renumbered(plan.network), target=own)
     return refits(fit, partial(_simulated, fit, plan), nrep, seed, n_jobs)
 
 
@@ -54,8 +62,17 @@ def _simulated(fit: Any, plan: SimulationPlan, rng: np.random.Generator) -> Any:
     return partial(fit.data.in_network, network, edges)
 
 
+def _modelled(fit: Fit, network: TemporalNetwork) -> tuple[Array, Array]:
+    """The events of a fit's kind that it stands for, and those of a later time."""
+    catalogue, spec = features_like(fit.data, network)
+    choices = select_choices(catalogue, spec.among).edges
+    edges = fit.data.modelled_edges(catalogue, choices)
+    return edges, choices[choices > edges.max()]
+
+
 def _draws(fit: Fit, network: TemporalNetwork) -> Draws:
     """A fit as a rule, and the events of its kind that it draws."""
     catalogue, spec = features_like(fit.data, network)
-    edges = fit.data.modelled_edges(catalogue, select_choices(catalogue, spec.among).edges)
+    # Left as they are, the choices after a fit's stop would pass the real future off as simulated.
+    edges = np.concatenate(_modelled(fit, network))
     return Draws(fit.family.rule(fit, spec, catalogue), edges)

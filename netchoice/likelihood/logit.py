@@ -4,16 +4,18 @@ For a function F of each choice's log p and each set's log Z, the chain rule giv
 
     score = sum(dF/dlog p * score of the choice) + sum(dF/dlog Z * mean),
 
-and the information likewise from `Softmax.information`. The logit is F = sum(frequency * log p).
+and the information likewise from `Softmax.information`. The logit is F = sum(frequency * log p),
+and lists have a function of their members' log p in its place.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from netchoice._types import Array
 from netchoice.likelihood.kernels.rows import gram
+from netchoice.likelihood.lists import Lists
 from netchoice.likelihood.objective import Objective, Quadratic
 from netchoice.likelihood.parts import Part, Parts, add_up, summed
 from netchoice.likelihood.softmax import Block, Softmax, softmaxes
@@ -26,30 +28,63 @@ PILOT_STRIDE = 8
 
 
 class Point(NamedTuple):
-    """Where a pass over one `process` is made. Passes with one `key` share their probabilities."""
+    """Where a pass over one `process` is made. Passes with one `key` share their probabilities.
+
+    With `singly`, even the members of a list each have their ordinary probability.
+    """
 
     params: Array
     fitness: Any = None
     process: int = 0
     key: Any = None
+    singly: bool = False
 
 
 class Contribution(NamedTuple):
     """What one block adds to F, and the derivatives of that in the sums.
 
-    F is linear in each log p, with the slope `weight`. Given those, its first two derivatives in
-    each log Z are `slope` and `bend`, which are None where they are 0.
+    F has the slope `weight` in each log p, and `coupling` multiplies rows by minus its second
+    derivatives in them. Given those, its first two derivatives in each log Z are `slope` and
+    `bend`. All but `weight` are None where they are 0.
     """
 
     value: float
     weight: Array
     slope: Array | None = None
     bend: Array | None = None
+    coupling: Callable[[Array], Array] | None = None
 
 
 def log_probability(softmax: Softmax, count: Array) -> Contribution:
-    """F = sum(count * log p)."""
-    return Contribution(weighted_sum(softmax.log_p, count), count)
+    """F = sum(count * log p), or the same over lists, whose members share one count."""
+    if softmax.lists is None:
+        return Contribution(weighted_sum(softmax.log_p, count), count)
+    return of_lists(softmax.as_lists(count > 0), count)
+
+
+def of_lists(lists: Lists, count: Array) -> Contribution:
+    """The sum of the log-probabilities of some lists, each times its members' `count`."""
+    return Contribution(
+        weighted_sum(lists.log_p, count),
+        np.where(count > 0, count * lists.slope, 0.0),
+        coupling=lambda x: np.where(count > 0, count * lists.information_times(x), 0.0),
+    )
+
+
+def by_member(softmax: Softmax, scores: Array, counted: Array) -> tuple[Array, Array, Array]:
+    """The choices, with the terms of log p and of its `scores` that add up to their lists'."""
+    if softmax.lists is None:
+        return softmax.choices, softmax.log_p, scores
+    lists = softmax.as_lists(counted)
+    return softmax.choices, lists.log_p, scores * lists.slope
+
+
+def coupled(own: Contribution, scores: Array) -> Any:
+    """What the second derivatives of F in the log p add to the information."""
+    if own.coupling is None:
+        return 0.0
+    scores = np.where(own.weight > 0, scores, 0.0)
+    return np.einsum("ai,bi->ab", own.coupling(scores), scores)
 
 
 class Logit(Objective):
@@ -128,7 +163,8 @@ def probabilities(part: Part, point: Point) -> Iterator[Softmax]:
     for position, block in enumerate(part.blocks):
         if block.process != point.process:
             continue
-        key, kept = part.memo.get(position, (None, None))
+        block, place = block.singly() if point.singly else block, (position, point.singly)
+        key, kept = part.memo.get(place, (None, None))
         if key is not None and key == point.key:
             yield from kept
             continue
@@ -136,19 +172,28 @@ def probabilities(part: Part, point: Point) -> Iterator[Softmax]:
         same = key is not None and np.array_equal(kept[0].params, point.params)
         earlier = kept[0] if same else None
         components = earlier.components if earlier else block.terms(point.params)
-        part.memo.pop(position, None)
+        part.memo.pop(place, None)
         kept, room = [], block.operator.n_rows + KEPT_ROWS
         for softmax in softmaxes(block, point.params, components, point.fitness, earlier):
             room -= softmax.operator.n_rows
             kept = [*kept, softmax] if room >= 0 else []
             yield softmax
         if kept and point.key is not None:
-            part.memo[position] = (point.key, kept)
+            part.memo[place] = (point.key, kept)
 
 
 def row_log_p(part: Part, point: Point) -> Array:
     """The log-probability of each row of a part that lists its candidates."""
-    return np.fmax.reduce([softmax.row_log_p() for softmax in probabilities(part, point)])
+    found = probabilities(part, point._replace(singly=True))
+    return np.fmax.reduce([softmax.row_log_p() for softmax in found])
+
+
+def expected_links(softmax: Softmax, count: Array) -> Array:
+    """The links expected of each listed row: those observed less the score of its utility."""
+    weight = log_probability(softmax, count).weight
+    rate, by_row = softmax.per_set(weight) / softmax.total, softmax.operator.by_row
+    links = sum(w * by_row(rate, f) for w, f in zip(softmax.weights, softmax.factors, strict=True))
+    return links + np.bincount(softmax.chosen, count - weight, softmax.operator.n_rows)
 
 
 def counts(of: Softmax | Block, frequency: Array | None) -> Array:
@@ -172,6 +217,7 @@ def quadratic(softmax: Softmax, own: Contribution, observed_information: bool) -
         information, moments = softmax.information(own.weight, n, observed_information)
         if own.bend is not None:
             information -= gram(softmax.mean, own.bend)
+        information += coupled(own, softmax.scores)
     return Quadratic(own.value, score, information, moments)
 
 
@@ -191,7 +237,7 @@ def _value(part: Part, function: Any, point: Point, frequency: Array | None) -> 
 
 def _by_choice(part: Part, point: Point) -> list[tuple[Array, Array, Array]]:
     with np.errstate(all="ignore"):
-        return [(s.choices, s.log_p, s.scores) for s in probabilities(part, point)]
+        return [by_member(s, s.scores, counts(s, None) > 0) for s in probabilities(part, point)]
 
 
 def _slopes(part: Part, point: Point) -> Array:

@@ -21,6 +21,7 @@ from netchoice.likelihood.kernels.corrections import (
 from netchoice.likelihood.kernels.polynomials import stretch_in_place, times_matrix
 from netchoice.likelihood.kernels.rows import largest_by_set, subtract_by_set, sum_by_set
 from netchoice.likelihood.kernels.spells import sort_spells, spells_by_moment, spells_transposed
+from netchoice.likelihood.outside import CellsOutside, RowsOutside
 
 #: A sum is ill-conditioned below this share of its strangers' sum: the rest was subtracted.
 CANCELLED = 1e-5
@@ -106,6 +107,10 @@ class RowOperator:
     def has_rivals(self) -> bool:
         """Whether the rows of some set are not all one node."""
         return bool((self.node != np.repeat(self.node[self.begin[:-1]], self.size)).any())
+
+    def outside(self, members: Array, chosen: Array, set_of: Array, target: Array) -> Any:
+        """N without the rows `members`, of which each choice has one as `chosen`."""
+        return RowsOutside(self, members)
 
     def interpolates(self, x: Array, tolerance: float) -> bool:
         """Whether `x` is smooth within every cell."""
@@ -204,6 +209,9 @@ class CompressedOperator:
 
     def has_rivals(self) -> bool:
         return True
+
+    def outside(self, members: Array, chosen: Array, set_of: Array, target: Array) -> Any:
+        return CellsOutside(self, chosen, set_of, target)
 
     def interpolates(self, x: Array, tolerance: float) -> bool:
         return self.n_knots == 1 or all(

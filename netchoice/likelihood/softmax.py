@@ -7,12 +7,15 @@ With weights w = exp(utility) and the matrix N of candidates by set and row,
 
 where x is the gradient of the utility, mean that of log Z, and n counts the choices from each set.
 A sum is *ill-conditioned* if it has cancelled, underflowed or been badly interpolated.
+
+Where choices are lists, Z leaves out the members. So log p is then a member's log-odds against the
+candidates outside its list.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -21,6 +24,7 @@ import numpy as np
 from netchoice._types import Array
 from netchoice.formula.terms import Component, Terms
 from netchoice.likelihood.kernels.rows import gram
+from netchoice.likelihood.lists import Lists
 from netchoice.likelihood.operators import Operator
 
 
@@ -38,6 +42,8 @@ class Block:
         The class of a mixture that it belongs to.
     as_rows : callable, optional
         Rebuilds any of the choices row by row, for sums that are ill-conditioned.
+    lists, members : ndarray, optional
+        The number of each choice's list, and the rows of each set that are members of its list.
     """
 
     operator: Operator
@@ -48,6 +54,23 @@ class Block:
     target: Array
     process: int = 0
     as_rows: Callable[[Array], Iterator[Block]] | None = None
+    lists: Array | None = None
+    members: Any = None
+
+    @property
+    def rivals(self) -> Operator:
+        """N for the candidates that the chosen were preferred to, or compared with."""
+        if self.lists is None:
+            return self.operator
+        return self.operator.outside(self.members, self.chosen, self.set, self.target)
+
+    def singly(self) -> Block:
+        """The same choices, each on its own among all candidates even if it is in a list."""
+        if self.lists is None:
+            return self
+        rebuild = self.as_rows
+        as_rows = rebuild and (lambda choices: map(Block.singly, rebuild(choices)))
+        return replace(self, lists=None, as_rows=as_rows)
 
     @property
     def nbytes(self) -> int:
@@ -62,7 +85,7 @@ class Softmax:
 
     Attributes
     ----------
-    choices, set, chosen, target : ndarray
+    choices, set, chosen, target, lists : ndarray
         As in `Block`.
     log_p : ndarray
         The log-probability of each choice.
@@ -76,7 +99,7 @@ class Softmax:
         fitness: Array | None,
         earlier: Softmax | None = None,
     ) -> None:
-        operator = self.operator = block.operator
+        operator = self.operator = block.rivals
         self.params, self.components = params, components
         self.factors = [fitness if c.per_node else None for c in components]
         self.peak = np.maximum.reduce(
@@ -110,6 +133,17 @@ class Softmax:
             if len(parts) > 1:
                 self.shares = [np.exp(part - np.maximum(chosen, -1e300)) for part in parts]
             self.log_p = chosen - self.peak[self.set] - np.log(self.total[self.set])
+        self.lists = None if block.lists is None else block.lists[sure]
+        self._as_lists: dict[bytes, Lists] = {}
+        if self.lists is not None:
+            # A list with nobody outside it is certain.
+            self.log_p[np.equal(total, 0)[self.set] & (chosen > -np.inf)] = np.inf
+
+    def as_lists(self, counted: Array) -> Lists:
+        """The lists of those choices that are `counted`."""
+        if (key := np.packbits(counted).tobytes()) not in self._as_lists:
+            self._as_lists = {key: Lists(self.log_p, self.lists, counted)}  # type: ignore[arg-type]
+        return self._as_lists[key]
 
     @cached_property
     def mean(self) -> Array:

@@ -149,9 +149,10 @@ class ConditionalLogit(ChoiceModel):
         formula : str, Utility or Process
             A patsy formula in the network's features. ``chosen ~`` is optional.
         network : TemporalNetwork
-        choice : {"target", "source", "removal", "pair"}
+        choice : {"target", "source", "removal", "pair", "member"}
             What is modelled: whom a node links to, which node acts next, which of its ties a
-            node drops, or which pair of an undirected network links next.
+            node drops, which pair of an undirected network links next, or which node completes a
+            list whose other members are known.
         among : str, optional
             A condition on candidates, such as ``"fof"``. Choices of a node that does not meet
             it are left out and counted.
@@ -182,6 +183,6 @@ def _family_and_spec(
     formula: Any, among: str | None, node_effects: str | None, scope: Mapping[str, Any]
 ) -> tuple[Family, Bind]:
     """With one process, its own condition limits the candidates just as `among` does."""
-    process = Process.of(formula)
+    process = Process.of(formula).with_effects(node_effects)
     bind = Specification.binder([replace(process, among=None)], both(process.among, among), scope)
-    return logit_family(node_effects or process.node_effects), bind
+    return logit_family(process.node_effects), bind

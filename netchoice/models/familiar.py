@@ -12,7 +12,7 @@ from netchoice._types import Array
 from netchoice.families.base import Fit
 from netchoice.formula.linear import Formula
 from netchoice.inference import wald
-from netchoice.inference.covariance import Covariance
+from netchoice.inference.covariance import Covariance, independent_scores
 from netchoice.inference.likelihood_ratio import null_pvalue
 from netchoice.models._statsmodels import patsy_engine, set_llf
 
@@ -200,14 +200,14 @@ class FamiliarResults(GenericLikelihoodModelResults):
         solution, count = self.solution, self.solution.data.counts
         solution.family.require("robust errors")
         solution.family.require("covjac")
-        solution.data.info.refuse_survey("covjac", "Use cov_params.")
+        solution.data.info.require_likelihood("covjac", "Use cov_params.")
         if solution.estimate.n_free < len(self.status):
             raise NotImplementedError("covjac needs free parameters.")
         if (self.status != "estimated").any():
             raise NotImplementedError("covjac needs every estimate to be finite.")
         # A weighted score holds its weight once, and the product must too.
-        scores = self.score_obsv
-        return np.linalg.inv(scores.T / np.maximum(count, 1) @ scores)
+        scores, first = independent_scores(solution, self.score_obsv[count > 0])
+        return np.linalg.inv(scores.T / count[first] @ scores)
 
     def t_test_pairwise(
         self, term_name: str, method: str = "hs", alpha: float = 0.05, factor_labels: Any = None

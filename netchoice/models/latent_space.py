@@ -10,7 +10,7 @@ import pandas as pd
 from netchoice._checks import check_count
 from netchoice._scope import callers_scope
 from netchoice.choices.selection import select_choices
-from netchoice.families.latent import LatentFamily, scaled_paths
+from netchoice.families.latent import FIRST_SPREAD, LatentFamily, scaled_paths
 from netchoice.features.catalogue import Catalogue
 from netchoice.formula.distance import WithDistance
 from netchoice.formula.process import BoundProcess
@@ -28,6 +28,11 @@ class LatentSpaceResults(ChoiceResults):
     def positions(self) -> pd.DataFrame:
         """The estimated position of each node."""
         return self.model.utility.positions
+
+    @property
+    def prior_sd(self) -> float:
+        """The standard deviation of the prior on each coordinate."""
+        return self.model.family.prior_sd
 
 
 class LatentSpaceLogit(ConditionalLogit):
@@ -57,7 +62,7 @@ class LatentSpaceLogit(ConditionalLogit):
         network: TemporalNetwork,
         *,
         dimensions: int = 2,
-        prior_sd: float = 10.0,
+        prior_sd: float | None = None,
         start: Any = None,
         stop: Any = None,
         freq_weights: Any = None,
@@ -71,9 +76,9 @@ class LatentSpaceLogit(ConditionalLogit):
             The terms beside the distance; ``"1"`` for none.
         network : TemporalNetwork
         dimensions : int
-        prior_sd : float
-            That of a weak normal prior on each coordinate. Without it, a node that nobody
-            chooses would move off to infinity.
+        prior_sd : float, optional
+            That of the normal prior on each coordinate. By default it is estimated: too wide a
+            prior lets the positions fit noise, which biases the other terms.
         start, stop, freq_weights, eval_env
             As for `ConditionalLogit.from_network`.
         """
@@ -82,12 +87,13 @@ class LatentSpaceLogit(ConditionalLogit):
             raise ValueError("Positions can be estimated only where choosers are candidates too.")
         if not isinstance(formula, str):
             raise TypeError(f"The formula must be a string, not {type(formula).__name__}.")
-        if not 0 < prior_sd < np.inf:
+        if prior_sd is not None and not 0 < prior_sd < np.inf:
             raise ValueError(f"prior_sd must be a number above 0, not {prior_sd}.")
         edges = select_choices(catalogue, None, start, stop).edges
         positions = scaled_paths(network, edges, check_count(dimensions, "dimensions"))
         utility = WithDistance(positions, formula, catalogue.names, scope).unambiguous()
         spec, options = Specification([BoundProcess(utility)]), {"start": start, "stop": stop}
+        family = LatentFamily(prior_sd or FIRST_SPREAD, estimates_spread=prior_sd is None)
         return cls.from_source(
-            LatentFamily(prior_sd), network, lambda *_: spec, freq_weights=freq_weights, **options
+            family, network, lambda *_: spec, freq_weights=freq_weights, **options
         )

@@ -128,7 +128,8 @@ class ChoiceResults(FamiliarResults, metaclass=ABCMeta):
     ) -> TemporalNetwork:
         """Let the observed choosers choose again, at the observed times, by the fitted model.
 
-        Edges that were not modelled stay as they are. Nodes have their estimated fitness.
+        Choices after a fit's ``stop`` are made again too. Edges before its ``start``, and those
+        that are no choices, stay as they are. Nodes have their estimated fitness.
 
         Parameters
         ----------

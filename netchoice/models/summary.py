@@ -61,6 +61,8 @@ def notes(fit: Fit) -> list[str]:
             "mean of 1. The log-likelihood is a weighted sum, which gives no AIC, BIC or "
             "likelihood ratio."
         )
+    elif not info.is_likelihood:
+        found.append("This is a pseudo-likelihood, which gives no AIC, BIC or likelihood ratio.")
     elif np.isnan(fit.aicc):
         found.append("AICc is undefined: there are too few choices for so many parameters.")
     if fit.covariance.cov_type != "nonrobust":

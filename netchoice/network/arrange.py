@@ -1,6 +1,7 @@
 """Apply the rules of a choice to numbered edges: what counts, who chose, who was there."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from netchoice._kernel import kernel
+from netchoice._sorting import rank, seen_before, stable_order
 from netchoice.network.clock import Clock
 from netchoice.network.columns import first_row
-from netchoice.network.sorting import rank, seen_before, stable_order
-from netchoice.network.timeline import Timeline
+from netchoice.network.ties import Rules, default_rule, shuffled
+from netchoice.network.timeline import Timeline, first_steps
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Arrangement:
     birth: NDArray[Any]  # and the same for each node
     dropped: dict[str, int]
     notes: list[str]
+    ties: str  # the rule in force
 
 
 def arrange(
@@ -38,18 +41,22 @@ def arrange(
     n_targets: int,
     clock: Clock,
     labels: pd.Index,
-    directed: bool,
-    chooser: str | None,
-    repeats: bool,
-    ordered: bool,
+    rules: Rules,
+    ids: list[pd.Index],
+    others: pd.DataFrame,
+    from_start: NDArray[np.bool_],
     own_times: bool,
 ) -> Arrangement:
     """Build the timeline.
 
     Nodes come numbered by id, with the `n_targets` that can be chosen first. Times are values on
     the clock, which are `never` where none is given. `labels` names the rows in messages, and
-    `own_times` says that the times came from a column of the edges.
+    `own_times` says that the times came from a column of the edges. The `ids` of each side and the
+    `others` among the columns serve to shuffle tied edges. The nodes `from_start` are candidates
+    even for the first lists.
     """
+    directed, chooser, repeats = rules.directed, rules.chooser, rules.repeats
+    ordered = rules.ties == "ordered"
     n, has_arrival, notes = len(arrival), arrival != clock.never, []
     rows = np.flatnonzero(source != target)
     dropped = {"self-loops": len(source) - len(rows)}
@@ -114,15 +121,27 @@ def arrange(
         del ends
     dropped["listed from both ends"] = int(mirror.sum())
     dropped["repeats of an earlier edge"] = int((~keep & ~mirror).sum())
+    if repeats and rules.ties == "lists":
+        twice = keep & seen_before(mirror, time, source, target)
+        dropped["repeats within a list"] = int(twice.sum())
+        keep &= ~twice
     rows, source, target, time = rows[keep], source[keep], target[keep], time[keep]
     tied, disputed = tied[keep], disputed[keep]
+
+    ties = rules.ties or default_rule(source, target, time, rules)
+    if ties == "random":
+        columns = partial(_other_columns, others, rows)
+        order = shuffled((source, target), time, ids, columns, directed, rules.seed)
+        rows, source, target = rows[order], source[order], target[order]
+        tied, disputed, ordered = tied[order], disputed[order], True
 
     starts_step = np.append(True, ordered | (time[1:] != time[:-1]))
     step = starts_step.cumsum(dtype=np.int32) - np.int32(1)
     step_time = time[starts_step]
     after_first = step.take(_first_edge(source, target, n), mode="clip") + 1
-    entry = np.where(has_arrival, np.searchsorted(step_time, arrival), after_first)
+    entry = np.where(has_arrival, first_steps(step_time, arrival, ties == "lists"), after_first)
 
+    entry[from_start] = 0
     # Who chose is of no consequence while neither end is a candidate.
     disputed[disputed] = (
         np.minimum(entry[source[disputed]], entry[target[disputed]]) <= step[disputed]
@@ -170,10 +189,15 @@ def arrange(
         end=None if end is None else clock.ticks(end[rows]),
         departure=None if departure is None else clock.ticks(departure[targets]),
         pairs=not (directed or chooser),
+        lists=ties == "lists",
     )
     dropped |= timeline.absences()
     dropped = {reason: count for reason, count in dropped.items() if count}
-    return Arrangement(timeline, rows, nodes, step_time, birth[nodes], dropped, notes)
+    return Arrangement(timeline, rows, nodes, step_time, birth[nodes], dropped, notes, ties)
+
+
+def _other_columns(others: pd.DataFrame, rows: NDArray[Any], edges: NDArray[Any]) -> pd.DataFrame:
+    return others.take(rows[edges])
 
 
 @kernel

@@ -12,7 +12,7 @@ import pandas as pd
 
 from netchoice._types import Array, fields_of
 from netchoice.network.clock import Clock
-from netchoice.network.timeline import Timeline
+from netchoice.network.timeline import Timeline, first_steps
 
 N = TypeVar("N", bound="Network")
 
@@ -54,6 +54,7 @@ class Network:
     _departure_values: Array
     _end_values: Array | None
     _other_columns: pd.DataFrame
+    seed: int = 0
 
     #: What its edges are choices of; see `for_choice`.
     choice = "target"
@@ -87,12 +88,20 @@ class Network:
         line, new = self.timeline, np.unique(values)
         merged = np.sort(np.concatenate([new, self._step_values]))
         moved = np.arange(len(line.time)) + np.searchsorted(new, self._step_values, side="right")
-        arrived = np.searchsorted(merged, self._birth_values[: line.n_targets])
+        arrived = first_steps(merged, self._birth_values[: line.n_targets], line.lists)
+        arrived[line.lists & (line.entry == 0)] = 0
         entry = np.where(self._has_arrival[: line.n_targets], arrived, moved[line.entry - 1] + 1)
         step, time = moved[line.step].astype(np.int32), self.clock.ticks(merged)
         twin = self._twin(replace(line, step=step, time=time, entry=entry.astype(np.int32)))
         twin._step_values = merged
         return twin, np.searchsorted(merged, values).astype(np.int32)
+
+    def _with_lists(self, lists: bool) -> Any:
+        """A copy in which a chooser's simultaneous edges are, or are not, a list."""
+        line, n = self.timeline, self.timeline.n_targets
+        arrived = first_steps(self._step_values, self._birth_values[:n], lists)
+        entry = np.where(self._has_arrival[:n], arrived, line.entry).astype(np.int32)
+        return self._twin(replace(line, entry=entry, lists=lists))
 
     def _twin(self, timeline: Timeline | None = None) -> Any:
         """A shallow copy to be changed, which has yet to make its `edges`."""
@@ -142,10 +151,12 @@ class Network:
         value = self.clock.value_of(time, **self._date_options)
         # Python numbers compare exactly, where numpy would round an int64 to a float.
         step = bisect_left(self._step_values, value, key=lambda v: v.item())
+        # A list has no candidates of its own time, but for those on a roster.
+        waits = (self.ties == "lists") & (self.timeline.entry > 0)
         n_present = bisect_left(
             range(self.timeline.n_targets),
             (value, True),
-            key=lambda j: (self._birth_values[j].item(), not self._has_arrival[j]),
+            key=lambda j: (self._birth_values[j].item(), waits[j] or not self._has_arrival[j]),
         )
         return step, (value - self.clock.origin) / self.clock.tick, n_present
 
@@ -166,7 +177,13 @@ class Network:
 
     def with_step(self: N, time: object) -> tuple[N, int]:
         """A copy with a step at `time` that has no edges, to look around from; and that step."""
-        step, ticks, n_present = self.locate(time)
+        step, ticks, _ = self.locate(time)
+        # The choice of a member sees the lists of its own time, from their first step on.
+        step += self.choice == "member" and ticks in self.timeline.time[step : step + 1]
+        return self._with_step_at(step, time), step
+
+    def _with_step_at(self: N, step: int, time: object) -> N:
+        _, ticks, n_present = self.locate(time)
         line, twin = self.timeline, copy.copy(self)
         present = np.arange(line.n_targets) < n_present
         twin.timeline = replace(
@@ -178,5 +195,5 @@ class Network:
         value = self.clock.value_of(time, **self._date_options)
         twin._step_values = np.insert(self._step_values, step, value)
         if self.past is not self:
-            vars(twin)["_past"] = self.past.with_step(time)[0]
-        return twin, step
+            vars(twin)["_past"] = self.past._with_step_at(step, time)
+        return twin

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from netchoice._checks import check_flags
+from netchoice._sorting import stable_order
 from netchoice._types import Array
 from netchoice.network import checks
 from netchoice.network.arrange import arrange
@@ -19,36 +20,8 @@ from netchoice.network.columns import find_column, first_row, fold, is_given, ma
 from netchoice.network.covariates import Changes, extremes, pair_table
 from netchoice.network.edges import EdgeTable, check_complete
 from netchoice.network.sides import Side
+from netchoice.network.ties import Rules, refuse_sorted
 from netchoice.network.timeline import Timeline
-
-
-class Rules(NamedTuple):
-    """What kind of network it is; see `TemporalNetwork`."""
-
-    outside: bool
-    bipartite: bool
-    directed: bool
-    repeats: bool
-    chooser: str | None
-    ties: str
-
-    @classmethod
-    def checked(
-        cls, outside: bool, bipartite: bool, directed: Any, repeats: Any, chooser: Any, ties: Any
-    ) -> Rules:
-        """The rules that the user's options stand for."""
-        check_flags(directed=directed, repeats=repeats)
-        directed = directed is None or bool(directed) or bipartite or outside
-        if ties not in ("simultaneous", "ordered"):
-            raise ValueError(f"ties= must be 'simultaneous' or 'ordered', not {ties!r}.")
-        if not directed and chooser not in (None, "source", "newer"):
-            raise ValueError(f"chooser= must be 'source' or 'newer', not {chooser!r}.")
-        if directed and chooser not in (None, "source"):
-            raise ValueError(f"chooser={chooser!r} needs a one-mode network with directed=False.")
-        if bipartite and outside:
-            raise ValueError("A bipartite network needs a source column, so not source=None.")
-        chooser = None if directed else chooser
-        return cls(outside, bipartite, directed, bool(repeats) or outside, chooser, ties)
 
 
 def checked_dates(dayfirst: bool | None, date_format: str | None) -> dict[str, Any]:
@@ -80,7 +53,7 @@ class Tables(NamedTuple):
         """Whether the user has said that one of these columns means what it says."""
         return any(fold(label) == fold(name) for label in labels for name in self.verbatim)
 
-    def check(self, ends: list[Hashable], rules: Rules) -> None:
+    def check(self, ends: list[Hashable], time: Hashable, rules: Rules) -> None:
         """Refuse tables that do not suit the rules, or lack a column that was named."""
         check_flags(roster=self.roster)
         for name, table in (("nodes", self.source_nodes), ("changes", self.source_changes)):
@@ -100,7 +73,7 @@ class Tables(NamedTuple):
         named = [("split", column) for column in split if match_column(ends, column) is None]
         changes = [t for t in (self.changes, self.source_changes) if isinstance(t, pd.DataFrame)]
         known = dict.fromkeys([*ends, *(label for table in tables + changes for label in table)])
-        for label in self.verbatim:
+        for label in (name for name in self.verbatim if fold(name) not in ("time", fold(time))):
             find_column(known, label, "verbatim", "the ends of the edges, or the node table")
         if self.arrival is not None and is_given(self.arrival):
             named.append(("arrival", self.arrival))
@@ -170,8 +143,16 @@ class Builder:
         values = (
             self._choosers_arrivals(born, clock) if self.times is None else clock.values(self.times)
         )
+        from_start = np.zeros(len(born), bool)
         if self.tables.roster:
-            born = np.where(self._on_roster() & (born == clock.never), values.min(), born)
+            from_start = self._on_roster() & (born == clock.never)
+            born = np.where(from_start, values.min(), born)
+        ids = [side.ids for side in sides]
+        if rules.ties == "ordered" and not self.tables.is_verbatim(
+            "time", self.columns.get("time")
+        ):
+            rows = stable_order(values)
+            refuse_sorted(self.sources[rows], self.targets[rows], values[rows], ids)
         done = arrange(
             self.sources,
             self.targets,
@@ -182,10 +163,10 @@ class Builder:
             n_targets=self.n_targets,
             clock=clock,
             labels=self.edges.index,
-            directed=rules.directed,
-            chooser=rules.chooser,
-            repeats=rules.repeats,
-            ordered=rules.ties == "ordered",
+            rules=rules,
+            ids=ids,
+            others=self.others,
+            from_start=from_start,
             own_times="time" in self.columns,
         )
         line = done.timeline
@@ -199,7 +180,7 @@ class Builder:
         removals = {"rows that end a tie": self.n_removals} if self.n_removals else {}
         listed = [side.table for side in sides] + [c.values for c in self.changed.values()]
         return {
-            **rules._asdict(),
+            **rules._replace(ties=done.ties)._asdict(),
             **self._pairs(numbers),
             **self._changes(numbers, clock),
             "timeline": line,

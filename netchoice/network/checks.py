@@ -15,12 +15,12 @@ import pandas as pd
 
 from netchoice._arrays import thin
 from netchoice._kernel import kernel
+from netchoice._sorting import seen_before
 from netchoice._types import Array
 from netchoice.network.clock import MISSING
 from netchoice.network.columns import first_row, fold
 from netchoice.network.io.rows import INCOMING_WORDS, YES, as_list, marked, removal_rows
 from netchoice.network.sides import Side
-from netchoice.network.sorting import seen_before
 from netchoice.network.timeline import Timeline
 
 #: Fewer edges, or distinct ids at an end, than this can show any pattern by chance.

@@ -1,4 +1,4 @@
-"""Networks that stand for the other choices: who acts, which tie ends, which pair links.
+"""Networks that stand for the other choices: who acts, which tie ends, and so on.
 
 The edges of such a network are the events to model, each with what was chosen as its target.
 Its `past` holds the real edges, on the same steps and node numbers, and features read only that.
@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from netchoice._sorting import stable_order
 from netchoice._types import Array
 from netchoice.network.base import Network
-from netchoice.network.sorting import stable_order
 from netchoice.network.timeline import Timeline
 
 #: What each kind of choice is about, as a summary says it.
@@ -20,6 +20,7 @@ CHOICES = {
     "source": "which node acts next",
     "removal": "which of its ties a node drops",
     "pair": "which pair links next, with node terms summed over its two ends",
+    "member": "which node completes a list, given its other members",
 }
 
 
@@ -41,7 +42,47 @@ def for_choice(network: Network, choice: str) -> Any:
         return network
     if network.outside:
         raise ValueError(f"choice={choice!r} needs edges with a source, so not source=None.")
-    return {"source": _sources, "removal": _removals, "pair": _pairs}[choice](network)
+    if choice == "member":
+        return _members(network)
+    return {"source": _sources, "removal": _removals, "pair": _pairs}[choice](_unlisted(network))
+
+
+def _unlisted(network: Network) -> Network:
+    """Only targets come in lists. For every other choice, a list's edges are simultaneous."""
+    if not network.timeline.lists:
+        return network
+    twin = network._with_lists(False)
+    twin.ties, twin._origin = "simultaneous", network
+    return twin
+
+
+def _members(network: Network) -> Network:
+    """The edges, each at a step of its own, after one step of their time that has no edges.
+
+    In the past they all lie at the last step of their time, so that no choice of that time sees
+    them. `Edges.of_chooser` shows a chooser the rest of its own list.
+    """
+    if not (line := network.timeline).lists:
+        raise ValueError(
+            "choice='member' asks which node completes a list, and this network has "
+            f"ties={network.ties!r}. Make it with ties='lists'."
+        )
+    rows, n_steps = np.arange(len(line.step)), 1 + np.bincount(line.step)
+    first = np.append(0, np.cumsum(n_steps)).astype(np.int32)
+    past = network._twin(
+        replace(
+            line,
+            step=first[line.step + 1] - np.int32(1),
+            time=np.repeat(line.time, n_steps),
+            entry=first[line.entry],
+            lists=False,
+        )
+    )
+    past._step_values = np.repeat(network._step_values, n_steps)
+    events = replace(past.timeline, step=(rows + line.step + 1).astype(np.int32))
+    derived = _derived(network, "member", events, past, rows, {})
+    derived._step_values = past._step_values
+    return derived
 
 
 def _sources(network: Network) -> Network:
@@ -141,10 +182,10 @@ def _derived(
 ) -> Any:
     """A network of `events`, which come from these `rows` of the timeline of `network`."""
     derived = network._twin(events)
-    derived.choice, derived._past, derived._origin = choice, past, network
+    derived.choice, derived._past, derived._origin = choice, past, network.origin
     derived._other_columns = network._other_columns.take(rows)
     derived.n_edges, derived.n_choices = len(rows), int(events.is_choice.sum())
-    no_longer = network.timeline.absences()
+    no_longer = network.origin.timeline.absences()
     counts = {reason: n for reason, n in network.dropped.items() if reason not in no_longer}
     counts |= dropped | events.absences("source" if choice == "source" else "target")
     derived.dropped = {reason: n for reason, n in counts.items() if n}

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from netchoice._sorting import stable_order
 from netchoice._types import Array
-from netchoice.network.sorting import stable_order
 from netchoice.network.temporal import TemporalNetwork
 
 
@@ -56,11 +56,13 @@ def renumbered(network: TemporalNetwork) -> TemporalNetwork:
     return twin
 
 
-def with_rules(network: TemporalNetwork, directed: bool, repeats: bool) -> TemporalNetwork:
+def with_rules(
+    network: TemporalNetwork, directed: bool, repeats: bool, ties: str
+) -> TemporalNetwork:
     """The same edges, unchecked, under other rules. It is for `rewired` to replace them."""
-    twin = network._twin()
+    twin = network._with_lists(ties == "lists")
     twin.directed, twin.repeats, twin.chooser = directed, repeats, None if directed else "source"
-    twin.timeline = replace(network.timeline, directed=directed, repeats=repeats)
+    twin.timeline, twin.ties = replace(twin.timeline, directed=directed, repeats=repeats), ties
     return twin
 
 

@@ -9,12 +9,13 @@ from typing import Any
 from netchoice._checks import check_flags
 from netchoice.network import events
 from netchoice.network.base import Network
-from netchoice.network.build import Builder, Rules, Tables, check_frame, checked_dates
+from netchoice.network.build import Builder, Tables, check_frame, checked_dates
 from netchoice.network.columns import Default
 from netchoice.network.edges import EdgeTable
 from netchoice.network.io.frames import as_frame, as_node_table
 from netchoice.network.io.graphs import as_graph, check_graph, graph_tables
 from netchoice.network.io.rows import as_list
+from netchoice.network.ties import Rules
 
 SOURCE, TARGET, TIME, ARRIVAL = map(Default, ["source", "target", "time", "arrival"])
 
@@ -71,14 +72,19 @@ class TemporalNetwork(Network):
         default, but must be said if no source is ever a target.
     repeats : bool
         Whether every edge of a pair counts, rather than only the earliest.
-    ties : {"simultaneous", "ordered"}
-        Whether edges with equal times happen at once, or in the order of their rows.
+    ties : {"lists", "random", "simultaneous", "ordered"}, optional
+        What edges with equal times are: for each chooser one unordered list; in an order that is
+        lost; independent and blind to each other; or in the order of their rows. The default is
+        lists where nearly every chooser makes its edges at one time, as a paper does. Otherwise
+        it is random or, in an undirected network, simultaneous.
+    seed : int
+        Decides the order under ``ties="random"``.
     split : dict, optional
         Columns that hold lists as text, with their separators: ``{"authors": ";"}``. A list in the
         source or target makes an edge for each item.
     verbatim : column name or list of them, optional
         Columns of ids or attributes that mean just what they say: no value is a list, a
-        placeholder or another's spelling.
+        placeholder or another's spelling. ``"time"`` says so of the order of tied rows.
     time_unit : str or timedelta, optional
         The unit of ages where times are dates, such as ``"hours"`` or ``"years"``. Default days.
     dayfirst : bool, optional
@@ -102,6 +108,8 @@ class TemporalNetwork(Network):
         The least and greatest values of each numeric attribute, over every node that was listed.
     n_nodes, n_edges, n_choices : int
         Nodes of both sides, the edges that were kept, and those of them that are choices.
+    ties : str
+        The rule for tied times that is in force.
     dropped : dict
         How many edges were dropped or are not choices, by reason.
     n_nodes_left_out : int
@@ -141,7 +149,8 @@ class TemporalNetwork(Network):
         chooser: str | None = None,
         bipartite: bool | None = None,
         repeats: bool = False,
-        ties: str = "simultaneous",
+        ties: str | None = None,
+        seed: int = 0,
         split: Mapping[Any, str] | None = None,
         verbatim: Hashable | Sequence[Hashable] = (),
         time_unit: str | timedelta | None = None,
@@ -160,13 +169,13 @@ class TemporalNetwork(Network):
         named = {"source": source, "target": target, "time": time, "end": end}
         table = EdgeTable(edges, named | {"removed": removed, "flipped": flipped})
         rules = Rules.checked(
-            source is None, two_mode, table.direction(directed), repeats, chooser, ties
+            source is None, two_mode, table.direction(directed), repeats, chooser, ties, seed
         )
         dates, ends = checked_dates(dayfirst, date_format), list(table.ends.values())
         sides = [as_node_table(own, edges, ends, node_id) for own in (nodes, source_nodes)]
         others = map(as_frame, (changes, source_changes, pairs))
         tables = Tables(*sides, *others, arrival, departure, split or {}, roster, as_list(verbatim))  # type: ignore[call-arg]
-        tables.check(list(dict.fromkeys([*table.ends, *ends])), rules)
+        tables.check(list(dict.fromkeys([*table.ends, *ends])), table.columns.get("time"), rules)
         table.settle(tables.split, rules.directed, dates)
         builder = Builder(table, tables, rules, dates)
         builder.check(ask_if_bipartite=bipartite is None)
@@ -185,7 +194,7 @@ class TemporalNetwork(Network):
         kind = "bipartite" if self.bipartite else "outside links" if self.outside else kind
         start, stop = self.clock.times(self._step_values[[0, -1]]).astype(str)
         lines = [
-            f"TemporalNetwork ({kind}{', with repeats' * self.repeats}, {self.ties} ties)",
+            f"TemporalNetwork ({kind}{', with repeats' * self.repeats}, ties={self.ties!r})",
             f"{self.n_nodes:,} nodes, {self.n_edges:,} edges, {self.n_choices:,} choices",
             f"Times from {start} to {stop}",
         ]

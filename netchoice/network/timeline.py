@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,7 @@ class Timeline:
     """The edges that count, in order, between numbered nodes.
 
     A *step* is a group of simultaneous edges: one distinct time, or one row when ties are
-    ordered. "Before" always means "at an earlier step".
+    ordered or random. "Before" always means "at an earlier step".
 
     Nodes that can be chosen are numbered ``0 .. n_targets - 1`` in the order in which they
     become candidates, so those present at any time are a prefix. The choosers of a bipartite
@@ -43,6 +44,8 @@ class Timeline:
         gone; infinite if it stays.
     pairs : bool
         Nobody chose: an edge is the choice of a pair, so both its ends must be candidates.
+    lists : bool
+        A chooser's edges of one step are one unordered list.
     """
 
     source: NDArray[np.int32]
@@ -58,6 +61,7 @@ class Timeline:
     end: NDArray[np.float64] | None = None
     departure: NDArray[np.float64] | None = None
     pairs: bool = False
+    lists: bool = False
 
     @property
     def n_targets(self) -> int:
@@ -91,3 +95,11 @@ class Timeline:
             early |= self.step < self.entry[self.source]
             late |= self.step >= self.exit[self.source]
         return early, late
+
+
+def first_steps(times: NDArray[Any], arrival: NDArray[Any], lists: bool) -> NDArray[np.intp]:
+    """The first of the steps with these `times` at which a node of each `arrival` is a candidate.
+
+    A list cannot name a node that arrives at its own time.
+    """
+    return np.searchsorted(times, arrival, side="right" if lists else "left")

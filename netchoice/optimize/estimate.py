@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -100,8 +101,7 @@ def refuse_unidentified(space: Parameterization, constant: Array, collinear: Arr
         (
             constant,
             "A term that is constant within every choice has no effect on it: {}. Remove it, or "
-            "let it interact with something that differs between the candidates. If it counts "
-            "repeated edges, the network needs repeats=True.",
+            "let it interact with something that differs between the candidates.",
         ),
         (
             collinear,
@@ -111,7 +111,9 @@ def refuse_unidentified(space: Parameterization, constant: Array, collinear: Arr
     ):
         terms = linear_part(space, directions)
         if terms.any():
-            raise ValueError(problem.format(space.listed(terms)))
+            listed = space.listed(terms)
+            hints = (hint for words, hint in space.hints.items() if re.search(words, listed))
+            raise ValueError(problem.format(listed) + "".join(hints) * (directions is constant))
 
 
 def linear_part(space: Parameterization, directions: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -30,6 +31,8 @@ class Parameterization:
         The most that a unit on the scale of the search can change a utility.
     shares : list of int
         Positive parameters that add up to `share_total`.
+    hints : dict
+        What to add to the refusal of a constant term, by a pattern in its name.
     """
 
     names: list[str]
@@ -38,6 +41,7 @@ class Parameterization:
     scale: Array
     shares: list[int] = field(default_factory=list)
     share_total: float = 1.0
+    hints: Mapping[str, str] = field(default_factory=dict)
 
     def internal(self, params: Array) -> Array:
         """Parameters on the scale of the search."""

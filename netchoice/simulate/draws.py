@@ -77,6 +77,13 @@ class Classes(NamedTuple):
         its walks at the time. The weight is -1 once the node has changed.
     asked, nodes, running : ndarray
         Work space: columns of raw statistics for Python, their nodes, and running totals.
+    lists : bool
+        Whether a chooser's edges of one step are a list, which names no node twice.
+    taken : ndarray
+        Work space: how many nodes the chooser must not draw again at this step, and then those.
+    redraws, shares : ndarray
+        How often each event may still draw a node that is taken, and start again with a new class;
+        and the running total of the classes' shares.
     """
 
     road: Array
@@ -94,19 +101,44 @@ class Classes(NamedTuple):
     asked: Array
     nodes: Array
     running: Array
+    lists: bool
+    taken: Array
+    redraws: Array
+    shares: Array
 
 
 @inline_kernel
-def _count_paths(graph: Graph, walks: Walks, chooser: int, step: int, buffer: PathBuffer) -> int:
-    """`count_paths`, which also excludes the links of this step: no pair is drawn twice at once."""
-    n_found, layer = count_paths(graph, walks, chooser, step, buffer), walks.hops[0, 0]
+def _find_taken(graph: Graph, events: Events, classes: Classes, i: int, e: int) -> int:
+    """List the nodes that `i` has linked to at the step of event `e`, if it must not again."""
+    layer, step, taken, n = classes.hops[0, 0, 0], events.step[e], classes.taken, 0
     if layer >= 0:
-        link = graph.end[layer, chooser] - 1
-        while link >= graph.begin[layer, chooser] and graph.step[link] == step:
-            j, link = graph.other[link], link - 1
-            buffer.found[n_found] = j
-            n_found += 1 - buffer.seen[j]
-            buffer.seen[j], buffer.paths[j, 0] = 1, 1.0
+        link = graph.end[layer, i] - 1
+        while link >= graph.begin[layer, i] and graph.step[link] == step:
+            taken[n + 1], n, link = graph.other[link], n + 1, link - 1
+    elif classes.lists:
+        while e and events.step[e - 1] == step and events.source[e - 1] == i:
+            taken[n + 1], n, e = events.target[e - 1], n + (events.target[e - 1] >= 0), e - 1
+    return n
+
+
+@inline_kernel
+def _is_taken(taken: Array, n_taken: int, j: int) -> bool:
+    found = False
+    for place in range(n_taken):
+        found |= taken[place + 1] == j
+    return found
+
+
+@inline_kernel
+def _count_paths(
+    graph: Graph, walks: Walks, chooser: int, step: int, buffer: PathBuffer, taken: Array
+) -> int:
+    """`count_paths`, which also excludes the nodes that are `taken`."""
+    n_found = count_paths(graph, walks, chooser, step, buffer)
+    for place in range(taken[0]):
+        j = buffer.found[n_found] = taken[place + 1]
+        n_found += 1 - buffer.seen[j]
+        buffer.seen[j], buffer.paths[j, 0] = 1, 1.0
     return n_found
 
 
@@ -123,7 +155,9 @@ def describe(
 ) -> int:
     """Put the raw statistics of `n` of `nodes` in `asked`; with -1, first list the candidates."""
     value, asked, nodes, paths = past.value, classes.asked, classes.nodes, buffer.paths
-    n_found = _count_paths(graph, Walks(classes.hops[c], classes.cap), i, step, buffer)
+    n_found = _count_paths(
+        graph, Walks(classes.hops[c], classes.cap), i, step, buffer, classes.taken
+    )
     if n < 0:
         n = 0
         for j in range(len(classes.fitness)):
@@ -178,7 +212,7 @@ def run(
     on the road ROWS, and otherwise those that `cells` lack.
     """
     road, fallback, uses, hops, cap, n_candidate, n_chooser = classes[:7]
-    fitness, tree, read, memo, asked, nodes, running = classes[8:]
+    fitness, tree, read, memo, asked, nodes, running, _, taken, redraws, shares = classes[8:]
     value, touched, done = past[:3]
     paths, found, seen = buffer[:3]
     n_node, leaves, tie_layer = n_candidate + n_chooser, tree.shape[1] // 2, hops[0, 0, 0]
@@ -187,11 +221,16 @@ def run(
     for e in range(first, stop):
         i, step = chooser[e], events.step[e]
         catch_up(past, graph, events, e)
-        if pick[e] >= 0 and (
-            pick[e] == i or (tie_layer >= 0 and is_linked(graph, tie_layer, i, pick[e], step))
-        ):
-            pick[e] = REPEAT
-        while pick[e] == DRAW:
+        n_taken = _find_taken(graph, events, classes, i, e)
+        if pick[e] >= 0 and not redraws[e]:
+            linked = tie_layer >= 0 and is_linked(graph, tie_layer, i, pick[e], step)
+            if pick[e] == i or linked or _is_taken(taken, n_taken, pick[e]):
+                pick[e] = REPEAT
+        while pick[e] == DRAW or (redraws[e] and _is_taken(taken, n_taken, pick[e])):
+            if pick[e] != DRAW:
+                pick[e], which[e] = DRAW, _first_above(shares, len(shares), rng.random())
+                redraws[e] -= 1
+            taken[0] = 0 if redraws[e] else n_taken
             c, n_missing = which[e], 0
             if road[c] == ROWS:
                 return e, describe(past, graph, classes, buffer, c, i, step, -1)
@@ -224,7 +263,7 @@ def run(
             if n_missing:
                 return e, n_missing
 
-            n_found = _count_paths(graph, Walks(hops[c], cap), i, step, buffer)
+            n_found = _count_paths(graph, Walks(hops[c], cap), i, step, buffer, taken)
             n, near = 0, 0.0
             for f in range(n_found if by_tree else len(fitness)):
                 j = found[f] if by_tree else np.uint32(f)

@@ -14,7 +14,7 @@ from netchoice.features.graph import new_buffer
 from netchoice.features.statistics import Degree, Time, Walk
 from netchoice.network import TemporalNetwork
 from netchoice.simulate.draws import ROWS, SCAN, TREE, Cells, Classes, describe, run, with_cells
-from netchoice.simulate.past import NOBODY, Events, empty_past
+from netchoice.simulate.past import DRAW, NOBODY, Events, empty_past
 from netchoice.simulate.rule import FittedUtility, Rule
 
 #: Beyond this utility, weights could overflow or vanish, so they are kept as logs.
@@ -22,6 +22,10 @@ LARGEST_UTILITY = 600.0
 
 #: The cells that are kept, and those that one call may weigh before they are needed.
 MAX_CELLS, MAX_AHEAD = 1_000_000, 20_000
+
+#: A list is drawn from a mixture's probabilities without replacement, by starting again at each
+#: node that it already has. After so many tries, the last class chooses among the other nodes.
+REDRAWS = 1000
 
 
 class Engine:
@@ -67,6 +71,7 @@ class Engine:
         fitness = np.ones(n) if rule.fitness is None else np.array(rule.fitness, np.float64)
         with np.errstate(divide="ignore"):
             self._log_fitness = np.log(fitness)
+        mixes = evaluator.timeline.lists and len(rule.shares) > 1 and rule.by is None
         self.classes = Classes(
             road=np.where(timed, ROWS, np.where(by_chooser, SCAN, TREE)).astype(np.int64),
             fallback=np.array(fallback, np.int64),
@@ -83,6 +88,10 @@ class Engine:
             asked=np.empty((len(self.statistics), n + 1)),
             nodes=np.empty(n + 1, np.int32),
             running=np.empty(n + 1),
+            lists=evaluator.timeline.lists,
+            taken=np.zeros(evaluator.timeline.n_nodes + 2, np.int32),
+            redraws=(events.target == DRAW) * np.int32(REDRAWS * mixes),
+            shares=np.cumsum(rule.shares) / rule.shares.sum(),
         )
         self.cells = self._no_cells()
 
@@ -99,7 +108,8 @@ class Engine:
                 self._learn(c, classes.asked[:, :n])
             elif (j := self._draw(c, n)) >= 0 or classes.fallback[c] < 0:
                 pick[first] = j
-                first += 1
+                # The loop has yet to see whether a list has that node already.
+                first += int(j < 0 or not classes.redraws[first])
             else:
                 which[first] = classes.fallback[c]
 

@@ -79,9 +79,10 @@ def grow(
     removals : int or DataFrame, optional
         How many, at the times of random edges after the first tenth; or their ``time`` and, if
         it is not to be drawn uniformly among the nodes with a tie, their ``source``.
-    ties : {"ordered", "simultaneous"}
-        Whether edges of one time are made in turn, or all see the same past. In the second
-        case, without repeats, a chooser draws without replacement.
+    ties : {"ordered", "random", "lists", "simultaneous"}
+        Edges of one time are made in turn: as they are given, or shuffled. Or they all see the
+        same past: a list, which leaves out the nodes of its own time, is drawn without
+        replacement, and so are simultaneous edges without repeats.
     seed : int or numpy.random.Generator, optional
     eval_env : int or patsy.EvalEnvironment
         Where a formula finds your functions and variables; by default, at the call.
@@ -110,7 +111,7 @@ def grow(
     for name, given in (("source", source), ("removal", removal)):
         if not (given is None or (isinstance(given, tuple | list) and len(given) == 2)):
             raise ValueError(f"{name}= must be a pair: a formula and its parameters.")
-    options["ties"] = ties
+    options["ties"] = ties or "ordered"
     schedule = make_schedule(nodes, source_nodes, m, edges, removals, outside, options, rng)
     network, actors, droppers = schedule.network, None, None
     rule = make_rule(network, spec, params, scope, shares, by, fitness)

@@ -107,6 +107,8 @@ class _Simulation:
         plan, events, line = self.plan, self.events, self.network.timeline
         actor = np.full(len(self.rows), NOBODY, np.int32)
         if plan.source is not None:
+            if line.lists and line.repeats:
+                raise ValueError("With repeats, lists need their choosers: leave out source=.")
             # The network of who acts numbers the choosers first, and has one outside chooser.
             shift = line.n_targets if self.network.bipartite else 0
             network, rule = self.network.for_choice("source"), plan.source.rule

@@ -10,7 +10,9 @@ from netchoice._types import Array
 from netchoice.network import TemporalNetwork
 from netchoice.network.clock import parse_times
 from netchoice.network.columns import find_column, first_row, match_column
+from netchoice.network.io.rows import as_list
 from netchoice.network.rewire import rewired, with_rules
+from netchoice.network.ties import Rules
 from netchoice.simulate.past import DRAW
 
 
@@ -136,6 +138,10 @@ def make_schedule(
 
     rules = {name: options.get(name) for name in ("directed", "repeats")}
     check_flags(**rules)
+    # The stand-ins would pass for repeats within a list, or for rows that are sorted by id.
+    ties, verbatim = options["ties"], [*as_list(options.get("verbatim", ())), "time"]
+    Rules.checked(outside, bipartite, True, True, None, ties, 0)
+    options = options | {"ties": "simultaneous" if ties == "lists" else ties, "verbatim": verbatim}
     network = TemporalNetwork(
         frame,
         None if outside else "source",
@@ -156,7 +162,7 @@ def make_schedule(
         network = rewired(network, rows, line.source[rows], line.target[rows])
         label = network.edges.index.to_numpy()
     directed = bool(rules["directed"] in (True, None) or bipartite or outside)
-    network = with_rules(network, directed, bool(rules["repeats"]) or outside)
+    network = with_rules(network, directed, bool(rules["repeats"]) or outside, ties)
     is_open = (np.flatnonzero(blank[label]) for blank in (open_target, open_source))
     return Schedule(network, next(is_open), next(is_open), dropper, value)
 

@@ -54,7 +54,7 @@ def test_worked_example():
         [4, 2, 4, 7, 1, 0, 0, 1, 3],
     ]
     keys = ["choice", "source", "target", "time", "chosen"]
-    table = nc.build_choices(nc.TemporalNetwork(EXAMPLE), features)
+    table = nc.build_choices(nc.TemporalNetwork(EXAMPLE, ties="simultaneous"), features)
     assert list(table) == [*keys, "sampling_offset", *features]
     assert table[keys + features].to_numpy().tolist() == rows
     assert_same_choices(table, oracle.long_table(EXAMPLE, features))
@@ -133,7 +133,9 @@ def test_among_start_and_stop(seed, kind, whole, among, start, stop, small_batch
 
 
 def test_start_is_inclusive_and_stop_is_not():
-    table = nc.build_choices(nc.TemporalNetwork(EXAMPLE), "degree", start=4, stop=7)
+    table = nc.build_choices(
+        nc.TemporalNetwork(EXAMPLE, ties="simultaneous"), "degree", start=4, stop=7
+    )
     assert table.query("chosen == 1")["time"].tolist() == [4, 4, 6]
 
 
@@ -142,7 +144,9 @@ def test_dates_and_text_ids(zone):
     first = pd.Timestamp("2020-01-01", tz=zone)
     edges = EXAMPLE.astype({"source": str, "target": str})
     edges["time"] = first + pd.to_timedelta(12 * EXAMPLE["time"], "h")
-    table = nc.build_choices(nc.TemporalNetwork(edges), ["age"], start="2020-01-03")
+    table = nc.build_choices(
+        nc.TemporalNetwork(edges, ties="simultaneous"), ["age"], start="2020-01-03"
+    )
     assert table["age"].tolist() == [1.5, 1.5, 1, 1.5, 1.5, 1, 2, 3, 1.5]
     assert table["time"].iloc[0] == first + pd.Timedelta(days=2)
 

@@ -154,7 +154,7 @@ def test_ends_that_are_no_choices_are_counted():
     rows = [(1, 2, 1, 5), (1, 3, 1, 4), (1, 4, 1, None), (2, 1, 2, 2), (3, 1, 2, 4), (1, 5, 5, 9)]
     edges = pd.DataFrame(rows, columns=["source", "target", "time", "end"])
     nodes = pd.DataFrame({"left": [4]}, pd.Index([3], name="node"))
-    net = nc.TemporalNetwork(edges, nodes=nodes, end="end", departure="left")
+    net = nc.TemporalNetwork(edges, nodes=nodes, end="end", departure="left", ties="simultaneous")
     table = nc.build_choices(net, ["degree"], choice="removal")
     assert table[["time", "target", "chosen", "degree"]].to_numpy().tolist() == [
         [5, 2, 1, 1],

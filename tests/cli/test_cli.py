@@ -203,7 +203,7 @@ def test_a_fit_that_did_not_converge_is_no_success(run):
         (["fit", "edges.csv", "shared_hobbies", "--nodes=nodes.csv"], 1, "--split hobbies ';'"),
         ([*FIT, "--cluster=sorce"], 1, "Did you mean 'source'?"),
         ([*FIT, *["--cluster=source"] * 3], 1, "at most twice"),
-        ([*FIT, "--seed=1"], 1, "--seed needs --negatives"),
+        ([*FIT, "--seed=1", "--ties=simultaneous"], 1, "--seed needs --negatives"),
         ([*FIT, "--negatives=0"], 1, "at least 1"),
         ([*FIT, "--negatives=5", "--seed=-1"], 1, "--seed"),
         ([*FIT, "--negatives=5", "--dense"], 1, "give one"),

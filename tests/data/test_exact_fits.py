@@ -265,7 +265,7 @@ def test_terms_need_to_be_finite_only_for_candidates():
 def test_ages_from_dates(step):
     edges, _ = random_network(0, n_nodes=40, n_edges=300, span=400, whole=False)
     when = pd.Timestamp("2020-01-01") + pd.to_timedelta(edges["time"], "D").dt.floor(step)
-    net = nc.TemporalNetwork(edges.assign(time=when))
+    net = nc.TemporalNetwork(edges.assign(time=when), ties="simultaneous")
     assert_same_fit(three_roads("log_degree + np.log(age) + I(age < 30)", net))
 
 

@@ -26,7 +26,9 @@ def net():
     edges = grow(FORMULA, TRUTH, nodes=nodes, edges=2400, seed=0).edges
     days = pd.Timestamp("2021-01-01") + pd.to_timedelta(edges["time"] // 3, "h")
     ids = {end: "n" + edges[end].astype(str) for end in ("source", "target")}
-    return nc.TemporalNetwork(edges.assign(time=days, w=np.arange(2400), **ids))
+    return nc.TemporalNetwork(
+        edges.assign(time=days, w=np.arange(2400), **ids), ties="simultaneous"
+    )
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +48,7 @@ def test_a_replay_keeps_choosers_times_and_other_edges(net, fit):
     assert (~modelled).sum() > 20
     assert (before["target"] == after["target"])[~modelled].all()
     assert (before["target"] == after["target"])[modelled].mean() < 0.2
-    again = nc.TemporalNetwork(after)
+    again = nc.TemporalNetwork(after, ties="simultaneous")
     assert again.dropped == made.dropped
     refit = exact(FORMULA, made).fit()
     assert_allclose(exact(FORMULA, again).fit().llf, refit.llf, rtol=1e-12)
@@ -56,15 +58,19 @@ def test_a_replay_keeps_choosers_times_and_other_edges(net, fit):
     assert_allclose(pickle.loads(pickle.dumps(refit)).model.loglike(refit.params), refit.llf)
 
 
-def test_edges_outside_the_period_stay(net):
+def test_edges_before_the_period_stay_and_later_ones_are_drawn(net):
     period = {"start": "2021-01-10", "stop": "2021-01-20"}
     made = exact(FORMULA, net, **period).fit().simulate(seed=0)
     before, after = net.edges.loc[made.edges.index], made.edges
     moved = after["time"][before["target"] != after["target"]]
     assert len(moved) > 300
-    assert moved.between(*map(pd.Timestamp, period.values()), inclusive="left").all()
-    # A later edge that a drawn one has forestalled is left out, and counted.
+    assert moved.min() >= pd.Timestamp(period["start"])
+    future = after["time"] >= period["stop"]
+    assert future.sum() > 500 and (before["target"] == after["target"])[future].mean() < 0.2
     assert not after.duplicated(["source", "target"]).any()
+    # A later edge that a drawn one has forestalled is left out, and counted.
+    made = exact(FORMULA, net, among="degree > 2").fit().simulate(seed=0)
+    assert not made.edges.duplicated(["source", "target"]).any()
     assert f"{net.n_edges - made.n_edges} given edges were left out" in repr(made)
 
 

@@ -45,7 +45,7 @@ def assert_reproduces(expected, net):
 
 @pytest.mark.parametrize(("entry", "path", "options"), FILES)
 def test_reference_fit(reference, entry, path, options):
-    assert_reproduces(reference[entry], nc.read_network(path, **options))
+    assert_reproduces(reference[entry], nc.read_network(path, ties="simultaneous", **options))
 
 
 def test_reference_fit_with_tied_minutes(reference, collegemsg_minutes):
@@ -70,3 +70,30 @@ def test_sampled_exponents_of_collegemsg(collegemsg_minutes, negatives, exponent
     table = nc.build_choices(collegemsg_minutes, features, negatives=negatives, seed=0)
     fit = nc.ConditionalLogit.from_formula(f"chosen ~ {COLLEGE}", table).fit()
     assert fit.params["log_degree"] == pytest.approx(exponent, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("entry", "file", "choice"),
+    [("vis_lists", 5, "target"), ("vis_member", 5, "member"), ("hepph_lists", 4, "target")],
+)
+def test_reference_fit_of_lists(public_data, entry, file, choice):
+    expected, (_, path, options) = json.loads(Path("lists.json").read_text())[entry], FILES[file]
+    net = nc.read_network(path, **options)
+    fit = nc.ConditionalLogit.from_network(expected["formula"], net, choice=choice).fit()
+    assert fit.nobs == expected["nobs"] and f"{expected['lists']:,} lists" in " ".join(
+        str(fit.summary()).split()
+    )
+    assert (fit.llf, fit.llnull) == pytest.approx((expected["llf"], expected["llnull"]), abs=1e-3)
+    assert fit.params.to_dict() == pytest.approx(expected["params"], abs=1e-6)
+    assert fit.bse.to_dict() == pytest.approx(expected["bse"], abs=1e-6)
+
+
+@pytest.mark.parametrize("file", [0, 3])
+def test_times_cut_to_days_keep_the_estimates(public_data, file):
+    _, path, options = FILES[file]
+    net, formula = nc.read_network(path, **options), "log_degree + has_degree + fof + reciprocal"
+    edges = net.edges[["source", "target", "time"]].sample(frac=1, random_state=0)
+    days = nc.TemporalNetwork(edges.assign(time=edges["time"] // 86400))
+    true, cut = (nc.ConditionalLogit.from_network(formula, n).fit().params for n in (net, days))
+    assert cut["log_degree"] == pytest.approx(true["log_degree"], abs=0.05)
+    assert cut["reciprocal"] == pytest.approx(true["reciprocal"], rel=0.04)

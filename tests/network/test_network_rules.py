@@ -42,7 +42,7 @@ def assert_same(a, b):
 
 
 def test_worked_example():
-    net = TemporalNetwork(frame(EXAMPLE))
+    net = TemporalNetwork(frame(EXAMPLE), ties="simultaneous")
     choices = net.edges[net.timeline.is_choice]
     assert choices.to_numpy().tolist() == [[3, 1, 3], [4, 1, 4], [4, 2, 4], [4, 3, 6], [2, 4, 7]]
     assert list(choices.index) == [2, 4, 3, 7, 8]

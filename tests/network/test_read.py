@@ -223,6 +223,6 @@ MOVIES = {"source": "userId", "target": "movieId", "time": "timestamp", "biparti
 def test_public_networks(monkeypatch, entry, path, options):
     monkeypatch.chdir(os.environ["NETCHOICE_DATA"])
     reference = json.loads(Path("reference.json").read_text())
-    net = read_network(path, **options)
+    net = read_network(path, ties="simultaneous", **options)
     assert net.n_choices == reference[entry]["nobs"]
     assert not any("never link" in note or "are ids" in note for note in net.notes)

@@ -7,12 +7,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from netchoice._types import Array
 from netchoice.data.base import ChoiceData
 from netchoice.families.base import Fit
-from netchoice.families.effects.joint import EffectsState
 from netchoice.families.logit import LogitFamily
 from netchoice.features.catalogue import Catalogue
 from netchoice.formula.linear import Formula
@@ -78,33 +76,16 @@ class EffectsFamily(LogitFamily):
         return fitness.reindex(ids, fill_value=mean).to_numpy()
 
 
-def check_multiplies(utility: Formula, kind: str) -> None:
-    """Refuse a utility that only free effects can be fitted to."""
-    if utility.n_components > 1:
-        raise ValueError(
-            f"With node_effects={kind!r}, fitness must multiply the whole weight, and this "
-            "utility's per-node parameter scales only a part. Use node_effects='fixed'."
-        )
+def check_no_penalty(utility: Formula) -> None:
+    """Refuse the age penalty, where effects are not free."""
     if utility.age_penalty:
         raise ValueError("The age penalty is for free effects: use node_effects='fixed'.")
 
 
-def node_table(data: ChoiceData, state: EffectsState, extra: int) -> pd.DataFrame:
-    """Each node's fitness with a 95% interval that takes all other parameters as known.
-
-    Given the others, a node's links are nearly a Poisson count. So the interval is that of the
-    gamma posterior or, with one `extra` link at its upper end, the exact one for a Poisson rate.
-    """
-    (target, ids), fitness, count = data.nodes(), state.point.fitness, state.observed
-    with np.errstate(all="ignore"):
-        shift = state.level - fitness
-        lower = np.where(count > 0, special.gammaincinv(count, 0.025), 0.0) / state.exposure - shift
-        upper = special.gammaincinv(count + extra, 0.975) / state.exposure - shift
-    columns = {
-        "fitness": fitness,
-        "lower": np.maximum(lower, 0),
-        "upper": np.maximum(upper, fitness),
-    }
+def node_table(data: ChoiceData, fitness: Array, lower: Array, upper: Array) -> pd.DataFrame:
+    """Each node's fitness with its interval, as the user sees them."""
+    target, ids = data.nodes()
+    columns = {"fitness": fitness, "lower": lower, "upper": upper}
     n_chosen = np.bincount(target, data.frequency, len(ids)).astype(np.int64)
     return pd.DataFrame({**columns, "n_chosen": n_chosen, "status": "estimated"}, ids)
 

@@ -31,7 +31,7 @@ class FixedEffects(Profile):
     seen : ndarray of bool
         The nodes that ever had a rival, so that the data say something about them.
     certain : ndarray of bool
-        The choices that are set aside.
+        The choices that are set aside: at first, those that passed nobody over.
     """
 
     def __init__(
@@ -39,12 +39,12 @@ class FixedEffects(Profile):
         parts: Parts,
         frequency: Array | None,
         target: Array,
-        size: Array,
+        certain: Array,
         n_nodes: int,
         sees_scale: bool,
     ) -> None:
         whole = np.ones(len(target)) if frequency is None else frequency
-        self.certain = size == 1
+        self.certain = certain
         self.seen = _offered(parts, whole * ~self.certain, n_nodes) > 0
         self.n_groups = (
             0 if sees_scale else _n_groups(parts, (whole > 0) & ~self.certain, self.seen)
@@ -114,7 +114,7 @@ class FixedEffects(Profile):
 def _winners(part: Part, used: Array, members: Array) -> Iterator[tuple[Array]]:
     """How often each node was chosen over one of the `members`."""
     block = part.blocks[0]
-    met = block.operator.count(block.terms.offset > -np.inf, members)[block.set] > 0
+    met = block.rivals.count(block.terms.offset > -np.inf, members)[block.set] > 0
     yield (np.bincount(block.target[met & used[block.choices]], minlength=len(members)),)
 
 
@@ -122,7 +122,7 @@ def _losers(part: Part, used: Array, members: Array) -> Iterator[tuple[Array]]:
     """How often each node was a candidate when one of the `members` was chosen."""
     block = part.blocks[0]
     won = np.bincount(block.set, members[block.target] & used[block.choices], block.operator.n_sets)
-    yield (block.operator.offers(won, block.terms.offset > -np.inf, len(members)),)
+    yield (block.rivals.offers(won, block.terms.offset > -np.inf, len(members)),)
 
 
 def _offered(parts: Parts, frequency: Array, n_nodes: int) -> Array:
@@ -132,7 +132,12 @@ def _offered(parts: Parts, frequency: Array, n_nodes: int) -> Array:
 
 def _count_offers(part: Part, frequency: Array, n_nodes: int) -> Iterator[tuple[Array]]:
     block = part.blocks[0]
-    per_set = np.bincount(block.set, counts(block, frequency), block.operator.n_sets)
+    count = counts(block, frequency)
+    if block.lists is not None:
+        # A list offers each candidate once, however many members it has.
+        lists = block.lists - block.lists[0]
+        count = count / np.maximum(np.bincount(lists, count > 0), 1)[lists]
+    per_set = np.bincount(block.set, count, block.operator.n_sets)
     yield (block.operator.offers(per_set, block.terms.offset > -np.inf, n_nodes),)
 
 

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from netchoice._types import Array
 from netchoice.data.base import ChoiceData
@@ -12,7 +13,7 @@ from netchoice.families.base import Fit
 from netchoice.families.effects.family import (
     RIDGE,
     EffectsFamily,
-    check_multiplies,
+    check_no_penalty,
     node_table,
     with_mean_one,
 )
@@ -51,7 +52,14 @@ class FreeFamily(EffectsFamily):
 
     def objective(self, data: ChoiceData, kind: Any = None, **options: Any) -> Any:
         (target, ids), sees_scale = data.nodes(), data.spec.utility.n_components > 1
-        own = (data.parts, data.frequency, target, data.size, len(ids), sees_scale)
+        own = (
+            data.parts,
+            data.frequency,
+            target,
+            data.size <= data.list_size,
+            len(ids),
+            sees_scale,
+        )
         return (kind or self.likelihood)(*own, **options)
 
     def search(
@@ -128,7 +136,12 @@ class MeanFieldFamily(FreeFamily):
     kind, dense, likelihood = "mean-field", True, MeanField
 
     def check(self, data: ChoiceData) -> None:
-        check_multiplies(data.spec.utility, self.kind)
+        check_no_penalty(data.spec.utility)
+        if data.spec.utility.n_components > 1:
+            raise ValueError(
+                "With the mean-field method, fitness must multiply the whole weight, and this "
+                "utility's per-node parameter scales only a part. Use node_effects='gamma'."
+            )
         if data.spec.utility.linear_names:
             raise ValueError("The mean-field method takes a Utility, without added linear terms.")
         data.require_network("The mean-field method needs the whole network: use from_network.")
@@ -141,8 +154,18 @@ class MeanFieldFamily(FreeFamily):
 
 
 def _node_table(data: ChoiceData, effects: FixedEffects, state: EffectsState) -> pd.DataFrame:
-    """`node_table`, with the nodes that have no ordinary estimate marked."""
-    table, (unbounded, vanishing) = node_table(data, state, 1), effects.outliers()
+    """`node_table`, with the nodes that have no ordinary estimate marked.
+
+    Given all other parameters, a node's links are nearly a Poisson count. So its 95% interval is
+    the exact one for a Poisson rate.
+    """
+    fitness, count = state.point.fitness, state.observed
+    with np.errstate(all="ignore"):
+        shift = state.level - fitness
+        lower = np.where(count > 0, special.gammaincinv(count, 0.025), 0.0) / state.exposure - shift
+        upper = special.gammaincinv(count + 1, 0.975) / state.exposure - shift
+    table = node_table(data, fitness, np.maximum(lower, 0), np.maximum(upper, fitness))
+    unbounded, vanishing = effects.outliers()
     table.loc[vanishing, ["fitness", "lower"]] = 0.0
     table.loc[table["fitness"] == 0, "status"] = "zero"
     columns = ["status", "fitness", "lower", "upper"]

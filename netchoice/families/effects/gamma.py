@@ -44,10 +44,27 @@ class GammaEffects(Profile):
         """
         extend, remainder = self._regression(params)
         _, state, response = self.profile(params, True, FOR_SCORES)
-        response = extend.T @ response[:-1]
-        result = params[-1] * (response * state.point.fitness) @ response.T
+        result = extend.T @ self._variance_of_nodes(params, state, response[:-1]) @ extend
         result[-1, -1] += remainder
         return result
+
+    def posterior(self, shape: float, state: EffectsState, params: Array) -> Array:
+        """Rows for each node's log-likelihood, and the mean and variance of its fitness.
+
+        They are for any `shape`, with all else as in the `state` at `params`.
+        """
+        count = self.n_chosen
+        # A member of a list counts for less than one link, and the remainder acts as exposure.
+        short = np.maximum(count - (state.observed - params[-1]), 0) / state.point.fitness
+        exposure = state.offered + short
+        log = special.gammaln(shape + count) - special.gammaln(shape)
+        log -= shape * np.log1p(exposure / shape) + count * np.log(shape + exposure)
+        mean = (shape + count) / (shape + exposure)
+        return np.array([log, mean, mean / (shape + exposure)])
+
+    def _variance_of_nodes(self, params: Array, state: EffectsState, response: Array) -> Array:
+        """The prior's information, where the log-fitnesses fall by `response` with the others."""
+        return params[-1] * (response * state.point.fitness) @ response.T
 
     def _regression(self, params: Array) -> tuple[Array, float]:
         """The matrix that predicts all scores from all but the last, and the variance it leaves."""
@@ -75,7 +92,7 @@ class GammaEffects(Profile):
 
     def _normaliser(self, shape: float) -> Array:
         """The sum of G(a + d) - G(a), and its first two derivatives."""
-        return (_stirling(shape + self._degrees) - _stirling(np.array([shape]))) @ self._nodes_with
+        return (stirling(shape + self._degrees) - stirling(np.array([shape]))) @ self._nodes_with
 
 
 def _deviation(fitness: Array) -> float:
@@ -83,7 +100,7 @@ def _deviation(fitness: Array) -> float:
         return float((np.log(fitness) - (fitness - 1)).sum())
 
 
-def _stirling(x: Array) -> Array:
+def stirling(x: Array) -> Array:
     """G(x) and its first two derivatives, by Stirling's series where the terms would cancel."""
     with np.errstate(all="ignore"):
         direct = [

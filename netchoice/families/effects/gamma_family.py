@@ -8,15 +8,17 @@ import numpy as np
 from netchoice._types import Array
 from netchoice.data.base import ChoiceData
 from netchoice.families.base import Family, Fit, Nesting
+from netchoice.families.effects.additive import AdditiveGamma
 from netchoice.families.effects.adjusted import AdjustedGamma
 from netchoice.families.effects.family import (
     RIDGE,
     EffectsFamily,
-    check_multiplies,
+    check_no_penalty,
     node_table,
     with_mean_one,
 )
 from netchoice.families.effects.gamma import GammaEffects
+from netchoice.families.effects.intervals import gamma_intervals
 from netchoice.families.effects.profile import FIRST_SHAPE, with_shape
 from netchoice.formula.specification import Specification
 from netchoice.likelihood.objective import Objective
@@ -51,13 +53,16 @@ class GammaFamily(EffectsFamily):
         return bool(self.adjust)
 
     def check(self, data: ChoiceData) -> None:
-        check_multiplies(data.spec.utility, self.kind)
+        check_no_penalty(data.spec.utility)
         super().check(data)
 
     def objective(self, data: ChoiceData, kind: type[GammaEffects] = GammaEffects) -> GammaEffects:
         target, ids = data.nodes()
         n_chosen = np.bincount(target, data.frequency, len(ids))
-        return kind(data.parts, len(target), data.frequency, n_chosen)
+        own, utility = (data.parts, len(target), data.frequency, n_chosen), data.spec.utility
+        if utility.n_components > 1:
+            return AdditiveGamma(*own, target=target, utility=utility)
+        return kind(*own)
 
     def search(
         self, data: ChoiceData, constraints: Constraints, start: Array | None, control: Control
@@ -68,10 +73,8 @@ class GammaFamily(EffectsFamily):
         searched = self.objective(data, AdjustedGamma) if adjust else likelihood
         found, on_ridge = searched.maximize(search, data.likelihood())
         state, shape = searched.solve(found.params), float(found.limit[-1])
-        table = with_mean_one(node_table(data, state, 0))
-        if shape == np.inf:
-            # The intervals take the spread as known, and would have no width.
-            table[["fitness", "lower", "upper"]] = 1.0, np.nan, np.nan
+        fitness = state.point.fitness if shape < np.inf else np.ones(searched.n_nodes)
+        table = with_mean_one(node_table(data, fitness, *gamma_intervals(searched, found)))
         likelihood.start_from(found.params, state)
         llf, notes = state.value, []
         if adjust:
@@ -79,7 +82,7 @@ class GammaFamily(EffectsFamily):
             notes = [
                 "Few nodes compete at a time, so the estimates maximise the adjusted likelihood."
             ]
-        elif _rivals(llf, data) < FEW_RIVALS / 4:
+        elif _rivals(llf, data) < FEW_RIVALS / 4 and _can_adjust(data):
             notes = [
                 "Few nodes compete at a time, and the likelihood is not adjusted for that, which "
                 "can bias the estimates. node_effects='gamma-adjusted' does so, at a cost in time."
@@ -124,6 +127,13 @@ class GammaFamily(EffectsFamily):
 
     def _adjusts(self, data: ChoiceData) -> bool:
         adjust, n_nodes = self.adjust, len(data.nodes()[1])
+        if not _can_adjust(data):
+            if adjust:
+                raise ValueError(
+                    "The adjusted likelihood is not for lists, nor for a fitness that scales only "
+                    "a part of the weight. Use node_effects='gamma'."
+                )
+            return False
         if adjust is None:
             affordable = n_nodes <= ADJUSTED_NODES and n_nodes * len(data.size) <= ADJUSTED_ROWS
             adjust = affordable and _rivals(self._plain_llf(data), data) < FEW_RIVALS
@@ -143,6 +153,10 @@ class GammaFamily(EffectsFamily):
         except ValueError:
             # The user's constraints may be what identifies the model.
             return data.info.llnull
+
+
+def _can_adjust(data: ChoiceData) -> bool:
+    return data.lists is None and data.spec.utility.n_components == 1
 
 
 def _rivals(llf: float, data: ChoiceData) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 from netchoice._types import Array
 from netchoice.likelihood.logit import (
     Point,
+    by_member,
     counts,
     log_probability,
     probabilities,
@@ -27,7 +28,8 @@ def sums_by_node(
         if len(softmax.ill_conditioned) > most_ill_conditioned:
             yield -np.inf, *np.zeros((4, n)), np.zeros(2), np.inf
             return
-        count = counts(softmax, frequency)
+        own = log_probability(softmax, counts(softmax, frequency))
+        count = own.weight
         used = count > 0
         target, count_used = softmax.target[used], count[used]
         now, at_zero = (x[used] for x in softmax.node_slopes)
@@ -40,7 +42,7 @@ def sums_by_node(
             unscaled[0] = weighted_sum(softmax.shares[0], count)
             unscaled[1] = weighted_sum(softmax.totals[0][0], rate)
         yield (
-            weighted_sum(softmax.log_p, count),
+            own.value,
             *sums,
             exposure,
             unscaled,
@@ -56,14 +58,34 @@ def _shift_of_sets(softmax: Softmax, change: Array) -> Array:
 def competition(
     part: Part, point: Point, frequency: Array | None, changes: Array
 ) -> Iterator[tuple[Array]]:
-    """P'P times each row of `changes` in the fitnesses."""
+    """P'P times each row of `changes` in the fitnesses, less what lists add to K."""
     out = np.empty(changes.shape)
     for softmax in probabilities(part, point):
-        rate = softmax.per_set(counts(softmax, frequency)) / softmax.total
+        own = log_probability(softmax, counts(softmax, frequency))
+        n = softmax.per_set(own.weight)
         for row, change in zip(out, changes, strict=True):
-            shift = rate * _shift_of_sets(softmax, change)
-            row[:] = softmax.operator.by_node(shift, softmax.weights[-1], len(change))
+            shift = _shift_of_sets(softmax, change)
+            of_sets, of_nodes = 0.0, 0.0
+            if own.coupling is not None:
+                moves = _own_moves(softmax, change) - shift[softmax.set]
+                of_sets, of_nodes = _through_lists(softmax, own, moves, len(change))
+            rate = (n * shift + of_sets) / softmax.total
+            row[:] = softmax.operator.by_node(rate, softmax.weights[-1], len(change)) - of_nodes
         yield (out.copy(),)
+
+
+def _own_moves(softmax: Softmax, change: Array) -> Array:
+    """How each chosen log-weight moves with a small `change` of the fitnesses."""
+    with np.errstate(invalid="ignore"):
+        return softmax.node_slopes[0] * change[softmax.target]
+
+
+def _through_lists(softmax: Softmax, own: Any, moves: Array, n_nodes: int) -> tuple[Any, Any]:
+    """How far the members' weights in F fall as their log p make `moves`: by set, and by node."""
+    used = own.weight > 0
+    fall = own.coupling(np.where(used, moves, 0.0)[None])[0]
+    slopes = np.where(used, softmax.node_slopes[0], 0.0)
+    return softmax.per_set(fall), np.bincount(softmax.target, fall * slopes, n_nodes)
 
 
 def derivatives(
@@ -72,29 +94,34 @@ def derivatives(
     """The quadratic in the parameters, and minus their cross derivatives with each fitness."""
     n = len(point.fitness)
     for softmax in probabilities(part, point):
-        count, by_node = counts(softmax, frequency), softmax.operator.by_node
+        own = log_probability(softmax, counts(softmax, frequency))
+        count, by_node = own.weight, softmax.operator.by_node
         rate, weight = softmax.per_set(count) / softmax.total, softmax.weights[-1]
         gradient = softmax.components[-1].gradient
         cross = np.empty((len(gradient), n))
         with np.errstate(all="ignore"):
             for a, term in enumerate(gradient):
-                cross[a] = by_node(rate, weight * term, n) if term.any() else 0.0
-                cross[a] -= by_node(rate * softmax.mean[a], weight, n)
+                of_sets, cross[a] = 0.0, 0.0
+                if own.coupling is not None:
+                    of_sets, cross[a] = _through_lists(softmax, own, softmax.scores[a], n)
+                cross[a] += by_node(rate, weight * term, n) if term.any() else 0.0
+                cross[a] -= by_node(rate * softmax.mean[a] + of_sets / softmax.total, weight, n)
                 if len(softmax.components) > 1:
-                    own = softmax.node_slopes[0] * (term[softmax.chosen] - softmax.observed[a])
-                    cross[a] -= np.bincount(softmax.target, np.where(count > 0, count * own, 0), n)
-        yield *quadratic(softmax, log_probability(softmax, count), observed_information), cross
+                    pull = softmax.node_slopes[0] * (term[softmax.chosen] - softmax.observed[a])
+                    cross[a] -= np.bincount(softmax.target, np.where(count > 0, count * pull, 0), n)
+        yield *quadratic(softmax, own, observed_information), cross
 
 
-def projected_scores(part: Part, point: Point, changes: Array) -> list[tuple[Any, ...]]:
+def projected_scores(
+    part: Part, point: Point, frequency: Array | None, changes: Array
+) -> list[tuple[Any, ...]]:
     """Each choice's score, less that of the `changes` in fitness that go with each parameter."""
     pieces = []
     for softmax in probabilities(part, point):
         scores = np.zeros((len(changes), len(softmax.choices)))
         scores[: len(point.params)] = softmax.scores
         for row, change in zip(scores, changes, strict=True):
-            with np.errstate(invalid="ignore"):
-                row -= softmax.node_slopes[0] * change[softmax.target]
-            row += _shift_of_sets(softmax, change)[softmax.set]
-        pieces.append((softmax.choices, softmax.log_p, scores))
+            row += _shift_of_sets(softmax, change)[softmax.set] - _own_moves(softmax, change)
+        with np.errstate(invalid="ignore"):
+            pieces.append(by_member(softmax, scores, counts(softmax, frequency) > 0))
     return pieces

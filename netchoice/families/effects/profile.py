@@ -95,7 +95,9 @@ class Profile(JointLikelihood):
     def by_choice(self, params: Array) -> tuple[Array, Array]:
         """Log-probabilities, and scores less what the fitnesses would absorb of them."""
         _, state, response = self.profile(params, True, FOR_SCORES)
-        results = self.parts.map(projected_scores, state.point, state.level * response)
+        results = self.parts.map(
+            projected_scores, state.point, self._frequency, state.level * response
+        )
         return self._collect(results, len(params))
 
     def solve(self, params: Array) -> EffectsState:

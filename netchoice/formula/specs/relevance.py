@@ -37,15 +37,16 @@ def pa() -> Utility:
     return Utility("log(degree + A)", {"A": "degree"}, ["A"])
 
 
-def pa_h() -> Utility:
+def pa_h(node_effects: str = "fixed") -> Utility:
     """Each node has an attractiveness of its own: the weight is ``degree + A_j``."""
-    return Utility("log(degree + A)", per_node="A")
+    return Utility("log(degree + A)", per_node="A", node_effects=node_effects)
 
 
-def pa_hd(decay: str = "stretched") -> Utility:
+def pa_hd(decay: str = "stretched", *, node_effects: str = "fixed") -> Utility:
     """That attractiveness decays: the weight is ``degree + I_j g(age)``. See `pa_rd` for g."""
     log, start = _decay(decay)
-    return Utility(f"log(degree + I * exp({log}))", start, list(start), per_node="I")
+    expression = f"log(degree + I * exp({log}))"
+    return Utility(expression, start, list(start), per_node="I", node_effects=node_effects)
 
 
 def pa_r(node_effects: str | None = "gamma") -> Utility:
@@ -94,18 +95,31 @@ def pa_rd(
     return Utility(f"log(degree + A) {relevance}", start, list(start), **options)  # type: ignore[arg-type]
 
 
-def pa_rd_family(decay: str = "stretched", *, penalty: float = 0.0) -> dict[str, Utility]:
-    """The six models of the paper's Table II by name, with its free effects.
+def pa_rd_family(
+    decay: str = "stretched", *, node_effects: str | None = None, penalty: float = 0.0
+) -> dict[str, Utility]:
+    """The six models of the paper's Table II by name.
 
-    `decay` is that of PA-HD and PA-RD, and `penalty` that of PA-RD; see `pa_rd`.
+    Parameters
+    ----------
+    decay : str
+        That of PA-HD and PA-RD; see `pa_rd`.
+    node_effects : {"gamma", "fixed"}, optional
+        Those of the four models that have them. ``"fixed"`` is the paper's estimator. The default
+        is ``"gamma"``, unless there is a `penalty`.
+    penalty : float
+        The age penalty of PA-RD, with free effects.
     """
+    kind = node_effects or ("fixed" if penalty else "gamma")
+    if kind not in ("gamma", "fixed"):
+        raise ValueError(f"node_effects= must be 'gamma' or 'fixed', not {kind!r}.")
     return {
         "RAND": rand(),
         "PA": pa(),
-        "PA-H": pa_h(),
-        "PA-HD": pa_hd(decay),
-        "PA-R": pa_r("fixed"),
-        "PA-RD": pa_rd(decay, floor=True, node_effects="fixed", penalty=penalty),
+        "PA-H": pa_h(kind),
+        "PA-HD": pa_hd(decay, node_effects=kind),
+        "PA-R": pa_r(kind),
+        "PA-RD": pa_rd(decay, floor=True, node_effects=kind, penalty=penalty),
     }
 
 

@@ -21,7 +21,7 @@ def as_graph(edges: Any) -> Any:
 
 
 def check_graph(
-    graph: Any, bipartite: bool, directed: bool | None, chooser: str | None, ties: str
+    graph: Any, bipartite: bool, directed: bool | None, chooser: str | None, ties: str | None
 ) -> None:
     """Refuse options that need what a graph does not keep."""
     if not (graph.is_directed() or bipartite) and (directed or chooser == "source"):

@@ -1,0 +1,42 @@
+"""The lists of a long table, in which each member is a choice with its own copy of the set."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from netchoice._types import Array
+from netchoice.choices.record import LIST_COLUMNS
+
+
+def by_list(column: pd.Series, group: Array, ids: pd.Index) -> tuple[Array, pd.Index, Array]:
+    """Each row's choice, numbered anew so that a list's are neighbours; their ids, and lists."""
+    codes, of_choice = pd.factorize(column)[0], np.empty(len(ids), np.intp)
+    of_choice[group] = codes
+    if (bad := (codes < 0) | (of_choice[group] != codes)).any():
+        raise ValueError(
+            f"{column.name!r} numbers the lists, so it needs one value for all rows of a choice. "
+            f"See row {column.index[bad.argmax()]}."
+        )
+    order = np.argsort(of_choice, kind="stable")
+    return np.argsort(order)[group], ids[order], of_choice[order]
+
+
+def member_rows(
+    frame: pd.DataFrame, begin: Array, chosen: Array, lists: Array, ids: pd.Index
+) -> Array:
+    """The rows whose target is `chosen` by any choice of their list. Each set has its `begin`."""
+    advice = f"To take the members as independent picks, drop {LIST_COLUMNS['target']!r}."
+    if "target" not in frame:
+        raise ValueError(f"A table of lists needs its column 'target'. {advice}")
+    size, lists = np.diff(begin), lists - lists[0]
+    node, nodes = pd.factorize(frame["target"], use_na_sentinel=False)
+    key = np.repeat(lists * len(nodes), size) + node
+    is_member = pd.Series(key).isin(key[chosen]).to_numpy()
+    bad = np.add.reduceat(is_member, begin[:-1], dtype=np.int64) != np.bincount(lists)[lists]
+    if (bad := bad | (size != size[np.searchsorted(lists, lists)])).any():
+        raise ValueError(
+            f"The choices of a list must have the same candidates, and choice {ids[bad.argmax()]} "
+            f"has others. Remove a candidate from all of them, or none. {advice}"
+        )
+    return np.flatnonzero(is_member)

@@ -1,0 +1,153 @@
+"""Gamma effects that scale only a part of the weight, as in ``degree + mean * fitness``.
+
+The likelihood is again that of gamma frailty: each fitness is integrated out, given the total
+weight of each choice, and those totals are at their best. So it can be compared with that of
+`GammaEffects`, which is the case in which the other part is 0. With E a node's exposure, f its
+posterior mean and m the log of its integral in `kernels.frailty`, it is
+
+    sum(log P) + sum(m + E f).
+
+As a function of the f that stand in log P, a node's term is the least of m + E f over all E. Its
+derivatives are those of that Legendre transform.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from netchoice._types import Array
+from netchoice.families.effects.gamma import GammaEffects, stirling
+from netchoice.families.effects.joint import EffectsState
+from netchoice.formula.jets import Jet, difference
+from netchoice.likelihood.kernels.frailty import NodeLinks, posterior_scores, posteriors
+from netchoice.likelihood.kernels.rows import gram
+from netchoice.likelihood.objective import Quadratic
+from netchoice.likelihood.parts import Part
+
+
+@dataclass(frozen=True)
+class AdditiveState(EffectsState):
+    """`offered` is each node's E, `links` has its links' shares, and `spared` is the curvature in
+    its log-fitness that they lack for being members of lists."""
+
+    links: Any = None
+    spared: Any = 0.0
+
+
+class AdditiveGamma(GammaEffects):
+    """That likelihood, for the `utility` of these parts. `target` is the node of each choice."""
+
+    def __init__(self, *args: Any, target: Array, utility: Any) -> None:
+        super().__init__(*args)
+        self.utility, self._at = utility, (np.empty(0), np.empty(0))
+        choices, inputs = (np.hstack(x) for x in zip(*self.parts.map(_chosen), strict=True))
+        count = np.ones(len(choices)) if self.frequency is None else self.frequency[choices]
+        order = np.flatnonzero(count > 0)
+        order = order[np.argsort(target[choices[order]], kind="stable")]
+        self._node, self._count, self._inputs = (
+            target[choices[order]],
+            count[order],
+            inputs[:, order],
+        )
+        self._begin = np.searchsorted(self._node, np.arange(self.n_nodes + 1))
+
+    def state(
+        self, params: Array, fitness: Array, most_ill_conditioned: float = np.inf
+    ) -> EffectsState:
+        joint = super().state(params, fitness, most_ill_conditioned)
+        if not np.isfinite(joint.value):
+            return joint
+        if not np.array_equal(self._at[0], params):
+            self._at = params.copy(), self._log_odds(params, False).value
+        log_odds = self._at[1] + np.log(fitness)[self._node]
+        links = NodeLinks(
+            self._begin, special.expit(log_odds), special.expit(-log_odds), self._count
+        )
+        # A member of a list counts for less than one link, and the remainder acts as exposure.
+        pull = joint.observed / joint.level
+        exposure = np.maximum(joint.offered + self._by_node(links.share) / fitness - pull, 0)
+        spared = self._by_node(links.share**2) - pull / joint.level * fitness**2
+        log, mean, variance = posteriors(links, params[-1], exposure, fitness)
+        value = joint.value + (log - stirling(params[-1:])[0] + exposure * fitness).sum()
+        # The gamma density with these moments has the slope and curvature that a search needs.
+        by_node = fitness, mean**2 / variance, mean / variance
+        none = np.zeros(self.n_nodes, bool)
+        others = {"ill_conditioned": joint.ill_conditioned, "links": links, "spared": spared}
+        return AdditiveState(joint.point, value, *by_node, none, ~none, offered=exposure, **others)
+
+    def posterior(self, shape: float, state: Any, params: Array) -> Array:
+        found = posteriors(state.links, shape, state.offered, state.point.fitness)
+        found[0] -= stirling(np.array([shape]))[0]
+        return found
+
+    def _prior(self, params: Array, fitness: Array, exposure: Array) -> tuple[float, Any, Any]:
+        return 0.0, 0.0, 0.0
+
+    def _coupling(self, state: Any, x: Array) -> Any:
+        return -state.spared * x
+
+    def _with_prior(
+        self, joint: Quadratic, cross: Array, params: Array, state: EffectsState
+    ) -> tuple[Quadratic, Array]:
+        score, information, with_fitness = self._of_nodes(params, state)
+        total = np.pad(joint.information, (0, 1)) + information
+        moments = np.append(joint.moments, 0.0) + abs(information.diagonal())
+        quadratic = Quadratic(joint.value, np.append(joint.score, 0.0) + score, total, moments)
+        return quadratic, np.pad(cross, ((0, 1), (0, 0))) + with_fitness
+
+    def _variance_of_nodes(self, params: Array, state: Any, response: Array) -> Array:
+        _, information, cross = self._of_nodes(params, state)
+        own, shared = state.expected - self._by_node(state.links.share**2), cross[:-1] @ response.T
+        variance = information[:-1, :-1] - shared - shared.T + (response * own) @ response.T
+        scale = np.sqrt(np.maximum(abs(variance.diagonal()), 1e-300))
+        values, axes = np.linalg.eigh(variance / scale / scale[:, None])
+        return (axes * np.maximum(values, 0)) @ axes.T * np.outer(scale, scale)
+
+    def _of_nodes(self, params: Array, state: Any) -> tuple[Array, Array, Array]:
+        """What the nodes' terms add to the score, the information and the cross derivatives."""
+        (_, share, rest, count), fitness = state.links, state.point.fitness
+        jet, k = self._log_odds(params, True), len(self.utility.parameters)
+        # A link that is all due to one part has no say, and may have no derivative.
+        used, gradient = np.isfinite(jet.value), np.zeros((k, len(share)))
+        for a, derivative in jet.first.items():
+            np.copyto(gradient[a], derivative, where=used)
+        mean_p, mean_bend, in_shape, covariance, with_fitness = posterior_scores(
+            state.links, gradient.T.copy(), params[-1], state.offered, fitness
+        )
+        _, slope, bend = stirling(params[-1:])[:, 0]
+        gained, mean = count * (mean_p - share), state.observed / state.exposure
+        per_fitness = with_fitness * state.exposure / mean
+        own_score = np.append(gradient @ gained, (in_shape - slope).sum())
+        hessian = covariance - per_fitness @ with_fitness.T
+        hessian[:k, :k] += gram(gradient, count * (mean_bend - share * rest))
+        hessian[k, k] -= self.n_nodes * bend
+        for (a, b), derivative in (jet.second or {}).items():
+            hessian[a, b] += gained @ np.where(used, derivative, 0.0)
+            hessian[b, a] = hessian[a, b]
+        direct = [self._by_node(share * rest * slopes) for slopes in gradient]
+        # A formula's terms multiply both parts, so they have no share in any of this.
+        own, n = [*range(k), len(params) - 1], len(params)
+        score, information, cross = np.zeros(n), np.zeros((n, n)), np.zeros((n, self.n_nodes))
+        score[own] = own_score + per_fitness @ (fitness - mean)
+        information[np.ix_(own, own)] = -hessian
+        cross[own] = np.vstack([*direct, np.zeros(self.n_nodes)]) - per_fitness * fitness
+        return score, information, cross
+
+    def _log_odds(self, params: Array, with_second: bool) -> Jet:
+        """For each link, the log of the part that fitness scales over the other part."""
+        rest, scaled = self.utility.jets(self._inputs, params, with_second)
+        with np.errstate(invalid="ignore"):
+            jet = difference(scaled, rest)
+        return jet._replace(value=np.broadcast_to(jet.value, self._node.shape))
+
+    def _by_node(self, values: Array) -> Array:
+        return np.bincount(self._node, self._count * values, self.n_nodes)
+
+
+def _chosen(part: Part) -> tuple[Array, Array]:
+    block: Any = part.blocks[0]
+    return block.choices, block.terms.inputs[:, block.chosen]

@@ -1,0 +1,83 @@
+"""The probability of unordered lists, each of which holds the candidates of highest random utility.
+
+The formula is that of DeLong, Guirguis and So, "Efficient computation of subset selection
+probabilities with application to Cox regression". See `kernels.lists`.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from netchoice._types import Array
+from netchoice.likelihood.kernels.lists import grids, integrate, times_covariance
+
+#: Less probability than this outside a list is the rounding of 1 - sum(p).
+LEAST_REST = 1e-10
+
+
+class Lists:
+    """Lists as a function of each member's `log_odds` against all candidates outside its list.
+
+    The members of a list are neighbours with one `number`. Those that are not `counted` are absent.
+
+    Attributes
+    ----------
+    log_p, slope : ndarray
+        For each member: an equal share of its list's log-probability, and the derivative of that
+        log-probability in the member's log-odds.
+    """
+
+    def __init__(self, log_odds: Array, number: Array, counted: Array | None = None) -> None:
+        self._own: Any = slice(None) if counted is None or counted.all() else counted
+        self.log_p, self.slope, self._bend = np.zeros((3, len(number)))
+        log_odds, number = log_odds[self._own], number[self._own]
+        self._begin = np.append(np.flatnonzero(np.diff(number, prepend=-1)), len(number))
+        if not len(number):
+            return
+        with np.errstate(over="ignore"):
+            odds, size = np.exp(log_odds), np.diff(self._begin)
+        grid = grids(self._begin, odds)
+        # Single precision is enough for what is only a small part of a Hessian.
+        self._n_points, self._spread = grid[2], np.empty(grid[2] @ size, np.float32)
+        log_p, slope, bend = integrate(self._begin, log_odds, odds, grid, self._spread)
+        self.log_p[self._own] = np.repeat(log_p / size, size)
+        self.slope[self._own], self._bend[self._own] = slope, bend
+        self.log_p[self._own] += np.where(np.isnan(log_odds), np.nan, 0.0)
+
+    def information_times(self, x: Array) -> Array:
+        """Each row of `x` times minus the second derivatives of the log-probabilities."""
+        out, x = np.zeros(x.shape), np.ascontiguousarray(x[:, self._own])
+        if x.size:
+            shared = times_covariance(self._begin, self._n_points, self._spread, x)
+            out[:, self._own] = self._bend[self._own] * x - shared
+        return out
+
+
+class ListsOfProbabilities(Lists):
+    """The same as a function of each member's log-probability among all candidates.
+
+    That suits any model, but loses digits where a list holds nearly all the probability.
+    """
+
+    def __init__(self, log_p: Array, number: Array) -> None:
+        self._number = number
+        rest = 1 - self._total(np.exp(log_p))
+        log_odds = log_p - np.log(np.maximum(rest, LEAST_REST))
+        super().__init__(log_odds, number)
+        # A member's log-odds rise with its own log p, and by these odds with each member's.
+        self._odds = np.where(rest > LEAST_REST, np.exp(log_odds), 0.0)
+        self._pull = self._total(self.slope)
+        self.slope = self.slope + self._odds * self._pull
+
+    def information_times(self, x: Array) -> Array:
+        x = x + self._total(self._odds * x)
+        inner = super().information_times(x)
+        return inner + self._odds * (self._total(inner) - self._pull * x)
+
+    def _total(self, x: Array) -> Array:
+        """For each member, the sum of the last axis of `x` over its list."""
+        begin = np.flatnonzero(np.diff(self._number, prepend=-1))
+        size = np.diff(begin, append=len(self._number))
+        return np.repeat(np.add.reduceat(x, begin, axis=-1), size, axis=-1)

@@ -1,0 +1,203 @@
+"""The rules of a network, and above all those for edges with equal times."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from netchoice._checks import check_flags
+from netchoice._sorting import rank, seen_before, stable_order
+from netchoice._types import Array
+from netchoice.network.timeline import Timeline
+
+RULES = ("lists", "random", "simultaneous", "ordered")
+
+#: Edges are lists if this share of them lies at their chooser's main time, and this share of the
+#: choosers has no other. A revised paper or a wrong date should not change the rule.
+EDGES_IN_LISTS, CHOOSERS_WITH_ONE_LIST = 0.95, 0.9
+
+#: Tied rows are just sorted if this share of at least so many neighbours is in order of id. By
+#: chance, that has a probability below 1e-8.
+IN_ORDER, LEAST_NEIGHBOURS = 0.98, 30
+
+
+class Rules(NamedTuple):
+    """What kind of network it is; see `TemporalNetwork`. `ties` is None for the default."""
+
+    outside: bool
+    bipartite: bool
+    directed: bool
+    repeats: bool
+    chooser: str | None
+    ties: Any
+    seed: int
+
+    @classmethod
+    def checked(
+        cls,
+        outside: bool,
+        bipartite: bool,
+        directed: Any,
+        repeats: Any,
+        chooser: Any,
+        ties: Any,
+        seed: Any,
+    ) -> Rules:
+        """The rules that the user's options stand for."""
+        check_flags(directed=directed, repeats=repeats)
+        directed = directed is None or bool(directed) or bipartite or outside
+        if ties is not None and ties not in RULES:
+            raise ValueError(f"ties= must be one of {list(RULES)}, not {ties!r}.")
+        if not (isinstance(seed, Integral) and 0 <= int(seed) < 2**64):
+            raise ValueError(f"seed= must be a whole number of 0 or more, not {seed!r}.")
+        if ties == "lists" and (outside or not (directed or chooser)):
+            raise ValueError(
+                "ties='lists' needs edges with a chooser, whose lists they are: a source column "
+                "and, in an undirected network, chooser=."
+            )
+        if not directed and chooser not in (None, "source", "newer"):
+            raise ValueError(f"chooser= must be 'source' or 'newer', not {chooser!r}.")
+        if directed and chooser not in (None, "source"):
+            raise ValueError(f"chooser={chooser!r} needs a one-mode network with directed=False.")
+        if bipartite and outside:
+            raise ValueError("A bipartite network needs a source column, so not source=None.")
+        chooser = None if directed else chooser
+        repeats = bool(repeats) or outside
+        return cls(outside, bipartite, directed, repeats, chooser, ties, int(seed))
+
+
+def default_rule(source: Array, target: Array, time: Array, rules: Rules) -> str:
+    """The rule for edges that are in order of time, in a network with these other `rules`."""
+    other = "random" if rules.directed else "simultaneous"
+    if rules.outside or not (rules.directed or rules.chooser):
+        return other
+    first = np.full(source.max() + 1, len(source), np.int32)
+    np.minimum.at(first, source, np.arange(len(source), dtype=np.int32))
+    n_late = np.bincount(source, time != time[first[source]])[first < len(source)]
+    if (n_late == 0).mean() < CHOOSERS_WITH_ONE_LIST:
+        return other
+    in_list = rank(source, time)
+    longest = np.zeros(len(first), np.int64)
+    np.maximum.at(longest, source, np.bincount(in_list)[in_list])
+    if longest.sum() < EDGES_IN_LISTS * len(source):
+        return other
+    # A list names no node twice.
+    return other if rules.repeats and seen_before(in_list, target).any() else "lists"
+
+
+def shuffled(
+    ends: tuple[Array, Array],
+    time: Array,
+    ids: list[pd.Index],
+    others: Callable[[Array], pd.DataFrame],
+    directed: bool,
+    seed: int,
+) -> Array:
+    """The order of edges by `time`, which is sorted, and then by a hash of each edge and `seed`.
+
+    The hash reads only the ids as text and the rank of the time. So the order of the rows, the
+    spelling of the times and later edges all leave it alone. `others` gives the other columns of
+    some edges, which order those that are alike in all else.
+    """
+    moment = np.cumsum(np.append(False, time[1:] != time[:-1]))
+    order = np.arange(len(time))
+    if not len(tied := np.flatnonzero(np.bincount(moment)[moment] > 1)):
+        return order
+    source, target, moment = ends[0][tied], ends[1][tied], moment[tied]
+    of_node = pd.util.hash_array(_as_text(ids), categorize=False)
+    key = _mixed(of_node[source] + np.uint64(directed)) + _mixed(of_node[target])
+    key = _mixed(key + _mixed(moment.astype(np.uint64) + _mixed(np.array([seed], np.uint64))))
+    # Copies of one edge are shuffled singly too.
+    if len(alike := np.flatnonzero(pd.Series(key).duplicated(keep=False))):
+        columns = others(tied[alike]).astype(str).set_axis(source[alike])
+        rest = pd.util.hash_pandas_object(columns, index=not directed or columns.empty)
+        alike = alike[np.argsort(rest.to_numpy(), kind="stable")]
+        copy_number = pd.Series(key[alike]).groupby(key[alike]).cumcount()
+        key[alike] = _mixed(key[alike] + copy_number.to_numpy(np.uint64))
+    order[tied] = tied[stable_order(moment, key)]
+    return order
+
+
+def _mixed(numbers: Array) -> Array:
+    return pd.util.hash_array(numbers)
+
+
+def _as_text(ids: list[pd.Index]) -> Array:
+    """The id of each node, and a last one for the chooser of outside links."""
+    return np.array([*(str(node) for side in ids for node in side.tolist()), ""], object)
+
+
+def refuse_sorted(source: Array, target: Array, time: Array, ids: list[pd.Index]) -> None:
+    """Raise if the rows of each time, which ``ties="ordered"`` takes in turn, are sorted by id."""
+    if (tied := time[1:] == time[:-1]).sum() < LEAST_NEIGHBOURS:
+        return
+    of_one_chooser = tied & (source[1:] == source[:-1])
+    as_text = np.argsort(np.argsort(_as_text(ids).astype(str)))
+    for role, node, neighbours in (
+        ("source", source, tied),
+        ("target", target, tied),
+        ("target", target, of_one_chooser),
+    ):
+        moves = [np.sign(np.diff(numbers)) for numbers in (node, as_text[node])]
+        # Ids that rise from each time to the next were given out in order of time.
+        if neighbours is tied and any(_in_order(own[~tied], 1) for own in moves):
+            continue
+        if any(_in_order(own[neighbours], LEAST_NEIGHBOURS) for own in moves):
+            raise ValueError(
+                f"Rows with equal times are sorted by their {role}, so their order is not the one "
+                "in which the edges were made, as ties='ordered' would take it. Leave ties= out. "
+                "If that order is the true one, set verbatim='time'."
+            )
+
+
+def _in_order(moves: Array, least: int) -> bool:
+    n_up, n_down = np.count_nonzero(moves > 0), np.count_nonzero(moves < 0)
+    return bool(n_up + n_down >= least and max(n_up, n_down) >= IN_ORDER * (n_up + n_down))
+
+
+def notes_on(network: Any, edges: Array) -> list[str]:
+    """What a summary says of a network, and first of the tied times among some modelled `edges`."""
+    return [*filter(None, [_on_ties(network, edges)]), *network.notes]
+
+
+def _on_ties(network: Any, edges: Array) -> str:
+    line, rule = network.timeline, network.ties
+    if rule == "lists":
+        size = np.bincount(list_numbers(line, edges))
+        return (
+            f"Tied times (ties='lists'): {size[size > 1].sum():,} of {len(edges):,} choices are "
+            f"tied, in unordered lists. There are {len(size):,} lists, and a node that arrives at "
+            "a list's own time is no candidate for it."
+        )
+    # Removals of one time are always simultaneous.
+    rule, time = "simultaneous" if network.choice == "removal" else rule, line.time[line.step]
+    same = np.concatenate([[False], time[1:] == time[:-1], [False]])
+    if not (n_tied := np.count_nonzero((same[1:] | same[:-1])[edges])):
+        return ""
+    meaning = {
+        "random": f"are taken in a random order, with seed={network.seed}",
+        "simultaneous": "are taken as independent, and blind to each other",
+        "ordered": "are taken in the order of their rows",
+    }
+    return (
+        f"Tied times (ties={rule!r}): {n_tied:,} of {len(edges):,} choices share their time with "
+        f"another edge, and {meaning[rule]}."
+    )
+
+
+def list_numbers(line: Timeline, edges: Array) -> Array:
+    """For some edges in order, a number from 0 that those of one chooser and time share."""
+    new = (np.diff(line.time[line.step[edges]]) != 0) | (np.diff(line.source[edges]) != 0)
+    return np.cumsum(np.append(False, new))
+
+
+def shared_lists(network: Any, edges: Array) -> Array | None:
+    """`list_numbers` where edges come in lists. If each is a list of one, they are ordinary."""
+    if network.ties != "lists":
+        return None
+    number = list_numbers(network.timeline, edges)
+    return None if number[-1] == len(edges) - 1 and network.choice != "member" else number
