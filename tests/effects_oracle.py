@@ -51,7 +51,7 @@ class World:
                 end = time + sometimes(0.6 * lives, 0, 7)
                 self.rows.append(Edge(i, j, time, end, float(rng.integers(-1, 4)), row))
 
-    def network(self):
+    def network(self, ties=None):
         def table(ids):
             columns = {name: getattr(self, name) for name in ("arrival", "departure", "x", "g")}
             return pd.DataFrame(columns).loc[ids].replace(math.inf, np.nan).rename_axis("node")
@@ -76,7 +76,7 @@ class World:
             chooser="source",
             bipartite=self.kind == "bipartite",
             repeats=self.repeats,
-            ties="ordered" if self.ordered else "simultaneous",
+            ties=ties or ("ordered" if self.ordered else "simultaneous"),
             **options,
         )
 

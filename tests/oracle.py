@@ -3,7 +3,9 @@
 Nothing here is shared with the package. To add a feature, add a line to `FEATURES`.
 """
 
+import itertools
 import math
+import operator
 from collections import namedtuple
 
 import numpy as np
@@ -112,7 +114,7 @@ def long_table(
             Edge(e.target, e.source, *e[2:]) if came[e.target] > came[e.source] else e for e in kept
         ]
 
-    table, choice = [], 0
+    table, choice, arrived = [], 0, operator.lt if ties == "lists" else operator.le
     for i, chosen, time, moment in kept:
         past = Past([e for e in kept if e.moment < moment], time, directed, born, attributes)
         excluded = {i} if repeats else {i, *past.out(i)}
@@ -121,7 +123,7 @@ def long_table(
             for j in born
             if j[0] == "node"
             and j not in excluded
-            and (arrival[j] <= time if j in arrival else first[j] < moment)
+            and (arrived(arrival[j], time) if j in arrival else first[j] < moment)
         ]
         if chosen in candidates:
             for j in candidates:
@@ -171,3 +173,24 @@ def logit(x, chosen, choice, params, offset=0.0):
         scores.append(chosen[rows] @ centred)
         hessian = hessian - centred.T * np.exp(log_p) @ centred
     return np.array(log_ps), np.array(scores), hessian
+
+
+def list_probability(p):
+    """That of drawing these members, in any order, in as many draws without replacement."""
+    total = 0.0
+    for order in itertools.permutations(p):
+        total += math.prod(own / (1 - sum(order[:n])) for n, own in enumerate(order))
+    return total
+
+
+def list_log_p(table, p):
+    """The log-probability of each list in a long table, whose rows have the probabilities `p`."""
+    chosen = table.assign(p=p)[table["chosen"] == 1]
+    lists = chosen.groupby(["time", "source"], sort=False)["p"]
+    return np.log(lists.agg(lambda own: list_probability(own.tolist())).to_numpy())
+
+
+def probabilities(table, weight):
+    """Each row's share of the `weight` of its choice."""
+    weight = pd.Series(np.asarray(weight, float), table.index)
+    return (weight / weight.groupby(table["choice"]).transform("sum")).to_numpy()

@@ -30,7 +30,7 @@ def dated(zone):
     edges[["source", "target"]] = edges[["source", "target"]].map("n{}".format)
     nodes = nodes.assign(arrival=origin + pd.to_timedelta(nodes["arrival"], "D"))
     nodes = nodes.assign(team=np.resize(list("abc"), 40)).rename("n{}".format)
-    return nc.TemporalNetwork(edges.assign(n=edges.index % 3), nodes=nodes)
+    return nc.TemporalNetwork(edges.assign(n=edges.index % 3), nodes=nodes, ties="simultaneous")
 
 
 def odd_table():
@@ -75,6 +75,13 @@ def portable():
         "utility": exact(utility, net).fit(cov_type="cluster", cov_kwds={"groups": "source"}),
         "mixture": nc.MixtureLogit.from_network(classes, net),
     }
+    papers = nc.simulate.grow(
+        "log1p(degree)", {"log1p(degree)": 1}, nodes=40, m=3, ties="lists", seed=0
+    )
+    fits["lists"], fits["members"] = (
+        exact("degree", papers, choice=c) for c in ("target", "member")
+    )
+    fits["table of lists"] = tabled("degree", nc.build_choices(papers, "degree", stop=12))
     for kind in ("bipartite", "outside", "newer"):
         edges, options = random_network(0, kind)
         fits[kind] = exact("degree + x", nc.TemporalNetwork(edges, **options))
@@ -97,7 +104,9 @@ def named_functions():
     stratified = nc.build_choices(net, ["log_degree", "fof"], negatives=strata, seed=0)
     models = {
         "known positions": exact(space, talk),
-        "latent space": nc.LatentSpaceLogit.from_network("reciprocal", talk, dimensions=1),
+        "latent space": nc.LatentSpaceLogit.from_network(
+            "reciprocal", talk, dimensions=1, prior_sd=10
+        ),
         "bins": exact(specs.nonparametric_attachment([0, 1, 4]), net),
         "blocks": exact(specs.block_model("team"), net),
         "by chooser": nc.MixtureLogit.from_network({"a": "1", "b": "log_degree"}, net, by="source"),

@@ -10,15 +10,12 @@ from scipy import special, stats
 from netchoice._checks import checked_alpha
 from netchoice._types import Array
 from netchoice.analysis.plots import _axes, _legend, _points
-from netchoice.formula.jets import Jet
 from netchoice.formula.nonlinear import Nonlinear
+from netchoice.inference.decay import at_ages, mean_age
 from netchoice.likelihood.logit import Point, counts, expected_links
 from netchoice.likelihood.parts import Part
 from netchoice.likelihood.softmax import softmaxes
 from netchoice.models.results import checked_fit
-
-#: The logs of the ages over which a decay is integrated.
-LOG_AGES = np.arange(-60, 150, 0.01)
 
 #: Expected links come from evenly spread choices with about this many candidates in all.
 SAMPLED_ROWS = 5_000_000
@@ -35,39 +32,12 @@ def lifetime(fit: Any, alpha: float = 0.05) -> pd.Series:
     Series
         The ``estimate`` in the unit of age, its ``bse`` by the delta method, and an interval from
         ``lower`` to ``upper``. The estimate is infinite if g falls too slowly, and NaN if it
-        depends on a parameter that is not identified or on its boundary.
+        changes along a limit, or with a parameter that is not identified.
     """
-    utility, z = _ageing(fit), stats.norm.isf(checked_alpha(alpha) / 2)
-    names = utility.parameters
-    params = np.where(np.isin(names, ["floor"]), 0.0, np.asarray(fit.finite_params)[: len(names)])
-    jet = _at_ages(utility, params, np.exp(LOG_AGES))[-1]
-    (log_top, top), (log_bottom, bottom) = (_integral(jet, k, len(names)) for k in (2, 1))
-    estimate = np.inf if np.isinf(log_top) else np.exp(log_top - log_bottom)
-    slope = np.where(params != 0, top, 0.0) - np.where(params != 0, bottom, 0.0)
-    matters, status = ~(abs(slope * params) < 1e-4), fit.status.to_numpy()[: len(names)]
-    if (np.isin(status, ["not identified", "boundary"]) & matters).any():
-        estimate = np.nan
-    used = np.flatnonzero(matters & (status != "fixed"))
-    covariance = np.asarray(fit.cov_params())[np.ix_(used, used)]
-    error = np.sqrt(slope[used] @ covariance @ slope[used]) if np.isfinite(estimate) else np.nan
+    _ageing(fit)
+    (estimate, error), z = mean_age(fit.solution), stats.norm.isf(checked_alpha(alpha) / 2)
     figures = estimate * np.array([1, error, np.exp(-z * error), np.exp(z * error)])
     return pd.Series(figures, ["estimate", "bse", "lower", "upper"], name="lifetime")
-
-
-def _integral(jet: Jet, power: int, n_params: int) -> tuple[float, Array]:
-    """The log of the integral of age**power * g over log-age, and its gradient."""
-    height = power * LOG_AGES + np.where(np.isnan(jet.value), -np.inf, jet.value)
-    if height[-1] > -np.inf:
-        # A power law goes on beyond the last age, as a geometric series.
-        fall = height[-2] - height[-1]
-        height[-1] -= np.log(-np.expm1(-fall)) if fall > 1e-9 else 0.0
-        diverges = fall <= 1e-9
-    else:
-        diverges = False
-    share = special.softmax(height)
-    with np.errstate(invalid="ignore"):
-        terms = [np.where(share > 1e-100, share * jet.first.get(a, 0), 0) for a in range(n_params)]
-    return np.inf if diverges else float(special.logsumexp(height)), np.sum(terms, axis=-1)
 
 
 def decay_curve(fit: Any, bins: int = 20, alpha: float = 0.05) -> pd.DataFrame:
@@ -105,7 +75,7 @@ def decay_curve(fit: Any, bins: int = 20, alpha: float = 0.05) -> pd.DataFrame:
     age = total_age[seen] / expected[seen]
     observed, expected = observed[seen], expected[seen] * count.sum() / expected.sum()
 
-    *rest, scaled = (jet.value for jet in _at_ages(utility, params, age))
+    *rest, scaled = (jet.value for jet in at_ages(utility, params, age))
     if rest:
         fitness = fit.node_effects["fitness"]
         with np.errstate(divide="ignore"):
@@ -158,12 +128,6 @@ def _ageing(fit: Any) -> Nonlinear:
     ):
         raise ValueError("The decay must be in the expression, but a linear term uses age too.")
     return utility
-
-
-def _at_ages(utility: Nonlinear, params: Array, ages: Array) -> list[Jet]:
-    """The components of the weight of a node without links."""
-    inputs = np.array([ages * (name == "age") for name in utility.inputs])
-    return utility.jets(inputs, params, False)
 
 
 def _chosen_ages(part: Part, row: int, frequency: Array | None) -> Array:

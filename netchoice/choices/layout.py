@@ -5,6 +5,7 @@ c, is all that a likelihood needs to know. In `Rows` each candidate is a cell of
 `CompressedSets` records N in space close to the number of edges, however many candidates there are.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from netchoice._types import Array, Columns
+from netchoice.formula.steepness import Argument
 
 #: Within a panel of ages, a utility is the polynomial through its values at this many knots.
 N_KNOTS = 12
@@ -21,6 +23,13 @@ KNOTS = -np.cos(np.pi * np.arange(N_KNOTS) / (N_KNOTS - 1))
 
 #: Turns values at the knots into Chebyshev coefficients. The last two measure the error.
 TO_CHEBYSHEV = np.linalg.inv(chebyshev.chebvander(KNOTS, N_KNOTS - 1))
+
+
+#: Turns values at the knots into the polynomial's slopes at the two ends.
+END_SLOPES = chebyshev.chebval([-1.0, 1.0], chebyshev.chebder(TO_CHEBYSHEV))
+
+#: Last coefficients below this share of the values leave those slopes right to a thousand times it.
+RESOLVED = 1e-12
 
 
 class Rows(NamedTuple):
@@ -116,3 +125,19 @@ class Batch:
     pair: Array | None = None
     lists: Array | None = None
     members: Array | None = None
+
+
+def may_hide(arguments: Sequence[Argument], n_cells: int) -> Array:
+    """The cells in which a function of one of the `arguments` may have a peak between knots."""
+    found = np.zeros(n_cells, bool)
+    for argument in (own for own in arguments if np.ndim(own.values)):
+        at_knots = argument.values[: n_cells * N_KNOTS].reshape(n_cells, N_KNOTS)
+        with np.errstate(all="ignore"):
+            cells = np.flatnonzero(argument.is_steep(at_knots))
+            steep = at_knots[cells] / abs(at_knots[cells]).max(axis=1, keepdims=True)
+            # A turn may lie next to an end. The polynomial shows that, if it is a good one.
+            good = abs(steep @ TO_CHEBYSHEV[-2:].T).sum(axis=1) < RESOLVED
+            slopes = np.hstack([np.diff(steep), steep @ END_SLOPES * good[:, None]])
+            for x, noise in ((steep, 0.0), (slopes, 1e3 * RESOLVED)):
+                found[cells] |= (x.min(axis=1) < -noise) & (x.max(axis=1) > noise)
+    return found

@@ -21,7 +21,6 @@ from netchoice.formula.specs.relevance import pa_rd_family
 from netchoice.models.base import BoundaryWarning
 from netchoice.models.conditional_logit import ConditionalLogit
 from netchoice.models.markup import Summary
-from netchoice.models.summary import notes
 from netchoice.network import TemporalNetwork, read_network
 from netchoice.network.columns import match_column
 
@@ -36,7 +35,7 @@ def run_fit(args: argparse.Namespace) -> tuple[str, int]:
         return as_json(_record(fit, network.ties, args)), status
     if form == "csv":
         # A tidy table has no place for notes, and the problems have been warnings already.
-        for note in notes(fit.solution)[len(fit.problems) :]:
+        for note in fit.notes[len(fit.problems) :]:
             if note not in network.notes:
                 say("note", in_flags(note))
         return as_csv(coefficients(fit)), status
@@ -58,7 +57,11 @@ def run_compare(args: argparse.Namespace) -> tuple[str, int]:
             warnings.simplefilter("ignore", ConvergenceWarning)
             # Each of the six has its own kind of effects, or none.
             fits[name] = _fitted(spec, network, args, args.node_effects if spec is name else None)
-        fits[name].remove_data()
+        if format_of(args) == "json":
+            fits[name].remove_data()
+        else:
+            # The table has no errors, so it need not wait for the cautions on them.
+            fits[name] = fits[name].model.results(fits[name].solution.without_data())
         for problem in fits[name].problems:
             say("warning", f"{name}: {in_flags(problem)}")
         for note in fits[name].solution.notes:
@@ -117,7 +120,7 @@ def _fitted(
         raise ValueError("Errors can be clustered one way or two: give --cluster at most twice.")
     weights = None if args.freq_weights is None else column(args.freq_weights)
     window = {"among": args.among, "start": args.start, "stop": args.stop}
-    options = {"node_effects": node_effects, "eval_env": -1}
+    options: dict[str, Any] = {"node_effects": node_effects, "eval_env": -1}
     if args.negatives is None:
         if args.seed is not None and network.ties != "random":
             raise ValueError("--seed needs --negatives or random ties: this fit draws nothing.")
@@ -163,7 +166,7 @@ def _record(fit: Any, ties: str, args: argparse.Namespace) -> dict[str, Any]:
         "ties": ties,
         "negatives": args.negatives,
         "seed": None if args.negatives is None and ties != "random" else _seed(args),
-        "notes": notes(fit.solution),
+        "notes": fit.notes,
     }
     if fit.node_effects is not None:
         # Ids go as text, because many readers of JSON round integers above 2**53.

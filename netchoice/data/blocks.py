@@ -22,7 +22,7 @@ KINK = 2e-9
 
 
 class NotSmooth(Exception):
-    """A term has a kink in age that the panels do not follow."""
+    """A term has a kink or a peak in age that the panels do not follow."""
 
 
 class PartInfo(NamedTuple):

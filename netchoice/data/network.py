@@ -27,6 +27,7 @@ from netchoice.data.roles import Roles, checked_frequency
 from netchoice.data.table import TableData
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.evaluator import FeatureEvaluator
+from netchoice.formula.smoothness import nonlinear_arguments
 from netchoice.formula.specification import Specification
 from netchoice.likelihood.parts import Part
 from netchoice.likelihood.softmax import Block
@@ -214,7 +215,9 @@ class NetworkData(ChoiceData):
         try:
             work()
         except NotSmooth:
-            self.sets = self._plan("it has a kink in age that moves with another feature")
+            self.sets = self._plan(
+                "it has a narrow peak in age, or a kink that moves with another feature"
+            )
             work()
 
     def _plan(self, dense: str = "", smooth: bool = False) -> ChoiceSets:
@@ -244,7 +247,12 @@ class NetworkData(ChoiceData):
     def _part(self, index: int) -> Part:
         as_rows = None if self.sets.dense else self._as_rows
         batch = self.sets.batch(index)
-        return make_part(batch, self.spec, partial(self._matrix, batch), as_rows=as_rows)
+        part = make_part(batch, self.spec, partial(self._matrix, batch), as_rows=as_rows)
+        if as_rows and self.sets.panels is not None and self.sets.panels.n_knots > 1:
+            terms = (self.spec.expressions, self.evaluator.shapes, batch.features)
+            if np.any(part.blocks[0].operator.may_hide(nonlinear_arguments(*terms))):
+                raise NotSmooth
+        return part
 
     def _as_rows(self, which: int, choices: Array) -> Iterator[Block]:
         for batch in self.sets.dense_batches(choices):

@@ -186,10 +186,14 @@ class Fit:
         The log-likelihood, without any adjustment or penalty that the search added to it.
     df_model : int
         Every parameter that counts toward AIC.
+    scales : list of str
+        Those on which the intervals of `params` are symmetric, for each or one for all.
     notes : list of str
         What the search has to say of its result.
     advice : str
         Why it did not converge, where more steps would not help.
+    cautions : list of str or None
+        What a further pass over the data has to say; None until a summary or a file needs it.
     warm : Objective or None
         The likelihood, if it remembers work of the search. It is not saved.
     """
@@ -201,8 +205,10 @@ class Fit:
     covariance: CovarianceEstimate
     llf: float
     df_model: int
+    scales: Sequence[str]
     notes: Sequence[str] = ()
     advice: str = ""
+    cautions: Sequence[str] | None = None
     warm: Objective | None = None
 
     @classmethod
@@ -216,6 +222,7 @@ class Fit:
     ) -> Fit:
         """The fit that an estimate of a plain likelihood amounts to, but for `others`."""
         own: Any = {"llf": found.llf, "df_model": found.n_free} | others
+        own["scales"] = family.parameterization(data).interval_scales
         return cls(family, data, constraints, found, CovarianceEstimate(found.covariance), **own)
 
     def refit(

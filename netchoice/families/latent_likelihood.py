@@ -115,10 +115,10 @@ class LatentLikelihood(Objective):
         if own.coupling is not None:
             # The members of a list are tied together through their scores in the positions.
             members, i, j = np.arange(len(count)), chooser[block.set], node[block.chosen]
-            scores = -mean[block.set].reshape(len(count), len(unit), n)
-            scores[members, :, i] += unit[:, i, j].T
-            scores[members, :, j] -= unit[:, i, j].T
-            scores = scores.reshape(len(count), -1)
+            scores = -mean[block.set]
+            for axis, direction in enumerate(unit[:, i, j]):
+                scores[members, axis * n + i] += direction
+                scores[members, axis * n + j] -= direction
             cross += own.coupling(softmax.scores) @ scores
             outer -= own.coupling(scores.T) @ scores
         yield (

@@ -1,6 +1,6 @@
 """A mixture: P = sum(share * exp(u - log Z)), with a utility and a Z for each class."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
@@ -155,7 +155,18 @@ class MixtureFamily(Family):
         ]
         found = max(ends, key=lambda end: (round(end.llf, 5), end.converged))
         notes = [] if self.by is None else [f"A class stays with each {self.by}."]
-        return Fit.of(self, data, constraints, found, notes=notes)
+        return Fit.of(self, data, constraints, found, notes=notes + self._fallbacks(data))
+
+    def _fallbacks(self, data: ChoiceData) -> list[str]:
+        if all(process.among is None for process in data.spec.processes):
+            return []
+        (n_without,) = data.parts.sum(_without_candidates, data.occurrences, len(self.classes))
+        return [
+            f"The class {name!r} had no candidate of its own in {n:,.0f} of {data.info.nobs:,} "
+            "choices, and there it chooses among all."
+            for name, n in zip(self.classes, n_without, strict=True)
+            if n
+        ]
 
     def row_log_p(self, data: ChoiceData, params: Array) -> Callable[[Part], Array]:
         _refuse_sample(data)
@@ -240,6 +251,14 @@ def _twins(spec: Specification) -> list[list[int]]:
             key = (p.utility.text, *p.utility.names, p.among and p.among.code)
             groups.setdefault(key, []).append(which)
     return [group for group in groups.values() if len(group) > 1]
+
+
+def _without_candidates(part: Part, count: Array, n_classes: int) -> Iterator[tuple[Array]]:
+    """For each class, the choices in its blocks after the first, which have a wider pool."""
+    total = np.zeros(n_classes)
+    for before, block in pairwise(part.blocks):
+        total[block.process] += count[block.choices].sum() * (before.process == block.process)
+    yield (total,)
 
 
 def _mixed_log_p(part: Part, points: list[Point], shares: Array) -> Array:

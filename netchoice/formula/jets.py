@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from netchoice.formula.steepness import Argument, of_function, of_power
+
 
 class Jet(NamedTuple):
     """A value, its `first` derivatives by parameter, and its `second` by pair (a <= b).
@@ -43,22 +45,32 @@ FUNCTIONS: dict[str, Callable[[Any], tuple[Any, Any, Any]]] = {
 }
 
 
-def evaluate(node: ast.expr, names: Mapping[str, Jet], with_second: bool) -> Jet:
-    """The jet of a checked syntax tree. Only arithmetic is done: no code is run."""
+def evaluate(
+    node: ast.expr, names: Mapping[str, Jet], with_second: bool, seen: list[Argument] | None = None
+) -> Jet:
+    """The jet of a checked syntax tree. Only arithmetic is done: no code is run.
+
+    The arguments of its nonlinear functions are added to `seen`.
+    """
     if isinstance(node, ast.Name):
         return names[node.id]
     if isinstance(node, ast.Constant):
         return Jet(np.float64(node.value), {}, {} if with_second else None)  # type: ignore[arg-type]
     if isinstance(node, ast.UnaryOp):
-        inner = evaluate(node.operand, names, with_second)
+        inner = evaluate(node.operand, names, with_second, seen)
         sign = isinstance(node.op, ast.UAdd) * 2 - 1
         return _chain(sign * inner.value, [(inner, sign)], [])
     if isinstance(node, ast.Call):
-        inner = evaluate(node.args[0], names, with_second)
+        inner = evaluate(node.args[0], names, with_second, seen)
+        if seen is not None:
+            seen += of_function(ast.unparse(node.func), inner.value)
         value, slope, bend = FUNCTIONS[ast.unparse(node.func)](inner.value)
         return _chain(value, [(inner, slope)], [(inner, inner, bend / 2)])
     assert isinstance(node, ast.BinOp)
-    left, right = evaluate(node.left, names, with_second), evaluate(node.right, names, with_second)
+    left, right = (
+        evaluate(node.left, names, with_second, seen),
+        evaluate(node.right, names, with_second, seen),
+    )
     x, y = left.value, right.value
     if isinstance(node.op, ast.Add):
         return _chain(x + y, [(left, 1), (right, 1)], [])
@@ -66,6 +78,8 @@ def evaluate(node: ast.expr, names: Mapping[str, Jet], with_second: bool) -> Jet
         return difference(left, right)
     if isinstance(node.op, ast.Mult):
         return _chain(x * y, [(left, y), (right, x)], [(left, right, 1)])
+    if seen is not None:
+        seen += [Argument(y, True)] if isinstance(node.op, ast.Div) else of_power(x, y)
     if isinstance(node.op, ast.Div):
         bends = [(left, right, -1 / y**2), (right, right, x / y**3)] if right.first else []
         return _chain(x / y, [(left, 1 / y), (right, -x / y**2)], bends)

@@ -235,8 +235,11 @@ class Nonlinear(Formula):
                 raise ValueError(f"{name!r} holds labels, and an expression needs numbers.")
         return [values[name].reshape(-1) for name in self.inputs]
 
-    def jets(self, inputs: Array, params: Array, with_second: bool) -> list[Jet]:
-        """Each of the `components` on some rows, at the values `params` of `parameters`."""
+    def jets(self, inputs: Array, params: Array, with_second: bool, seen: Any = None) -> list[Jet]:
+        """Each of the `components` on some rows, at the values `params` of `parameters`.
+
+        `seen` is as in `evaluate`.
+        """
         names = {
             n: Jet(x, {}, {} if with_second else None)
             for n, x in zip(self.inputs, inputs, strict=True)
@@ -244,7 +247,7 @@ class Nonlinear(Formula):
         for a, name in enumerate(self.parameters):
             names[name] = Jet(params[a], {a: 1.0}, {} if with_second else None)
         with np.errstate(all="ignore"):
-            return [evaluate(tree, names, with_second) for tree in self.components]
+            return [evaluate(tree, names, with_second, seen) for tree in self.components]
 
 
 def _value(likelihood: Any, params: Array) -> float:

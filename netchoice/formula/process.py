@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from netchoice.formula.expression import Expression
@@ -45,7 +45,7 @@ class Process:
         utility, kind = self.utility, node_effects or self.node_effects
         if isinstance(utility, Utility) and str(kind).startswith("gamma"):
             utility = utility.with_mean()
-        return Process(utility, self.among, kind)
+        return replace(self, utility=utility, node_effects=kind)
 
     def bind(
         self, known: Collection[str], scope: Mapping[str, Any], kind: str = "feature"

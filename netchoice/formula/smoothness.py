@@ -6,7 +6,8 @@ located exactly. Anything that cannot be seen through like this is *rough*.
 """
 
 import ast
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,25 @@ import pandas as pd
 import patsy.builtins
 
 from netchoice._patsy import transform_class
+from netchoice._types import Columns
 from netchoice.features.definitions import Shape
 from netchoice.formula.expression import Expression
+from netchoice.formula.steepness import Argument, of_function, of_power
 
+_NONLINEAR = (
+    np.log,
+    np.log1p,
+    np.log2,
+    np.log10,
+    np.exp,
+    np.exp2,
+    np.expm1,
+    np.sqrt,
+    np.cbrt,
+    np.tanh,
+)
 _MONOTONE = (
-    *(np.log, np.log1p, np.log2, np.log10, np.exp, np.exp2, np.expm1, np.sqrt, np.cbrt, np.tanh),
+    *_NONLINEAR,
     *(patsy.builtins.I, *map(transform_class, (patsy.center, patsy.standardize))),
     *(ast.Add, ast.Sub, ast.Mult, ast.USub, ast.UAdd),
 )
@@ -45,10 +60,33 @@ def breakpoint_probes(
     return probes
 
 
+def nonlinear_arguments(
+    expressions: Iterable[Expression], shapes: Mapping[str, Shape], features: Columns
+) -> list[Argument]:
+    """The arguments of the nonlinear functions of age in `expressions`, on some rows."""
+    arguments = []
+    for expression in expressions:
+        reader = _Reader(expression, shapes)
+        reader.shape(ast.parse(expression.source, mode="eval").body)
+        for make, nodes in reader.nonlinear:
+            with np.errstate(all="ignore"):
+                values = (expression.run(ast.unparse(node), features) for node in nodes)
+                arguments += make(*map(_as_floats, values))
+    return arguments
+
+
+def _as_floats(values: Any) -> Any:
+    """Numbers with NaN for the missing. Those of a spline's several columns are added up."""
+    if np.ndim(values) == 0:
+        return values
+    return pd.DataFrame(values).to_numpy(np.float64, na_value=np.nan).sum(axis=1)
+
+
 class _Reader:
     def __init__(self, expression: Expression, shapes: Mapping[str, Shape]) -> None:
         self.expression, self.shapes = expression, shapes
         self.found: list[str] = []
+        self.nonlinear: list[tuple[Callable[..., list[Argument]], list[ast.expr]]] = []
 
     def shape(self, node: Any) -> Shape:
         if isinstance(node, ast.Subscript) and ast.unparse(node.value) == "_data":
@@ -58,6 +96,7 @@ class _Reader:
         if worst <= Shape.STEPS or worst == Shape.ROUGH or isinstance(node, ast.keyword):
             return worst
         action = self._action(node)
+        self._note_nonlinear(node, action)
         alone = worst == Shape.MONOTONE and sum(part > Shape.CONSTANT for part in parts) == 1
         if alone and isinstance(node, ast.Compare):
             left, right = ast.unparse(node.left), ast.unparse(node.comparators[0])
@@ -74,6 +113,19 @@ class _Reader:
             return Shape.MONOTONE
         chooses = action is np.where and len(parts) == 4 and parts[1] <= Shape.STEPS
         return Shape.SMOOTH if chooses or action in _SMOOTH else Shape.ROUGH
+
+    def _note_nonlinear(self, node: Any, action: Any) -> None:
+        if action is ast.Div:
+            make, nodes = partial(of_function, "reciprocal"), [node.right]
+        elif action in (ast.Pow, np.power):
+            make, nodes = of_power, [node.left, node.right] if action is ast.Pow else node.args  # type: ignore[assignment]
+        elif action in _NONLINEAR:
+            make, nodes = partial(of_function, action.__name__), node.args[:1]
+        else:
+            return
+        # A clock itself neither turns nor changes its sign.
+        if not all(isinstance(own, ast.Subscript | ast.Constant) for own in nodes):
+            self.nonlinear.append((make, nodes))
 
     def _action(self, node: Any) -> Any:
         """The operator, function or class of stateful transform at the root of a tree."""

@@ -1,6 +1,6 @@
 """A utility on the rows of one block, with its derivatives."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 from netchoice._kernel import TILE, vector_kernel
 from netchoice._types import Array
 from netchoice.formula.jets import Jet
+from netchoice.formula.steepness import Argument
 
 
 @vector_kernel
@@ -32,13 +33,15 @@ class Component(NamedTuple):
     """One addend of the candidates' weights: ``exp(utility)``, times fitness if `per_node`.
 
     `gradient` has a row for each parameter. `curvature` takes a number for each row and sums
-    the utility's second derivatives with those; it is None for a linear utility.
+    the utility's second derivatives with those; it is None for a linear utility. `arguments` are
+    those of its nonlinear functions.
     """
 
     utility: Array
     gradient: Array
     curvature: Callable[[Array], Array] | None
     per_node: bool
+    arguments: Sequence[Argument] = ()
 
 
 class Terms:
@@ -67,7 +70,8 @@ class NonlinearTerms(Terms):
     def __call__(self, params: Array) -> list[Component]:
         n_own = len(params) - len(self.x)
         base = linear(self.x, params[n_own:].copy(), self.offset)
-        jets, components = self.jets(self.inputs, params, False), []
+        seen: list[Argument] = []
+        jets, components = self.jets(self.inputs, params, False, seen), []
         for position, jet in enumerate(jets):
             with np.errstate(invalid="ignore"):
                 utility = np.where(base > -np.inf, base + jet.value, -np.inf)
@@ -77,7 +81,8 @@ class NonlinearTerms(Terms):
             for a, derivative in jet.first.items():
                 np.copyto(gradient[a], derivative, where=utility > -np.inf)
             curvature = partial(self._curvature, params, position)
-            components.append(Component(utility, gradient, curvature, position == len(jets) - 1))
+            last = position == len(jets) - 1
+            components.append(Component(utility, gradient, curvature, last, seen * last))
         return components
 
     def _curvature(self, params: Array, position: int, weight: Array) -> Array:

@@ -15,6 +15,10 @@ from netchoice.data.base import ChoiceData
 from netchoice.families.base import Fit
 from netchoice.optimize.estimate import CovarianceEstimate
 
+#: A summary tells of clustered errors that are this many times as large. With fewer choosers than
+#: this, they are too uncertain themselves.
+MUCH_LARGER, LEAST_CHOOSERS = 1.5, 20
+
 
 def cluster_codes(choices: ChoiceData, groups: Any) -> dict[str, Array]:
     """For each of one or two ways of clustering, its name and each choice's cluster."""
@@ -160,3 +164,25 @@ class Covariance:
         df = min(n_groups) - 1 if self.df_correction else None
         own = CovarianceEstimate(bread @ meat @ bread, "cluster", description, n_groups, df, ways)
         return replace(fit, covariance=own)
+
+
+def caution_on_clusters(fit: Fit) -> list[str]:
+    """What a summary says if errors clustered by chooser would be much larger than the fit's."""
+    k, own = len(fit.names), fit.covariance
+    estimated = np.flatnonzero(np.isin(fit.estimate.status[:k], ["estimated"]))
+    if own.cov_type == "cluster" or "robust errors" in fit.family.unavailable or not len(estimated):
+        return []
+    has_chooser = fit.data.info.choice in ("target", "removal")
+    chooser = fit.data.chosen_rows(["source"] * has_chooser).get("source")
+    if chooser is None or chooser.hasnans or chooser.nunique() < LEAST_CHOOSERS:
+        return []
+    by_chooser = Covariance("cluster", {"source": pd.factorize(chooser)[0]}).applied_to(fit)
+    with np.errstate(all="ignore"):
+        ratio = np.sqrt(by_chooser.covariance.matrix.diagonal() / own.matrix.diagonal())[estimated]
+    if not (ratio > MUCH_LARGER).any():
+        return []
+    return [
+        f"Errors clustered by chooser would be up to {np.nanmax(ratio):.1f} times as large, for "
+        f"{fit.names[estimated[np.nanargmax(ratio)]]}: a chooser's choices are alike in ways that "
+        "the model lacks. Use fit(cov_type='cluster', cov_kwds={'groups': 'source'})."
+    ]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import patsy
+from scipy import special
 from statsmodels.base.model import LikelihoodModelResults
 from statsmodels.stats.contrast import ContrastResults
 
@@ -69,3 +70,18 @@ def wald_test(fit: Fit, r_matrix: Any, cov_p: Any, invcov: Any, **options: Any) 
         sd = np.sqrt(np.diag(twin.cov_params(r_matrix=matrix)))
         matrix, values = matrix / sd[:, None], values / sd
     return twin.wald_test((matrix, values), invcov=invcov, **options)
+
+
+def within_range(fit: Fit, intervals: Array) -> Array:
+    """Wald `intervals`, made again in the log of each positive parameter and each share's logit.
+
+    The estimates are nearer to normal there, and the ends stay in range.
+    """
+    scales, value = np.array(fit.scales, str), fit.params[:, None]
+    with np.errstate(all="ignore"):
+        margins = intervals - value
+        in_log = value * np.exp(margins / value)
+        in_logit = special.expit(special.logit(value) + margins / (value * (1 - value)))
+    return np.select(
+        [scales[:, None] == "log", scales[:, None] == "logit"], [in_log, in_logit], intervals
+    )

@@ -4,15 +4,19 @@ Both operators take values by *row* of a batch's features. `fitness`, where give
 factor for each node.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
 from netchoice._types import Array
-from netchoice.choices.layout import N_KNOTS, TO_CHEBYSHEV, CompressedSets, Rows
+from netchoice.choices.layout import N_KNOTS, TO_CHEBYSHEV, CompressedSets, Rows, may_hide
+from netchoice.formula.steepness import Argument
 from netchoice.likelihood.kernels.corrections import (
+    AT_ONCE,
     corrections_by_set,
+    corrections_times,
     corrections_transposed,
     less_parents,
     sort_corrections,
@@ -74,6 +78,14 @@ class RowOperator:
         """The first result of `total`."""
         return self.total(weight, fitness)[0]
 
+    def times(self, weight: Array, x: Array) -> Array:
+        """`plain_sum` with each row of `x` as the fitness."""
+        return np.reshape([self.plain_sum(weight, row) for row in x], (len(x), self.n_sets))
+
+    def transposed_times(self, x: Array, value: Array, n_nodes: int) -> Array:
+        """`by_node` with each row of `x` as the weight."""
+        return np.reshape([self.by_node(row, value, n_nodes) for row in x], (len(x), n_nodes))
+
     def by_set(self, weight: Array, x: Array, fitness: Array | None = None) -> Array:
         """``N @ (weight * x)``, with a row for each row of `x`."""
         return sum_by_set(self.begin, self._scaled(weight, fitness), x)
@@ -115,6 +127,10 @@ class RowOperator:
     def interpolates(self, x: Array, tolerance: float) -> bool:
         """Whether `x` is smooth within every cell."""
         return True
+
+    def may_hide(self, arguments: Sequence[Argument]) -> Any:
+        """For each set, whether a function of the `arguments` may peak between its knots."""
+        return False
 
     def _scaled(self, value: Array, fitness: Array | None) -> Array:
         return value if fitness is None else value * fitness[self.node]
@@ -160,6 +176,38 @@ class CompressedOperator:
 
     def plain_sum(self, weight: Array, fitness: Array | None) -> Array:
         return np.add(*self._sums(self._polynomials(weight), fitness))
+
+    def times(self, weight: Array, x: Array) -> Array:
+        if len(x) == 1:
+            return self.plain_sum(weight, x[0])[None]
+        value = self._polynomials(weight)
+        out, terms = self._corrections_times(value, x, True, self.n_sets), (0,) * self.n_knots
+        for total, row in zip(out, x, strict=True):
+            total += spells_by_moment(self.spells, self.n_moments, value, row, terms)[self.moment]
+        return out
+
+    def transposed_times(self, x: Array, value: Array, n_nodes: int) -> Array:
+        if len(x) == 1:
+            return self.by_node(x[0], value, n_nodes)[None]
+        value = self._polynomials(value)
+        out, terms = self._corrections_times(value, x, False, n_nodes), (0,) * self.n_knots
+        for total, row in zip(out, x, strict=True):
+            at_moment = np.bincount(self.moment, row, self.n_moments)
+            spells_transposed(self.spells, at_moment, value, total, True, terms)
+        return out
+
+    def _corrections_times(self, value: Array, x: Array, to_sets: bool, size: int) -> Array:
+        assert len(self.spells.node), _NO_NODES
+        out, change = np.empty((len(x), size)), less_parents(value, self.parent)
+        for first in range(0, len(x), AT_ONCE):
+            rows = x[first : first + AT_ONCE]
+            columns, product = np.zeros((x.shape[1], AT_ONCE)), np.zeros((size, AT_ONCE))
+            columns[:, : len(rows)] = rows.T
+            corrections_times(
+                self.corrections, change, columns, to_sets, product, (0,) * self.n_knots
+            )
+            out[first : first + AT_ONCE] = product.T[: len(rows)]
+        return out
 
     def by_set(self, weight: Array, x: Array, fitness: Array | None = None) -> Array:
         # A part of a weight often lacks some of the parameters.
@@ -217,6 +265,11 @@ class CompressedOperator:
         return self.n_knots == 1 or all(
             self._tail(term).max() <= tolerance * abs(term).max() for term in x
         )
+
+    def may_hide(self, arguments: Sequence[Argument]) -> Any:
+        if self.n_knots == 1 or not (cells := may_hide(arguments, self.n_cells)).any():
+            return False
+        return self.count(np.repeat(cells, self.n_knots)) > 0
 
     def _at_knots(self, value: Array) -> Array:
         return value[: self.n_cells * self.n_knots].reshape(self.n_cells, self.n_knots)

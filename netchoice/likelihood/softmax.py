@@ -6,7 +6,7 @@ With weights w = exp(utility) and the matrix N of candidates by set and row,
     information = x' diag(w N'(n / Z)) x - mean' diag(n) mean,
 
 where x is the gradient of the utility, mean that of log Z, and n counts the choices from each set.
-A sum is *ill-conditioned* if it has cancelled, underflowed or been badly interpolated.
+A sum is *ill-conditioned* if it has cancelled, underflowed, or may be badly interpolated.
 
 Where choices are lists, Z leaves out the members. So log p is then a member's log-odds against the
 candidates outside its list.
@@ -101,6 +101,8 @@ class Softmax:
     ) -> None:
         operator = self.operator = block.rivals
         self.params, self.components = params, components
+        arguments = components[-1].arguments
+        self.hidden: Any = earlier.hidden if earlier else block.operator.may_hide(arguments)
         self.factors = [fitness if c.per_node else None for c in components]
         self.peak = np.maximum.reduce(
             [operator.peak(c.utility) for c in components], initial=-1e300
@@ -115,7 +117,8 @@ class Softmax:
             self.totals: list[tuple[Array, Any]] = totals
             total, least = (sum(parts) for parts in zip(*totals, strict=True))
             # Parameters at which the utility is not a number fail on any road.
-            unsure = ~(total > least) & ~np.isnan(self.peak) & (block.as_rows is not None)
+            unsure = (~(total > least) | self.hidden) & ~np.isnan(self.peak)
+            unsure &= block.as_rows is not None
             self.ill_conditioned = block.choices[unsure[block.set]]
             sure = ~unsure[block.set] if len(self.ill_conditioned) else slice(None)
             self.choices, self.set = block.choices[sure], block.set[sure]

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any, ClassVar
 
+import numpy as np
 import pandas as pd
 from statsmodels import formula
 from statsmodels.base import wrapper
@@ -38,14 +39,33 @@ def patsy_engine() -> Iterator[None]:
         options.formula_engine = engine
 
 
+class _NoPValue(float):
+    """NaN that is at or above every level, which is what stargazer asks before it gives stars."""
+
+    def __ge__(self, level: Any) -> bool:
+        return True
+
+
+class _PValues(pd.Series):  # type: ignore[misc]
+    def __getitem__(self, key: Any) -> Any:
+        value = super().__getitem__(key)
+        return _NoPValue(value) if isinstance(value, float) and np.isnan(value) else value
+
+
 class ChoiceResultsWrapper(wrapper.ResultsWrapper):
     """Labels a fit's arrays with the names of its parameters."""
 
     _wrap_attrs: ClassVar = {
-        **dict.fromkeys(["params", "finite_params", "bse", "pvalues", "tvalues"], "columns"),
+        **dict.fromkeys(["params", "finite_params", "bse", "tvalues"], "columns"),
         "normalized_cov_params": "cov",
     }
     _wrap_methods: ClassVar = {"conf_int": "columns"}
+
+    @property
+    def pvalues(self) -> Any:
+        """The two-sided p-value of each estimate; NaN if it has none."""
+        values = self._results.model.data.wrap_output(self._results.pvalues, "columns")
+        return _PValues(values) if isinstance(values, pd.Series) and values.hasnans else values
 
     def save(self, fname: Any, remove_data: bool = False) -> None:
         """See `ChoiceResults.save`."""

@@ -1,6 +1,7 @@
 """What every netchoice model shares: statsmodels' interface, with a choice as the observation."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 
@@ -18,6 +19,7 @@ from netchoice.data.long_table import LongTable
 from netchoice.families.base import Family, Fit
 from netchoice.formula.specification import Bind
 from netchoice.inference.covariance import Covariance
+from netchoice.inference.decay import limit_of_decay
 from netchoice.inference.prediction import table_log_p
 from netchoice.inference.wald import linear_constraint
 from netchoice.likelihood.objective import Objective
@@ -251,6 +253,7 @@ class ChoiceModel(GenericLikelihoodModel):
         start = None if start_params is None else self._checked(start_params)
         control = Control(maxiter, callback and (lambda params: callback(params[: self.nparams])))
         fit = covariance.applied_to(self.family.search(self.choices, held, start, control))
+        fit = replace(fit, notes=[*limit_of_decay(fit), *fit.notes])
         warn_of_problems(fit)
         if disp:
             ending = "Converged" if fit.estimate.converged else "Stopped"

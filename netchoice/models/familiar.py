@@ -122,8 +122,9 @@ class FamiliarResults(GenericLikelihoodModelResults):
             return super().wald_test_terms(skip_single, extra_constraints, combine_terms, scalar)
 
     def conf_int(self, alpha: float = 0.05) -> Array:
-        """Wald intervals, as in statsmodels."""
-        return super().conf_int(checked_alpha(alpha)).reshape(-1, 2)
+        """Wald intervals: on the log scale for positive parameters, and the logit for shares."""
+        intervals = super().conf_int(checked_alpha(alpha)).reshape(-1, 2)
+        return wald.within_range(self.solution, intervals)
 
     @property
     def llr_pvalue(self) -> float:

@@ -68,5 +68,11 @@ def _data_from_1(old: dict[str, Any]) -> dict[str, Any]:
     return old | {"kind": "network", "network": network, "frequency": frequency}
 
 
+def _from_2(old: dict[str, Any]) -> dict[str, Any]:
+    # Such a fit shows the intervals and the notes that it did when it was saved.
+    fit = old["fit"] | {"scales": ["identity"], "cautions": []}
+    return old | {"fit": fit}
+
+
 #: The step from format 1, and then from each later one.
-STEPS = [_from_1]
+STEPS = [_from_1, _from_2]

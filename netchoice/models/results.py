@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from abc import ABCMeta
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,8 +14,10 @@ from statsmodels.base import wrapper
 
 from netchoice._scope import callers_scope
 from netchoice.choices.sampling import Stratified
+from netchoice.families.base import Fit
 from netchoice.inference import evaluation, likelihood_ratio, prediction, profile, simulation
 from netchoice.inference.bootstrap import Bootstrap, bootstrap
+from netchoice.inference.covariance import caution_on_clusters
 from netchoice.inference.sampling_check import check_sampling
 from netchoice.models import storage, summary
 from netchoice.models._statsmodels import ChoiceResultsWrapper
@@ -65,6 +69,21 @@ class ChoiceResults(FamiliarResults, metaclass=ABCMeta):
     def problems(self) -> list[str]:
         """What a reader must know before trusting the table."""
         return summary.problems(self.solution)
+
+    @property
+    def notes(self) -> list[str]:
+        """The sentences under the summary's table: the `problems`, and then all else."""
+        return summary.notes(self._looked_over())
+
+    def _looked_over(self) -> Fit:
+        """The fit with its cautions, which take a pass over the data that most fits never need."""
+        if self.solution.cautions is None:
+            cautions = []
+            # The data may be gone, or have no scores by choice. That must not hold up a summary.
+            with suppress(ValueError, OSError, NotImplementedError):
+                cautions = caution_on_clusters(self.solution)
+            self.solution = replace(self.solution, cautions=cautions)
+        return self.solution
 
     def profile_conf_int(
         self, alpha: float = 0.05, params: Sequence[str] | None = None
@@ -234,7 +253,7 @@ class ChoiceResults(FamiliarResults, metaclass=ABCMeta):
 
     def remove_data(self) -> None:
         """Let go of the data. The summary, tests and predictions on other data still work."""
-        self.solution = self.solution.without_data()
+        self.solution = self._looked_over().without_data()
         self.model = self.model.on(self.solution.family, self.solution.data)
 
     def save(self, fname: Any, remove_data: bool = False) -> None:
@@ -250,7 +269,7 @@ class ChoiceResults(FamiliarResults, metaclass=ABCMeta):
 
     def state(self, with_data: bool = True) -> dict[str, Any]:
         """What a file holds of the results."""
-        fit = self.solution if with_data else self.solution.without_data()
+        fit = self._looked_over() if with_data else self._looked_over().without_data()
         return {"model": self.model.state(), "fit": fit.state(), "use_t": self.use_t}
 
     def summary(

@@ -67,6 +67,7 @@ def notes(fit: Fit) -> list[str]:
         found.append("AICc is undefined: there are too few choices for so many parameters.")
     if fit.covariance.cov_type != "nonrobust":
         found.append(fit.covariance.description)
+    found += fit.cautions or []
     if info.dropped:
         counts = "; ".join(f"{reason}: {count:,}" for reason, count in info.dropped.items())
         found.append(f"Dropped or not modelled: {counts}.")
@@ -111,11 +112,7 @@ def summary(
     table = Summary()
     table.add_table_2cols(fit, _title(fit, title), left, right, yname, xname)
     table.add_table_params(fit, yname, xname, alpha, fit.use_t)
-    lines = [
-        line
-        for note in notes(fit.solution)
-        for line in textwrap.wrap(note, 78, break_on_hyphens=False)
-    ]
+    lines = [line for note in fit.notes for line in textwrap.wrap(note, 78, break_on_hyphens=False)]
     if lines:
         table.add_extra_txt(lines)
     return table
@@ -137,6 +134,6 @@ def summary2(
     if len(fit.params):
         estimates = summary_params(fit, xname=xname, alpha=alpha, use_t=fit.use_t)
         table.add_df(estimates, float_format=float_format)
-    for note in notes(fit.solution):
+    for note in fit.notes:
         table.add_text(note)
     return table

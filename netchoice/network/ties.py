@@ -142,11 +142,11 @@ def refuse_sorted(source: Array, target: Array, time: Array, ids: list[pd.Index]
         ("target", target, tied),
         ("target", target, of_one_chooser),
     ):
-        moves = [np.sign(np.diff(numbers)) for numbers in (node, as_text[node])]
-        # Ids that rise from each time to the next were given out in order of time.
-        if neighbours is tied and any(_in_order(own[~tied], 1) for own in moves):
+        moves = [sign * np.diff(ranks) for ranks in (node, as_text[node]) for sign in (1, -1)]
+        # Ids that also rise from each time to the next were given out in order of time.
+        if neighbours is tied and any(_rise(own[~tied], 1) and _rise(own, 1) for own in moves):
             continue
-        if any(_in_order(own[neighbours], LEAST_NEIGHBOURS) for own in moves):
+        if any(_rise(own[neighbours], LEAST_NEIGHBOURS) for own in moves):
             raise ValueError(
                 f"Rows with equal times are sorted by their {role}, so their order is not the one "
                 "in which the edges were made, as ties='ordered' would take it. Leave ties= out. "
@@ -154,9 +154,9 @@ def refuse_sorted(source: Array, target: Array, time: Array, ids: list[pd.Index]
             )
 
 
-def _in_order(moves: Array, least: int) -> bool:
-    n_up, n_down = np.count_nonzero(moves > 0), np.count_nonzero(moves < 0)
-    return bool(n_up + n_down >= least and max(n_up, n_down) >= IN_ORDER * (n_up + n_down))
+def _rise(moves: Array, least: int) -> bool:
+    n_moves = np.count_nonzero(moves)
+    return bool(n_moves >= least and np.count_nonzero(moves > 0) >= IN_ORDER * n_moves)
 
 
 def notes_on(network: Any, edges: Array) -> list[str]:

@@ -176,6 +176,8 @@ def estimate(
     drift = space.balanced(params, found.drift[:, None])
     drifts = space.involved(drift) & ~space.involved(unidentified)
     drifts[passengers_of(objective, found, space.scale, drifts & ~space.positive, maxiter)] = False
+    # Where two run off together, the last step can point either way for the one that matters less.
+    drifts &= ~logs | (np.sign(drift[:, 0]) * (found.params - space.internal(start)) > -1)
     free = (abs(space.balanced(params, directions)) > 0).any(axis=1)
     conditions = [drifts, space.involved(flat), free]
     status = np.select(conditions, ["boundary", "not identified", "estimated"], "fixed")

@@ -27,6 +27,13 @@ MAX_FAILED_EVALUATIONS = 5
 #: How far a step may move a log, unless the last step went as far and as foreseen.
 LOG_STEP = 1.0
 
+#: Toward a limit each step leaves about 1/e of the decrement. Where two in a row have left a share
+#: in this range, and less than 1 is left, a search in logs leaps ahead to this decrement.
+CREEPING, LEAP_TO = (0.25, 0.45), 1e-6
+
+#: Shortening a step by a tenth this often leaves nothing of it.
+MAX_SHORTENINGS = 400
+
 
 @dataclass(frozen=True)
 class Optimum:
@@ -84,6 +91,7 @@ def maximize(
     moves = scale[:, None] * directions
     log_moves = directions[:0] if logs is None else directions[logs]
     radius, longest, stalls, failed_evaluations, last = FIRST_RADIUS, LOG_STEP, 0, 0, np.inf
+    trail: list[tuple[float, float]] = []
     for iteration in range(maxiter + 1):
         curvature, axes = np.linalg.eigh(directions.T @ here.information @ directions)
         # Where the likelihood is not concave, go uphill all the same.
@@ -107,8 +115,19 @@ def maximize(
         ):
             break
 
+        trail.append((decrement, move))
+        if log_moves.size and (n_steps := _steps_to_leap(trail)):
+            trial = params + directions @ axes @ (step * np.where(stiffness < 1e-2, n_steps, 1))
+            there, trail = objective(trial), []
+            if is_finite(there) and there.value > here.value + decrement / 2:
+                params, here, last = trial, there, decrement
+                if callback is not None:
+                    callback(params)
+                continue
         bounded = _within(radius, slope, stiffness, moves @ axes)
-        while (log_step := abs(log_moves @ axes @ bounded).max(initial=0)) > 1.01 * longest:
+        for _ in range(MAX_SHORTENINGS):
+            if not (log_step := abs(log_moves @ axes @ bounded).max(initial=0)) > 1.01 * longest:
+                break
             shorter = np.linalg.norm(moves @ axes @ bounded) * min(longest / log_step, 0.9)
             bounded = _within(shorter, slope, stiffness, moves @ axes)
         expected = slope @ bounded - bounded @ (stiffness * bounded) / 2
@@ -152,6 +171,18 @@ def maximize(
         converged=bool(done and (curvature[~flat] > 0).all()),
         iterations=iteration,
     )
+
+
+def _steps_to_leap(trail: list[tuple[float, float]]) -> float:
+    """How many steps to take at once, given each one's decrement and length; 0 for no leap."""
+    decrements, lengths = np.transpose(trail[-3:])
+    if len(trail) < 3 or not 100 * LEAP_TO < decrements[-1] < 1:
+        return 0.0
+    left = decrements[1:] / decrements[:-1]
+    if left.min() < CREEPING[0] or left.max() > CREEPING[1]:
+        return 0.0
+    n_steps = round(np.log(LEAP_TO / decrements[-1]) / np.log(left[-1]))
+    return float((min(lengths[-1] / lengths[-2], 1) ** np.arange(n_steps)).sum())
 
 
 def _within(radius: float, slope: Array, stiffness: Array, moves: Array) -> Array:

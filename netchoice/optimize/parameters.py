@@ -54,6 +54,13 @@ class Parameterization:
         params[self.shares] /= params[self.shares].sum() / self.share_total
         return params
 
+    @property
+    def interval_scales(self) -> list[str]:
+        """For each parameter, "identity", "log" if it is positive, or "logit" if it is a share."""
+        scales = np.where(self.positive, "log", "identity")
+        scales[self.shares] = "logit"
+        return scales.tolist()
+
     def slope(self, params: Array) -> Array:
         """The derivative of `natural`, along directions that are `balanced`."""
         return np.where(self.positive, params, 1.0)

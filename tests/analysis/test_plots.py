@@ -140,5 +140,5 @@ def test_the_citation_example(monkeypatch, tmp_path, capsys):
     found = runpy.run_path(str(ROOT / "examples" / "vis_citations.py"))
     (row,) = (line for line in capsys.readouterr().out.splitlines() if "log_degree" in line)
     assert row.split() == ["log_degree", "0.582***", "1.020***"]
-    assert [round(k.attrs["exponent"], 3) for k in found["kernels"].values()] == [0.577, 0.819]
+    assert [round(k.attrs["exponent"], 3) for k in found["kernels"].values()] == [0.582, 1.02]
     assert (tmp_path / "kernel.png").read_bytes().startswith(b"\x89PNG")

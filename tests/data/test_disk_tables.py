@@ -358,7 +358,7 @@ def test_a_record_has_its_format_and_says_whether_it_is_stratified(tmp_path):
         )
         manifest = json.loads((folder / parquet.MANIFEST).read_text())
         for own in (manifest, pd.read_parquet(folder).attrs["netchoice"]):
-            assert (own["format"], own["stratified"]) == (2, name == "strata")
+            assert (own["format"], own["stratified"]) == (3, name == "strata")
 
 
 def test_a_fit_of_the_first_format_finds_its_table(monkeypatch):

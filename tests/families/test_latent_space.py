@@ -54,9 +54,12 @@ def test_positions_are_recovered():
 
 @pytest.mark.parametrize("dimensions", [1, 2, 3])
 @pytest.mark.parametrize("kind", ["directed", "undirected"])
-def test_derivatives_match_finite_differences(dimensions, kind):
-    edges, options = random_network(1, kind, n_edges=60)
-    net = nc.TemporalNetwork(edges.assign(n=np.arange(len(edges)) % 3), **options)
+@pytest.mark.parametrize("ties", ["simultaneous", "lists"])
+def test_derivatives_match_finite_differences(dimensions, kind, ties):
+    edges, options = random_network(
+        1, kind, n_edges=60, ties=ties, span=5 if ties == "lists" else 20
+    )
+    net = nc.TemporalNetwork(edges.assign(n=edges["source"] % 3 + 1), **options)
     likelihood = likelihood_of(latent("log_degree", net, freq_weights="n"), 2.0)
     params = np.random.default_rng(0).normal(size=2 + dimensions * net.n_nodes)
     here = likelihood(params)
@@ -82,7 +85,7 @@ def test_errors_of_other_terms_allow_for_the_positions(fit, net):
     estimate, error = fit.params["reciprocal"], fit.bse["reciprocal"]
     assert abs(estimate - 0.7) < 3.5 * error and fit.df_model == 2 * 40 - 3 + 1
     z = fit.positions.loc[net.nodes.index].to_numpy()
-    here = likelihood_of(fit.model, 10.0)(np.append(fit.params, z.T))
+    here = likelihood_of(fit.model, fit.prior_sd)(np.append(fit.params, z.T))
     assert_allclose(here.score[1:], 0, atol=1e-5)
     covariance = np.linalg.pinv(here.information[1:, 1:], 1e-9, hermitian=True)
     assert error == pytest.approx(np.sqrt(covariance[0, 0]), rel=1e-4)
@@ -111,6 +114,7 @@ def test_what_cannot_be_done_is_refused(fit, net):
     two_sides = nc.simulate.grow("1", nodes=9, source_nodes=9, edges=30, seed=0)
     for call, message in [
         (lambda: latent("1", large), "too many"),
+        (lambda: latent("reciprocal", net, stop=60), "59 choices are too few"),
         (lambda: latent("1", two_sides), "candidates too"),
         (lambda: latent("1", net, dimensions=0), "dimensions"),
         (lambda: latent("1", net, prior_sd=0), "prior_sd"),
@@ -125,3 +129,14 @@ def test_what_cannot_be_done_is_refused(fit, net):
 def test_no_sandwich_takes_the_positions_as_known(fit, name):
     with pytest.raises(NotImplementedError, match="estimated positions"):
         getattr(fit, name)
+
+
+def test_an_estimated_prior_keeps_thin_data_from_biasing_a_term():
+    net = grown(100, 500, "reciprocal", reciprocal=1.0)
+    fit, wide = (latent("reciprocal", net, prior_sd=sd).fit() for sd in (None, 10))
+    assert (
+        abs(fit.params["reciprocal"] - 1)
+        < 2 * fit.bse["reciprocal"]
+        < 1 - wide.params["reciprocal"]
+    )
+    assert 0.5 < fit.prior_sd < 1.5 and wide.prior_sd == 10

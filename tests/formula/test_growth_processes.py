@@ -147,7 +147,7 @@ def test_blocks_and_distances_match_a_loop(column):
     edges, options = random_network(0, n_edges=80)
     table = oracle.long_table(edges, ["x", "source_x"], **options)
     nodes = options["nodes"].assign(**{"the club": np.arange(13) % 3, "y": np.arange(13) / 5})
-    net = nc.TemporalNetwork(edges, nodes=nodes)
+    net = nc.TemporalNetwork(edges, nodes=nodes, ties="simultaneous")
     i, j = (nodes.loc[table[end]].reset_index() for end in ("source", "target"))
 
     model = exact(specs.block_model(column), net)

@@ -178,7 +178,7 @@ def test_a_saved_fit_keeps_its_utility(net):
         ({"expression": "b * log(degree)", "start": {"b": 1}}, "not finite.*degree = 0"),
         ({"expression": "age * degree", "start": {"age": 1}}, "both a parameter"),
         ({"expression": "-age / theta", "per_node": "theta"}, "linear in the per-node"),
-        ({"expression": "log(degree + A)", "per_node": "A", "node_effects": "gamma"}, "whole"),
+        ({"expression": "log(degree + A)", "per_node": "A", "node_effects": "mean-field"}, "whole"),
         ({"expression": "degree.real * b", "start": {"b": 1}}, "cannot stand"),
     ],
 )

@@ -69,7 +69,7 @@ def test_edges_before_the_period_stay_and_later_ones_are_drawn(net):
     assert future.sum() > 500 and (before["target"] == after["target"])[future].mean() < 0.2
     assert not after.duplicated(["source", "target"]).any()
     # A later edge that a drawn one has forestalled is left out, and counted.
-    made = exact(FORMULA, net, among="degree > 2").fit().simulate(seed=0)
+    made = exact(FORMULA, net, among="degree < 9").fit().simulate(seed=0)
     assert not made.edges.duplicated(["source", "target"]).any()
     assert f"{net.n_edges - made.n_edges} given edges were left out" in repr(made)
 

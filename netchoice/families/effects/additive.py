@@ -19,6 +19,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from netchoice._arrays import cut
+from netchoice._parallel import MAX_THREADS, run_in_order
 from netchoice._types import Array
 from netchoice.families.effects.gamma import GammaEffects, stirling
 from netchoice.families.effects.joint import EffectsState
@@ -27,6 +29,9 @@ from netchoice.likelihood.kernels.frailty import NodeLinks, posterior_scores, po
 from netchoice.likelihood.kernels.rows import gram
 from netchoice.likelihood.objective import Quadratic
 from netchoice.likelihood.parts import Part
+
+#: A node's own integral takes as long as so many links add, and a thread pays from this many.
+LINKS_PER_NODE, LEAST_RUN = 15, 50_000
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,8 @@ class AdditiveGamma(GammaEffects):
             inputs[:, order],
         )
         self._begin = np.searchsorted(self._node, np.arange(self.n_nodes + 1))
+        work = self._begin[1:] + LINKS_PER_NODE * np.arange(1.0, self.n_nodes + 1)
+        self._runs = cut(np.arange(self.n_nodes), work, max(work[-1] / MAX_THREADS, LEAST_RUN))
 
     def state(
         self, params: Array, fitness: Array, most_ill_conditioned: float = np.inf
@@ -71,7 +78,7 @@ class AdditiveGamma(GammaEffects):
         pull = joint.observed / joint.level
         exposure = np.maximum(joint.offered + self._by_node(links.share) / fitness - pull, 0)
         spared = self._by_node(links.share**2) - pull / joint.level * fitness**2
-        log, mean, variance = posteriors(links, params[-1], exposure, fitness)
+        log, mean, variance = self._posteriors(links, params[-1], exposure, fitness)
         value = joint.value + (log - stirling(params[-1:])[0] + exposure * fitness).sum()
         # The gamma density with these moments has the slope and curvature that a search needs.
         by_node = fitness, mean**2 / variance, mean / variance
@@ -80,7 +87,7 @@ class AdditiveGamma(GammaEffects):
         return AdditiveState(joint.point, value, *by_node, none, ~none, offered=exposure, **others)
 
     def posterior(self, shape: float, state: Any, params: Array) -> Array:
-        found = posteriors(state.links, shape, state.offered, state.point.fitness)
+        found = self._posteriors(state.links, shape, state.offered, state.point.fitness)
         found[0] -= stirling(np.array([shape]))[0]
         return found
 
@@ -115,9 +122,10 @@ class AdditiveGamma(GammaEffects):
         used, gradient = np.isfinite(jet.value), np.zeros((k, len(share)))
         for a, derivative in jet.first.items():
             np.copyto(gradient[a], derivative, where=used)
-        mean_p, mean_bend, in_shape, covariance, with_fitness = posterior_scores(
-            state.links, gradient.T.copy(), params[-1], state.offered, fitness
-        )
+        given = (state.links, params[-1], state.offered, fitness, gradient.T.copy())
+        *sums, slopes, covariances = zip(*self._in_runs(posterior_scores, *given), strict=True)
+        mean_p, mean_bend, covariance = (np.sum(own, axis=0) for own in sums)
+        in_shape, with_fitness = np.hstack(slopes), np.hstack(covariances)
         _, slope, bend = stirling(params[-1:])[:, 0]
         gained, mean = count * (mean_p - share), state.observed / state.exposure
         per_fitness = with_fitness * state.exposure / mean
@@ -128,7 +136,7 @@ class AdditiveGamma(GammaEffects):
         for (a, b), derivative in (jet.second or {}).items():
             hessian[a, b] += gained @ np.where(used, derivative, 0.0)
             hessian[b, a] = hessian[a, b]
-        direct = [self._by_node(share * rest * slopes) for slopes in gradient]
+        direct = [self._by_node(share * rest * row) for row in gradient]
         # A formula's terms multiply both parts, so they have no share in any of this.
         own, n = [*range(k), len(params) - 1], len(params)
         score, information, cross = np.zeros(n), np.zeros((n, n)), np.zeros((n, self.n_nodes))
@@ -136,6 +144,21 @@ class AdditiveGamma(GammaEffects):
         information[np.ix_(own, own)] = -hessian
         cross[own] = np.vstack([*direct, np.zeros(self.n_nodes)]) - per_fitness * fitness
         return score, information, cross
+
+    def _posteriors(self, *given: Any) -> Array:
+        return np.hstack(self._in_runs(posteriors, *given))
+
+    def _in_runs(
+        self, job: Any, links: NodeLinks, shape: float, exposure: Array, fitness: Array, *more: Any
+    ) -> list[Any]:
+        """A kernel's results for each run of nodes, on all cores."""
+
+        def of_run(index: int) -> Any:
+            first, stop = self._runs[index][[0, -1]] + [0, 1]
+            own = links._replace(begin=links.begin[first : stop + 1])
+            return job(own, shape, exposure[first:stop], fitness[first:stop], *more)
+
+        return list(run_in_order(of_run, len(self._runs), "Integrating over fitness"))
 
     def _log_odds(self, params: Array, with_second: bool) -> Jet:
         """For each link, the log of the part that fitness scales over the other part."""

@@ -1,5 +1,6 @@
 """The families with a free fitness for each node: by maximum likelihood, or Medo's mean field."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -30,6 +31,11 @@ from netchoice.optimize.search import Control, Search
 #: Stands for an unbounded fitness in predictions, relative to the largest other one; and the
 #: most that all ranks of such nodes may span together.
 UNBOUNDED, ALL_RANKS = 1e30, 1e200
+
+#: The features that count a candidate's earlier links, by name, as a table has them too.
+OF_PAST_LINKS = re.compile(
+    r"(?<!source_)(?<!source_out_)degree|since_|repeat|recency|reciprocal|fof|cycl|common_"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +113,16 @@ class FreeFamily(EffectsFamily):
     def notes(self, fit: Fit) -> list[str]:
         counts = self.node_effects["status"].value_counts().items()
         listed = ", ".join(f"{n:,} {status}" for status, n in counts)
-        return [f"Free node effects: {listed}. See fit.node_effects."]
+        notes = [f"Free node effects: {listed}. See fit.node_effects."]
+        if terms := [
+            repr(c) for c in fit.data.spec.utility.columns if OF_PAST_LINKS.search(str(c))
+        ]:
+            notes.append(
+                f"Free effects bias the terms of past links, here {', '.join(terms)}, since each "
+                "is fitted to a node's later links too. More data do not cure that. Use "
+                "node_effects='gamma'."
+            )
+        return notes
 
     def _penalty(self, data: ChoiceData) -> PenalisedEffects | None:
         if not (omega := data.spec.utility.age_penalty):

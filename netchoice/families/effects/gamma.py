@@ -17,6 +17,13 @@ from netchoice.families.effects.joint import EffectsState
 from netchoice.families.effects.profile import FOR_SCORES, Profile
 from netchoice.likelihood.objective import Quadratic
 from netchoice.likelihood.parts import Parts
+from netchoice.optimize.estimate import Estimate
+
+#: Spreads are weighed down to this log-likelihood below the best, at this many points.
+DEPTH, N_SPREADS = 6.0, 12
+
+#: The search for those ends starts with this step in the spread, and takes up to so many doublings.
+FIRST_STEP, MAX_DOUBLINGS = 0.01, 9
 
 
 class GammaEffects(Profile):
@@ -47,6 +54,38 @@ class GammaEffects(Profile):
         result = extend.T @ self._variance_of_nodes(params, state, response[:-1]) @ extend
         result[-1, -1] += remainder
         return result
+
+    def intervals(self, found: Estimate) -> tuple[Array, Array]:
+        """The ends of a 95% interval for each fitness.
+
+        A node's posterior is averaged over the variance of fitness, with a flat prior on that, and
+        gains the variance that the other estimates give it. The interval is that of the gamma
+        distribution with the same mean and variance.
+        """
+        state, response = self.solve(found.params), self.response(found.params)
+        best = max(found.params[-1] ** -0.5, FIRST_STEP / 10)
+
+        def at(spread: float) -> Array:
+            return self.posterior(spread**-2, state, found.params)
+
+        def end(side: int) -> float:
+            for step in FIRST_STEP * max(best, 1) * 2.0 ** np.arange(MAX_DOUBLINGS):
+                if (spread := best + side * step) <= 0 or at(spread)[0].sum() < lowest:
+                    break
+            return max(spread, 0.0)
+
+        lowest = at(best)[0].sum() - DEPTH
+        edges = np.linspace(end(-1), end(1), N_SPREADS + 1)
+        spreads = (edges[1:] + edges[:-1]) / 2
+        log, means, variances = np.stack([at(spread) for spread in spreads], 1)
+        weight = special.softmax(log.sum(axis=1) + np.log(spreads))
+        mean = weight @ means
+        variance = weight @ (variances + (means - mean) ** 2)
+        others = np.flatnonzero(np.isin(found.status[:-1], ["estimated"]))
+        moved = found.covariance[np.ix_(others, others)] @ response[others] * response[others]
+        variance += mean**2 * np.maximum(np.nan_to_num(moved.sum(axis=0), posinf=0), 0)
+        lower, upper = special.gammaincinv(mean**2 / variance, [[0.025], [0.975]]) * variance / mean
+        return np.minimum(lower, state.point.fitness), np.maximum(upper, state.point.fitness)
 
     def posterior(self, shape: float, state: EffectsState, params: Array) -> Array:
         """Rows for each node's log-likelihood, and the mean and variance of its fitness.

@@ -18,7 +18,6 @@ from netchoice.families.effects.family import (
     with_mean_one,
 )
 from netchoice.families.effects.gamma import GammaEffects
-from netchoice.families.effects.intervals import gamma_intervals
 from netchoice.families.effects.profile import FIRST_SHAPE, with_shape
 from netchoice.formula.specification import Specification
 from netchoice.likelihood.objective import Objective
@@ -74,7 +73,7 @@ class GammaFamily(EffectsFamily):
         found, on_ridge = searched.maximize(search, data.likelihood())
         state, shape = searched.solve(found.params), float(found.limit[-1])
         fitness = state.point.fitness if shape < np.inf else np.ones(searched.n_nodes)
-        table = with_mean_one(node_table(data, fitness, *gamma_intervals(searched, found)))
+        table = with_mean_one(node_table(data, fitness, *searched.intervals(found)))
         likelihood.start_from(found.params, state)
         llf, notes = state.value, []
         if adjust:

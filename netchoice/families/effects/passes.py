@@ -7,6 +7,7 @@ import numpy as np
 
 from netchoice._types import Array
 from netchoice.likelihood.logit import (
+    Contribution,
     Point,
     by_member,
     counts,
@@ -50,42 +51,41 @@ def sums_by_node(
         )
 
 
-def _shift_of_sets(softmax: Softmax, change: Array) -> Array:
-    """``N (w change) / Z``: how each log Z moves with a small `change` of the fitnesses."""
-    return softmax.operator.plain_sum(softmax.weights[-1], change) / softmax.total
+def _shifts_of_sets(softmax: Softmax, changes: Array) -> Array:
+    """``N (w change) / Z``: how each log Z moves with each row of small `changes` in fitness."""
+    return softmax.operator.times(softmax.weights[-1], changes) / softmax.total
 
 
 def competition(
     part: Part, point: Point, frequency: Array | None, changes: Array
 ) -> Iterator[tuple[Array]]:
     """P'P times each row of `changes` in the fitnesses, less what lists add to K."""
-    out = np.empty(changes.shape)
     for softmax in probabilities(part, point):
         own = log_probability(softmax, counts(softmax, frequency))
-        n = softmax.per_set(own.weight)
-        for row, change in zip(out, changes, strict=True):
-            shift = _shift_of_sets(softmax, change)
-            of_sets, of_nodes = 0.0, 0.0
-            if own.coupling is not None:
-                moves = _own_moves(softmax, change) - shift[softmax.set]
-                of_sets, of_nodes = _through_lists(softmax, own, moves, len(change))
-            rate = (n * shift + of_sets) / softmax.total
-            row[:] = softmax.operator.by_node(rate, softmax.weights[-1], len(change)) - of_nodes
-        yield (out.copy(),)
+        shifts = _shifts_of_sets(softmax, changes)
+        moves = own.coupling and _own_moves(softmax, changes) - shifts[:, softmax.set]
+        yield (_through_sets(softmax, own, shifts, moves, changes.shape[1]),)
 
 
-def _own_moves(softmax: Softmax, change: Array) -> Array:
-    """How each chosen log-weight moves with a small `change` of the fitnesses."""
+def _own_moves(softmax: Softmax, changes: Array) -> Array:
+    """How each chosen log-weight moves with each row of small `changes` in fitness."""
     with np.errstate(invalid="ignore"):
-        return softmax.node_slopes[0] * change[softmax.target]
+        return softmax.node_slopes[0] * changes[:, softmax.target]
 
 
-def _through_lists(softmax: Softmax, own: Any, moves: Array, n_nodes: int) -> tuple[Any, Any]:
-    """How far the members' weights in F fall as their log p make `moves`: by set, and by node."""
-    used = own.weight > 0
-    fall = own.coupling(np.where(used, moves, 0.0)[None])[0]
-    slopes = np.where(used, softmax.node_slopes[0], 0.0)
-    return softmax.per_set(fall), np.bincount(softmax.target, fall * slopes, n_nodes)
+def _through_sets(softmax: Softmax, own: Contribution, shifts: Array, moves: Any, n: int) -> Array:
+    """How the slopes in `n` fitnesses rise, for each row of `shifts` in the log Z.
+
+    In lists they also feel the `moves` of the members' log p.
+    """
+    by_set, by_node = shifts * softmax.per_set(own.weight), np.zeros((len(shifts), n))
+    if own.coupling is not None:
+        slopes = np.where(own.weight > 0, softmax.node_slopes[0], 0.0)
+        for a, fall in enumerate(own.coupling(np.where(own.weight > 0, moves, 0.0))):
+            by_set[a] += softmax.per_set(fall)
+            by_node[a] = np.bincount(softmax.target, fall * slopes, n)
+    rates = by_set / softmax.total
+    return softmax.operator.transposed_times(rates, softmax.weights[-1], n) - by_node
 
 
 def derivatives(
@@ -98,14 +98,10 @@ def derivatives(
         count, by_node = own.weight, softmax.operator.by_node
         rate, weight = softmax.per_set(count) / softmax.total, softmax.weights[-1]
         gradient = softmax.components[-1].gradient
-        cross = np.empty((len(gradient), n))
         with np.errstate(all="ignore"):
+            cross = -_through_sets(softmax, own, softmax.mean, softmax.scores, n)
             for a, term in enumerate(gradient):
-                of_sets, cross[a] = 0.0, 0.0
-                if own.coupling is not None:
-                    of_sets, cross[a] = _through_lists(softmax, own, softmax.scores[a], n)
                 cross[a] += by_node(rate, weight * term, n) if term.any() else 0.0
-                cross[a] -= by_node(rate * softmax.mean[a] + of_sets / softmax.total, weight, n)
                 if len(softmax.components) > 1:
                     pull = softmax.node_slopes[0] * (term[softmax.chosen] - softmax.observed[a])
                     cross[a] -= np.bincount(softmax.target, np.where(count > 0, count * pull, 0), n)
@@ -120,8 +116,7 @@ def projected_scores(
     for softmax in probabilities(part, point):
         scores = np.zeros((len(changes), len(softmax.choices)))
         scores[: len(point.params)] = softmax.scores
-        for row, change in zip(scores, changes, strict=True):
-            row += _shift_of_sets(softmax, change)[softmax.set] - _own_moves(softmax, change)
+        scores += _shifts_of_sets(softmax, changes)[:, softmax.set] - _own_moves(softmax, changes)
         with np.errstate(invalid="ignore"):
             pieces.append(by_member(softmax, scores, counts(softmax, frequency) > 0))
     return pieces

@@ -46,6 +46,13 @@ FOR_STEPS, FOR_RANK, FOR_SCORES = 1e-9, 1e-12, 1e-16
 #: A start is far from the maximum if its score is this many standard errors.
 FAR = 3
 
+#: The log-likelihood for each choice that gamma effects may leave to gain far from the maximum.
+ROUGH_START = 3e-4
+
+#: Up to this many choices, a search that ends at a limit is made again from another start. Second
+#: maxima belong to thin data, and beyond this the search is dear.
+FEW_CHOICES = 50_000
+
 
 class Maximum(NamedTuple):
     """An estimate, and whether its search stopped `on_ridge` that it could not follow."""
@@ -86,7 +93,8 @@ class Profile(JointLikelihood):
         self._trials: _Trials | None = None
 
     def __call__(self, params: Array, observed_information: bool = True) -> Quadratic:
-        tolerance = FOR_STEPS if observed_information else FOR_RANK
+        # A prior keeps the effects from absorbing a term.
+        tolerance = FOR_STEPS if observed_information or self.n_prior_params else FOR_RANK
         return self.profile(params, observed_information, tolerance)[0]
 
     def value(self, params: Array) -> float:
@@ -119,7 +127,8 @@ class Profile(JointLikelihood):
         """The profile's quadratic, the best fitnesses, and how fast their log-levels fall."""
         slack, state, k = self._tolerance(params), self.solve(params), len(params)
         # Rough fitnesses call for no better derivatives.
-        tolerance = tolerance if slack == GAIN_TOLERANCE else np.clip(slack, tolerance, 3e-3)
+        if observed_information and slack != GAIN_TOLERANCE:
+            tolerance = np.clip(slack, tolerance, 3e-3)
         if not (np.isfinite(state.value) and state.settled):
             nowhere = Quadratic(-np.inf, np.zeros(k), np.zeros((k, k)), np.zeros(k))
             return nowhere, state, np.zeros((k, self.n_nodes))
@@ -139,6 +148,12 @@ class Profile(JointLikelihood):
         score = joint.score - response @ (state.observed - state.expected)
         self._last = _Last(params.copy(), state, response, slack == GAIN_TOLERANCE, score)
         return Quadratic(state.value, score, information, joint.moments), state, response
+
+    def response(self, params: Array) -> Array:
+        """How fast the log-levels fall with `params`: as last found, if there was a search."""
+        if self._last is not None and self._last.response.any():
+            return self._last.response
+        return self.profile(params, True, FOR_STEPS)[2]
 
     def start_from(self, params: Array, state: EffectsState) -> None:
         """Begin the next search for the fitnesses with those of `state`, at `params`."""
@@ -169,7 +184,8 @@ class Profile(JointLikelihood):
             ends.append(self._climb(wider, points[i], states[i]))
             found, on_ridge = ends[-1][0]
             # A limit may be no more than a local optimum.
-            if (found.converged or on_ridge) and "boundary" not in found.status[: len(starts[0])]:
+            limit = "boundary" in found.status[: len(starts[0])] and self.n_choices <= FEW_CHOICES
+            if (found.converged or on_ridge) and not limit:
                 break
         best, state = max(ends, key=lambda end: round(end[0].estimate.llf, SAME_LLF))
         if best is not ends[-1][0]:
@@ -179,9 +195,9 @@ class Profile(JointLikelihood):
     def _climb(
         self, search: _EffectsSearch, start: Array, rough: EffectsState
     ) -> tuple[Maximum, EffectsState]:
-        self.start_from(start, rough)
         # The start itself gets a value at any cost.
-        self.start_from(start, first := self.solve(start))
+        first = self._fitness_search(start).run(rough, self._first_tolerance)
+        self.start_from(start, first)
         with self._on_trial(first.ill_conditioned, search.moving) as trials:
             found = search.climb(self, start, search.control)
         state = self.solve(found.params)
@@ -210,12 +226,21 @@ class Profile(JointLikelihood):
     def _roughly(self, params: Array) -> EffectsState:
         return self._fitness_search(params).roughly(self.start)
 
+    @property
+    def _first_tolerance(self) -> float:
+        """That at a start. Whether free effects absorb a term shows only at their very best."""
+        return ROUGH_START * self.n_choices if self.n_prior_params else GAIN_TOLERANCE
+
     def _tolerance(self, params: Array) -> float:
         """The likelihood that may be left to gain: a thousandth of what a search's step gains."""
-        if self._trials is None or self._last is None or self._last.score is None:
+        if self._trials is None or self._last is None:
             return GAIN_TOLERANCE
+        if self._last.score is None or (params == self._last.params).all():
+            return self._first_tolerance
         gain = abs((params - self._last.params) @ self._last.score)
-        return float(np.clip(1e-3 * gain * min(gain, 1), GAIN_TOLERANCE, 1))
+        return float(
+            np.clip(1e-3 * gain * min(gain, 1), GAIN_TOLERANCE, max(self._first_tolerance, 1))
+        )
 
 
 class _EffectsSearch(Search):

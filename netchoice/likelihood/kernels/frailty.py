@@ -114,14 +114,14 @@ def posteriors(links: NodeLinks, shape: float, exposure: Array, fitness: Array) 
 
 @vector_kernel
 def posterior_scores(
-    links: NodeLinks, gradient: Array, shape: float, exposure: Array, fitness: Array
+    links: NodeLinks, shape: float, exposure: Array, fitness: Array, gradient: Array
 ) -> tuple[Array, Array, Array, Array, Array]:
     """The moments that give the derivatives of the log-integrals.
 
     `gradient` has a row for each link: that of its logit of p. A node's scores at some fitness are
     the sum of those times p, and then the slope in the shape. Returns each link's posterior means
-    of p and of p (1 - p); each node's mean slope in the shape; the sum of the nodes' covariances of
-    their scores; and each node's covariances of its scores with its fitness.
+    of p and of p (1 - p); the sum of the nodes' covariances of their scores; each node's mean slope
+    in the shape; and each node's covariances of its scores with its fitness.
     """
     (begin, share, rest, count), k = links, gradient.shape[1]
     mean_p, mean_bend, in_shape = np.zeros(len(share)), np.zeros(len(share)), np.zeros(len(fitness))
@@ -160,4 +160,4 @@ def posterior_scores(
                     covariance[a, b] += total
                 else:
                     with_fitness[a, j] = total * np.exp(u[0])
-    return mean_p, mean_bend, in_shape, covariance, with_fitness
+    return mean_p, mean_bend, covariance, in_shape, with_fitness

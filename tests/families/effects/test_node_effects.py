@@ -339,7 +339,8 @@ def test_gamma_effects_without_any_spread(road, options):
     assert_allclose(fit.node_effects["fitness"], 1, atol=1e-6)
     assert fit.aic == pytest.approx(plain.aic + 2)
     assert "no spread" in str(fit.summary())
-    assert fit.node_effects[["lower", "upper"]].isna().all(axis=None)
+    # A little spread is still possible.
+    assert fit.node_effects.eval("0.8 < lower < 0.95 and 1.05 < upper < 1.2").all()
 
 
 def test_effects_from_arrays(survey):

@@ -97,7 +97,10 @@ def floored():
 
 @pytest.fixture(scope="module")
 def family(floored):
-    return {name: fitted(spec, floored) for name, spec in nc.specs.pa_rd_family().items()}
+    return {
+        name: fitted(spec, floored)
+        for name, spec in nc.specs.pa_rd_family(node_effects="fixed").items()
+    }
 
 
 @pytest.fixture(scope="module")
@@ -370,9 +373,9 @@ def test_the_command(floored, family, tmp_path, capsys):
     edges, nodes = str(tmp_path / "edges.csv"), str(tmp_path / "nodes.csv")
 
     def run(*models, form):
-        status = main(
-            ["compare", edges, *models, "--no-source", "--nodes", nodes, "--format", form]
-        )
+        fixed = ["--node-effects", "fixed"] * ("log_degree" not in models)
+        flags = ["--no-source", "--nodes", nodes, "--format", form, *fixed]
+        status = main(["compare", edges, *models, *flags])
         return status, *capsys.readouterr()
 
     status, out, _ = run(form="csv")
@@ -380,7 +383,9 @@ def test_the_command(floored, family, tmp_path, capsys):
     assert status == 3 * any(fit.problems for fit in family.values())
     assert_allclose(pd.read_csv(io.StringIO(out), index_col="model"), expected, 1e-5, atol=1e-12)
     record = json.loads(run("pa-h", "log_degree", form="json")[1])
-    assert record["comparison"][0]["llf"] == pytest.approx(family["PA-H"].llf)
+    assert record["comparison"][0]["llf"] == pytest.approx(
+        fitted(nc.specs.pa_h("gamma"), floored).llf
+    )
     assert f"{family['RAND'].llf:.1f}" in run("RAND", "log_degree", form="text")[1]
     assert r"log\_degree" in run("RAND", "log_degree", form="latex")[1]
     status, out, error = run("PA", "log_degre", form="text")
