@@ -72,7 +72,7 @@ def fitted(spec, network):
 
 
 def main():
-    network, family = grown_by_pa_rd(), nc.specs.pa_rd_family()
+    network, family = grown_by_pa_rd(), nc.specs.pa_rd_family(node_effects="fixed")
     seconds, fit = timed(fitted, family["PA-RD"], network)
     relevance = fit.node_effects["fitness"].fillna(0).to_numpy()
     unit, llf = timed(plain_llf, network, relevance, **fit.params)

@@ -1,13 +1,17 @@
 """Are the default fits unbiased, and do their 95% intervals cover?
 
-    python studies/defaults.py [lists] [members] [medo] [spread] [six]
+    python studies/defaults.py [days] [lists] [members] [medo] [spread] [six] [real]
 
-Without a name it runs all five. Networks of lists, of sets and of weak spread grow by plain loops
-that share no code with netchoice. Bias is in standard deviations of the estimates.
+Without a name it runs all. The first and the last need the public networks in NETCHOICE_DATA.
+Networks of lists, of sets and of weak spread grow by plain loops that share no code with netchoice.
+Bias is in standard deviations of the estimates.
 """
 
+import os
 import sys
+import time
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -161,6 +165,59 @@ def six():
     print(f"\nStand-ins by the model that grew them, 30 each\n{table.round(2).to_string()}")
 
 
+def public(name, **options):
+    files = {
+        key: Path(os.environ["NETCHOICE_DATA"], options[key]) for key in {"nodes"} & set(options)
+    }
+    return nc.read_network(Path(os.environ["NETCHOICE_DATA"], name), **options | files)
+
+
+def days():
+    formula, rows = "log_degree + has_degree + fof + reciprocal", {}
+    for name, options in (("CollegeMsg.txt.gz", {}), ("soc-sign-bitcoinotc.csv.gz", {"time": 3})):
+        net = public(name, **options)
+        edges = net.edges.assign(time=net.edges["time"] // 86400).sample(frac=1, random_state=0)
+        rows[name, "true times"] = exact(formula, net).fit().params
+        for ties in ("random", "simultaneous"):
+            rows[name, ties] = exact(formula, nc.TemporalNetwork(edges, ties=ties)).fit().params
+    print(pd.DataFrame(rows).T.round(3).to_string())
+
+
+def real():
+    """The six models on whole networks, and fitted to four fifths and scored on the rest."""
+    warnings.simplefilter("ignore", nc.BoundaryWarning)
+    for name, options in {
+        "vis-citations.csv": {
+            "source": "citing",
+            "target": "cited",
+            "nodes": "vis-papers.csv",
+            "arrival": "year",
+        },
+        "cit-HepPh.txt.gz": {"nodes": "cit-HepPh-dates.txt"},
+        "movielens-ratings.csv.gz": {
+            "source": "userId",
+            "target": "movieId",
+            "time": "timestamp",
+            "bipartite": True,
+        },
+    }.items():
+        net, rows = public(name, **options), {}
+        cut = net.edges["time"].iloc[int(0.8 * net.n_edges)]
+        for model, spec in nc.specs.pa_rd_family().items():
+            began = time.perf_counter()
+            fit = exact(spec, net).fit()
+            row = rows[model] = {"seconds": time.perf_counter() - began, "converged": fit.converged}
+            row["aicc"], fit = fit.aicc, exact(spec, net, stop=cut).fit()
+            row |= {
+                "early aicc": fit.aicc,
+                "held-out deviance": -2 * fit.evaluate(start=cut)["llf"],
+            }
+        table = pd.DataFrame.from_dict(rows, "index")
+        table.iloc[:, 2:] -= table.iloc[:, 2:].min()
+        print(f"\n{name}, {table['seconds'].sum():.0f} s\n{table.round(1).to_string()}", flush=True)
+
+
 if __name__ == "__main__":
-    for study in sys.argv[1:] or ("lists", "members", "medo", "spread", "six"):
-        {f.__name__: f for f in (lists, members, medo, spread, six)}[study]()
+    studies = {f.__name__: f for f in (days, lists, members, medo, spread, six, real)}
+    for name in sys.argv[1:] or studies:
+        studies[name]()

@@ -34,7 +34,8 @@ def grow(seed, n_nodes, at_once=1):
     step = np.repeat(np.arange(len(targets)), LINKS * at_once)
     arrival = np.maximum((np.arange(n_nodes) - FOUNDERS) // at_once + 1, 0)
     edges = pd.DataFrame({"target": np.concatenate(targets), "time": step})
-    network = nc.TemporalNetwork(edges, source=None, nodes=pd.DataFrame({"arrival": arrival}))
+    nodes = pd.DataFrame({"arrival": arrival})
+    network = nc.TemporalNetwork(edges, source=None, nodes=nodes, ties="simultaneous")
     ceiling = pd.DataFrame({"fitness": (SHAPE + degree) / (SHAPE + exposure), "n_chosen": degree})
     return network, fitness, ceiling
 

@@ -134,7 +134,7 @@ def forum(seed=0):
 
 
 def figure5(scale):
-    family = nc.specs.pa_rd_family()
+    family = nc.specs.pa_rd_family(node_effects="fixed")
     models = {name: family[name] for name in ("PA", "PA-HD", "PA-RD")}
     table = nc.compare_windows(models, forum(), [4, 15, 30, 60, 100], round(6 * scale), seed=0)
     print(table.round(3).to_string())

@@ -28,6 +28,9 @@ def linear(x: Array, beta: Array, offset: Array) -> Array:
 #: About how far a unit in the log of a positive parameter moves a utility.
 LOG_SCALE = 2.0
 
+#: A utility below this is a weight of 0, whose derivatives could overflow when they are squared.
+NO_WEIGHT = -1e100
+
 
 class Component(NamedTuple):
     """One addend of the candidates' weights: ``exp(utility)``, times fitness if `per_node`.
@@ -74,7 +77,9 @@ class NonlinearTerms(Terms):
         jets, components = self.jets(self.inputs, params, False, seen), []
         for position, jet in enumerate(jets):
             with np.errstate(invalid="ignore"):
-                utility = np.where(base > -np.inf, base + jet.value, -np.inf)
+                utility = np.where(
+                    (base > -np.inf) & ~(jet.value < NO_WEIGHT), base + jet.value, -np.inf
+                )
             gradient = np.zeros((len(params), len(base)))
             gradient[n_own:] = self.x
             # Where the weight is 0 its log has no derivative, and needs none.

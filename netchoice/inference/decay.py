@@ -23,8 +23,11 @@ SAME_FORM = 0.02
 NEGLIGIBLE = 1e-4
 
 
-def mean_age(fit: Fit) -> tuple[float, float]:
-    """The lifetime of a fit's decay, and the standard error of its log; see `lifetime`."""
+def mean_age(fit: Fit, determined: bool = True) -> tuple[float, float]:
+    """The lifetime of a fit's decay, and the standard error of its log; see `lifetime`.
+
+    Unless it must be `determined` by the data, it is that of the point where the search ended.
+    """
     utility, params = _without_floor(fit)
     jet = at_ages(utility, params, np.exp(LOG_AGES))[-1]
     (log_top, top), (log_bottom, bottom) = (_integral(jet, k, len(params)) for k in (2, 1))
@@ -36,7 +39,7 @@ def mean_age(fit: Fit) -> tuple[float, float]:
             abs((top - bottom) * params) > NEGLIGIBLE, top - bottom, 0.0
         )
     # Two parameters can run off together and leave the lifetime as it is.
-    if (abs(slope @ flat) > 10 * NEGLIGIBLE * (abs(slope) @ abs(flat))).any():
+    if determined and (abs(slope @ flat) > 10 * NEGLIGIBLE * (abs(slope) @ abs(flat))).any():
         return np.nan, np.nan
     used = np.flatnonzero(slope)
     variance = slope[used] @ fit.covariance.matrix[np.ix_(used, used)] @ slope[used]
@@ -57,6 +60,14 @@ def limit_of_decay(fit: Fit) -> list[str]:
     if not ages[0] or (fit.estimate.converged and all(status[a] != "boundary" for a in own)):
         return []
     with np.errstate(all="ignore"):
+        # Under a cut-off, the mean age is half of it.
+        end = 2 * mean_age(fit, determined=False)[0]
+        before, after = at_ages(utility, params, end * np.array([0.98, 1.02]))[-1].value
+        if abs(before - jet.value[0]) < SAME_FORM and after - before < np.log(NEGLIGIBLE):
+            return [
+                f"The decay runs to a cut-off at the age {end:.4g}, with a lifetime of half that. "
+                "The likelihood is not smooth there, so do not trust the error of that age."
+            ]
         # The inverse of the rate is constant for an exponential, and linear for a power law.
         wait = -np.diff(ages) / np.diff(jet.value)
         if np.ptp(jet.value) < 100 * NEGLIGIBLE:

@@ -21,7 +21,7 @@ from netchoice.likelihood.parts import Part, Parts, add_up, summed
 from netchoice.likelihood.softmax import Block, Softmax, softmaxes
 
 #: The most rows of ill-conditioned sums that a block keeps between passes.
-KEPT_ROWS = 250_000
+KEPT_ROWS = 1_000_000
 
 #: A pilot fit takes one part in so many, and at least two.
 PILOT_STRIDE = 8

@@ -25,6 +25,7 @@ from netchoice._types import Array
 from netchoice.families.effects.gamma import GammaEffects, stirling
 from netchoice.families.effects.joint import EffectsState
 from netchoice.formula.jets import Jet, difference
+from netchoice.formula.terms import NO_WEIGHT
 from netchoice.likelihood.kernels.frailty import NodeLinks, posterior_scores, posteriors
 from netchoice.likelihood.kernels.rows import gram
 from netchoice.likelihood.objective import Quadratic
@@ -119,7 +120,7 @@ class AdditiveGamma(GammaEffects):
         (_, share, rest, count), fitness = state.links, state.point.fitness
         jet, k = self._log_odds(params, True), len(self.utility.parameters)
         # A link that is all due to one part has no say, and may have no derivative.
-        used, gradient = np.isfinite(jet.value), np.zeros((k, len(share)))
+        used, gradient = abs(jet.value) < -NO_WEIGHT, np.zeros((k, len(share)))
         for a, derivative in jet.first.items():
             np.copyto(gradient[a], derivative, where=used)
         given = (state.links, params[-1], state.offered, fitness, gradient.T.copy())

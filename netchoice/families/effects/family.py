@@ -19,13 +19,6 @@ from netchoice.likelihood.logit import Point, row_log_p
 from netchoice.likelihood.parts import Part
 from netchoice.simulate.rule import Rule
 
-#: The advice of a search that stopped for this reason, where more steps would not help.
-RIDGE = (
-    "The likelihood still rises along a ridge, on which the node effects make up for ever "
-    "more extreme parameters, beyond what can be computed. So the log-likelihood is a "
-    "lower bound. Gamma effects have no such ridge."
-)
-
 
 @dataclass(frozen=True, eq=False)
 class EffectsFamily(LogitFamily):

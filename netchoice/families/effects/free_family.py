@@ -12,7 +12,6 @@ from netchoice._types import Array
 from netchoice.data.base import ChoiceData
 from netchoice.families.base import Fit
 from netchoice.families.effects.family import (
-    RIDGE,
     EffectsFamily,
     check_no_penalty,
     node_table,
@@ -31,6 +30,13 @@ from netchoice.optimize.search import Control, Search
 #: Stands for an unbounded fitness in predictions, relative to the largest other one; and the
 #: most that all ranks of such nodes may span together.
 UNBOUNDED, ALL_RANKS = 1e30, 1e200
+
+#: The advice of a search that stopped for this reason, where more steps would not help.
+RIDGE = (
+    "The likelihood still rises along a ridge, on which the node effects make up for ever "
+    "more extreme parameters, beyond what can be computed. So the log-likelihood is a "
+    "lower bound. Gamma effects have no such ridge."
+)
 
 #: The features that count a candidate's earlier links, by name, as a table has them too.
 OF_PAST_LINKS = re.compile(

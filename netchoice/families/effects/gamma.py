@@ -63,6 +63,8 @@ class GammaEffects(Profile):
         distribution with the same mean and variance.
         """
         state, response = self.solve(found.params), self.response(found.params)
+        if not np.isfinite(state.value):
+            return np.full(self.n_nodes, np.nan), np.full(self.n_nodes, np.nan)
         best = max(found.params[-1] ** -0.5, FIRST_STEP / 10)
 
         def at(spread: float) -> Array:

@@ -11,7 +11,6 @@ from netchoice.families.base import Family, Fit, Nesting
 from netchoice.families.effects.additive import AdditiveGamma
 from netchoice.families.effects.adjusted import AdjustedGamma
 from netchoice.families.effects.family import (
-    RIDGE,
     EffectsFamily,
     check_no_penalty,
     node_table,
@@ -35,6 +34,12 @@ RIVALS_STEPS = 20
 
 #: The adjustment holds a few matrices of nodes by nodes.
 MAX_ADJUSTED_NODES = 5000
+
+#: The advice of a search that met points without a value, where more steps would not help.
+OUT_OF_RANGE = (
+    "The likelihood still rises toward parameters that are too extreme to compute with, so the "
+    "log-likelihood is a lower bound. Hold one of them with fixed=, or take a simpler utility."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +92,7 @@ class GammaFamily(EffectsFamily):
                 "can bias the estimates. node_effects='gamma-adjusted' does so, at a cost in time."
             ]
         fitted = GammaFamily(table, state.point.fitness, adjust, shape)
-        own = {"llf": llf, "notes": notes, "advice": RIDGE * on_ridge, "warm": likelihood}
+        own = {"llf": llf, "notes": notes, "advice": OUT_OF_RANGE * on_ridge, "warm": likelihood}
         return Fit.of(fitted, data, constraints, found, **own)
 
     def redrawn(self, rule: Rule, rng: np.random.Generator) -> Rule:
