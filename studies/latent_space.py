@@ -3,7 +3,7 @@
     python studies/latent_space.py [number of networks]
 
 100 nodes are standard normal in two dimensions, and link by a plain loop that shares no code with
-netchoice. The refusal of thin data is switched off, to show what it guards against.
+netchoice.
 """
 
 import sys
@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 
 import netchoice as nc
-from netchoice.families import latent
 
 N_NODES, TRUTH = 100, 1.0
 
@@ -29,7 +28,7 @@ def grow(seed, n_edges):
         linked[i, j] = True
         edges.append((i, j, time))
     edges, nodes = pd.DataFrame(edges, columns=["source", "target", "time"]), pd.DataFrame(z)
-    return nc.TemporalNetwork(edges, nodes=nodes, roster=True, repeats=True)
+    return nc.TemporalNetwork(edges, nodes=nodes, roster=True, repeats=True, ties="ordered")
 
 
 def trial(network, prior_sd):
@@ -39,11 +38,11 @@ def trial(network, prior_sd):
     return estimate, error, covers, fit.prior_sd, fit.converged
 
 
-def main(n_networks=40):
+def main(n_networks=20):
     warnings.simplefilter("ignore")
-    latent.LEAST_CHOICES, rows = 0, {}
-    for per_coordinate in (0.25, 0.5, 1, 2, 5, 15):
-        networks = [grow(seed, int(2 * N_NODES * per_coordinate)) for seed in range(n_networks)]
+    rows = {}
+    for per_coordinate in (1, 2, 5, 15):
+        networks = [grow(seed, 2 * N_NODES * per_coordinate) for seed in range(n_networks)]
         for name, prior_sd in (("estimated", None), ("10", 10)):
             rows[per_coordinate, name] = np.mean([trial(net, prior_sd) for net in networks], axis=0)
     table = pd.DataFrame(rows, ["estimate", "error", "covers", "prior_sd", "converged"]).T

@@ -22,8 +22,8 @@ from netchoice.optimize.search import Control, Search
 #: Limits on nodes times dimensions, and on the square of that times the choices.
 MAX_COORDINATES, MAX_WORK = 2_000, 2e11
 
-#: With fewer choices than this for each coordinate, the terms beside the distance are biased by
-#: over half their error, whatever the prior. See studies/latent_space.py.
+#: With fewer choices than this for each coordinate, the positions cannot be told apart from
+#: the other terms. From here on, an estimated prior leaves those without a clear bias.
 LEAST_CHOICES = 1
 
 #: The spread of the positions is searched for from here, in so many rounds, until one moves it by

@@ -255,3 +255,21 @@ def test_a_refit_after_a_restart(network):
         before = model.fit()
         client.restart()
         assert_series_equal(model.fit().params, before.params)
+
+
+@pytest.mark.parametrize("node_effects", [None, "gamma"])
+def test_lists_on_a_cluster(client, node_effects, tmp_path):
+    spec = nc.Utility("log(degree + A)", per_node="A") if node_effects else "log1p(degree)"
+    net = nc.simulate.grow(
+        "log1p(degree)", {"log1p(degree)": 0.7}, nodes=300, m=4, ties="lists", seed=0
+    )
+    path = nc.build_choices(net, "degree", path=tmp_path / "table", rows_per_file=30_000)
+    here = nc.ConditionalLogit.from_network(spec, net, node_effects=node_effects).fit()
+    options = {"node_effects": node_effects, "client": client}
+    for model in (
+        nc.ConditionalLogit.from_network(spec, net, **options),
+        nc.ConditionalLogit.from_formula(spec, path, **options),
+    ):
+        assert model.choices.parts.n_parts > 1
+        fit = model.fit()
+        assert [*fit.bse, fit.llf] == pytest.approx([*here.bse, here.llf], rel=1e-5)
