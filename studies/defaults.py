@@ -136,7 +136,7 @@ STAND_INS = {
     "PA-H": ({}, 3),
     "PA-HD": ({"theta": 100, "beta": 0.8}, 30),
     "PA-R": ({"A": 3}, 1),
-    "PA-RD": ({"A": 3, "theta": 100, "beta": 0.8, "floor": 0.02}, 1),
+    "PA-RD": ({"A": 3, "theta": 100, "beta": 0.8, "R_inf": 0.02}, 1),
 }
 
 
@@ -160,9 +160,9 @@ def behind_the_best(seed, name):
 
 
 def six():
-    rows = {name: np.mean(repeat(behind_the_best, 30, name), axis=0) for name in STAND_INS}
+    rows = {name: np.mean(repeat(behind_the_best, 20, name), axis=0) for name in STAND_INS}
     table = pd.DataFrame(rows, ["within 4 of the best AICc", "best", "all six converge"]).T
-    print(f"\nStand-ins by the model that grew them, 30 each\n{table.round(2).to_string()}")
+    print(f"\nStand-ins by the model that grew them, 20 each\n{table.round(2).to_string()}")
 
 
 def public(name, **options):

@@ -32,7 +32,7 @@ def lifetime(fit: Any, alpha: float = 0.05) -> pd.Series:
     Series
         The ``estimate`` in the unit of age, its ``bse`` by the delta method, and an interval from
         ``lower`` to ``upper``. The estimate is infinite if g falls too slowly, and NaN if it
-        changes along a limit, or with a parameter that is not identified.
+        changes with a parameter that has no estimate, or if the fit did not converge.
     """
     _ageing(fit)
     (estimate, error), z = mean_age(fit.solution), stats.norm.isf(checked_alpha(alpha) / 2)

@@ -31,6 +31,11 @@ def record_of(table: Any) -> dict[str, Any]:
     return upgraded(getattr(table, "attrs", {}).get("netchoice", {}))
 
 
-def list_column(columns: Collection[Any]) -> tuple[str, str] | None:
-    """What is chosen and the column of the lists, if a table has one."""
+def list_column(columns: Collection[Any], record: Mapping[str, Any]) -> tuple[str, str] | None:
+    """What is chosen and the column of the lists, if a table has one. Its `record` may need it."""
+    if record.get("lists") and (name := LIST_COLUMNS[record["choice"]]) not in columns:
+        raise ValueError(
+            f"This table's choices come in lists, and without its column {name!r} the fit would be "
+            "wrong. Keep that column."
+        )
     return next(((choice, name) for choice, name in LIST_COLUMNS.items() if name in columns), None)

@@ -164,9 +164,8 @@ class TableBuilder:
         self.evaluator = FeatureEvaluator(
             catalogue, [n for n in names if n not in KEYS or n in catalogue.names]
         )
-        if clash := {"choice", "chosen", "sampling_offset", *record.LIST_COLUMNS.values()} & set(
-            self.evaluator.features
-        ):
+        ours = {"choice", "chosen", "sampling_offset", *record.LIST_COLUMNS.values()}
+        if clash := ours & set(self.evaluator.features):
             raise ValueError(f"The table has a column {clash.pop()!r}: rename the node column.")
 
         rng = np.random.default_rng(seed)
@@ -213,6 +212,7 @@ class TableBuilder:
         self._list = shared_lists(self.network, selection.edges)
         if self._list is not None:
             self._list = self._number[np.searchsorted(self._list, self._list)]
+            self.record["lists"] = True
 
     def check_size(self, max_rows: int) -> None:
         """Refuse a table of more than `max_rows`."""

@@ -31,6 +31,11 @@ SAMPLED_LISTS = (
     "otherwise pulls the estimates toward 0."
 )
 
+BROKEN_LISTS = (
+    "Some choices were taken out of the table. If that split a list, its other members count as "
+    "passed over, which biases the fit: take out whole lists, by choice_list."
+)
+
 #: Why a term with one of these words may be constant.
 HINTS = {
     "repeat|recency": " A count of repeated edges needs a network with repeats=True.",
@@ -180,7 +185,8 @@ class ChoiceData:
 
     def require_same_in_list(self, values: Array, what: str) -> None:
         """Raise if a list, which is one observation, has several `values`."""
-        if self.lists is not None and (bad := (np.diff(values) != 0) > np.diff(self.lists)).any():
+        number = self.list_number
+        if number is not None and (bad := (np.diff(values) != 0) > np.diff(number)).any():
             raise ValueError(
                 f"{what} differs within the list of choice {self.index[bad.argmax()]}, and a list "
                 "is one observation. Give its edges one value, or make the network with "
@@ -283,6 +289,7 @@ class ChoiceData:
         null_log_p, n_lists, notes = self.null_log_p(), 0, list(record.get("notes", []))
         if self.lists is not None:
             null_log_p = ListsOfProbabilities(null_log_p, self.lists).log_p
+            notes[:0] = [BROKEN_LISTS] * ("left out of the table" in record["dropped"])
             n_lists = round(total(np.ones(len(size)) / self.list_size))
         elif self.list_number is not None and record.get("choice") != "member":
             notes.insert(0, SAMPLED_LISTS)

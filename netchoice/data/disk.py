@@ -72,7 +72,7 @@ class DiskData(LongTable):
         self.scope = {} if self._response is None else self._response.variables
         self._needed = self._columns_needed()
         self.record, together = record_of(table), roles.groups
-        if roles.chosen is not None and (in_lists := list_column(table.columns)):
+        if roles.chosen is not None and (in_lists := list_column(table.columns, self.record)):
             self.record["choice"], together = in_lists
             self._needed += [together, "target"]
         self.pieces = Pieces(table, together, client)

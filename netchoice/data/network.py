@@ -190,6 +190,11 @@ class NetworkData(ChoiceData):
                 return given.loc[labels[edges]]
         elif len(given) == len(edges) and (len(given) < n_given or labels.is_monotonic_increasing):
             return pd.Series(given)
+        elif len(given) == len(edges):
+            raise ValueError(
+                f"The network has put its edges in another order, so the values of {what} could "
+                "follow either. Give a column's name, or a Series with the index of the edges."
+            )
         raise ValueError(
             f"Give {what} as the name of a column of the edges, as a Series with the index of "
             f"the edges, or as a value for each of the {len(edges):,} choices in order of time."
@@ -202,8 +207,12 @@ class NetworkData(ChoiceData):
 
     def digests(self) -> dict[str, int]:
         edge = [column for _, column in self.chosen_rows(EDGE).items()]
+        line = self.network.timeline
+        step = line.step[self.selection.edges]
+        place_in_time = step - np.searchsorted(line.time, line.time[step])
         return {
             "choices": digest(*edge, count=self.frequency),
+            "order": digest(*edge, place_in_time, count=self.frequency),
             "sizes": digest(*edge, self.size, count=self.frequency),
         }
 

@@ -58,7 +58,7 @@ class TableChoices(LongTable):
             self._offsets = [SAMPLING_OFFSET]
         record = self.record = record_of(frame)
         dropped, self._lists = record["dropped"], None
-        if roles.chosen is not None and (found := list_column(frame.columns)):
+        if roles.chosen is not None and (found := list_column(frame.columns, record)):
             record["choice"], self._lists = found
         if record["stratified"] and not self._offsets:
             raise ValueError(

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from netchoice._types import Array
-from netchoice.choices.record import LIST_COLUMNS
 
 
 def by_list(column: pd.Series, group: Array, ids: pd.Index) -> tuple[Array, pd.Index, Array]:
@@ -26,7 +25,7 @@ def member_rows(
     frame: pd.DataFrame, begin: Array, chosen: Array, lists: Array, ids: pd.Index
 ) -> Array:
     """The rows whose target is `chosen` by any choice of their list. Each set has its `begin`."""
-    advice = f"To take the members as independent picks, drop {LIST_COLUMNS['target']!r}."
+    advice = "For independent picks, build the table from a network with ties='simultaneous'."
     if "target" not in frame:
         raise ValueError(f"A table of lists needs its column 'target'. {advice}")
     size, lists = np.diff(begin), lists - lists[0]

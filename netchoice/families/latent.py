@@ -96,8 +96,8 @@ class LatentFamily(LogitFamily):
         if len(utility.names) > 1 and n < LEAST_CHOICES * (size := utility.positions.size):
             raise ValueError(
                 f"{n:,} choices are too few for the {size:,} coordinates of the positions, which "
-                f"would fit noise and bias the other terms. It takes {LEAST_CHOICES} choices for "
-                "each. Use fewer dimensions, keep the most active nodes, or fit the terms alone."
+                "would fit noise and bias the other terms. Use fewer dimensions, keep the most "
+                "active nodes, or fit the terms alone."
             )
 
     def nesting(self, fit: Fit, restricted: Fit) -> Nesting | None:

@@ -62,7 +62,7 @@ def bootstrap(fit: Fit, nrep: int, groups: Any, seed: Any, n_jobs: int | None) -
         clusters = ways[0]
     if clusters is not None and np.ptp(clusters) == 0:
         raise ValueError("A bootstrap of clusters needs at least two of them.")
-    return refits(fit, partial(_resampled, fit.data, clusters), nrep, seed, n_jobs)
+    return refits(fit, partial(_resampled, fit.data, clusters, not ways), nrep, seed, n_jobs)
 
 
 def refits(
@@ -84,13 +84,15 @@ def _refitted(rng: np.random.Generator, fit: Fit, draw: Any) -> Array:
     return found.limit[:k] if found.converged else failed
 
 
-def _resampled(data: ChoiceData, clusters: Array | None, rng: np.random.Generator) -> Any:
+def _resampled(
+    data: ChoiceData, clusters: Array | None, are_observations: bool, rng: np.random.Generator
+) -> Any:
     count = data.counts
-    if clusters is None:
-        # Each observation is as likely to be drawn as any other, and keeps its weight.
-        n = data.occurrences
-        count = rng.multinomial(int(n.sum()), n / n.sum()) * (count / np.maximum(n, 1))
-    else:
-        present = np.bincount(clusters, count) > 0
-        count = count * rng.multinomial(present.sum(), present / present.sum())[clusters]
-    return partial(data.with_weights, count)
+    unit = np.arange(len(count)) if clusters is None else clusters
+    n = (np.bincount(unit, count) > 0) * 1.0
+    if are_observations:
+        # A choice or a list occurs as often as its frequency says, and a cluster once.
+        n[unit] = data.occurrences
+    # Each occurrence is as likely to be drawn as any other, and keeps its weight.
+    drawn = rng.multinomial(int(n.sum()), n / n.sum())
+    return partial(data.with_weights, drawn[unit] * (count / np.maximum(n, 1)[unit]))

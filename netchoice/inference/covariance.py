@@ -50,8 +50,7 @@ def refuse_split_units(fit: Fit, ways: Iterable[Array]) -> None:
     if unit is not None and all(pd.Series(way).groupby(unit).nunique().max() > 1 for way in ways):
         raise ValueError(
             "The choices of a list, or of a chooser whose class stays with it, are one "
-            "observation, so a cluster must hold all its choices. Cluster by 'source', alone or "
-            "beside another column."
+            "observation, so a cluster must hold all its choices. Cluster by 'source'."
         )
 
 
@@ -161,6 +160,8 @@ class Covariance:
         meat = meat + total * ((n - 1) / (n - fit.df_model) if self.use_correction else 1)
         named = [f"{name} ({g:,})" for name, g in zip(self.clusters, n_groups, strict=True)]
         description = f"Standard errors are clustered by {' and '.join(named)}."
+        if "target" in self.clusters:
+            description += " The target is the outcome, so that can make them far too large."
         df = min(n_groups) - 1 if self.df_correction else None
         own = CovarianceEstimate(bread @ meat @ bread, "cluster", description, n_groups, df, ways)
         return replace(fit, covariance=own)

@@ -28,6 +28,8 @@ def mean_age(fit: Fit, determined: bool = True) -> tuple[float, float]:
 
     Unless it must be `determined` by the data, it is that of the point where the search ended.
     """
+    if determined and not fit.estimate.converged:
+        return np.nan, np.nan
     utility, params = _without_floor(fit)
     jet = at_ages(utility, params, np.exp(LOG_AGES))[-1]
     (log_top, top), (log_bottom, bottom) = (_integral(jet, k, len(params)) for k in (2, 1))
@@ -39,8 +41,9 @@ def mean_age(fit: Fit, determined: bool = True) -> tuple[float, float]:
             abs((top - bottom) * params) > NEGLIGIBLE, top - bottom, 0.0
         )
     # Two parameters can run off together and leave the lifetime as it is.
-    if determined and (abs(slope @ flat) > 10 * NEGLIGIBLE * (abs(slope) @ abs(flat))).any():
-        return np.nan, np.nan
+    if determined and (abs(slope @ flat) > SAME_FORM * (abs(slope) @ abs(flat))).any():
+        toward = np.sign(fit.estimate.limit - fit.estimate.params)[slope != 0]
+        return np.inf if (toward * slope[slope != 0] > 0).all() else np.nan, np.nan
     used = np.flatnonzero(slope)
     variance = slope[used] @ fit.covariance.matrix[np.ix_(used, used)] @ slope[used]
     return np.exp(log_top - log_bottom), float(np.sqrt(variance)) if variance >= 0 else np.nan
@@ -77,7 +80,7 @@ def limit_of_decay(fit: Fit) -> list[str]:
     rise, level = np.polyfit(ages[1:] / 2 + ages[:-1] / 2, wait, 1)
     if np.ptp(wait) < SAME_FORM * wait.mean():
         error = wait.mean() * mean_age(fit)[1]
-        known = f" (std err {error:.3g})" if fit.estimate.converged and np.isfinite(error) else ""
+        known = f" (std err {error:.3g})" if np.isfinite(error) else ""
         return [
             f"The decay runs to the exponential, with a lifetime of {wait.mean():.4g}{known}. Fit "
             "that decay instead: it has fewer parameters."

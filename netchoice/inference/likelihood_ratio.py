@@ -30,6 +30,8 @@ def refuse_other_data(a: Fit, b: Fit, names: Sequence[str]) -> None:
         how = "one is of unordered lists and the other is not, or of other lists; use one ties="
     elif differs["choices"] and not same_rows:
         how = "they model as many choices, but not the same ones, or not under the same ids"
+    elif differs.get("order"):
+        how = "their tied edges come in different orders; use one ties= and one seed="
     elif first.n_candidates != second.n_candidates or (differs["sizes"] and not same_rows):
         how = "their choices have different candidates, "
         how += f"{_candidates(first)} and {_candidates(second)}"

@@ -253,7 +253,9 @@ class ChoiceModel(GenericLikelihoodModel):
         start = None if start_params is None else self._checked(start_params)
         control = Control(maxiter, callback and (lambda params: callback(params[: self.nparams])))
         fit = covariance.applied_to(self.family.search(self.choices, held, start, control))
-        fit = replace(fit, notes=[*limit_of_decay(fit), *fit.notes])
+        if limit := limit_of_decay(fit):
+            advice = fit.advice or "The decay is on its way to a limit, which a note describes."
+            fit = replace(fit, notes=[*limit, *fit.notes], advice=advice)
         warn_of_problems(fit)
         if disp:
             ending = "Converged" if fit.estimate.converged else "Stopped"

@@ -128,7 +128,8 @@ def arrange(
     rows, source, target, time = rows[keep], source[keep], target[keep], time[keep]
     tied, disputed = tied[keep], disputed[keep]
 
-    ties = rules.ties or default_rule(source, target, time, rules)
+    ties, doubts = (rules.ties, []) if rules.ties else default_rule(source, target, time, rules)
+    notes += doubts
     if ties == "random":
         columns = partial(_other_columns, others, rows)
         order = shuffled((source, target), time, ids, columns, directed, rules.seed)

@@ -20,6 +20,9 @@ RULES = ("lists", "random", "simultaneous", "ordered")
 #: choosers has no other. A revised paper or a wrong date should not change the rule.
 EDGES_IN_LISTS, CHOOSERS_WITH_ONE_LIST = 0.95, 0.9
 
+#: From these two shares on, a network that gets another rule says that it was close.
+NEARLY_LISTS = 0.8, 0.5
+
 #: Tied rows are just sorted if this share of at least so many neighbours is in order of id. By
 #: chance, that has a probability below 1e-8.
 IN_ORDER, LEAST_NEIGHBOURS = 0.98, 30
@@ -70,23 +73,29 @@ class Rules(NamedTuple):
         return cls(outside, bipartite, directed, repeats, chooser, ties, int(seed))
 
 
-def default_rule(source: Array, target: Array, time: Array, rules: Rules) -> str:
-    """The rule for edges that are in order of time, in a network with these other `rules`."""
+def default_rule(source: Array, target: Array, time: Array, rules: Rules) -> tuple[str, list[str]]:
+    """The rule for edges in order of time, under these other `rules`; and a note on a near miss."""
     other = "random" if rules.directed else "simultaneous"
     if rules.outside or not (rules.directed or rules.chooser):
-        return other
+        return other, []
     first = np.full(source.max() + 1, len(source), np.int32)
     np.minimum.at(first, source, np.arange(len(source), dtype=np.int32))
     n_late = np.bincount(source, time != time[first[source]])[first < len(source)]
-    if (n_late == 0).mean() < CHOOSERS_WITH_ONE_LIST:
-        return other
+    if (with_one_list := (n_late == 0).mean()) < NEARLY_LISTS[1]:
+        return other, []
     in_list = rank(source, time)
     longest = np.zeros(len(first), np.int64)
     np.maximum.at(longest, source, np.bincount(in_list)[in_list])
-    if longest.sum() < EDGES_IN_LISTS * len(source):
-        return other
+    in_lists = longest.sum() / len(source)
     # A list names no node twice.
-    return other if rules.repeats and seen_before(in_list, target).any() else "lists"
+    twice = rules.repeats and seen_before(in_list, target).any()
+    if in_lists >= EDGES_IN_LISTS and with_one_list >= CHOOSERS_WITH_ONE_LIST and not twice:
+        return "lists", []
+    note = (
+        f"{in_lists:.0%} of the edges lie at their chooser's main time. If they are lists, as a "
+        "paper's references are, set ties='lists'."
+    )
+    return other, [note] * bool(in_lists >= NEARLY_LISTS[0] and longest.sum() >= 2 * len(n_late))
 
 
 def shuffled(

@@ -29,7 +29,10 @@ LOG_STEP = 1.0
 
 #: Toward a limit each step leaves about 1/e of the decrement. Where two in a row have left a share
 #: in this range, and less than 1 is left, a search in logs leaps ahead to this decrement.
-CREEPING, LEAP_TO = (0.25, 0.45), 1e-6
+CREEPING, LEAP_TO = (0.25, 0.45), 1e-7
+
+#: A direction with less information than this, where all began with about 1, may lead to a limit.
+SLACK = 1e-2
 
 #: Shortening a step by a tenth this often leaves nothing of it.
 MAX_SHORTENINGS = 400
@@ -117,9 +120,12 @@ def maximize(
 
         trail.append((decrement, move))
         if log_moves.size and (n_steps := _steps_to_leap(trail)):
-            trial = params + directions @ axes @ (step * np.where(stiffness < 1e-2, n_steps, 1))
+            firm = stiffness >= SLACK
+            trial = params + directions @ axes @ (step * np.where(firm, 1, n_steps))
             there, trail = objective(trial), []
-            if is_finite(there) and there.value > here.value + decrement / 2:
+            # A straight leap overshoots in the firm directions, which the next step makes good.
+            regained = ((axes.T @ directions.T @ there.score) ** 2 / stiffness)[firm].sum() / 2
+            if is_finite(there) and there.value + regained > here.value + decrement / 2:
                 params, here, last = trial, there, decrement
                 if callback is not None:
                     callback(params)
@@ -153,7 +159,7 @@ def maximize(
     span = abs(scale[:, None] * axes).max(axis=0, initial=0)
     # A direction is flat if a large change of utility along it costs next to nothing, and the
     # search has stalled there or that cost is only rounding.
-    flat = done & (stiffness < 1e-2) & (stiffness < 1e-5 * span**2)
+    flat = done & (stiffness < SLACK) & (stiffness < 1e-5 * span**2)
     flat &= (stalls >= 3) | (stiffness < 1e-12 * span**2)
     if done:
         params = params + axes[:, ~flat] @ step[~flat]

@@ -106,7 +106,10 @@ def test_weights_and_the_bootstrap_go_by_list(papers):
     )
     fit = exact(FORMULA, net).fit()
     assert_allclose(fit.bootstrap(100, seed=0).std, fit.bse, rtol=0.35)
+    often = exact(FORMULA, net, freq_weights=pd.Series(100, net.edges.index)).fit()
+    assert_allclose(often.bootstrap(100, seed=0).std, often.bse, rtol=0.35)
     for call, message in [
+        (lambda: exact(FORMULA, net, choice="member", node_effects="gamma"), "would be biased"),
         (lambda: exact(FORMULA, net, freq_weights="target"), "differs within the list"),
         (lambda: fit.model.fit(cov_type="cluster", cov_kwds={"groups": "target"}), "must hold all"),
         (lambda: exact(FORMULA, net, node_effects="gamma-adjusted").fit(), "not for lists"),
@@ -216,7 +219,12 @@ def test_samples_and_damaged_tables(papers):
     table = nc.build_choices(net, FEATURES)
     with pytest.raises(ValueError, match="must have the same candidates"):
         tabled(FORMULA, table.drop(table.query("chosen == 0 and source == 31").index[0]))
-    singly = tabled(FORMULA, table.drop(columns="choice_list")).fit()
+    with pytest.raises(ValueError, match="without its column 'choice_list'"):
+        tabled(FORMULA, table.drop(columns="choice_list"))
+    assert any(
+        "split a list" in note for note in tabled(FORMULA, table.query("choice != 9")).fit().notes
+    )
+    singly = tabled(FORMULA, pd.DataFrame(table.drop(columns="choice_list").to_dict("list"))).fit()
     with pytest.raises(ValueError, match="unordered lists"):
         nc.compare([singly, tabled(FORMULA, table).fit()])
 

@@ -91,7 +91,8 @@ def test_a_power_law_that_runs_to_the_exponential():
 @pytest.mark.filterwarnings("ignore::netchoice.BoundaryWarning")
 def test_a_decay_that_vanishes():
     net = grow("log1p(age)", {"log1p(age)": 0.5}, nodes=100, m=3, seed=0)
-    assert said(exact(nc.Utility("-age / theta", positive="theta"), net).fit(), "nothing decays")
+    fit = exact(nc.Utility("-age / theta", positive="theta"), net).fit()
+    assert said(fit, "nothing decays") and nc.lifetime(fit)["estimate"] == np.inf
 
 
 def test_fitness_intervals_cover_where_the_spread_is_weak():

@@ -154,3 +154,18 @@ def test_bad_options_are_named():
     ]:
         with pytest.raises(ValueError, match=message):
             TemporalNetwork(papers(), **options)
+
+
+def test_fits_in_different_orders_are_not_compared():
+    options = {"repeats": True, "nodes": pd.DataFrame(index=range(120)), "roster": True}
+    fits = [
+        exact("degree", TemporalNetwork(messages(), seed=s, **options)).fit() for s in (0, 0, 1)
+    ]
+    assert len(nc.compare(fits[:2])) == 2
+    with pytest.raises(ValueError, match="different orders"):
+        nc.compare(fits[1:])
+
+
+def test_a_near_miss_of_lists_is_noted():
+    assert "set ties='lists'" in repr(TemporalNetwork(revised(60)))
+    assert not TemporalNetwork(messages()).notes and not TemporalNetwork(revised(9)).notes

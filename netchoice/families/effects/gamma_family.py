@@ -58,6 +58,11 @@ class GammaFamily(EffectsFamily):
 
     def check(self, data: ChoiceData) -> None:
         check_no_penalty(data.spec.utility)
+        if data.info.choice == "member":
+            raise ValueError(
+                "Gamma effects integrate a likelihood, and that of choice='member' is none, so the "
+                "estimates would be biased. Use them with the choice of a target."
+            )
         super().check(data)
 
     def objective(self, data: ChoiceData, kind: type[GammaEffects] = GammaEffects) -> GammaEffects:

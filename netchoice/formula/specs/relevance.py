@@ -56,7 +56,7 @@ def pa_r(node_effects: str | None = "gamma") -> Utility:
 
 def pa_rd(
     decay: str = "exponential",
-    floor: bool = False,
+    floor: bool | str = False,
     *,
     node_effects: str | None = "gamma",
     penalty: float = 0.0,
@@ -68,9 +68,9 @@ def pa_rd(
     decay : {"exponential", "stretched", "lognormal", "power"}
         g is ``exp(-age / theta)``, ``exp(-(age / theta)**beta)``,
         ``exp(-(log((age + shift) / theta) / sigma)**2 / 2)`` or ``(1 + age / theta)**-beta``.
-    floor : bool
-        Old nodes keep some relevance. It is ``I_j (g + floor)`` or, with free effects, the
-        paper's ``I_j g + R_inf``, where I has mean 1.
+    floor : bool or "outside"
+        Old nodes keep some relevance. ``"outside"`` is the paper's ``I_j g + R_inf``, where I has
+        mean 1. True is that with free effects, and otherwise ``I_j (g + floor)``.
     node_effects : {"gamma", "fixed", "mean-field", None}
         The relevances I: drawn from a gamma distribution; free, as in the paper; free, and
         fitted by its mean-field method; or all 1.
@@ -85,9 +85,13 @@ def pa_rd(
     log, start = _decay(decay)
     start = {"A": "degree", **start}
     options = {"node_effects": node_effects, "age_penalty": penalty}
+    # Where every relevance is 1, the two floors are one.
+    floor = bool(floor) if node_effects is None else floor
     if not floor:
         relevance = f"- {log.removeprefix('-')}"
-    elif node_effects == "fixed":
+    elif floor not in (True, "outside"):
+        raise ValueError(f"floor= must be True, False or 'outside', not {floor!r}.")
+    elif floor == "outside" or node_effects == "fixed":
         relevance, start["R_inf"] = f"+ log(I * exp({log}) + R_inf)", 0.01
         options |= {"per_node": "I", "scaled_with_nodes": "R_inf"}
     else:
@@ -119,7 +123,7 @@ def pa_rd_family(
         "PA-H": pa_h(kind),
         "PA-HD": pa_hd(decay, node_effects=kind),
         "PA-R": pa_r(kind),
-        "PA-RD": pa_rd(decay, floor=True, node_effects=kind, penalty=penalty),
+        "PA-RD": pa_rd(decay, floor="outside", node_effects=kind, penalty=penalty),
     }
 
 

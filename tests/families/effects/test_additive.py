@@ -111,3 +111,14 @@ def test_the_default_family_shrinks_all_effects_and_finds_the_truth():
         None,
         "fixed",
     }
+
+
+@pytest.mark.filterwarnings("ignore::netchoice.BoundaryWarning")
+def test_the_default_family_has_the_floor_of_the_paper():
+    truth = {"A": 10, "theta": 15, "beta": 0.8, "R_inf": 0.02}
+    net = nc.simulate.pa_rd(
+        arrivals=np.arange(30) * 20, times=np.arange(1500) * 0.45, seed=0, **truth
+    )
+    fit, other = (exact(nc.specs.pa_rd_family()[name], net).fit() for name in ("PA-RD", "PA-HD"))
+    assert fit.aicc < other.aicc - 10
+    assert (abs(fit.params - pd.Series(truth)) < 3 * fit.bse).all()
