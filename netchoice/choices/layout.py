@@ -74,6 +74,7 @@ class CompressedSets(NamedTuple):
     `time` is the time of each moment. Cell c spans the ages ``low[c]`` to ``high[c]``, and
     stands for `n_knots` rows of features, one for each knot in that panel. The last cells are
     not those of strangers: `parent` gives, for each, the cell in which a stranger would see it.
+    `chooser` is that of each set.
     """
 
     spells: Spells
@@ -84,6 +85,7 @@ class CompressedSets(NamedTuple):
     high: Array
     n_knots: int
     parent: Array
+    chooser: Array
 
 
 def knot_ages(low: Array, high: Array, n_knots: int) -> Array:

@@ -309,7 +309,9 @@ class ChoiceSets:
         if not self.by_node:
             spells = spells._replace(node=np.empty(0, np.int32))
             corrections = corrections._replace(node=np.empty(0, np.int32))
-        layout = CompressedSets(spells, corrections, moment, time, low, high, n_knots, parent)
+        layout = CompressedSets(
+            spells, corrections, moment, time, low, high, n_knots, parent, chooser
+        )
         return self._with_lists(Batch(layout, features, n_rows, span, set_of, chosen, target))
 
 

@@ -11,12 +11,11 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from netchoice._types import Array
+from netchoice.choices.compressed.runs import split_runs
 from netchoice.choices.layout import N_KNOTS, TO_CHEBYSHEV, CompressedSets, Rows, may_hide
 from netchoice.formula.steepness import Argument
 from netchoice.likelihood.kernels.corrections import (
-    AT_ONCE,
     corrections_by_set,
-    corrections_times,
     corrections_transposed,
     less_parents,
     sort_corrections,
@@ -77,14 +76,6 @@ class RowOperator:
     def plain_sum(self, weight: Array, fitness: Array | None) -> Array:
         """The first result of `total`."""
         return self.total(weight, fitness)[0]
-
-    def times(self, weight: Array, x: Array) -> Array:
-        """`plain_sum` with each row of `x` as the fitness."""
-        return np.reshape([self.plain_sum(weight, row) for row in x], (len(x), self.n_sets))
-
-    def transposed_times(self, x: Array, value: Array, n_nodes: int) -> Array:
-        """`by_node` with each row of `x` as the weight."""
-        return np.reshape([self.by_node(row, value, n_nodes) for row in x], (len(x), n_nodes))
 
     def by_set(self, weight: Array, x: Array, fitness: Array | None = None) -> Array:
         """``N @ (weight * x)``, with a row for each row of `x`."""
@@ -151,8 +142,18 @@ class CompressedOperator:
         unit, middle = 2.0 ** np.frexp(sets.high.max())[1], sets.low + width / 2
         self.stretch = np.divide(2 * unit, width, out=np.zeros(self.n_cells), where=width > 0)
         self.spells = sort_spells(sets.spells, sets.time, middle, unit)
-        self.corrections = sort_corrections(sets.corrections, middle, unit)
-        arrays = (*self.spells, *self.corrections, self.moment, self.stretch)
+        corrections, runs, self.order = split_runs(sets)
+        self.corrections = sort_corrections(corrections, middle, unit)
+        self.runs = (
+            sort_spells(runs, sets.time[self.moment[self.order]], middle, unit)
+            if len(runs.node)
+            else None
+        )
+        # A run takes a stranger out of its cell, or moves a candidate into one of the last cells.
+        self.sign = np.where(np.arange(self.n_cells) < self.n_cells - len(self.parent), -1.0, 1.0)[
+            :, None
+        ]
+        arrays = (*self.spells, *self.corrections, *(self.runs or ()), self.moment, self.stretch)
         self.nbytes = sum(np.asarray(array).nbytes for array in arrays)
 
     def centred(self, x: Array, chosen: Array, set_of: Array) -> Array:
@@ -176,38 +177,6 @@ class CompressedOperator:
 
     def plain_sum(self, weight: Array, fitness: Array | None) -> Array:
         return np.add(*self._sums(self._polynomials(weight), fitness))
-
-    def times(self, weight: Array, x: Array) -> Array:
-        if len(x) == 1:
-            return self.plain_sum(weight, x[0])[None]
-        value = self._polynomials(weight)
-        out, terms = self._corrections_times(value, x, True, self.n_sets), (0,) * self.n_knots
-        for total, row in zip(out, x, strict=True):
-            total += spells_by_moment(self.spells, self.n_moments, value, row, terms)[self.moment]
-        return out
-
-    def transposed_times(self, x: Array, value: Array, n_nodes: int) -> Array:
-        if len(x) == 1:
-            return self.by_node(x[0], value, n_nodes)[None]
-        value = self._polynomials(value)
-        out, terms = self._corrections_times(value, x, False, n_nodes), (0,) * self.n_knots
-        for total, row in zip(out, x, strict=True):
-            at_moment = np.bincount(self.moment, row, self.n_moments)
-            spells_transposed(self.spells, at_moment, value, total, True, terms)
-        return out
-
-    def _corrections_times(self, value: Array, x: Array, to_sets: bool, size: int) -> Array:
-        assert len(self.spells.node), _NO_NODES
-        out, change = np.empty((len(x), size)), less_parents(value, self.parent)
-        for first in range(0, len(x), AT_ONCE):
-            rows = x[first : first + AT_ONCE]
-            columns, product = np.zeros((x.shape[1], AT_ONCE)), np.zeros((size, AT_ONCE))
-            columns[:, : len(rows)] = rows.T
-            corrections_times(
-                self.corrections, change, columns, to_sets, product, (0,) * self.n_knots
-            )
-            out[first : first + AT_ONCE] = product.T[: len(rows)]
-        return out
 
     def by_set(self, weight: Array, x: Array, fitness: Array | None = None) -> Array:
         # A part of a weight often lacks some of the parameters.
@@ -292,10 +261,12 @@ class CompressedOperator:
         assert fitness is None or len(self.spells.node), _NO_NODES
         args = (_NO_FITNESS if fitness is None else fitness, (0,) * value.shape[1])
         change = less_parents(value, self.parent)
-        return (
-            spells_by_moment(self.spells, self.n_moments, value, *args)[self.moment],
-            corrections_by_set(self.corrections, self.n_sets, change, *args),
-        )
+        corrections = corrections_by_set(self.corrections, self.n_sets, change, *args)
+        if self.runs is not None:
+            corrections[self.order] += spells_by_moment(
+                self.runs, self.n_sets, self.sign * change, *args
+            )
+        return spells_by_moment(self.spells, self.n_moments, value, *args)[self.moment], corrections
 
     def _transposed(self, weight: Array, value: Array, fitness: Array, by_node: bool) -> None:
         assert not len(fitness) or len(self.spells.node), _NO_NODES
@@ -303,6 +274,10 @@ class CompressedOperator:
         at_moment = np.bincount(self.moment, weight, self.n_moments)
         change = less_parents(value, self.parent) if by_node else value
         corrections_transposed(self.corrections, weight, change, *args)
+        if self.runs is not None:
+            signed = self.sign * change
+            spells_transposed(self.runs, weight[self.order], signed, *args)
+            change[:] = self.sign * signed
         if not by_node:
             take_from_parents(value, self.parent)
         spells_transposed(self.spells, at_moment, value, *args)

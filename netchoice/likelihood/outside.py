@@ -53,13 +53,8 @@ class CellsOutside:
         (total, least), members = self.whole.total(weight, fitness), self._sum(weight, fitness)
         return total - members, least + MISMATCH * (self.n_knots > 1) * members
 
-    def times(self, weight: Array, x: Array) -> Array:
-        members = [self._sum(weight, row) for row in x]
-        return self.whole.times(weight, x) - np.reshape(members, (len(x), self.n_sets))
-
-    def transposed_times(self, x: Array, value: Array, n_nodes: int) -> Array:
-        members = np.reshape([self._of_nodes(row, value, n_nodes) for row in x], (len(x), n_nodes))
-        return self.whole.transposed_times(x, value, n_nodes) - members
+    def plain_sum(self, weight: Array, fitness: Array | None) -> Array:
+        return self.whole.plain_sum(weight, fitness) - self._sum(weight, fitness)
 
     def by_set(self, weight: Array, x: Array, fitness: Array | None = None) -> Array:
         sums, own = self.whole.by_set(weight, x, fitness), self._scaled(weight[self.row], fitness)

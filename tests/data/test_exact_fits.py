@@ -445,3 +445,23 @@ def test_every_edge_is_accounted_for():
     assert fit.nobs + sum(fit.dropped.values()) == 300
     text = " ".join(str(fit.summary()).split())
     assert all(f"{reason}: {count}" in text for reason, count in fit.dropped.items())
+
+
+@pytest.mark.parametrize(
+    "formula", ["log1p(degree) + four_cycle", "log1p(since_received) + four_cycle"]
+)
+def test_choosers_who_act_in_bursts(formula):
+    rng = np.random.default_rng(0)
+    # Each of 12 users rates in two sittings, and the clock of a film starts again as it is rated.
+    films = np.concatenate([rng.permutation(150)[:120] for _ in range(12)]).reshape(24, 60)
+    sitting = rng.permutation(24)[:, None] * 40 + np.sort(rng.uniform(0, 60, (24, 60)))
+    edges = {"source": np.arange(1440) // 120, "target": films.ravel(), "time": sitting.ravel()}
+    net = nc.TemporalNetwork(pd.DataFrame(edges), bipartite=True)
+    fast, dense = (
+        from_network(formula, net, node_effects="gamma-profile", dense=d) for d in (False, True)
+    )
+    assert fast.choices.parts[0].blocks[0].operator.runs is not None
+    assert fast.choices.size.tolist() == dense.choices.size.tolist()
+    ours, theirs = (m.objective(np.array([0.5, 0.7, 2])) for m in (fast, dense))
+    assert ours.value == pytest.approx(theirs.value, abs=1e-8)
+    assert_allclose(np.vstack(ours[1:3]), np.vstack(theirs[1:3]), rtol=1e-6)

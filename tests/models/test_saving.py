@@ -8,6 +8,7 @@ import pickle
 import pickletools
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -180,8 +181,13 @@ def test_other_kinds_of_fit_come_back_as_they_were():
         old = nc.load(SAVED / "format-1" / f"{name.replace(' ', '-')}.pickle")
         for again in (copy.deepcopy(fit), old, copy.deepcopy(old)):
             assert type(again.model) is type(fit.model)
-            # The first format kept no notes on the input.
-            shown = [str(own.summary()).replace("Simulated.", "").split() for own in (again, fit)]
+            # The first format kept no notes on the input, and its intervals were symmetric.
+            own = {"scales": again.solution.scales, "cautions": again.solution.cautions}
+            info = replace(fit.solution.data.info, notes=again.solution.data.info.notes)
+            like = copy.deepcopy(fit)
+            like.solution.data.info = info
+            like = like.model.results(replace(like.solution, **own))
+            shown = [str(own.summary()).split() for own in (again, like)]
             assert shown[0] == shown[1], name
             assert_allclose(again.evaluate(), fit.evaluate(), rtol=1e-6, err_msg=name)
 

@@ -53,7 +53,8 @@ def sums_by_node(
 
 def _shifts_of_sets(softmax: Softmax, changes: Array) -> Array:
     """``N (w change) / Z``: how each log Z moves with each row of small `changes` in fitness."""
-    return softmax.operator.times(softmax.weights[-1], changes) / softmax.total
+    sums = [softmax.operator.plain_sum(softmax.weights[-1], change) for change in changes]
+    return np.reshape(sums, (len(changes), len(softmax.total))) / softmax.total
 
 
 def competition(
@@ -83,9 +84,10 @@ def _through_sets(softmax: Softmax, own: Contribution, shifts: Array, moves: Any
         slopes = np.where(own.weight > 0, softmax.node_slopes[0], 0.0)
         for a, fall in enumerate(own.coupling(np.where(own.weight > 0, moves, 0.0))):
             by_set[a] += softmax.per_set(fall)
-            by_node[a] = np.bincount(softmax.target, fall * slopes, n)
-    rates = by_set / softmax.total
-    return softmax.operator.transposed_times(rates, softmax.weights[-1], n) - by_node
+            by_node[a] = -np.bincount(softmax.target, fall * slopes, n)
+    for row, rate in zip(by_node, by_set / softmax.total, strict=True):
+        row += softmax.operator.by_node(rate, softmax.weights[-1], n)
+    return by_node
 
 
 def derivatives(

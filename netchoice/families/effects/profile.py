@@ -30,6 +30,9 @@ from netchoice.optimize.search import SAME_LLF, Directions, Search
 COSTLY_ROWS = 2_000_000
 
 
+#: A step is long if it would gain this much.
+LONG_STEP = 100
+
 #: The share of a term's information that must survive the node effects.
 NOT_ABSORBED = 1e-9
 
@@ -209,9 +212,9 @@ class Profile(JointLikelihood):
     def _on_trial(self, at_start: float, moving: Any = True) -> Iterator[_Trials]:
         """Free effects can make up for ever steeper decay, and so lead a search to where all sums
         are ill-conditioned. So points may have only some more such sums than were so `at_start`.
+        Other effects keep to that only in long steps, for which a shorter one will do.
         """
-        most = 3 * at_start + COSTLY_ROWS / self.n_nodes if self.n_profiled else np.inf
-        self._trials = _Trials(most, moving)
+        self._trials = _Trials(3 * at_start + COSTLY_ROWS / self.n_nodes, moving)
         try:
             yield self._trials
         finally:
@@ -219,9 +222,16 @@ class Profile(JointLikelihood):
 
     def _fitness_search(self, params: Array) -> FitnessSearch:
         trials = self._trials
+        limited = trials is not None and (self.n_profiled or self._gain(params) > LONG_STEP)
         return FitnessSearch(
-            self, params, np.inf if trials is None else trials.most_ill_conditioned
+            self, params, trials.most_ill_conditioned if trials and limited else np.inf
         )
+
+    def _gain(self, params: Array) -> float:
+        """About what the step to `params` gains; 0 if there is no step yet."""
+        if self._last is None or self._last.score is None:
+            return 0.0
+        return abs((params - self._last.params) @ self._last.score)
 
     def _roughly(self, params: Array) -> EffectsState:
         return self._fitness_search(params).roughly(self.start)
@@ -235,12 +245,10 @@ class Profile(JointLikelihood):
         """The likelihood that may be left to gain: a thousandth of what a search's step gains."""
         if self._trials is None or self._last is None:
             return GAIN_TOLERANCE
-        if self._last.score is None or (params == self._last.params).all():
+        if not (gain := self._gain(params)):
             return self._first_tolerance
-        gain = abs((params - self._last.params) @ self._last.score)
-        return float(
-            np.clip(1e-3 * gain * min(gain, 1), GAIN_TOLERANCE, max(self._first_tolerance, 1))
-        )
+        most = max(self._first_tolerance, 1)
+        return float(np.clip(1e-3 * gain * min(gain, 1), GAIN_TOLERANCE, most))
 
 
 class _EffectsSearch(Search):

@@ -9,9 +9,6 @@ from netchoice._types import Array
 from netchoice.choices.layout import Corrections
 from netchoice.likelihood.kernels.polynomials import horner
 
-#: The columns that `corrections_times` takes.
-AT_ONCE = 4
-
 
 class CellCorrections(NamedTuple):
     """Corrections sorted by cell: each adds `change` candidates, at `place`, to its `set`."""
@@ -127,31 +124,3 @@ def corrections_transposed(
                 work[e] *= place[low + e]
                 total += work[e]
             value[c, q] += total
-
-
-@vector_kernel
-def corrections_times(
-    corrections: CellCorrections,
-    value: Array,
-    x: Array,
-    to_sets: bool,
-    out: Array,
-    terms: tuple[int, ...],
-) -> None:
-    """Add to `out` the product of ``change * value``, by set and node, with the columns of `x`.
-
-    Those have a row for each node if the product is `to_sets`, and else for each set. Reading the
-    corrections takes most of the time, so there are always `AT_ONCE` columns.
-    """
-    begin, set_of, change, node, place = corrections
-    exact, (row_in, row_out) = np.empty(len(place)), (node, set_of) if to_sets else (set_of, node)
-    for c in range(len(value)):
-        low, high = np.uint64(begin[c]), np.uint64(begin[c + 1])
-        if len(terms) > 1:
-            _polynomial(value, c, place[low:high], exact, terms)
-        constant = value[c, 0]
-        for e in range(low, high):
-            amount = change[e] * (exact[e - low] if len(terms) > 1 else constant)
-            i, j = row_in[e], row_out[e]
-            for column in range(AT_ONCE):
-                out[j, column] += amount * x[i, column]
