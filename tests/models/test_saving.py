@@ -182,7 +182,11 @@ def test_other_kinds_of_fit_come_back_as_they_were():
         for again in (copy.deepcopy(fit), old, copy.deepcopy(old)):
             assert type(again.model) is type(fit.model)
             # The first format kept no notes on the input, and its intervals were symmetric.
-            own = {"scales": again.solution.scales, "cautions": again.solution.cautions}
+            own = {
+                key: getattr(again.solution, key) for key in ("scales", "cautions", "covariance")
+            }
+            # A nonlinear search takes its errors one short step before its end, wherever that is.
+            assert_allclose(again.bse, fit.bse, rtol=1e-5, err_msg=name)
             info = replace(fit.solution.data.info, notes=again.solution.data.info.notes)
             like = copy.deepcopy(fit)
             like.solution.data.info = info
