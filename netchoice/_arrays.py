@@ -64,3 +64,11 @@ def cut(items: Array, work: Array, limit: float) -> list[Array]:
     n_runs += n_runs > 1 and n_runs % 2
     ends = np.searchsorted(work, np.arange(1, n_runs) * work[-1] / n_runs, side="right")
     return [run for run in np.split(items, ends) if len(run)]
+
+
+def aligned(n_rows: int, width: int) -> Array:
+    """Zeros in rows that each begin a line of the cache, so that no vector straddles two."""
+    # An odd number of lines in a row keeps the rows from competing for the same places in it.
+    width = (-(-width // 8) | 1) * 8
+    memory = np.zeros(n_rows * width + 8)
+    return memory[-memory.ctypes.data % 64 // 8 :][: n_rows * width].reshape(n_rows, width)

@@ -1,14 +1,22 @@
 """The decorators for compiled code, and every use of what numba does not make public."""
 
+import pickle
+import sys
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
+from numba.core import caching, cgutils, serialize
 from numba.extending import intrinsic, register_jitable
+
+#: With NUMBA_DISABLE_JIT=1, kernels run as plain Python.
+NO_JIT = bool(numba.config.DISABLE_JIT)  # type: ignore[attr-defined]
 
 #: How many turns of a loop ahead to `prefetch`.
 AHEAD = 8
@@ -19,13 +27,37 @@ TILE = 512
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile `function` on first use, keep the result on disk and release the GIL."""
-    return numba.njit(cache=True, nogil=True, error_model="numpy", **options)(_stamped(function))
+    if NO_JIT:
+        # Compiled arithmetic overflows and divides by 0 in silence, and kernels rely on that.
+        return np.errstate(all="ignore")(function)
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(_stamped(function))
+    try:
+        compiled._cache = _Cache(function)
+    except (RuntimeError, OSError):
+        # No folder can be written to, so each process compiles for itself.
+        compiled._cache = _NoCache()
+    return compiled
 
 
 def inline_kernel(function: Callable[..., Any]) -> Any:
     """A small kernel for inner loops, copied into its callers. It cannot make arrays."""
     # Otherwise numba counts references to the arguments, which costs more than the work.
     return kernel(function, _nrt=False, forceinline=True)
+
+
+def view_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel that picks a part of an array, which an `inline_kernel` cannot return."""
+    return kernel(function, inline="always")
+
+
+def exact_kernel(function: Callable[..., Any]) -> Any:
+    """An inline kernel whose sums keep their order, even inside a `vector_kernel`."""
+    return kernel(function, _nrt=False, forceinline=True, fastmath={"contract"})
+
+
+def loop_kernel(function: Callable[..., Any]) -> Any:
+    """A `vector_kernel` that is called too often to count references. It cannot make arrays."""
+    return kernel(function, _nrt=False, forceinline=True, fastmath={"reassoc", "contract"})
 
 
 def vector_kernel(function: Callable[..., Any]) -> Any:
@@ -44,17 +76,72 @@ def allocator(function: Callable[..., Any]) -> Any:
 
 
 def _stamped(function: Callable[..., Any]) -> Callable[..., Any]:
-    # numba renews a cache only when the function's own file changes, although callees from
-    # other files are compiled into it. The cache is named after the function, so a digest of
-    # the callees' files in that name renews it then too.
-    digest = 0
+    # numba renews a cache only when it sees the function's own file change, although callees and
+    # constants from other files are compiled into it. The cache is named after the function, so a
+    # digest of all those in that name renews it then too.
+    parts = [_digest(__file__), _digest(function.__code__.co_filename)]
     for name in function.__code__.co_names:
-        callee = function.__globals__.get(name)
-        if callee is not None and hasattr(callee, "py_func"):
-            source = Path(callee.py_func.__code__.co_filename).read_bytes()
-            digest = zlib.crc32(source + callee.py_func.__qualname__.encode(), digest)
-    function.__qualname__ += f"_{digest:08x}"
+        value: Any = function.__globals__.get(name)
+        if hasattr(value, "py_func"):
+            parts.append(value.py_func.__qualname__)
+        elif isinstance(value, int | float | tuple | np.ndarray):
+            parts.append(repr(np.asarray(value, object).tolist()))
+        elif hasattr(value, "_fields"):
+            parts.append(repr(value._fields))
+    function.__qualname__ += f"_{zlib.crc32(' '.join(parts).encode()):08x}"
     return function
+
+
+@cache
+def _digest(path: str) -> str:
+    return f"{zlib.crc32(Path(path).read_bytes()):08x}"
+
+
+class _Checksummed(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    """Damaged machine code would crash the process or compute wrongly, so it must not load."""
+
+    def reduce(self, result: Any) -> tuple[int, bytes]:
+        content = serialize.dumps(super().reduce(result))
+        return zlib.crc32(content), content
+
+    def rebuild(self, context: Any, stored: tuple[int, bytes]) -> Any:
+        if zlib.crc32(stored[1]) != stored[0]:
+            raise ValueError("The compiled code is damaged.")
+        return super().rebuild(context, pickle.loads(stored[1]))
+
+
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    """numba's cache, in which a file that is damaged or cannot be written costs only time."""
+
+    _impl_class = _Checksummed
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            found = super().load_overload(signature, context)
+        except Exception:
+            # Unpickling a damaged file can raise anything.
+            found = None
+            with suppress(OSError):
+                self.flush()
+        if found is None:
+            _say_compiling()
+        return found
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(signature, result)
+
+
+class _NoCache(caching.NullCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> None:
+        _say_compiling()
+
+
+@cache
+def _say_compiling() -> None:
+    """Once in a process, and only to a person."""
+    if sys.stderr is not None and ("ipykernel" in sys.modules or sys.stderr.isatty()):
+        print("netchoice is compiling its routines, which takes a while.", file=sys.stderr)
 
 
 def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
@@ -76,4 +163,4 @@ def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     return numba.void(array, index), build
 
 
-prefetch: Any = intrinsic(_prefetch)
+prefetch: Any = (lambda array, index: None) if NO_JIT else intrinsic(_prefetch)

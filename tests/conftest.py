@@ -9,6 +9,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import netchoice as nc
+from netchoice.choices import sets
+from netchoice.choices.scanned import every
+from netchoice.data.roads import costs
 from netchoice.features import catalogue
 
 # The first example may compile a kernel, so there is no deadline.
@@ -52,3 +55,16 @@ def register_feature(monkeypatch):
     """`netchoice.register_feature`, undone when the test ends."""
     monkeypatch.setattr(catalogue, "_REGISTERED", {})
     return nc.register_feature
+
+
+@pytest.fixture
+def small_batches(monkeypatch):
+    """Sets the work and the rows in a batch. Cells are then used even where they cost more."""
+
+    def shrink(work, rows):
+        monkeypatch.setattr(sets, "BATCH_WORK", work)
+        monkeypatch.setattr(sets, "BATCH_ROWS", rows)
+        monkeypatch.setattr(every, "ROWS_IN_BATCH", 1)
+        monkeypatch.setattr(costs, "ROADS", (costs.Cells,))
+
+    return shrink

@@ -1,9 +1,14 @@
 """Small random networks and tables, made without the package."""
 
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 
+from netchoice.data.roads import costs
+
 KINDS = ("directed", "undirected", "newer", "bipartite", "outside")
+ROADS = ("cells", "knots", "dense", "listed")
 
 
 def random_network(
@@ -109,3 +114,9 @@ def random_table(seed, sizes, params=(1.0, -0.5)):
     best = np.maximum.reduceat(utility, np.cumsum(sizes) - sizes)
     table = pd.DataFrame(x).add_prefix("x")
     return table.assign(choice=choice, chosen=(utility == best[choice]).astype(int))
+
+
+def on_road(name, build, *args, **options):
+    """What `build` gives if only one road is open, beside the dense one as a last resort."""
+    with mock.patch.object(costs, "ROADS", (getattr(costs, name.title()),)):
+        return build(*args, **options | ({"dense": True} if name == "listed" else {}))

@@ -130,7 +130,8 @@ def test_only_its_own_folder_asks_what_type_a_thing_is(folder, roots):
 def test_private_names_of_dependencies_stay_in_their_files():
     homes = {
         "_patsy.py": r"__patsy_|current_M2|patsy\.(state|splines|mgcv|categorical)",
-        "_statsmodels.py": r"\._(handle_data|data_attr|init_keys|cache|results)\b|_wrap_",
+        "_statsmodels.py": r"(?<!compiled)\._(handle_data|data_attr|init_keys|cache|results)\b"
+        "|_wrap_",
         "_kernel.py": r"numba\.core|_nrt|llvmlite",
     }
     for home, pattern in homes.items():

@@ -90,7 +90,7 @@ class PairSets(ChoiceSets):
     def _dense_spans(self, choices: Array) -> list[Array]:
         first = np.flatnonzero(np.diff(self.step[choices], prepend=-1))
         work = np.cumsum(self.most_rows[choices[first]], dtype=np.float64)
-        runs = cut(first, work, self._batch_rows)
+        runs = cut(first, work, self.batch_rows)
         return np.split(choices, [run[0] for run in runs[1:]])
 
     def _rows(self, span: Array) -> Batch:

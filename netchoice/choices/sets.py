@@ -6,21 +6,20 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from netchoice._arrays import cut, thin
 from netchoice._kernel import kernel
 from netchoice._parallel import MAX_THREADS
 from netchoice._types import Array
 from netchoice.choices.candidates import count_found, whole_rows
+from netchoice.choices.compressed.ages import Ages
 from netchoice.choices.compressed.corrections import find_corrections
-from netchoice.choices.compressed.panels import AgeAxis, Panels
+from netchoice.choices.compressed.panels import Panels
 from netchoice.choices.compressed.spells import find_spells
 from netchoice.choices.layout import Batch, CompressedSets, Rows, knot_ages
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.features.statistics import Birth
 from netchoice.formula.expression import Expression
-from netchoice.formula.smoothness import breakpoint_probes
 from netchoice.network.ties import shared_lists
 
 #: Rows in a batch on the dense road.
@@ -74,7 +73,7 @@ class ChoiceSets:
         self.n_present = np.searchsorted(line.entry, self.step, side="right").astype(np.int32)
         self.lists = shared_lists(evaluator.network, edges) if line.lists else None
         self.panels: Panels | None = None
-        self._batch_rows = BATCH_ROWS
+        self.batch_rows = BATCH_ROWS
         self.dense = dense or self._plan_cells(terms)
         if self.dense:
             self.spans = self._dense_spans(np.arange(len(edges)))
@@ -82,8 +81,32 @@ class ChoiceSets:
     @cached_property
     def sizes(self) -> Array:
         """The number of candidates of each choice."""
-        gone, excluded = self.evaluator.timeline.exit, self._n_linked()
-        return self.n_present - excluded - np.searchsorted(np.sort(gone), self.step, side="right")
+        return self.sizes_of(slice(None))
+
+    def sizes_of(self, choices: Array | slice) -> Array:
+        """The same for some of the choices."""
+        return self.n_alive[choices] - self._n_linked(choices)
+
+    @cached_property
+    def n_alive(self) -> Array:
+        """For each choice, the nodes that have arrived and not departed."""
+        gone = np.sort(self.evaluator.timeline.exit)
+        return self.n_present - np.searchsorted(gone, self.step, side="right")
+
+    @cached_property
+    def opens_set(self) -> Array:
+        """For each choice, whether it is the first of its set."""
+        return np.append(True, (np.diff(self.step) != 0) | (np.diff(self.chooser) != 0))
+
+    @cached_property
+    def n_related(self) -> Array:
+        """For each choice that `opens_set`, about how many nodes its walks reach."""
+        return _spread(self._sample, self._found, self.opens_set)
+
+    @property
+    def n_knots(self) -> int:
+        """The rows of a cell."""
+        return 1 if self.panels is None else self.panels.n_knots
 
     @property
     def most_rows(self) -> Array:
@@ -100,11 +123,11 @@ class ChoiceSets:
     def narrow(self, n_terms: int) -> None:
         """Make the batches smaller for a model with many terms, to keep their memory bounded."""
         pieces = -(-n_terms // 24)
-        if BATCH_ROWS // max(pieces, 1) < self._batch_rows:
-            self._batch_rows = BATCH_ROWS // pieces
+        if BATCH_ROWS // max(pieces, 1) < self.batch_rows:
+            self.batch_rows = BATCH_ROWS // pieces
             if self.dense or self.panels is not None:
                 split = (np.array_split(span, min(pieces, len(span))) for span in self.spans)
-                self.spans = self._whole_lists([piece for span in split for piece in span])
+                self.spans = self.whole_lists([piece for span in split for piece in span])
 
     def batch(self, index: int) -> Batch:
         """Batch number `index`."""
@@ -121,24 +144,17 @@ class ChoiceSets:
         chooser, step, target = self.chooser[choices], self.step[choices], self.target[choices]
         return self.evaluator.raw_rows(chooser, step, begin, target)
 
-    @cached_property
-    def age_axis(self) -> AgeAxis:
-        """The ages that the first clock can show."""
-        first = self.evaluator.history.begin[self.evaluator.clocks[0]]
-        origin = self.evaluator.history.value[first[0] : first[self.evaluator.timeline.n_targets]]
-        return AgeAxis(origin, self.evaluator.timeline.time[self.step])
-
-    def _n_linked(self) -> Array:
+    def _n_linked(self, choices: Array | slice = slice(None)) -> Array:
         """For each choice, the nodes present that its chooser links to, and the chooser itself."""
-        own, sets = self.evaluator, (self.chooser, self.step, self.n_present)
+        own, sets = self.evaluator, (x[choices] for x in (self.chooser, self.step, self.n_present))
         return count_found(own.graph, own.exclusion, *sets, own.timeline.exit)
 
     def _plan_cells(self, terms: list[Expression]) -> str:
         """Cut the choices into batches of cells, or say why that will not do."""
         evaluator = self.evaluator
         if len(evaluator.clocks) > 1:
-            return "it uses more than one feature that runs with time, such as age and since_sent"
-        groups = self._chooser_groups()
+            return "it has several clocks, and too few quiet nodes or a rough function of one"
+        groups = self.chooser_groups
         n_targets, n_rows = evaluator.timeline.n_targets, self.n_present.sum()
         if len(groups) > 1 and len(groups) * (BATCH_OVERHEAD + 3 * n_targets) > n_rows:
             names = [
@@ -151,7 +167,7 @@ class ChoiceSets:
                 "(a column rounded to a few values would keep it fast)"
             )
         if evaluator.clocks:
-            self.panels = self._panels(terms)
+            self.panels = Ages(self.evaluator, self.edges).panels(terms)
             if self.panels is None:
                 return (
                     "it has a function of age that is not safe to interpolate, such as your own "
@@ -164,7 +180,7 @@ class ChoiceSets:
         limit = max(BATCH_WORK, (4 if counted else 8) * n_targets)
         visits = self._estimate_corrections()
         # Visits take time but no memory, so they call for just enough batches to share out.
-        visits *= min(1.0, MAX_THREADS * limit / max(visits.sum(), 1))
+        visits = visits * min(1.0, MAX_THREADS * limit / max(visits.sum(), 1))
         # Spells begin at each edge, and as each node passes from one panel to the next, and
         # bring a row for each knot.
         per_edge, per_node = 4.0, 0.0
@@ -176,32 +192,42 @@ class ChoiceSets:
             )
         self.spans, rates = [], (per_edge, per_node)
         for group in groups:
-            work = _running_work(
-                group, visits, self._corrections, self.edges, self.n_present, rates
-            )
-            self.spans += self._whole_lists(cut(group, work, limit))
+            work = _running_work(group, visits, self.corrections, self.edges, self.n_present, rates)
+            self.spans += self.whole_lists(cut(group, work, limit))
         return ""
 
     def _estimate_corrections(self) -> Array:
         """From a sample: the corrections of each choice, and the nodes visited to find them."""
-        evaluator, n = self.evaluator, len(self.edges)
-        sample = thin(n, max(n // 128, 256))
-        at = self.chooser[sample], self.step[sample], self.n_present[sample]
-        visits = kept = count_found(evaluator.graph, evaluator.walks, *at, evaluator.timeline.exit)
-        self._corrections = np.zeros(n, np.float32)
+        n, sample = len(self.edges), self._sample
+        visits = kept = self._found
+        self.corrections = np.zeros(n, np.float32)
         # The many friends of a hub fall into few cells, and are merged.
         if (
             visits.mean() * n > MAX_THREADS * BATCH_WORK
             and self.panels is None
             and not self.by_node
         ):
-            trial: Any = self._cells(sample)
-            kept = np.diff(trial.layout.corrections.begin)[trial.set]
-        own_set = np.append(True, (np.diff(self.step) != 0) | (np.diff(self.chooser) != 0))
-        self._corrections = _spread(sample, kept, own_set)
-        return _spread(sample, visits, own_set)
+            kept = np.diff(self.trial[2].begin)[self.sets_of(sample)[1]]
+        self.corrections = _spread(sample, kept, self.opens_set)
+        return self.n_related
 
-    def _chooser_groups(self) -> list[Array]:
+    @cached_property
+    def trial(self) -> tuple[Any, ...]:
+        """The `replay` of a thin sample of the choices."""
+        return self.replay(self._sample)
+
+    @cached_property
+    def _sample(self) -> Array:
+        return thin(len(self.edges), int(np.clip(len(self.edges) // 128, 256, 2048)))
+
+    @cached_property
+    def _found(self) -> Array:
+        own, sample = self.evaluator, self._sample
+        at = self.chooser[sample], self.step[sample], self.n_present[sample]
+        return count_found(own.graph, own.walks, *at, own.timeline.exit)
+
+    @cached_property
+    def chooser_groups(self) -> list[Array]:
         """The choices, grouped so that a stranger looks the same to all choosers of a group."""
         if not self.evaluator.of_chooser:
             return [np.arange(len(self.edges))]
@@ -209,33 +235,13 @@ class ChoiceSets:
         order = np.lexsort(values)
         return np.split(order, np.flatnonzero(np.diff(values[:, order]).any(axis=0)) + 1)
 
-    def _panels(self, terms: list[Expression]) -> Panels | None:
-        probes = breakpoint_probes(terms, self.evaluator.shapes)
-        if probes is None:
-            return self.age_axis.every_age()
-        raw = self.chosen_rows(thin(len(self.edges), 2000))
-        clock = self.evaluator.clocks[0]
-        # A break may show only beside certain other values, so probe beside the extreme ones.
-        examples = np.unique([0, *np.vstack(raw).argmax(axis=1)])
-
-        def at_ages(ages: Array) -> Array:
-            candidate, chooser, pair = (np.repeat(x[:, examples], len(ages), axis=1) for x in raw)
-            candidate[clock] = np.tile(ages, len(examples))
-            features = self.evaluator.evaluate(candidate, chooser, pair)
-            values = [_as_numbers(term.run(source, features)) for term, source in probes]
-            return np.vstack(
-                [np.empty((0, len(ages)))] + [x.reshape(-1, len(ages)) for x in values]
-            )
-
-        return self.age_axis.panels(at_ages, raw[0][clock])
-
     def _dense_spans(self, choices: Array) -> list[Array]:
         rows = self.most_rows[choices]
         if self.lists is not None:
             rows = rows * (np.diff(self.lists[choices], prepend=-1) != 0)
-        return self._whole_lists(cut(choices, np.cumsum(rows, dtype=np.float64), self._batch_rows))
+        return self.whole_lists(cut(choices, np.cumsum(rows, dtype=np.float64), self.batch_rows))
 
-    def _whole_lists(self, spans: list[Array]) -> list[Array]:
+    def whole_lists(self, spans: list[Array]) -> list[Array]:
         """The same choices, with each cut moved on to the end of its list."""
         if self.lists is None:
             return spans
@@ -248,14 +254,14 @@ class ChoiceSets:
             return batch
         return replace(batch, lists=self.lists[batch.choices], members=batch.chosen)
 
-    def _sets(self, span: Array) -> tuple[Array, Array]:
+    def sets_of(self, span: Array) -> tuple[Array, Array]:
         """Simultaneous choices of one chooser share a set: the first of each, and each one's."""
         new = np.ones(len(span), bool)
         new[1:] = (np.diff(self.step[span]) != 0) | (np.diff(self.chooser[span]) != 0)
         return np.flatnonzero(new), np.cumsum(new, dtype=np.int32) - 1
 
     def _rows(self, span: Array) -> Batch:
-        first, set_of = self._sets(span)
+        first, set_of = self.sets_of(span)
         chooser, step, target = self.chooser[span[first]], self.step[span[first]], self.target[span]
         rows = self.candidates(self.evaluator, chooser, step)
         n = np.int64(self.evaluator.timeline.n_targets)
@@ -264,37 +270,41 @@ class ChoiceSets:
         features = self.evaluator.rows(chooser, step, *rows)
         return self._with_lists(Batch(rows, features, len(rows.node), span, set_of, chosen, target))
 
-    def _cells(self, span: Array) -> Batch:
+    def replay(self, span: Array) -> tuple[Any, ...]:
+        """The spells and strangers of some choices, what `find_corrections` gives, and its sets."""
         evaluator, line, panels = self.evaluator, self.evaluator.timeline, self.panels
-        first, set_of = self._sets(span)
-        chooser, target = self.chooser[span[first]], self.target[span]
+        first = self.sets_of(span)[0]
         later = np.diff(self.step[span[first]], prepend=-1) > 0
         step, moment = self.step[span[first[later]]], np.cumsum(later, dtype=np.int32) - 1
-        time = line.time[step]
-        n_knots = 1 if panels is None else panels.n_knots
+        sets = self.chooser[span[first]], moment, step, line.time[step]
         clock, high = (-1, np.empty(0)) if panels is None else (evaluator.clocks[0], panels.high)
-
         spells, strangers = find_spells(
-            evaluator.history, line.entry, line.exit, step, time, clock, high
+            evaluator.history, line.entry, line.exit, *sets[2:], clock, high
         )
-        if n_knots == 1:
+        if self.n_knots == 1:
             spells = spells._replace(origin=np.empty(0))
-        corrections, altered, chosen, chosen_age = find_corrections(
+        found = find_corrections(
             evaluator.graph,
             evaluator.walks,
             spells,
             len(strangers),
-            (chooser, moment, step, time),
-            Rows(np.append(first, len(span)), target),
-            n_knots == 1 and not self.by_node,
-            int(1.1 * self._corrections[span].sum()),
+            sets,
+            Rows(np.append(first, len(span)), self.target[span]),
+            self.n_knots == 1 and not self.by_node,
+            int(1.1 * self.corrections[span].sum()),
         )
+        return spells, strangers, *found, sets
 
+    def _cells(self, span: Array) -> Batch:
+        evaluator, panels, n_knots = self.evaluator, self.panels, self.n_knots
+        spells, strangers, corrections, altered, chosen, chosen_age, sets = self.replay(span)
+        chooser, moment, step, time = sets
         parent = altered[:, 0].astype(np.intp)
         candidate = np.vstack([strangers, strangers[parent]]).T
         pair = np.vstack([np.zeros((len(strangers), len(evaluator.of_pair))), altered[:, 1:]]).T
         low = high = np.zeros(candidate.shape[1])
         if panels is not None:
+            clock = evaluator.clocks[0]
             panel = candidate[clock].astype(np.intp)
             low, high = panels.low[panel], panels.high[panel]
             ages = knot_ages(low, high, n_knots).ravel()
@@ -312,6 +322,7 @@ class ChoiceSets:
         layout = CompressedSets(
             spells, corrections, moment, time, low, high, n_knots, parent, chooser
         )
+        set_of, target = self.sets_of(span)[1], self.target[span]
         return self._with_lists(Batch(layout, features, n_rows, span, set_of, chosen, target))
 
 
@@ -343,11 +354,3 @@ def _running_work(
         out[i] = total + rates[0] * (edges[c] - edges[first])
         out[i] += rates[1] * (n_present[c] - n_present[first])
     return out
-
-
-def _as_numbers(values: Any) -> Array:
-    """A row for each column of `values`. Labels get numbers that change where they do."""
-    array = np.asarray(values)
-    if array.dtype.kind not in "biuf":
-        array = pd.util.hash_array(array.astype(str).astype(object)) % 2**20
-    return array.astype(np.float64).T

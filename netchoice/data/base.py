@@ -115,7 +115,8 @@ class ChoiceData:
     spec : Specification
     roles : Roles
         The columns in which a table holds, or would hold, the choices.
-    parts : Parts
+    parts, sample : Parts
+        Those of all the choices and, where a pass over them is dear, of a few; else None.
     size, frequency : ndarray
         Each choice's number of candidates, and how many times it counts; None for once.
     list_number : ndarray or None
@@ -134,6 +135,7 @@ class ChoiceData:
 
     kind: ClassVar[str]
     parts: Parts
+    sample: Parts | None = None
     size: Array
     index: pd.Index
     record: dict[str, Any]
@@ -318,12 +320,13 @@ class ChoiceData:
         own = zip(self.spec.processes, self.measures.ranges, strict=True)
         if sum(process.utility.choose_units(ranges) for process, ranges in own):
             self.parts = make_parts(self.parts.build, self.parts.n_parts, self.client)
+            self.sample = None
             self._found.clear()
         return self
 
     def likelihood(self, which: int = 0) -> Logit:
         """The conditional logit of process number `which`."""
-        return Logit(self.parts, len(self.size), self.frequency, which)
+        return Logit(self.parts, len(self.size), self.frequency, which, self.sample)
 
     def parameterization(self, which: int = 0) -> Parameterization:
         """The parameters of process number `which`, on the scale of these data."""
@@ -360,7 +363,7 @@ class ChoiceData:
 
 def _measured(part: Part) -> tuple[Any, ...]:
     info = part.facts
-    sizes = part.blocks[0].operator.count(info.candidates)[info.set]
+    sizes = info.sizes()[info.set]
     made = np.concatenate([block.choices for block in part.blocks])
     return info.choices, sizes, made, info.ranges, info.totals
 

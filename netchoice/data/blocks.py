@@ -32,6 +32,8 @@ class PartInfo(NamedTuple):
     ----------
     choices, set, chosen : ndarray
         As in `Batch`, whether or not any process can make the choice.
+    sizes : callable
+        Counts the candidates of each set.
     candidates : ndarray
         How many candidates each row stands for: none, if it fails the specification's condition.
     ranges, totals : list of ndarray
@@ -43,6 +45,7 @@ class PartInfo(NamedTuple):
     set: Array
     chosen: Array
     candidates: Array
+    sizes: Callable[[], Array]
     ranges: list[Array]
     totals: list[Array]
 
@@ -84,7 +87,8 @@ def make_part(
     eligible = candidates = meeting(spec.among, everyone, batch, operator)
     if batch.stands_for is not None:
         offset, candidates = offset + np.log(batch.stands_for), eligible * batch.stands_for
-    info, blocks = PartInfo(batch.choices, batch.set, batch.chosen, candidates, [], []), []
+    sizes, blocks = partial(operator.count, candidates), []
+    info = PartInfo(batch.choices, batch.set, batch.chosen, candidates, sizes, [], [])
     for which in range(len(spec.processes)) if only is None else [only]:
         utility, among = spec.processes[which].utility, spec.processes[which].among
         ranges, total = np.zeros((2, len(utility.input_names)))
@@ -102,7 +106,9 @@ def make_part(
             per_choice = (batch.choices[own], batch.set[own], batch.chosen[own], batch.target[own])
             again = as_rows and partial(as_rows, which)
             lists = None if batch.lists is None else batch.lists[own]
-            blocks.append(Block(operator, terms, *per_choice, which, again, lists, batch.members))
+            blocks.append(
+                Block(operator, terms, *per_choice, which, again, again, lists, batch.members)
+            )
         info.ranges.append(ranges)
         info.totals.append(total)
     return Part(blocks, info)

@@ -268,7 +268,7 @@ class DiskData(LongTable):
             for expression in process.expressions:
                 refuse_whole_column(expression, *sample, advice)
             if learn:
-                process.utility.settle(sample, frames, is_constant)
+                process.utility.settle(sample, lambda _: frames(), is_constant)
 
     def _part(self, position: int) -> Part:
         frame = self._frame(self._live[position], [])

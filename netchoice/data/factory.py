@@ -55,6 +55,7 @@ def _of_network(
     freq_weights: Any = None,
     dense: bool = False,
     by_node: bool = False,
+    listed: bool = False,
 ) -> ChoiceData:
     catalogue = Catalogue(network.for_choice(choice))
     spec = bind(catalogue.names, "feature")
@@ -63,7 +64,7 @@ def _of_network(
             raise ValueError(f"The left side must be 'chosen' or absent, not {left!r}.")
     check_flags(dense=dense)
     selection = select_choices(catalogue, spec.among, start, stop)
-    options = Options(bool(dense), by_node)
+    options = Options(bool(dense), by_node, listed)
     return NetworkData(
         catalogue, selection, spec, options, checked_client(client), freq_weights, learn=True
     )
@@ -83,8 +84,9 @@ def _of_table(
     missing: str = "raise",
     subset: Any = None,
     dense: bool = True,
+    listed: bool = True,
 ) -> ChoiceData:
-    """A table lists every candidate, `dense` or not."""
+    """A table lists every candidate, whatever `dense` and `listed` say."""
     if missing not in ("raise", "drop", "none"):
         raise ValueError(f"missing= must be 'raise' or 'drop', not {missing!r}.")
     if groups is None or (by_node and node is None):

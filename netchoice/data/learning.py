@@ -1,6 +1,6 @@
 """What a formula learns from a network, whose table is never built: means, knots and levels."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 import numpy as np
@@ -16,7 +16,9 @@ from netchoice.choices.sets import ChoiceSets
 from netchoice.choices.table import TableBuilder
 from netchoice.data.blocks import candidate_rows, meeting
 from netchoice.features.ends import from_other_end
+from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.formula.expression import Expression
+from netchoice.formula.linear import Frame
 from netchoice.formula.specification import Specification
 from netchoice.likelihood.operators import make_operator
 
@@ -44,12 +46,15 @@ def learn_transforms(sets: ChoiceSets, selection: Selection, spec: Specification
             evaluator.catalogue, selection, names, negatives, spec.among, n_choices, 0, {}
         ).table()
         frames = [{name: table[name].array for name in names}]
-        if not whole:
+        if not (whole or sets.dense):
             frames += _extremes(sets, names)
-        for frame in frames:
-            evaluator.refuse_missing(frame, names)
-        for expression in utility.expressions:
-            expression.learn(frames.__iter__)
+        for expression in (own for own in utility.expressions if own.transforms):
+            own = list(frames)
+            if sets.dense and not whole:
+                own += _extremes(_seeing_only(sets, expression.columns, []), expression.columns)
+            for frame in own:
+                evaluator.refuse_missing(frame, list(frame))
+            expression.learn(own.__iter__)
 
 
 def learn_levels(sets: ChoiceSets, spec: Specification) -> None:
@@ -67,8 +72,27 @@ def learn_levels(sets: ChoiceSets, spec: Specification) -> None:
         if expression.code not in expression.columns:
             refuse_whole_column(expression, sample, n_rows, advice)
     for process in spec.processes:
-        frames = partial(_candidate_rows, sets, spec.among)
+        frames = partial(_rows_for, sets, spec.among)
         process.utility.settle((sample, n_rows), frames, evaluator.reads_only_chooser)
+
+
+def _rows_for(
+    sets: ChoiceSets, among: Expression | None, terms: list[Expression]
+) -> Iterator[Frame]:
+    """The candidates, in just the features that some terms and the condition read."""
+    terms = [*terms, *filter(None, [among])]
+    names = [name for term in terms for name in term.columns]
+    return _candidate_rows(_seeing_only(sets, names, terms), among)
+
+
+def _seeing_only(sets: ChoiceSets, names: Iterable[str], terms: list[Expression]) -> ChoiceSets:
+    """The same choices with only some features, which may make far fewer cells."""
+    if not sets.has_cells or set(names) == sets.evaluator.features.keys():
+        return sets
+    evaluator = FeatureEvaluator(sets.evaluator.catalogue, dict.fromkeys(names))
+    # What kept the ages of the whole from being interpolated may hold for these too.
+    rough = bool(evaluator.clocks and terms)
+    return ChoiceSets(evaluator, sets.edges, terms, sets.dense * rough)
 
 
 def _candidate_rows(sets: ChoiceSets, among: Expression | None) -> Iterator[tuple[Columns, int]]:

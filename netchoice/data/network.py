@@ -2,52 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from netchoice._checks import unknown_name
-from netchoice._frames import take
 from netchoice._types import Array, fields_of
 from netchoice._warn import warn
 from netchoice.choices.kinds import SETS
-from netchoice.choices.layout import Batch
 from netchoice.choices.selection import Selection, select_choices
 from netchoice.choices.sets import ChoiceSets
 from netchoice.choices.table import MAX_ROWS, TableBuilder
 from netchoice.data import learning
 from netchoice.data.base import EDGE, ChoiceData, digest
-from netchoice.data.blocks import NotSmooth, make_part
+from netchoice.data.blocks import NotSmooth
 from netchoice.data.cluster import make_parts
+from netchoice.data.roads.costs import cheapest_road
 from netchoice.data.roles import Roles, checked_frequency
 from netchoice.data.table import TableData
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.evaluator import FeatureEvaluator
-from netchoice.formula.smoothness import nonlinear_arguments
 from netchoice.formula.specification import Specification
-from netchoice.likelihood.parts import Part
-from netchoice.likelihood.softmax import Block
 from netchoice.network import TemporalNetwork
 from netchoice.network.ties import notes_on, shared_lists
 
-#: From this many rows on, the dense road takes long enough to warn of.
-LONG_DENSE_ROAD = 20_000_000
-
-#: Its rough speed, for that warning.
-DENSE_ROWS_PER_SECOND = 1e7
+#: A fit that is expected to take more seconds than this says so at the start.
+LONG_FIT = 60.0
 
 
 class DenseRoadWarning(UserWarning):
-    """A fit has to visit every candidate of every choice, which takes long."""
+    """A fit has so many candidates to visit that it will take over a minute."""
 
 
 @dataclass(frozen=True)
 class Options:
-    """`dense` and `by_node` are as in `ChoiceSets`. `listed` is dense, with no other road."""
+    """`dense` and `by_node` are as in `ChoiceSets`. `listed` gives each candidate a row."""
 
     dense: bool = False
     by_node: bool = False
@@ -87,14 +79,16 @@ class NetworkData(ChoiceData):
         if any(
             expression.transforms for p in spec.processes for expression in p.utility.expressions
         ):
-            sets = self._plan(smooth=True)
+            sets = self._sets()
             dense = "it learns from every row" if learning.sees_whole_table(sets) else dense
             if learn:
                 learning.learn_transforms(sets, selection, spec)
-        self.sets = self._plan(dense)
-        if learn:
-            self._unless_kinked(lambda: learning.learn_levels(self.sets, spec))
-        self._unless_kinked(self._divide)
+        try:
+            self._divide(dense, learn)
+        except NotSmooth:
+            self._divide(
+                "it has a narrow peak in age, or a kink that moves with another feature", learn
+            )
 
     def __len__(self) -> int:
         return len(self.selection.edges)
@@ -220,57 +214,25 @@ class NetworkData(ChoiceData):
         own: Any = {"catalogue": self.catalogue, "selection": self.selection, "spec": self.spec}
         return NetworkData(**own | {"options": self.options, "client": self.client} | changes)
 
-    def _unless_kinked(self, work: Callable[[], None]) -> None:
-        try:
-            work()
-        except NotSmooth:
-            self.sets = self._plan(
-                "it has a narrow peak in age, or a kink that moves with another feature"
-            )
-            work()
-
-    def _plan(self, dense: str = "", smooth: bool = False) -> ChoiceSets:
-        """The batches: as rows if `dense` gives a reason, and blind to kinks if `smooth`."""
-        terms = [] if smooth else self.spec.expressions
+    def _sets(self, dense: str = "", terms: Any = None) -> ChoiceSets:
+        """The batches: as rows if `dense` gives a reason, and blind to kinks without `terms`."""
         kind = SETS[self.network.choice]
-        sets = kind(self.evaluator, self.selection.edges, terms, dense, self.options.by_node)
-        slow = sets.dense and sets.has_cells and not (smooth or self.options.listed)
-        if slow and (n_rows := sets.n_present.sum()) >= LONG_DENSE_ROAD:
-            minutes = n_rows / DENSE_ROWS_PER_SECOND / 60
-            time = f"{minutes:,.0f} minutes" if minutes >= 2 else f"{60 * minutes:.0f} seconds"
-            warn(
-                f"This model takes the dense road, since {sets.dense}. Each step of the fit visits "
-                f"about {n_rows:,} candidates, in roughly {time}. For a quicker look, narrow "
-                "start= and stop=, or sample with build_choices.",
-                DenseRoadWarning,
-            )
-        return sets
+        return kind(self.evaluator, self.selection.edges, terms or [], dense, self.options.by_node)
 
-    def _divide(self) -> None:
-        self.sets.narrow(sum(len(process.utility.input_names) for process in self.spec.processes))
-        self.parts = make_parts(self._part, len(self.sets.spans), self.client)
-        if not self.sets.dense:
-            # Only a pass over the cells can show that they will not do.
+    def _divide(self, dense: str, learn: bool) -> None:
+        """Take the cheapest road or, if `dense` gives a reason, that of every candidate."""
+        self.sets = self._sets(dense, self.spec.expressions)
+        if learn:
+            learning.learn_levels(self.sets, self.spec)
+        self.road = cheapest_road(self.sets, self.spec, bool(dense), self.options.listed)
+        if learn and self.road.seconds > LONG_FIT:
+            warn(self.road.warning(), DenseRoadWarning)
+        builder = self.road.builder
+        self.sample = builder.sample()
+        self.parts = make_parts(builder.part, len(builder.spans), self.client)
+        if self.road.name in ("cells", "knots"):
+            # Only a pass can show that they will not do.
             self._found["measures"] = self._measure(len(self))
-
-    def _part(self, index: int) -> Part:
-        as_rows = None if self.sets.dense else self._as_rows
-        batch = self.sets.batch(index)
-        part = make_part(batch, self.spec, partial(self._matrix, batch), as_rows=as_rows)
-        if as_rows and self.sets.panels is not None and self.sets.panels.n_knots > 1:
-            terms = (self.spec.expressions, self.evaluator.shapes, batch.features)
-            if np.any(part.blocks[0].operator.may_hide(nonlinear_arguments(*terms))):
-                raise NotSmooth
-        return part
-
-    def _as_rows(self, which: int, choices: Array) -> Iterator[Block]:
-        for batch in self.sets.dense_batches(choices):
-            yield from make_part(batch, self.spec, partial(self._matrix, batch), only=which).blocks
-
-    def _matrix(self, batch: Batch, which: int, rows: Array) -> Array:
-        utility, features = self.spec.processes[which].utility, take(batch.features, rows)
-        self.evaluator.refuse_missing(features, utility.columns)
-        return utility.matrix(features, int(rows.sum()))
 
 
 def edge_column(catalogue: Catalogue, name: Any, edges: Array, what: str) -> pd.Series:

@@ -40,7 +40,7 @@ class Family:
     ----------
     kind : str
         Its name in a saved fit.
-    by_node, dense : bool
+    by_node, listed : bool
         Whether its data must say which node each candidate is, and list every candidate.
     held : dict
         Parameters that are fixed unless the user says otherwise.
@@ -53,7 +53,7 @@ class Family:
     kinds: ClassVar[dict[str, type[Family]]] = {}
     kind: ClassVar[str]
     by_node: ClassVar[bool] = False
-    dense: ClassVar[bool] = False
+    listed: ClassVar[bool] = False
     held: ClassVar[Mapping[str, float]] = {}
     # Without a type these are no fields. Families that estimate them make them so.
     node_effects = fitness_shape = fitness = cast(Any, None)

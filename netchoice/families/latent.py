@@ -42,7 +42,7 @@ class LatentFamily(LogitFamily):
     prior_sd: float
     estimates_spread: bool = False
 
-    kind, dense = "latent space", True
+    kind, listed = "latent space", True
     held: ClassVar = {DISTANCE: -1.0}
 
     @property

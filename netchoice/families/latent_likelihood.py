@@ -97,7 +97,7 @@ class LatentLikelihood(Objective):
         softmax = Softmax(block, params, [Component(utility, x, None, False)], None)
         own = log_probability(softmax, counts(softmax, self.frequency))
         count = own.weight
-        per_set, p = softmax.per_set(count), softmax.weights[0] * rows.by_row(1 / softmax.total)
+        per_set, p = softmax.per_set(count), softmax.row_weights[0] * rows.by_row(1 / softmax.total)
         toward = unit[:, chooser]
 
         def slopes(weight: Array) -> Array:

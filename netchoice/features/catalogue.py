@@ -53,9 +53,17 @@ def _parameters(function: Callable[..., Any]) -> list[str]:
     ]
 
 
+def _by_name(function: Callable[..., Any], *values: Any) -> Any:
+    return function(**dict(zip(_parameters(function), values, strict=True)))
+
+
+def _whole_if_true(function: Callable[..., Any], *values: Any) -> Any:
+    return _by_name(function, *values) * 1
+
+
 def _call_registered(name: str, function: Callable[..., Any], *values: Any) -> Any:
     arrays = [np.asarray(value) for value in values]
-    result = np.asarray(function(**dict(zip(_parameters(function), arrays, strict=True))))
+    result = np.asarray(_by_name(function, *arrays))
     if result.shape != arrays[0].shape:
         raise ValueError(f"The feature {name!r} must return one value for each row it is given.")
     return result.astype(np.int64) if result.dtype == bool else result
@@ -123,4 +131,5 @@ class Catalogue:
             self.used[name] = frozen(self.registered[name])
         function = self.used[name]
         needs = tuple(self.define(need, (*within, name)) for need in _parameters(function))
-        return Feature(partial(_call_registered, name, function), needs)
+        compute = partial(_call_registered, name, function)
+        return Feature(compute, needs, arithmetic=partial(_whole_if_true, function))

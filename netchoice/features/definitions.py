@@ -45,12 +45,14 @@ class Shape(IntEnum):
 class Feature:
     """A column of the long table: `compute` applied to the values of `needs`, row by row.
 
-    `shape` is how it depends on a clock among them.
+    `shape` is how it depends on a clock among them. `arithmetic` is `compute` without what it does
+    to convert its arrays, if it does anything.
     """
 
     compute: Callable[..., Any]
     needs: tuple[Statistic | Feature, ...]
     shape: Shape = Shape.ROUGH
+    arithmetic: Callable[..., Any] | None = None
 
     @property
     def statistics(self) -> list[Statistic]:
@@ -89,8 +91,12 @@ def _equal(own: Any, choosers: Any) -> Array:
     return (pd.Series(own, dtype=object) == pd.Series(choosers, dtype=object)).to_numpy(np.int64)
 
 
-def _absdiff(own: Any, choosers: Any) -> Array:
-    return abs(plain_column(own).to_numpy(np.float64) - plain_column(choosers).to_numpy(np.float64))
+def _as_floats(function: Callable[..., Array], *columns: Any) -> Array:
+    return function(*(plain_column(column).to_numpy(np.float64) for column in columns))
+
+
+def _absdiff(own: Array, choosers: Array) -> Array:
+    return abs(own.astype(np.float64) - choosers.astype(np.float64))
 
 
 def _similarity(spread: float, own: Any, choosers: Any) -> Array:
@@ -153,7 +159,8 @@ def column_feature(network: TemporalNetwork, prefix: str, column: str) -> Featur
         listed = network.extremes.get(column, [])
         ends = [float(values.min()), float(values.max()), *listed]
         spread = max(ends) - min(ends) or 1.0
-        return Feature(_absdiff if prefix == "absdiff_" else partial(_similarity, spread), both)
+        function = _absdiff if prefix == "absdiff_" else partial(_similarity, spread)
+        return Feature(partial(_as_floats, function), both, arithmetic=function)
     lists = holds_lists(network.nodes[column])
     if lists and prefix == "same_":
         raise ValueError(f"The node column {column!r} holds lists: use shared_{column}.")
@@ -165,7 +172,7 @@ def column_feature(network: TemporalNetwork, prefix: str, column: str) -> Featur
     if changes is not None:
         if lists:
             raise ValueError(f"shared_{column} is not available for lists that change.")
-        return Feature(_equal, both)
+        return Feature(_equal, both, arithmetic=np.equal)
     walk = Walk((Items(column, False), Items(column, True)), cap=1)
     if lists:
         return Feature(any_of, (walk,))

@@ -1,6 +1,6 @@
 """What choosers see of a network: some features, and the arrays that compute them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -25,6 +25,8 @@ class FeatureEvaluator:
     of_candidate, of_chooser, of_pair : list
         The raw statistics behind the features, by what they depend on. Arrays of their values
         have a row for each, in this order.
+    walk_for : dict
+        The walk in `of_pair` that answers each walk of a feature.
     """
 
     def __init__(self, catalogue: Catalogue, names: Iterable[str]) -> None:
@@ -45,8 +47,8 @@ class FeatureEvaluator:
         # A count that is wanted in full also answers whether it is above 0.
         walks = [s for s in needed if isinstance(s, Walk)]
         full = {w: replace(w, cap=np.inf) for w in walks}
-        self._walk_for = {w: full[w] if full[w] in walks else w for w in walks}
-        self.of_pair = list(dict.fromkeys(self._walk_for.values()))
+        self.walk_for = {w: full[w] if full[w] in walks else w for w in walks}
+        self.of_pair = list(dict.fromkeys(self.walk_for.values()))
         self.graph, self.walks = self._graph()
         self.exclusion = Walks(self.walks.hops[:1], self.walks.cap[:1])
 
@@ -122,17 +124,22 @@ class FeatureEvaluator:
 
     def evaluate(self, candidate: Array, chooser: Array, pair: Array) -> Columns:
         """The features, from raw statistics with clocks as ticks since."""
-        values: dict[Statistic, Any] = {}
         statistics = [*self.of_candidate, *self.of_chooser, *self.of_pair]
-        for statistic, raw in zip(statistics, [*candidate, *chooser, *pair], strict=True):
+        values = self.as_seen(statistics, [*candidate, *chooser, *pair])
+        values.update({walk: values[full] for walk, full in self.walk_for.items()})
+        return {name: feature.evaluate(values) for name, feature in self.features.items()}
+
+    def as_seen(self, statistics: Sequence[Statistic], raws: Any) -> dict[Statistic, Any]:
+        """Raw statistics as features take them: with their labels, and in the unit of time."""
+        values = {}
+        for statistic, raw in zip(statistics, raws, strict=True):
             labels = self._labels.get(statistic)
             if labels is not None:
                 raw = labels.take(raw.astype(np.intp))
             elif getattr(statistic, "is_clock", False) or getattr(statistic, "is_time", False):
                 raw = raw / self.timeline.ticks_per_unit
             values[statistic] = raw
-        values.update({walk: values[full] for walk, full in self._walk_for.items()})
-        return {name: feature.evaluate(values) for name, feature in self.features.items()}
+        return values
 
     def _histories(self, statistics: list[NodeStatistic]) -> History:
         parts = [statistic.history(self.network) for statistic in statistics]

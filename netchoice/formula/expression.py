@@ -19,6 +19,7 @@ from netchoice._patsy import learnt_by, transform_class
 from netchoice._scope import frozen, overridden
 from netchoice._types import Array, Columns
 from netchoice.features.calls import CALLS, gw, is_call, spelled_in
+from netchoice.features.definitions import itself
 from netchoice.features.ends import from_other_end
 from netchoice.formula.outside import ROW_LABELS, beside, check_labels, mark_outside
 
@@ -149,6 +150,11 @@ class Expression:
         if value.shape != (n_rows,) or value.dtype.kind not in "biuf" or np.isnan(value).any():
             raise ValueError(f"The condition {self.code!r} must be true or false for each row.")
         return value != 0
+
+    def traced(self, columns: Mapping[str, Any]) -> Any:
+        """Its value on `Traced` columns, which raise at what they cannot record, or on arrays."""
+        names = {**ALWAYS_IN_SCOPE, **self.variables, "_np": np, "_state": self.transforms}
+        return eval(self.source, names | {"_truth": itself, "_data": columns})
 
     def run(self, source: str, frame: Columns, in_order: bool = True) -> Any:
         """Evaluate a part of `source`, on rows that are `in_order` as the user has them or not."""

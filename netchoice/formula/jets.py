@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from netchoice.formula.compiled.traced import Traced, times
 from netchoice.formula.steepness import Argument, of_function, of_power
 
 
@@ -103,6 +104,8 @@ def difference(left: Jet, right: Jet) -> Jet:
 def _times(a: Any, b: Any) -> Any:
     """A product in which 0 beats infinity: ``(age / theta) ** beta`` is flat at age 0."""
     product = a * b
+    if isinstance(product, Traced):
+        return times(a, b)
     return np.where((a == 0) | (b == 0), 0.0, product) if np.isnan(product).any() else product
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import itertools
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -18,10 +18,13 @@ from netchoice._types import Array, Columns
 from netchoice.features.ends import from_other_end
 from netchoice.formula.expression import Expression
 from netchoice.formula.factors import Factor, check_width
+from netchoice.formula.jets import Jet
 from netchoice.formula.terms import Terms
 
 Frame = tuple[Columns, int]
 Frames = Callable[[], Iterable[Frame]]
+#: Gives frames with all the values that some expressions take, and maybe no other columns.
+FramesFor = Callable[[list[Expression]], Iterable[Frame]]
 
 #: A term whose range has a larger power of ten than this, either way, gets a unit of its own. The
 #: information holds its square, and floats end at 1e-308 and 1e308.
@@ -119,14 +122,14 @@ class Formula:
         """Teach the stateful transforms, and then `settle`."""
         for expression in self.expressions:
             expression.learn(lambda: (columns for columns, _ in frames()))
-        self.settle(next(iter(frames())), frames, is_choosers)
+        self.settle(next(iter(frames())), lambda _: frames(), is_choosers)
 
     def settle(
-        self, sample: Frame, frames: Frames, is_choosers: Callable[[Expression], bool]
+        self, sample: Frame, frames: FramesFor, is_choosers: Callable[[Expression], bool]
     ) -> None:
         """Fix levels and columns. `is_choosers` tests for being constant within choices."""
         found: dict[Factor, list[Any]] = {f: [] for f in self.factors.values() if f.settle(*sample)}
-        for frame in frames() if found else []:
+        for frame in frames([factor.expression for factor in found]) if found else []:
             for factor, pieces in found.items():
                 pieces.append(factor.levels_in(*frame))
         for factor, pieces in found.items():
@@ -172,6 +175,11 @@ class Formula:
         return self.design_info.column_names
 
     @property
+    def divisors(self) -> list[float]:
+        """The unit of each coefficient's column."""
+        return [self.units.get(name, 1.0) for name in self._column_names]
+
+    @property
     def linear_names(self) -> list[str]:
         """The names of the terms' coefficients."""
         return [f"{n} / {self.units[n]:g}" if n in self.units else n for n in self._column_names]
@@ -206,6 +214,10 @@ class Formula:
     def on_rows(self, x: Array, centred: Array, offset: Array) -> Terms:
         """The utility and its derivatives on a `matrix`, which may be `centred` in each choice."""
         return Terms(centred, offset)
+
+    def jets(self, inputs: Any, params: Array, with_second: bool, seen: Any = None) -> list[Jet]:
+        """What each component adds to the linear terms, at the `params` of its `parameters`."""
+        return [Jet(0.0, {}, {})]
 
     def log_weights(self, x: Array, params: Array) -> Array:
         """The log of each addend of the weight on a `matrix`, without derivatives."""
@@ -293,26 +305,31 @@ class Formula:
         return out
 
     def _fill(self, out: Array, values: dict[str, Array], rows: slice | Array) -> Array:
-        if not len(out):
-            return out
-        lines = iter(out)
-        for subterm in itertools.chain(*self.design_info.term_codings.values()):
-            parts = []
-            for factor in subterm.factors:
-                if factor.levels is None:
-                    parts.append(values[factor.code][:, rows])
-                else:
-                    coding = subterm.contrast_matrices[factor].matrix
-                    coding = np.vstack([coding, np.full(coding.shape[1], np.nan)])
-                    parts.append(coding.T[:, values[factor.code][rows]])
-            # As in patsy, the columns of the first factor change fastest.
-            for columns in itertools.product(*reversed(parts)):
-                row = next(lines)
-                row[:] = columns[0]
-                with np.errstate(all="ignore"):
-                    for column in columns[1:]:
-                        row *= column
+        def columns_of(factor: Factor, coding: Array | None) -> Array:
+            if coding is None:
+                return values[factor.code][:, rows]
+            coding = np.vstack([coding, np.full(coding.shape[1], np.nan)])
+            return coding.T[:, values[factor.code][rows]]
+
+        for row, columns in zip(out, self.products(columns_of), strict=True):
+            row[:] = columns[0]
+            with np.errstate(all="ignore"):
+                for column in columns[1:]:
+                    row *= column
         return out
+
+    def products(self, columns_of: Callable[[Factor, Any], Any]) -> Iterator[tuple[Any, ...]]:
+        """For each coefficient of a term, the columns whose product it multiplies.
+
+        `columns_of` gives those of a factor, and gets the matrix that codes its levels, or None.
+        """
+        for subterm in (
+            itertools.chain(*self.design_info.term_codings.values()) if self.terms else ()
+        ):
+            codings = {factor: coded.matrix for factor, coded in subterm.contrast_matrices.items()}
+            parts = [columns_of(factor, codings.get(factor)) for factor in subterm.factors]
+            # As in patsy, the columns of the first factor change fastest.
+            yield from itertools.product(*reversed(parts))
 
 
 class NamedColumns(Formula):

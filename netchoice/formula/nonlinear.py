@@ -235,7 +235,7 @@ class Nonlinear(Formula):
                 raise ValueError(f"{name!r} holds labels, and an expression needs numbers.")
         return [values[name].reshape(-1) for name in self.inputs]
 
-    def jets(self, inputs: Array, params: Array, with_second: bool, seen: Any = None) -> list[Jet]:
+    def jets(self, inputs: Any, params: Array, with_second: bool, seen: Any = None) -> list[Jet]:
         """Each of the `components` on some rows, at the values `params` of `parameters`.
 
         `seen` is as in `evaluate`.

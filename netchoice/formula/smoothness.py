@@ -43,11 +43,12 @@ _KINKS = (np.minimum, np.maximum, np.clip, np.abs, abs, *map(transform_class, (p
 
 
 def breakpoint_probes(
-    expressions: Iterable[Expression], shapes: Mapping[str, Shape]
+    expressions: Iterable[Expression], shapes: Mapping[str, Shape], whole: bool = True
 ) -> list[tuple[Expression, str]] | None:
     """Code whose breakpoints in age include all those of `expressions`; None if one is rough.
 
-    `shapes` gives the shape of each column.
+    `shapes` gives the shape of each column. With `whole`, expressions that change with age are
+    among the code themselves.
     """
     probes = []
     for expression in expressions:
@@ -55,7 +56,7 @@ def breakpoint_probes(
         shape = reader.shape(ast.parse(expression.source, mode="eval").body)
         if shape == Shape.ROUGH:
             return None
-        sources = reader.found + [expression.source] * (shape >= Shape.MONOTONE)
+        sources = reader.found + [expression.source] * (whole and shape >= Shape.MONOTONE)
         probes += [(expression, source) for source in sources]
     return probes
 

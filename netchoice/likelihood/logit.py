@@ -91,15 +91,21 @@ class Logit(Objective):
     """The likelihood of `n_choices` choices, of which each counts `frequency` times.
 
     For one `process` of a mixture, it is that of the choices that the process can make. A
-    subclass with another `function` of the sums gets its derivatives.
+    subclass with another `function` of the sums gets its derivatives. `sample` has the parts of a
+    thin and even sample of the choices, if they have one.
     """
 
     function = staticmethod(log_probability)
 
     def __init__(
-        self, parts: Parts, n_choices: int, frequency: Array | None, process: int = 0
+        self,
+        parts: Parts,
+        n_choices: int,
+        frequency: Array | None,
+        process: int = 0,
+        sample: Parts | None = None,
     ) -> None:
-        self.process = process
+        self.process, self.sample, self.is_dear = process, sample, sample is not None
         self.parts, self.n_choices, self.frequency = parts, n_choices, frequency
         self._frequency = parts.share(frequency)
 
@@ -114,6 +120,8 @@ class Logit(Objective):
         return self.choices_at(Point(params, process=self.process))
 
     def pilot(self) -> Objective | None:
+        if self.sample is not None:
+            return Logit(self.sample, self.n_choices, self.frequency, self.process)
         if self.parts.n_parts < PILOT_STRIDE:
             return None
         return Pilot(self)
@@ -158,7 +166,7 @@ class Pilot(Objective):
         return Quadratic(*add_up(whole.parts.map(summed, _quadratic, *given, only=self.only)))
 
 
-def probabilities(part: Part, point: Point) -> Iterator[Softmax]:
+def probabilities(part: Part, point: Point, derivatives: bool = False) -> Iterator[Softmax]:
     """The softmaxes of a part. With a key, they are kept for the next pass if they are few."""
     for position, block in enumerate(part.blocks):
         if block.process != point.process:
@@ -174,7 +182,9 @@ def probabilities(part: Part, point: Point) -> Iterator[Softmax]:
         components = earlier.components if earlier else block.terms(point.params)
         part.memo.pop(place, None)
         kept, room = [], block.operator.n_rows + KEPT_ROWS
-        for softmax in softmaxes(block, point.params, components, point.fitness, earlier):
+        for softmax in softmaxes(
+            block, point.params, components, point.fitness, earlier, derivatives
+        ):
             room -= softmax.operator.n_rows
             kept = [*kept, softmax] if room >= 0 else []
             yield softmax
@@ -192,7 +202,9 @@ def expected_links(softmax: Softmax, count: Array) -> Array:
     """The links expected of each listed row: those observed less the score of its utility."""
     weight = log_probability(softmax, count).weight
     rate, by_row = softmax.per_set(weight) / softmax.total, softmax.operator.by_row
-    links = sum(w * by_row(rate, f) for w, f in zip(softmax.weights, softmax.factors, strict=True))
+    links = sum(
+        w * by_row(rate, f) for w, f in zip(softmax.row_weights, softmax.factors, strict=True)
+    )
     return links + np.bincount(softmax.chosen, count - weight, softmax.operator.n_rows)
 
 
@@ -224,7 +236,7 @@ def quadratic(softmax: Softmax, own: Contribution, observed_information: bool) -
 def _quadratic(
     part: Part, function: Any, point: Point, frequency: Array | None, observed_information: bool
 ) -> Iterator[Quadratic]:
-    for softmax in probabilities(part, point):
+    for softmax in probabilities(part, point, derivatives=True):
         yield quadratic(
             softmax, function(softmax, counts(softmax, frequency)), observed_information
         )
@@ -237,7 +249,8 @@ def _value(part: Part, function: Any, point: Point, frequency: Array | None) -> 
 
 def _by_choice(part: Part, point: Point) -> list[tuple[Array, Array, Array]]:
     with np.errstate(all="ignore"):
-        return [by_member(s, s.scores, counts(s, None) > 0) for s in probabilities(part, point)]
+        found = probabilities(part, point, derivatives=True)
+        return [by_member(s, s.scores, counts(s, None) > 0) for s in found]
 
 
 def _slopes(part: Part, point: Point) -> Array:
@@ -251,11 +264,12 @@ def _slopes(part: Part, point: Point) -> Array:
 
 
 def _not_finite(part: Part, point: Point) -> Array | None:
-    for block in part.blocks:
-        if block.process == point.process:
+    for whole in (block for block in part.blocks if block.process == point.process):
+        unseen = whole.choices[whole.operator.not_finite(point.params)[whole.set]][:1]
+        for block in [*(whole.as_rows(unseen) if whole.as_rows and len(unseen) else ()), whole]:
             with np.errstate(invalid="ignore"):
                 utility = np.logaddexp.reduce([c.utility for c in block.terms(point.params)])
             bad = ~np.isfinite(utility) & (block.terms.offset > -np.inf)
             if bad.any():
-                return block.terms.inputs[:, bad.argmax()]  # type: ignore[attr-defined]
+                return block.terms.inputs[:, bad.argmax()]  # type: ignore[union-attr]
     return None

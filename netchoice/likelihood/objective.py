@@ -27,9 +27,12 @@ def is_finite(point: Quadratic) -> bool:
 
 
 class Objective:
-    """A log-likelihood l(params) of some choices, with `n_profiled` others maximised out."""
+    """A log-likelihood l(params) of some choices, with `n_profiled` others maximised out.
 
-    n_profiled = 0
+    It `is_dear` if an evaluation takes so long, beside its `pilot`'s, that each one saved counts.
+    """
+
+    n_profiled, is_dear = 0, False
 
     def __call__(self, params: Array, observed_information: bool = True) -> Quadratic:
         """l, its gradient, and minus its Hessian or else any stand-in for Fisher's information."""

@@ -25,6 +25,7 @@ from netchoice.likelihood.kernels.polynomials import stretch_in_place, times_mat
 from netchoice.likelihood.kernels.rows import largest_by_set, subtract_by_set, sum_by_set
 from netchoice.likelihood.kernels.spells import sort_spells, spells_by_moment, spells_transposed
 from netchoice.likelihood.outside import CellsOutside, RowsOutside
+from netchoice.likelihood.weights import OfStoredRows, linked_rivals
 
 #: A sum is ill-conditioned below this share of its strangers' sum: the rest was subtracted.
 CANCELLED = 1e-5
@@ -38,14 +39,16 @@ UNDERFLOW = 1e-150
 
 _POWERS = [chebyshev.cheb2poly(unit) for unit in np.eye(N_KNOTS)]
 _TO_POWERS = np.array([np.pad(row, (0, N_KNOTS - len(row))) for row in _POWERS])
-_FROM_KNOTS = np.ascontiguousarray(TO_CHEBYSHEV.T @ _TO_POWERS)
-_TO_KNOTS = np.ascontiguousarray(_FROM_KNOTS.T)
-_TO_TAIL = np.ascontiguousarray(TO_CHEBYSHEV[-2:].T)
+
+#: From values at the knots to the coefficients of powers; its transpose; and to the last two terms.
+FROM_KNOTS = np.ascontiguousarray(TO_CHEBYSHEV.T @ _TO_POWERS)
+TO_KNOTS = np.ascontiguousarray(FROM_KNOTS.T)
+TO_TAIL = np.ascontiguousarray(TO_CHEBYSHEV[-2:].T)
 _NO_FITNESS = np.empty(0)
 _NO_NODES = "The kernels check no bounds, and these sets were not recorded by node."
 
 
-class RowOperator:
+class RowOperator(OfStoredRows):
     """N for sets that are listed row by row."""
 
     def __init__(self, rows: Rows) -> None:
@@ -127,7 +130,7 @@ class RowOperator:
         return value if fitness is None else value * fitness[self.node]
 
 
-class CompressedOperator:
+class CompressedOperator(OfStoredRows):
     """N for sets that are recorded as spells and corrections; see `RowOperator` for the methods.
 
     With knots, the entries of N are the weights that interpolate each candidate's age.
@@ -189,7 +192,7 @@ class CompressedOperator:
         self._transposed(weight, sums, _NO_FITNESS if fitness is None else fitness, False)
         if self.n_knots > 1:
             stretch_in_place(sums, self.stretch)
-            sums = times_matrix(sums, _TO_KNOTS, (0,) * N_KNOTS)
+            sums = times_matrix(sums, TO_KNOTS, (0,) * N_KNOTS)
         return np.append(sums, np.zeros(self.n_rows - sums.size))
 
     def by_node(self, weight: Array, value: Array, n_nodes: int) -> Array:
@@ -213,16 +216,7 @@ class CompressedOperator:
         return out
 
     def rivals(self, chosen: Array, rows: Array, n_nodes: int) -> tuple[Array, Array]:
-        # Spread out from one chosen node at a time. Nearly always the first reaches all.
-        group, left = np.arange(n_nodes), chosen >= 0
-        while left.any():
-            first = chosen[left.argmax()]
-            members = np.arange(n_nodes) == first
-            while (new := left & (self.count(rows, members) > 0)).any():
-                members |= self.offers(new * 1.0, rows, n_nodes) > 0
-                left &= ~new
-            group[members] = first
-        return np.arange(n_nodes), group
+        return linked_rivals(self, chosen, rows, n_nodes)
 
     def has_rivals(self) -> bool:
         return True
@@ -249,12 +243,12 @@ class CompressedOperator:
     def _polynomials(self, value: Array) -> Array:
         if self.n_knots == 1:
             return self._at_knots(value)
-        polynomials = times_matrix(self._at_knots(value), _FROM_KNOTS, (0,) * N_KNOTS)
+        polynomials = times_matrix(self._at_knots(value), FROM_KNOTS, (0,) * N_KNOTS)
         stretch_in_place(polynomials, self.stretch)
         return polynomials
 
     def _tail(self, value: Array) -> Array:
-        tail = abs(times_matrix(self._at_knots(value), _TO_TAIL, (0,) * N_KNOTS))
+        tail = abs(times_matrix(self._at_knots(value), TO_TAIL, (0,) * N_KNOTS))
         return tail[:, 0] + tail[:, 1]
 
     def _sums(self, value: Array, fitness: Array | None) -> tuple[Array, Array]:

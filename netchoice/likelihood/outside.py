@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from netchoice._types import Array
+from netchoice.likelihood.weights import OfStoredRows
 
 #: A sum is ill-conditioned below this share of the members' weights, if those were interpolated
 #: on their way in and are exact on their way out.
 MISMATCH = 1e-3
 
 
-class RowsOutside:
+class RowsOutside(OfStoredRows):
     """A row operator `whole`, in which the rows `members` have no weight."""
 
     def __init__(self, whole: Any, members: Array) -> None:
@@ -40,7 +41,7 @@ class RowsOutside:
         return values
 
 
-class CellsOutside:
+class CellsOutside(OfStoredRows):
     """A compressed operator `whole`, less each member: a `node` in a `row` and a `set`."""
 
     def __init__(self, whole: Any, row: Array, set_of: Array, node: Array) -> None:

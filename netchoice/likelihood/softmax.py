@@ -16,7 +16,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ from netchoice._types import Array
 from netchoice.formula.terms import Component, Terms
 from netchoice.likelihood.kernels.rows import gram
 from netchoice.likelihood.lists import Lists
-from netchoice.likelihood.operators import Operator
+from netchoice.likelihood.weights import Weighed
 
 
 @dataclass(frozen=True)
@@ -34,19 +34,20 @@ class Block:
 
     Attributes
     ----------
-    operator : RowOperator or CompressedOperator
+    operator : RowOperator, CompressedOperator or ScanOperator
     terms : callable
     choices, set, chosen, target : ndarray
         For each choice: its position among all, its set, its row and its node.
     process : int
         The class of a mixture that it belongs to.
-    as_rows : callable, optional
-        Rebuilds any of the choices row by row, for sums that are ill-conditioned.
+    as_rows, exactly : callable, optional
+        Rebuild any of the choices: with a row for each candidate, if they have none; and so that
+        nothing is subtracted or interpolated, if their sums can be ill-conditioned.
     lists, members : ndarray, optional
         The number of each choice's list, and the rows of each set that are members of its list.
     """
 
-    operator: Operator
+    operator: Any
     terms: Terms
     choices: Array
     set: Array
@@ -54,11 +55,12 @@ class Block:
     target: Array
     process: int = 0
     as_rows: Callable[[Array], Iterator[Block]] | None = None
+    exactly: Callable[[Array], Iterator[Block]] | None = None
     lists: Array | None = None
     members: Any = None
 
     @property
-    def rivals(self) -> Operator:
+    def rivals(self) -> Any:
         """N for the candidates that the chosen were preferred to, or compared with."""
         if self.lists is None:
             return self.operator
@@ -68,9 +70,8 @@ class Block:
         """The same choices, each on its own among all candidates even if it is in a list."""
         if self.lists is None:
             return self
-        rebuild = self.as_rows
-        as_rows = rebuild and (lambda choices: map(Block.singly, rebuild(choices)))
-        return replace(self, lists=None, as_rows=as_rows)
+        as_rows, exactly = (own and partial(_singly, own) for own in (self.as_rows, self.exactly))
+        return replace(self, lists=None, as_rows=as_rows, exactly=exactly)
 
     @property
     def nbytes(self) -> int:
@@ -78,10 +79,15 @@ class Block:
         return self.terms.nbytes + sum(array.nbytes for array in per_choice)
 
 
+def _singly(rebuild: Callable[[Array], Iterator[Block]], choices: Array) -> Iterator[Block]:
+    return map(Block.singly, rebuild(choices))
+
+
 class Softmax:
     """The probabilities of a block's choices, other than those `ill_conditioned`.
 
-    `earlier` is the same block at the same parameters, with other fitnesses.
+    `earlier` is the same block at the same parameters, with other fitnesses. `derivatives` says
+    that they will be wanted, which spares a scan its second pass.
 
     Attributes
     ----------
@@ -98,27 +104,26 @@ class Softmax:
         components: list[Component],
         fitness: Array | None,
         earlier: Softmax | None = None,
+        derivatives: bool = False,
     ) -> None:
         operator = self.operator = block.rivals
         self.params, self.components = params, components
-        arguments = components[-1].arguments
-        self.hidden: Any = earlier.hidden if earlier else block.operator.may_hide(arguments)
         self.factors = [fitness if c.per_node else None for c in components]
-        self.peak = np.maximum.reduce(
-            [operator.peak(c.utility) for c in components], initial=-1e300
-        )
         with np.errstate(all="ignore"):
-            self.weights = [operator.weights(c.utility, self.peak) for c in components]
+            given = params, components, self.factors, derivatives
+            self.weighed: Weighed = earlier.weighed if earlier else operator.weigh(*given)
+            self.peak: Array = self.weighed.peak
+            self.weights: list[Any] = self.weighed.weights
             # The sum of a component without fitness is the same as at any other fitnesses.
             totals = [
-                earlier.totals[a] if earlier and f is None else operator.total(w, f)
+                earlier.totals[a] if earlier and f is None else w.total(f)
                 for a, (w, f) in enumerate(zip(self.weights, self.factors, strict=True))
             ]
             self.totals: list[tuple[Array, Any]] = totals
             total, least = (sum(parts) for parts in zip(*totals, strict=True))
             # Parameters at which the utility is not a number fail on any road.
-            unsure = (~(total > least) | self.hidden) & ~np.isnan(self.peak)
-            unsure &= block.as_rows is not None
+            unsure = (~(total > least) | self.weighed.hidden) & ~np.isnan(self.peak)
+            unsure &= block.exactly is not None
             self.ill_conditioned = block.choices[unsure[block.set]]
             sure = ~unsure[block.set] if len(self.ill_conditioned) else slice(None)
             self.choices, self.set = block.choices[sure], block.set[sure]
@@ -151,8 +156,8 @@ class Softmax:
     @cached_property
     def mean(self) -> Array:
         """The expected gradient in each set."""
-        parts = zip(self.weights, self.components, self.factors, strict=True)
-        return sum(self.operator.by_set(w, c.gradient, f) for w, c, f in parts) / self.total
+        parts = zip(self.weights, self.factors, strict=True)
+        return sum(w.gradient_by_set(f) for w, f in parts) / self.total
 
     @cached_property
     def observed(self) -> Array:
@@ -190,18 +195,21 @@ class Softmax:
         for c, w, f, share in zip(
             self.components, self.weights, self.factors, self.shares, strict=True
         ):
-            expected = w * self.operator.by_row(n / self.total, f)
-            second = gram(c.gradient, expected)
-            result += second
+            links = None
+            if observed_information and c.curvature is not None:
+                links = np.bincount(self.chosen, frequency * share, len(c.utility))
+            second, curvature = w.moments(n / self.total, f, links)
+            result += second + curvature
             moments += second.diagonal()
             if len(self.components) > 1:
                 deviation = c.gradient.take(self.chosen, axis=1) - self.observed
                 result -= gram(deviation, frequency * share)
-            if observed_information and c.curvature is not None:
-                result += c.curvature(
-                    expected - np.bincount(self.chosen, frequency * share, len(w))
-                )
         return result, moments
+
+    @property
+    def row_weights(self) -> list[Array]:
+        """The `weights` of every row of a block that is listed row by row."""
+        return [own.values for own in self.weights]
 
     def row_log_p(self) -> Array:
         """The log-probability of every row of a block that is listed row by row."""
@@ -221,10 +229,11 @@ def softmaxes(
     components: list[Component],
     fitness: Array | None,
     earlier: Softmax | None = None,
+    derivatives: bool = False,
 ) -> Iterator[Softmax]:
-    """The probabilities of all a block's choices: ill-conditioned ones are redone as rows."""
-    first = Softmax(block, params, components, fitness, earlier)
+    """The probabilities of all a block's choices: ill-conditioned ones are redone exactly."""
+    first = Softmax(block, params, components, fitness, earlier, derivatives)
     yield first
-    if len(first.ill_conditioned) and block.as_rows is not None:
-        for rows in block.as_rows(first.ill_conditioned):
-            yield Softmax(rows, params, rows.terms(params), fitness)
+    if len(first.ill_conditioned) and block.exactly is not None:
+        for again in block.exactly(first.ill_conditioned):
+            yield Softmax(again, params, again.terms(params), fitness, None, derivatives)

@@ -285,8 +285,7 @@ storage.MODELS[ChoiceModel.kind] = ChoiceModel
 
 def checked_choices(family: Family, source: Any, bind: Bind, **options: Any) -> ChoiceData:
     """`choice_data` in the form that a family needs, if it can be fitted to them."""
-    options["dense"] = options.get("dense") or family.dense
-    choices = choice_data(source, bind, by_node=family.by_node, **options)
+    choices = choice_data(source, bind, by_node=family.by_node, listed=family.listed, **options)
     if choices.is_survey:
         family.require("survey weights", ValueError)
     family.check(choices)

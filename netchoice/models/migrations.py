@@ -71,6 +71,9 @@ def _data_from_1(old: dict[str, Any]) -> dict[str, Any]:
 def _from_2(old: dict[str, Any]) -> dict[str, Any]:
     # Such a fit shows the intervals and the notes that it did when it was saved.
     fit = old["fit"] | {"scales": ["identity"], "cautions": []}
+    if fit["family"]["kind"] in ("latent space", "mean-field"):
+        # They need a row for each candidate, which every dense fit once had.
+        (fit["data"]["content"] or {}).get("options", {})["listed"] = True
     return old | {"fit": fit}
 
 

@@ -150,12 +150,13 @@ def estimate(
     here = objective(x) if at_start is None else at_start
     logs = space.positive.copy()
     logs[space.shares] = False
-    precise = bool(space.linear.all())
+    linear = bool(space.linear.all())
+    precise = linear and not likelihood.is_dear
     with progress(None, "Newton steps") as bar:
         found = maximize(
             objective, x, here, directions, space.scale, maxiter, report, logs, precise
         )
-        for _ in range(len(x) * precise):
+        for _ in range(len(x) * linear):
             if (again := false_limit(objective, found, space.scale)) is None:
                 break
             # Measure that direction anew, now that the huge value no longer counts.

@@ -19,6 +19,10 @@ from netchoice.optimize.parameters import (
 #: A pilot fit that takes more steps than this is on its way to a limit.
 PILOT_STEPS = 15
 
+#: Where passes are dear, so many steps follow the pilot's bends. They leave the estimates within
+#: rounding, which takes Newton's method three or four.
+GUIDED_STEPS = 2
+
 #: Maxima that agree to this many decimals are one, and the earlier start wins.
 SAME_LLF = 6
 
@@ -97,11 +101,16 @@ class Search:
             return None
         if not (first.converged and first.regular.all()):
             return None
-        point = likelihood(first.params)
+        params, point = first.params, likelihood(first.params)
         if not is_finite(point) or (directions := identified(point, free)[0]).shape != free.shape:
             return None
+        for _ in range(GUIDED_STEPS * (likelihood.is_dear and self.control.maxiter > GUIDED_STEPS)):
+            there = likelihood(moved := _guided_step(some, params, point, directions))
+            if not (is_finite(there) and there.value >= point.value):
+                break
+            params, point = moved, there
         found = estimate(
-            likelihood, self.space, first.params, directions, free[:, :0], *self.control, point
+            likelihood, self.space, params, directions, free[:, :0], *self.control, point
         )
         return found if found.converged and found.regular.all() else None
 
@@ -136,6 +145,23 @@ class Search:
                 "The likelihood is not finite at the start values. Give others with start=."
             )
         return point
+
+
+def _guided_step(pilot: Objective, params: Array, point: Quadratic, directions: Array) -> Array:
+    """The maximum of the quadratic at a `point`, plus what the `pilot` has beyond its own."""
+
+    def along(own: Quadratic) -> tuple[Array, Array]:
+        return directions.T @ own.score, directions.T @ own.information @ directions
+
+    (score, information), (own_score, own_information) = along(point), along(pilot(params))
+    ratio = information.trace() / own_information.trace()
+    step = np.linalg.lstsq(information, score, rcond=None)[0]
+    slope, bend = along(pilot(params + directions @ step))
+    remainder = ratio * (slope - own_score + own_information @ step)
+    information = information + ratio * (bend - own_information)
+    if np.isfinite(information).all():
+        step = step + np.linalg.lstsq(information, remainder, rcond=None)[0]
+    return params + directions @ step
 
 
 def _floating_shares(

@@ -118,7 +118,7 @@ def _settle(catalogue: Catalogue, process: BoundProcess) -> None:
             if _accepts(expression, sample):
                 refuse_whole_column(expression, sample, n, advice)
 
-    def frames() -> Iterator[tuple[Columns, int]]:
+    def frames(_: list[Expression]) -> Iterator[tuple[Columns, int]]:
         n_rows = max(SAMPLE_ROWS, evaluator.timeline.n_nodes + len(evaluator.network.change_nodes))
         yield _made_up(evaluator, n_rows), n_rows
 

@@ -1,14 +1,11 @@
 """The compiled loop that draws targets, until it needs a weight that only Python can give.
 
-Each class of a model takes one of three roads to the same probabilities:
+Each class of a model gets the same probabilities in one of two ways. Where a stranger looks the
+same to every chooser, a sum tree holds the strangers' weights, and the few nodes that `count_paths`
+finds are weighed apart. Otherwise every candidate is.
 
-TREE
-    A stranger's weight changes only with its own edges. A sum tree holds those weights, and the
-    few nodes that `count_paths` finds are weighed apart.
-SCAN
-    Weights depend on the chooser, so each candidate's is looked up by its cell.
-ROWS
-    Cells do not come back, as with age, so Python weighs every candidate.
+A weight is looked up by its cell. Where cells do not come back, as with age, it is asked for
+*afresh*: once a step for the strangers, and once a step and chooser for the others.
 """
 
 from typing import Any, NamedTuple
@@ -22,7 +19,8 @@ from netchoice._types import Array
 from netchoice.features.graph import Graph, PathBuffer, Walks, count_paths, reset
 from netchoice.simulate.past import DRAW, NOBODY, REPEAT, TOUCHED, Events, Past, catch_up, is_linked
 
-TREE, SCAN, ROWS = range(3)
+#: The columns of `Classes.weighed`.
+STEP, CHOOSER, FEWEST_TAKEN, MOST_TAKEN, N_STRANGERS = range(5)
 
 #: After this many draws from the tree that hit no stranger, the strangers are listed.
 TRIES = 20
@@ -62,8 +60,11 @@ class Classes(NamedTuple):
 
     Attributes
     ----------
-    road, fallback : ndarray
+    by_tree, afresh, fallback : ndarray
         For each class; it turns to its fallback, if not -1, when it has nobody to choose.
+    weighed : ndarray
+        For each class, whom its fresh weights hold for, and how many were last asked for as
+        strangers.
     uses, hops, cap : ndarray
         The raw statistics that each reads, and its walks.
     n_candidate, n_chooser : int
@@ -86,7 +87,9 @@ class Classes(NamedTuple):
         and the running total of the classes' shares.
     """
 
-    road: Array
+    by_tree: Array
+    afresh: Array
+    weighed: Array
     fallback: Array
     uses: Array
     hops: Array
@@ -153,23 +156,31 @@ def describe(
     step: int,
     n: int,
 ) -> int:
-    """Put the raw statistics of `n` of `nodes` in `asked`; with -1, first list the candidates."""
+    """Put the raw statistics of `n` of `nodes` in `asked`; with -1, first list those to weigh."""
     value, asked, nodes, paths = past.value, classes.asked, classes.nodes, buffer.paths
     n_found = _count_paths(
         graph, Walks(classes.hops[c], classes.cap), i, step, buffer, classes.taken
     )
+    n_strangers, own = 0, classes.weighed[c]
     if n < 0:
-        n = 0
-        for j in range(len(classes.fitness)):
-            nodes[n] = j
+        for j in range(len(classes.fitness) if classes.by_tree[c] and own[STEP] != step else 0):
+            nodes[n_strangers] = j
+            n_strangers += value[j, -1] > 0
+        n = n_strangers
+        for f in range(n_found if classes.by_tree[c] else len(classes.fitness)):
+            j = nodes[n] = buffer.found[f] if classes.by_tree[c] else f
             n += value[j, -1] > 0 and paths[j, 0] == 0
+        own[N_STRANGERS], own[FEWEST_TAKEN] = n_strangers, classes.taken[0]
+        if own[STEP] != step and not n_strangers:
+            classes.tree[c, 1] = 0.0
+        own[STEP], own[CHOOSER], own[MOST_TAKEN] = step, i, len(classes.taken)
     n_node = classes.n_candidate + classes.n_chooser
     for q in range(len(asked)):
         for row in range(n):
             if not classes.uses[c, q]:
                 raw = 0.0
             elif q >= n_node:
-                raw = paths[nodes[row], q - n_node + 1]
+                raw = paths[nodes[row], q - n_node + 1] if row >= n_strangers else 0.0
             elif q == value.shape[1] - 1:
                 raw = step
             else:
@@ -177,6 +188,48 @@ def describe(
             asked[q, row] = graph.time[step] - raw if classes.is_clock[q] else raw
     reset(buffer, n_found)
     return n
+
+
+@inline_kernel
+def fill_tree(tree: Array, nodes: Array, weights: Array) -> None:
+    """Make a sum tree in which only these `nodes` have weights."""
+    leaves = len(tree) // 2
+    for j in range(leaves):
+        tree[leaves + j] = 0.0
+    for place, j in enumerate(nodes):
+        tree[leaves + j] = weights[place]
+    for node in range(leaves - 1, 0, -1):
+        tree[node] = tree[2 * node] + tree[2 * node + 1]
+
+
+@inline_kernel
+def _set_weight(tree: Array, j: int, weight: float) -> None:
+    # Sums are made anew, so that a huge weight leaves no trace.
+    node = len(tree) // 2 + j
+    while node:
+        tree[node] = weight
+        weight += tree[node ^ 1]
+        node >>= 1
+
+
+@inline_kernel
+def _descend(tree: Array, u: float) -> int:
+    """The node at which the running total of the weights passes `u`."""
+    node, leaves = 1, len(tree) // 2
+    while node < leaves:
+        node *= 2
+        if u >= tree[node] and tree[node + 1] > 0:
+            u, node = u - tree[node], node + 1
+    return node - leaves
+
+
+@inline_kernel
+def _swap_weights(tree: Array, nodes: Array, weights: Array, n: int) -> None:
+    """Exchange the `weights` of the first `n` of some `nodes` for those in the tree."""
+    for place in range(n):
+        weight, weights[place] = weights[place], tree[len(tree) // 2 + nodes[place]]
+        if weight != weights[place]:
+            _set_weight(tree, nodes[place], weight)
 
 
 @inline_kernel
@@ -208,11 +261,11 @@ def run(
 ) -> tuple[int, int]:
     """Draw each open `pick` from the class `which`, for the events `first` to `stop`.
 
-    Returns the event that it has come to, and the number of columns in `asked`: the candidates
-    on the road ROWS, and otherwise those that `cells` lack.
+    Returns the event that it has come to, and the number of columns in `asked`: the nodes to
+    weigh afresh, or else the cells that `cells` lack.
     """
-    road, fallback, uses, hops, cap, n_candidate, n_chooser = classes[:7]
-    fitness, tree, read, memo, asked, nodes, running, _, taken, redraws, shares = classes[8:]
+    _, afresh, weighed, fallback, uses, hops, cap, n_candidate, n_chooser = classes[:9]
+    fitness, tree, read, memo, asked, nodes, running, _, taken, redraws, shares = classes[10:]
     value, touched, done = past[:3]
     paths, found, seen = buffer[:3]
     n_node, leaves, tie_layer = n_candidate + n_chooser, tree.shape[1] // 2, hops[0, 0, 0]
@@ -232,13 +285,17 @@ def run(
                 redraws[e] -= 1
             taken[0] = 0 if redraws[e] else n_taken
             c, n_missing = which[e], 0
-            if road[c] == ROWS:
-                return e, describe(past, graph, classes, buffer, c, i, step, -1)
-            key[0], by_tree = c, road[c] == TREE
+            own, fresh = weighed[c], afresh[c]
+            holds = own[FEWEST_TAKEN] <= taken[0] <= own[MOST_TAKEN]
+            if fresh and not (holds and own[STEP] == step and own[CHOOSER] == i):
+                n_missing = describe(past, graph, classes, buffer, c, i, step, -1)
+                if n_missing:
+                    return e, n_missing
+            key[0], by_tree = c, classes.by_tree[c]
             for q in range(n_candidate, len(asked)):
                 key[1 + q] = value[i, q] if q < n_node and uses[c, q] else 0.0
 
-            for entry in range(read[c], done[TOUCHED] if by_tree else 0):
+            for entry in range(read[c], done[TOUCHED] if by_tree and not fresh else 0):
                 j, weight = touched[entry], 0.0
                 memo[c, j, 0] = -1.0
                 if value[j, -1] > 0:
@@ -254,17 +311,27 @@ def run(
                 if not n_missing:
                     read[c] = entry + 1
                     if j < len(fitness) and tree[c, leaves + j] != weight:
-                        # Sums are made afresh, so that a huge weight leaves no trace.
-                        node = leaves + j
-                        while node:
-                            tree[c, node] = weight
-                            weight += tree[c, node ^ 1]
-                            node >>= 1
+                        _set_weight(tree[c], j, weight)
             if n_missing:
                 return e, n_missing
 
             n_found = _count_paths(graph, Walks(hops[c], cap), i, step, buffer, taken)
             n, near = 0, 0.0
+            if fresh and by_tree:
+                # The others take their strangers' places in the tree, for one draw.
+                for j in found[:n_found]:
+                    nodes[n], running[n] = j, memo[c, j, 0] if paths[j, 0] == 0 else 0.0
+                    n += value[j, -1] > 0
+                _swap_weights(tree[c], nodes, running, n)
+                if tree[c, 1] > 0:
+                    pick[e] = _descend(tree[c], rng.random() * tree[c, 1])
+                elif fallback[c] < 0:
+                    pick[e] = NOBODY
+                else:
+                    which[e] = fallback[c]
+                _swap_weights(tree[c], nodes, running, n)
+                reset(buffer, n_found)
+                continue
             for f in range(n_found if by_tree else len(fitness)):
                 j = found[f] if by_tree else np.uint32(f)
                 if paths[j, 0] > 0:
@@ -273,9 +340,9 @@ def run(
                 known = by_tree and weight >= 0
                 for w in range(1, n_walks):
                     known &= memo[c, j, w] == paths[j, w]
-                if not known:
-                    if value[j, -1] == 0:
-                        continue
+                if (fresh or not known) and value[j, -1] == 0:
+                    continue
+                if not (fresh or known):
                     for q in range(n_candidate):
                         key[1 + q] = value[j, q] if uses[c, q] else 0.0
                     for w in range(1, n_walks):
@@ -300,13 +367,9 @@ def run(
                 if rng.random() * (near + far) < near:
                     pick[e] = nodes[_first_above(running, n, rng.random() * near)]
                     break
-                node, u = 1, rng.random() * far
-                while node < leaves:
-                    node *= 2
-                    if u >= tree[c, node] and tree[c, node + 1] > 0:
-                        u, node = u - tree[c, node], node + 1
-                if not seen[node - leaves]:
-                    pick[e] = node - leaves
+                j = _descend(tree[c], rng.random() * far)
+                if not seen[j]:
+                    pick[e] = j
                     break
             if pick[e] == DRAW:
                 for j in range(len(fitness) if far > 0 else 0):

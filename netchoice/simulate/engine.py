@@ -3,6 +3,7 @@
 import copy
 from contextlib import suppress
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,12 @@ from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.features.graph import new_buffer
 from netchoice.features.statistics import Degree, Time, Walk
 from netchoice.network import TemporalNetwork
-from netchoice.simulate.draws import ROWS, SCAN, TREE, Cells, Classes, describe, run, with_cells
+from netchoice.simulate import draws
+from netchoice.simulate.draws import Cells, Classes, describe, run, with_cells
 from netchoice.simulate.past import DRAW, NOBODY, Events, empty_past
 from netchoice.simulate.rule import FittedUtility, Rule
 
-#: Beyond this utility, weights could overflow or vanish, so they are kept as logs.
+#: Beyond this utility, weights could overflow or vanish, so they need a level of their own.
 LARGEST_UTILITY = 600.0
 
 #: The cells that are kept, and those that one call may weigh before they are needed.
@@ -65,7 +67,7 @@ class Engine:
         self._cuts = np.cumsum([len(evaluator.of_candidate), len(evaluator.of_chooser)]).tolist()
         hops = np.repeat(evaluator.walks.hops[None], len(uses), axis=0)
         hops[:, 1:][~uses[:, self._cuts[1] :]] = -1
-        by_chooser = uses[:, self._cuts[0] : self._cuts[1]].any(axis=1)
+        of_chooser = [s in evaluator.of_chooser and s != Time() for s in self.statistics]
         timed = uses[:, np.array([_runs_with_time(s) for s in self.statistics], bool)].any(axis=1)
         n = evaluator.timeline.n_targets
         fitness = np.ones(n) if rule.fitness is None else np.array(rule.fitness, np.float64)
@@ -73,7 +75,9 @@ class Engine:
             self._log_fitness = np.log(fitness)
         mixes = evaluator.timeline.lists and len(rule.shares) > 1 and rule.by is None
         self.classes = Classes(
-            road=np.where(timed, ROWS, np.where(by_chooser, SCAN, TREE)).astype(np.int64),
+            by_tree=np.logical_not(uses[:, np.array(of_chooser, bool)].any(axis=1)),
+            afresh=np.array(timed),
+            weighed=np.full((len(uses), 5), -1, np.int64),
             fallback=np.array(fallback, np.int64),
             uses=uses,
             hops=hops,
@@ -85,15 +89,15 @@ class Engine:
             tree=np.zeros((len(uses), 2 << (n - 1).bit_length())),
             read=np.zeros(len(uses), np.int64),
             memo=np.full((len(uses), *self.buffer.paths.shape), -1.0),
-            asked=np.empty((len(self.statistics), n + 1)),
-            nodes=np.empty(n + 1, np.int32),
+            asked=np.empty((len(self.statistics), 2 * n + 1)),
+            nodes=np.empty(2 * n + 1, np.int32),
             running=np.empty(n + 1),
             lists=evaluator.timeline.lists,
             taken=np.zeros(evaluator.timeline.n_nodes + 2, np.int32),
             redraws=(events.target == DRAW) * np.int32(REDRAWS * mixes),
             shares=np.cumsum(rule.shares) / rule.shares.sum(),
         )
-        self.cells = self._no_cells()
+        self.cells, self._level = self._no_cells(), np.zeros(len(uses))
 
     def run(self, chooser: Array, which: Array, pick: Array, first: int, stop: int) -> None:
         """Draw each open `pick` of the events `first` to `stop`, from the class `which`."""
@@ -103,15 +107,7 @@ class Engine:
             first, n = run(*state, self.cells, self.buffer, *choices)
             if first == stop:
                 break
-            c = which[first]
-            if classes.road[c] != ROWS:
-                self._learn(c, classes.asked[:, :n])
-            elif (j := self._draw(c, n)) >= 0 or classes.fallback[c] < 0:
-                pick[first] = j
-                # The loop has yet to see whether a list has that node already.
-                first += int(j < 0 or not classes.redraws[first])
-            else:
-                which[first] = classes.fallback[c]
+            (self._weigh if classes.afresh[which[first]] else self._learn)(which[first], n)
 
     def choose(self, event: int, chooser: int, c: int, nodes: list[int]) -> int:
         """Draw one of `nodes` from class `c`."""
@@ -136,10 +132,8 @@ class Engine:
         a, b = self._cuts
         return self.evaluators[c].evaluate(raw[:a], raw[a:b], raw[b:])
 
-    def _draw(self, c: int, n: int) -> int:
-        """One of the `n` nodes that are described in the work space."""
-        if not n:
-            return NOBODY
+    def _log_weights(self, c: int, n: int) -> Array:
+        """Of the addends of the `n` nodes that are described in the work space."""
         nodes, features = self.classes.nodes[:n], self._features(c, self.classes.asked[:, :n])
         logs = self.utilities[c](features, n)
         if not logs.max() < np.inf:
@@ -150,13 +144,46 @@ class Engine:
                 f"for a candidate with {values}. Change it, or fill in the node table."
             )
         logs[-1] += self._log_fitness[nodes]
-        if (largest := logs.max()) == -np.inf:
+        return logs
+
+    def _draw(self, c: int, n: int) -> int:
+        """One of the `n` nodes that are described in the work space."""
+        if not n or (largest := (logs := self._log_weights(c, n)).max()) == -np.inf:
             return NOBODY
         running = np.exp(logs - largest).sum(axis=0).cumsum()
-        return int(nodes[running.searchsorted(self.rng.random() * running[-1], side="right")])
+        place = running.searchsorted(self.rng.random() * running[-1], side="right")
+        return int(self.classes.nodes[place])
 
-    def _learn(self, c: int, raw: Array) -> None:
-        """Weigh the cells that the loop lacks, and some that it will soon want."""
+    def _weigh(self, c: int, n: int) -> None:
+        """Give the `n` nodes that are described fresh weights, relative to one level a step."""
+        classes, own = self.classes, self.classes.weighed[c]
+        nodes, n_strangers, by_tree = classes.nodes[:n], own[draws.N_STRANGERS], classes.by_tree[c]
+        try:
+            logs = self._log_weights(c, n)
+        except ValueError:
+            if not by_tree:
+                raise
+            return self._weigh_only_candidates(c)
+        if n_strangers or not by_tree:
+            self._level[c] = np.nan_to_num(logs.max(), neginf=0.0)
+        logs -= self._level[c]
+        if max(logs.max(), -logs.min(where=logs > -np.inf, initial=0)) > LARGEST_UTILITY:
+            if by_tree:
+                return self._weigh_only_candidates(c)
+            # Once the heaviest is taken, the others may all have vanished.
+            own[draws.MOST_TAKEN] = own[draws.FEWEST_TAKEN]
+        weights = reduce(np.add, np.exp(logs))
+        if n_strangers:
+            draws.fill_tree(classes.tree[c], nodes[:n_strangers], weights)
+        classes.memo[c, nodes[n_strangers:], 0] = weights[n_strangers:]
+
+    def _weigh_only_candidates(self, c: int) -> None:
+        """That way any size of weight will do, and only a real candidate can be refused."""
+        self.classes.by_tree[c], self.classes.afresh[c], self.classes.weighed[c] = False, True, -1
+
+    def _learn(self, c: int, n: int) -> None:
+        """Weigh the `n` cells that the loop lacks, and some that it will soon want."""
+        raw = self.classes.asked[:, :n]
         for cells in (self._with_neighbours(c, raw), raw):
             # A cell that nobody is in may be one that the utility refuses.
             with suppress(ValueError):
@@ -170,8 +197,7 @@ class Engine:
                     keys = np.vstack([np.full(tame.sum(), c), cells[:, tame]])
                     self.cells = with_cells(self.cells, np.ascontiguousarray(keys), weights)
                     return
-        # That road works in logs, and complains only of real candidates.
-        self.classes.road[c] = ROWS
+        self._weigh_only_candidates(c)
 
     def _with_neighbours(self, c: int, raw: Array) -> Array:
         """The cells, and then those with larger counts: a call costs more than its rows."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,8 @@ import numpy as np
 
 from netchoice._frames import take
 from netchoice._types import Array, Columns
+from netchoice.formula.compiled.interpreter import BY_ROW
+from netchoice.formula.compiled.traced import Traced, constant
 from netchoice.formula.expression import Expression
 from netchoice.formula.linear import Formula
 from netchoice.formula.specification import Specification
@@ -55,13 +58,33 @@ class FittedUtility:
         numbers = [code for code, factor in self.utility.factors.items() if factor.levels is None]
         return all(name in numbers for name in self.utility.input_names)
 
+    @cached_property
+    def _arithmetic(self) -> set[str]:
+        """The factors that do the same with arrays as with pandas' columns, and far sooner."""
+        found, value = set(), Traced.input(BY_ROW, 0, [-1.5, 1.5])
+        for code, factor in self.utility.factors.items():
+            # A user's code can raise anything on traced values.
+            with suppress(Exception):
+                constant(factor.expression.traced(dict.fromkeys(factor.expression.columns, value)))
+                found.add(code)
+        return found
+
+    def _term(self, name: str, features: Columns, n_rows: int) -> Any:
+        if name in features:
+            return features[name]
+        factor = self.utility.factors[name]
+        columns = (features[column] for column in factor.expression.columns)
+        if name in self._arithmetic and all(own.dtype == np.float64 for own in columns):
+            with np.errstate(all="ignore"):
+                return factor.expression.traced(features)
+        return factor.numbers(features, n_rows)[0]
+
     def _log_weights(self, features: Columns, n_rows: int) -> Array:
         utility = self.utility
         if self._is_plain:
             x = np.empty((len(names := utility.input_names), n_rows))
             for row, name in zip(x, names, strict=True):
-                own = features.get(name)
-                row[:] = utility.factors[name].numbers(features, n_rows)[0] if own is None else own
+                row[:] = self._term(name, features, n_rows)
         else:
             x = utility.matrix(features, n_rows)
         with np.errstate(all="ignore"):

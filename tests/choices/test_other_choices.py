@@ -1,7 +1,6 @@
 """Who acts, which tie is dropped, which pair links, and classes of choosers."""
 
 import io
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,6 @@ from scipy.special import logsumexp
 import netchoice as nc
 from netchoice.choices import pairs
 from netchoice.cli import main
-from netchoice.data import network as network_data
 
 exact = nc.ConditionalLogit.from_network
 
@@ -167,14 +165,6 @@ def test_ends_that_are_no_choices_are_counted():
         "ended as it started": 1,
         "ended with a departure or after it": 2,
     }
-
-
-@pytest.mark.parametrize("choice", ["removal", "pair"])
-def test_listing_ties_or_pairs_is_no_dense_road(small, choice, monkeypatch):
-    monkeypatch.setattr(network_data, "LONG_DENSE_ROAD", 1)
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        assert exact("age + since_sent", small[choice], choice=choice).nobs
 
 
 def test_pairs_that_look_alike_share_a_row(networks, monkeypatch):

@@ -22,7 +22,7 @@ from simulators import random_network
 
 import netchoice as nc
 from netchoice._parallel import replicate
-from netchoice.choices import parquet, sets
+from netchoice.choices import parquet
 from netchoice.data.cluster import ClusterParts
 from netchoice.likelihood.parts import Part, Parts, Run, add_up, in_pairs
 
@@ -55,9 +55,8 @@ def client():
 
 
 @pytest.fixture(autouse=True)
-def small_parts(monkeypatch):
-    monkeypatch.setattr(sets, "BATCH_WORK", 5000)
-    monkeypatch.setattr(sets, "BATCH_ROWS", 3000)
+def small_parts(monkeypatch, small_batches):
+    small_batches(5000, 3000)
     monkeypatch.setattr(parquet, "PARTITION_ROWS", 300)
 
 

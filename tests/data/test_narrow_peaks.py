@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from simulators import ROADS, on_road
 
 import netchoice as nc
 from netchoice.likelihood.objective import Quadratic
@@ -41,21 +42,24 @@ def with_height(shape):
     ],
     ids=str,
 )
-def test_both_roads_agree(net, spec):
-    fast, dense = (
-        nc.ConditionalLogit.from_network(spec, net, dense=d).fit() for d in (False, True)
-    )
-    assert_allclose(
-        [*fast.params, *fast.bse, fast.llf], [*dense.params, *dense.bse, dense.llf], 1e-6
-    )
+def test_all_roads_agree(net, spec):
+    build = nc.ConditionalLogit.from_network
+    *others, listed = (on_road(road, build, spec, net).fit() for road in ROADS)
+    for fit in others:
+        assert_allclose(
+            [*fit.params, *fit.bse, fit.llf], [*listed.params, *listed.bse, listed.llf], 1e-6
+        )
 
 
 @pytest.mark.parametrize("decay", ["exponential", "stretched", "power"])
-def test_ordinary_decays_are_not_taken_for_peaks(net, decay):
-    model = nc.ConditionalLogit.from_network(nc.specs.pa_rd(decay, True, node_effects=None), net)
+@pytest.mark.parametrize("road", ["cells", "knots"])
+def test_ordinary_decays_are_not_taken_for_peaks(net, decay, road):
+    spec = nc.specs.pa_rd(decay, True, node_effects=None)
+    model = on_road(road, nc.ConditionalLogit.from_network, spec, net)
     (block,) = model.choices.parts[0].blocks
     params = np.array([{"theta": 5.0, "floor": 1e-3}.get(name, 1.0) for name in model.exog_names])
-    assert not np.any(block.operator.may_hide(block.terms(params)[-1].arguments))
+    assert model.choices.road.name == road
+    assert not np.any(block.operator.weigh(params, block.terms(params), [None], False).hidden)
 
 
 @pytest.mark.parametrize("size", [1e-300, 1e-30, 1e300])

@@ -16,7 +16,6 @@ from simulators import random_network
 from statsmodels.tools.numdiff import approx_fprime, approx_hess
 
 import netchoice as nc
-from netchoice.choices import sets
 from netchoice.data import table as table_module
 
 exact, tabled = nc.ConditionalLogit.from_network, nc.ConditionalLogit.from_formula
@@ -71,11 +70,10 @@ def test_the_likelihood_in_any_network(seed, kind, whole):
         assert model.loglike(PARAMS) == pytest.approx(by_list(table, PARAMS).sum(), abs=1e-8)
 
 
-def test_a_fit_with_its_errors_and_null(papers, monkeypatch):
+def test_a_fit_with_its_errors_and_null(papers, monkeypatch, small_batches):
     net, table = papers
     # Small batches, whose cuts must not split a list.
-    monkeypatch.setattr(sets, "BATCH_ROWS", 200)
-    monkeypatch.setattr(sets, "BATCH_WORK", 500)
+    small_batches(500, 200)
     monkeypatch.setattr(table_module, "PART_ROWS", 150)
     fits = [model.fit() for model in models(net)]
     assert all(fit.model.choices.parts.n_parts > 3 for fit in fits)

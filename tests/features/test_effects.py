@@ -10,6 +10,7 @@ from effects_oracle import EFFECTS, World, effects_for, is_of_chooser, is_of_nod
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from scipy.special import logsumexp
+from simulators import ROADS, on_road
 
 import netchoice as nc
 from netchoice.choices import sets
@@ -114,7 +115,8 @@ def test_the_exact_fit_is_that_of_plain_loops(choice, kind, **options):
         with pytest.MonkeyPatch.context() as patch:
             # So small a network would otherwise go row by row when a chooser matters.
             patch.setattr(sets, "BATCH_OVERHEAD", -(10**6))
-            model = nc.ConditionalLogit.from_network(" + ".join(terms), network, choice=choice)
+            road, build = rng.choice(ROADS[:3]), nc.ConditionalLogit.from_network
+            model = on_road(road, build, " + ".join(terms), network, choice=choice)
         expected = []
         for state, chosen, candidates in map(choices.get, rows):
             utility = [params @ [term(name, state, *c) for name in names] for c in candidates]

@@ -79,6 +79,15 @@ class AgeAxis:
                 rough.append((self.after(reach), end))
         return Panels(*np.array(sorted(panels)).T.copy())
 
+    def breaks(self, terms: Callable[[Array], Array], seen: Array) -> Array | None:
+        """The last age before each kink or jump of the same `terms`; None if there are too many."""
+        panels = self.panels(terms, seen)
+        if panels is None or len(panels.low) < 2:
+            return None if panels is None else np.empty(0)
+        middle = np.array([self._round(age) for age in (panels.low + panels.high) / 2])
+        smooth = _Probe(terms, np.unique(seen), self.whole).passes(middle[:-1], middle[1:])
+        return panels.high[:-1][~smooth] if (~smooth).sum() <= MAX_BREAKS else None
+
     def _reach(self, probe: _Probe, start: float, end: float) -> float:
         """The last age up to which the terms are smooth, from `start`: bisect to the break."""
         good, bad, trial = start, self.after(end), end

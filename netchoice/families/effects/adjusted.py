@@ -89,7 +89,7 @@ def _tables(
             rows = part.memo["rows"] = list(rows)
     for softmax in (softmax for listed in rows for softmax in probabilities(listed, point)):
         operator = softmax.operator
-        p = softmax.weights[0] * operator.by_row(1 / softmax.total, point.fitness)
+        p = softmax.row_weights[0] * operator.by_row(1 / softmax.total, point.fitness)
         table = np.bincount(_places(operator, n_nodes), p, operator.n_sets * n_nodes)
         yield softmax, p, table.reshape(-1, n_nodes)
 

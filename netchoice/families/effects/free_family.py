@@ -154,7 +154,7 @@ class FreeFamily(EffectsFamily):
 class MeanFieldFamily(FreeFamily):
     """Free effects that maximise `MeanField`. Its ``llf`` is that of the choices."""
 
-    kind, dense, likelihood = "mean-field", True, MeanField
+    kind, listed, likelihood = "mean-field", True, MeanField
 
     def check(self, data: ChoiceData) -> None:
         check_no_penalty(data.spec.utility)

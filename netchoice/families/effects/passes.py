@@ -37,7 +37,7 @@ def sums_by_node(
         with np.errstate(all="ignore"):
             sums = [np.bincount(target, count_used * x, n) for x in (now, now**2, at_zero)]
             rate = softmax.per_set(count) / softmax.total
-        exposure = softmax.operator.by_node(rate, softmax.weights[-1], n)
+        exposure = softmax.weights[-1].by_node(rate[None], n)[0]
         unscaled = np.zeros(2)
         if len(softmax.components) > 1:
             unscaled[0] = weighted_sum(softmax.shares[0], count)
@@ -53,8 +53,7 @@ def sums_by_node(
 
 def _shifts_of_sets(softmax: Softmax, changes: Array) -> Array:
     """``N (w change) / Z``: how each log Z moves with each row of small `changes` in fitness."""
-    sums = [softmax.operator.plain_sum(softmax.weights[-1], change) for change in changes]
-    return np.reshape(sums, (len(changes), len(softmax.total))) / softmax.total
+    return softmax.weights[-1].by_set(changes) / softmax.total
 
 
 def competition(
@@ -85,9 +84,7 @@ def _through_sets(softmax: Softmax, own: Contribution, shifts: Array, moves: Any
         for a, fall in enumerate(own.coupling(np.where(own.weight > 0, moves, 0.0))):
             by_set[a] += softmax.per_set(fall)
             by_node[a] = -np.bincount(softmax.target, fall * slopes, n)
-    for row, rate in zip(by_node, by_set / softmax.total, strict=True):
-        row += softmax.operator.by_node(rate, softmax.weights[-1], n)
-    return by_node
+    return by_node + softmax.weights[-1].by_node(by_set / softmax.total, n)
 
 
 def derivatives(
@@ -97,16 +94,13 @@ def derivatives(
     n = len(point.fitness)
     for softmax in probabilities(part, point):
         own = log_probability(softmax, counts(softmax, frequency))
-        count, by_node = own.weight, softmax.operator.by_node
-        rate, weight = softmax.per_set(count) / softmax.total, softmax.weights[-1]
-        gradient = softmax.components[-1].gradient
+        count, gradient = own.weight, softmax.components[-1].gradient
         with np.errstate(all="ignore"):
-            cross = -_through_sets(softmax, own, softmax.mean, softmax.scores, n)
-            for a, term in enumerate(gradient):
-                cross[a] += by_node(rate, weight * term, n) if term.any() else 0.0
-                if len(softmax.components) > 1:
-                    pull = softmax.node_slopes[0] * (term[softmax.chosen] - softmax.observed[a])
-                    cross[a] -= np.bincount(softmax.target, np.where(count > 0, count * pull, 0), n)
+            cross = softmax.weights[-1].gradient_by_node(softmax.per_set(count) / softmax.total, n)
+            cross -= _through_sets(softmax, own, softmax.mean, softmax.scores, n)
+            for a, term in enumerate(gradient if len(softmax.components) > 1 else ()):
+                pull = softmax.node_slopes[0] * (term[softmax.chosen] - softmax.observed[a])
+                cross[a] -= np.bincount(softmax.target, np.where(count > 0, count * pull, 0), n)
         yield *quadratic(softmax, own, observed_information), cross
 
 

@@ -44,5 +44,5 @@ def _probabilities(part: Part, point: Point, stride: int) -> Array:
         sets = np.repeat(np.arange(block.operator.n_sets), block.operator.size)
         tables.append(np.zeros((block.operator.n_sets, n_nodes)))
         with np.errstate(all="ignore"):
-            tables[-1][sets, block.operator.node] = softmax.weights[-1] / softmax.total[sets]
+            tables[-1][sets, block.operator.node] = softmax.row_weights[-1] / softmax.total[sets]
     return np.vstack(tables)

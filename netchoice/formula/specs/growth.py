@@ -15,7 +15,7 @@ from patsy.builtins import C
 
 from netchoice._types import Array
 from netchoice.formula.expression import Expression
-from netchoice.formula.linear import Formula, Frame, Frames
+from netchoice.formula.linear import Formula, Frame, FramesFor
 from netchoice.formula.nonlinear import Utility
 from netchoice.formula.process import Process
 
@@ -26,7 +26,7 @@ BINS = (*range(8), *(base << shift for shift in range(28) for base in (8, 12)))
 #: Stands between the chooser's group and the candidate's in the name of a parameter.
 _TO = " -> "
 
-Adapt = Callable[[Formula, Frame, Frames], None]
+Adapt = Callable[[Formula, Frame, FramesFor], None]
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class _Adaptive(Formula):
     adapt: Adapt | None = None
 
     def settle(
-        self, sample: Frame, frames: Frames, is_choosers: Callable[[Expression], bool]
+        self, sample: Frame, frames: FramesFor, is_choosers: Callable[[Expression], bool]
     ) -> None:
         if self.adapt is not None:
             self.adapt(self, sample, frames)
@@ -192,21 +192,22 @@ def _column(name: str) -> str:
     return name if name.isidentifier() else f"Q({name!r})"
 
 
-def _drop_if_constant(code: str, formula: Formula, sample: Frame, frames: Frames) -> None:
-    values = formula.factors[code].numbers
-    usual = values(*sample)[0, 0]
-    if all((values(*frame) == usual).all() for frame in frames()):
+def _drop_if_constant(code: str, formula: Formula, sample: Frame, frames: FramesFor) -> None:
+    factor = formula.factors[code]
+    usual = factor.numbers(*sample)[0, 0]
+    if all((factor.numbers(*frame) == usual).all() for frame in frames([factor.expression])):
         formula.terms.remove([code])
         formula.text = " + ".join(":".join(term) for term in formula.terms)
         if not any(code in term for term in formula.terms):
             del formula.factors[code]
 
 
-def _keep_bins_in_use(formula: Formula, sample: Frame, frames: Frames) -> None:
+def _keep_bins_in_use(formula: Formula, sample: Frame, frames: FramesFor) -> None:
     """Widen the bins that hold candidates over the others, so that any degree has a utility."""
     factor = formula.factors["theta(degree)"]
     _, reference = factor.expression.variables["theta"].args
-    used = sorted({int(least) for frame in frames() for least in factor.levels_in(*frame)})
+    found = (factor.levels_in(*frame) for frame in frames([factor.expression]))
+    used = sorted({int(least) for levels in found for least in levels})
     factor.expression.variables["theta"] = partial(_theta, used, reference)
 
 

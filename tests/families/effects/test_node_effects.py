@@ -10,7 +10,6 @@ from simulators import grow, random_network
 from statsmodels.tools.numdiff import approx_fprime
 
 import netchoice as nc
-from netchoice.choices import sets
 
 ROADS = ["fast", "dense", "table"]
 CLUSTERED = {"cov_type": "cluster", "cov_kwds": {"groups": "source", "use_correction": False}}
@@ -211,11 +210,10 @@ def test_frequency_weights_equal_repeating(node_effects):
 @pytest.mark.slow
 @pytest.mark.parametrize("node_effects", ["fixed", "gamma"])
 @pytest.mark.parametrize("road", ROADS[:2])
-def test_many_regenerated_batches(monkeypatch, road, node_effects):
+def test_many_regenerated_batches(monkeypatch, small_batches, road, node_effects):
     net = network(whole=False)
     expected = model_on("table", FORMULA, net, node_effects).fit(**CLUSTERED)
-    monkeypatch.setattr(sets, "BATCH_WORK", 6000)
-    monkeypatch.setattr(sets, "BATCH_ROWS", 1500)
+    small_batches(6000, 1500)
     monkeypatch.setenv("NETCHOICE_CACHE_MB", "0")
     model = model_on(road, FORMULA, net, node_effects)
     assert len(model.choices.sets.spans) > 1

@@ -15,6 +15,7 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import netchoice as nc
 from netchoice.cli import main
+from netchoice.data.roads import costs
 from netchoice.families.effects import gamma_family, profile
 from netchoice.likelihood import operators
 
@@ -255,6 +256,7 @@ def test_a_ridge_that_cannot_be_followed_gives_no_estimates(net, monkeypatch):
     # The maximum is at a lifetime whose sums need rows, and none are allowed.
     monkeypatch.setattr(profile, "COSTLY_ROWS", 0)
     monkeypatch.setattr(operators, "ROUGH", 1e-12)
+    monkeypatch.setattr(costs, "ROADS", (costs.Cells,))
     spec = nc.Utility("log(degree + 1) - (age / theta)**2", positive="theta", node_effects="fixed")
     with pytest.warns(ConvergenceWarning):
         fit = nc.ConditionalLogit.from_network(spec, nc.simulate.pa_rd(z=12, beta=2, seed=0)).fit(

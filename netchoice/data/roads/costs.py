@@ -1,0 +1,326 @@
+"""The roads to a network's sums, and the choice of the one that should take least time.
+
+Each road gives the same answer. Times are foreseen from counts and never measured, so that a fit
+takes the same road, and rounds alike, on every run. The rates are nanoseconds on two cores, fitted
+to the cases of benchmarks/roads.py.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from netchoice._arrays import thin
+from netchoice._types import Array
+from netchoice.choices.compressed.ages import Ages
+from netchoice.choices.scanned.every import EveryCandidate
+from netchoice.choices.scanned.intervals import QuietAtKnots, rows_for_each_choice
+from netchoice.choices.sets import ChoiceSets
+from netchoice.data.roads.batched import BatchedParts
+from netchoice.data.roads.scanned import ScannedParts, has_sample
+from netchoice.features.running import kept_running, mean_visits
+from netchoice.features.statistics import Birth
+from netchoice.formula.specification import Specification
+from netchoice.likelihood.parts import cache_budget
+
+#: The choices whose walks are counted, and the most nodes that this may look at in all.
+SAMPLE, SAMPLED_NODES = 32, 2_000_000
+
+#: The passes of a plain fit, and of one that a sample of the choices guides.
+PASSES, GUIDED_PASSES = 7.0, 3.5
+
+#: How many times as many passes a fit takes with parameters that are not linear, with several
+#: classes, and with node effects.
+NONLINEAR, MIXTURE, NODE_EFFECTS = 8.0, 10.0, 10.0
+
+#: Nanoseconds for each row of a scan in which numpy has to work out some term.
+LISTED = 40.0
+
+
+class Job:
+    """A specification on some choices, with what every road needs to know of its size."""
+
+    def __init__(self, sets: ChoiceSets, spec: Specification, dense: bool) -> None:
+        self.sets, self.spec, self.dense, self.evaluator = sets, spec, dense, sets.evaluator
+        self.batched = BatchedParts(sets, spec)
+        self.k = sum(len(process.utility.names) for process in spec.processes)
+        self.n_sets = int(sets.opens_set.sum())
+        self.rounds = (
+            (NONLINEAR if any(process.utility.parameters for process in spec.processes) else 1)
+            * (MIXTURE if len(spec.processes) > 1 else 1)
+            * (NODE_EFFECTS if sets.by_node else 1)
+        )
+
+    @cached_property
+    def visits(self) -> Array:
+        """The links that each walk follows from a chooser."""
+        own, sets = self.evaluator, self.sets
+        n = int(np.clip(SAMPLED_NODES // own.timeline.n_nodes, 2, SAMPLE))
+        sample = thin(len(sets.edges), n)
+        return mean_visits(own.graph, own.walks, sets.chooser[sample], sets.step[sample])
+
+
+class Road:
+    """A way to do a `job`."""
+
+    name: ClassVar[str]
+    rates: ClassVar[dict[str, float]]
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
+    @cached_property
+    def builder(self) -> Any:
+        """What builds its parts."""
+        return self.job.batched
+
+    def is_open(self) -> bool:
+        """Whether it can do the job."""
+        return True
+
+    def plain_work(self) -> dict[str, float]:
+        """The counts that cost nothing to find, which give a lower bound on its time."""
+        return {}
+
+    def other_work(self) -> dict[str, float]:
+        """The other counts."""
+        return {}
+
+    @cached_property
+    def least_seconds(self) -> float:
+        return self._seconds(self.plain_work())
+
+    @cached_property
+    def seconds(self) -> float:
+        """About how long the fit will take."""
+        return self.least_seconds + self._seconds(self.other_work())
+
+    def warning(self) -> str:
+        """What to tell the user of a long fit."""
+        minutes = self.seconds / 60
+        time = f"{minutes / 60:,.0f} hours" if minutes >= 120 else f"{minutes:,.0f} minutes"
+        return (
+            f"This fit will take roughly {time if minutes >= 2 else 'a minute'}.{self._why()} "
+            "For a quicker look, narrow start= and stop=, or sample with build_choices."
+        )
+
+    def _why(self) -> str:
+        return ""
+
+    def _builds(self, n_numbers: float) -> float:
+        """How often parts that hold so many numbers are built: once, if the cache has room."""
+        kept = min(cache_budget() / max(8 * n_numbers, 1), 1)
+        return kept + (1 - kept) * PASSES * self.job.rounds
+
+    def _listed(self, n_rows: float) -> dict[str, float]:
+        return {"listed": self.builder.listed * n_rows * self._builds(n_rows)}
+
+    def _seconds(self, work: dict[str, float]) -> float:
+        return 1e-9 * sum(self.rates[name] * count for name, count in work.items())
+
+
+class Listed(Road):
+    """Rows that numpy makes and keeps: for ties and pairs, and for families that need them."""
+
+    name = "listed"
+    rates: ClassVar = {"terms": 30.0}
+
+    def plain_work(self) -> dict[str, float]:
+        job = self.job
+        return {"terms": job.rounds * (job.k + 1) * job.sets.most_rows.sum(dtype=float)}
+
+
+class Cells(Road):
+    """Candidates that look alike are counted, and a chooser's own relations corrected."""
+
+    name = "cells"
+    rates: ClassVar = {
+        "batches": 1.4e6,
+        "sets": 160.0,
+        "spell sums": 3.0,
+        "correction sums": 0.12,
+        "visits": 1.4,
+        "terms": 39.0,
+        "products": 0.66,
+    }
+
+    def is_open(self) -> bool:
+        return not self.job.sets.dense
+
+    def plain_work(self) -> dict[str, float]:
+        job, sets = self.job, self.job.sets
+        if not self.is_open():
+            return {}
+        passes, k = PASSES * job.rounds, job.k + 1
+        return {
+            "batches": passes * len(sets.spans),
+            "sets": passes * job.n_sets * k,
+            "spell sums": passes * self._n_spells * sets.n_knots * k,
+            "correction sums": passes * float(sets.corrections.sum()) * sets.n_knots * k,
+        }
+
+    def other_work(self) -> dict[str, float]:
+        job, sets = self.job, self.job.sets
+        spells, strangers, corrections = sets.trial[:3]
+        altered = corrections.cell[corrections.cell >= len(strangers)]
+        n_cells = _distinct(spells.cell, self._n_spells / len(sets.spans) / len(spells.cell))
+        times = sets.corrections.sum() / len(sets.spans) / max(len(corrections.cell), 1)
+        n_rows = len(sets.spans) * (n_cells + _distinct(altered, times)) * sets.n_knots
+        builds = self._builds(n_rows * (job.k + 1) + sets.corrections.sum())
+        return {
+            "visits": builds * job.n_sets * job.visits.sum(),
+            "terms": builds * n_rows * (job.k + 1),
+            "products": PASSES * job.rounds * n_rows * (job.k + 1) ** 2,
+        }
+
+    @cached_property
+    def _n_spells(self) -> float:
+        sets, own = self.job.sets, self.job.evaluator
+        n_nodes, n_groups = sets.n_alive.mean(), len(sets.chooser_groups)
+        n_moments = np.count_nonzero(np.diff(sets.step)) + 1
+        n_changes = max(len(own.history.step) - len(own.of_candidate) * own.timeline.n_nodes, 0)
+        n_changes = min(n_changes, 2 * len(sets.edges))
+        n_spells = n_changes + own.timeline.n_targets
+        if sets.panels is not None:
+            # After each start a clock passes through the panels that have a moment in them.
+            restarts = not isinstance(own.of_candidate[own.clocks[0]], Birth)
+            n_starts = own.timeline.n_targets + restarts * len(sets.edges)
+            lasts = n_moments * own.timeline.n_targets / n_starts
+            n_spells += n_starts * min(len(sets.panels.low), 2 * np.log2(1 + lasts / n_groups))
+        most = n_nodes * min(n_moments * n_groups, self.job.n_sets)
+        return float(min(n_groups * n_spells + len(sets.spans) * n_nodes, most))
+
+
+class Knots(Road):
+    """Nodes that have long been quiet are visited only at a few knots in time."""
+
+    name = "knots"
+    rates: ClassVar = {
+        "start": 4.5e7,
+        "batches": 9.6e5,
+        "related": 110.0,
+        "sets": 160.0,
+        "terms": 1.0,
+        "visits": 2.7,
+        "listed": LISTED,
+    }
+
+    @cached_property
+    def builder(self) -> ScannedParts:
+        job = self.job
+        road = QuietAtKnots(job.sets, job.visits, self._breaks)
+        return ScannedParts(road, job.spec, job.batched.as_rows)
+
+    def is_open(self) -> bool:
+        return not self.job.dense and bool(self.job.evaluator.clocks) and self._breaks is not None
+
+    def plain_work(self) -> dict[str, float]:
+        job, sets = self.job, self.job.sets
+        if job.dense or not job.evaluator.clocks:
+            return {}
+        passes, k = PASSES * job.rounds, job.k + 1
+        return {
+            "start": 1,
+            "batches": passes * len(sets.chooser_groups),
+            "related": float(sets.n_related.sum()),
+            "sets": passes * job.n_sets * k,
+            "terms": passes * self._n_rows * k,
+        }
+
+    def other_work(self) -> dict[str, float]:
+        return {"visits": self.job.n_sets * self.job.visits.sum()} | self._listed(self._n_rows)
+
+    @cached_property
+    def _n_rows(self) -> float:
+        return float(rows_for_each_choice(self.job.sets).sum())
+
+    @cached_property
+    def _breaks(self) -> Any:
+        return Ages(self.job.evaluator, self.job.sets.edges).breaks(self.job.spec.expressions)
+
+
+class Dense(Road):
+    """Every candidate is visited."""
+
+    name = "dense"
+    rates: ClassVar = {
+        "start": 3.3e7,
+        "sets": 21.0,
+        "rows": 1.6,
+        "products": 0.12,
+        "visits": 3.1,
+        "updates": 0.95,
+        "running": 0.22,
+        "listed": LISTED,
+    }
+
+    @cached_property
+    def builder(self) -> ScannedParts:
+        job = self.job
+        return ScannedParts(EveryCandidate(job.sets, job.visits), job.spec, job.batched.as_rows)
+
+    def plain_work(self) -> dict[str, float]:
+        job, k = self.job, self.job.k + 1
+        n_rows = self._passes * self._n_rows
+        return {
+            "start": 1,
+            "sets": self._passes * job.n_sets * k,
+            "rows": n_rows,
+            "products": n_rows * k**2,
+        }
+
+    def other_work(self) -> dict[str, float]:
+        job, sets, own = self.job, self.job.sets, self.job.evaluator
+        running = kept_running(own.graph, own.walks, job.visits, sets.n_alive.mean())
+        # A running count takes in the links that are new since its chooser's last choice.
+        last, first = np.zeros((2, own.timeline.n_nodes + 1))
+        last[sets.chooser], first[sets.chooser[::-1]] = sets.edges, sets.edges[::-1]
+        n_new = np.minimum((last - first).sum() / job.n_sets, job.visits[running]).sum()
+        return {
+            "visits": self._passes * job.n_sets * job.visits[~running].sum(),
+            "updates": self._passes * (job.n_sets * n_new + running.sum() * self._n_rows),
+            "running": self._passes * job.n_sets * job.visits[running].sum(),
+        } | self._listed(self._n_rows)
+
+    def _why(self) -> str:
+        return f" It visits every candidate, since {self.job.sets.dense or 'that is quickest'}."
+
+    @cached_property
+    def _n_rows(self) -> float:
+        sets = self.job.sets
+        return float(sets.n_alive.sum(where=sets.opens_set, dtype=float))
+
+    @property
+    def _passes(self) -> float:
+        guided = has_sample(self._n_rows, len(self.job.sets.edges))
+        return (GUIDED_PASSES if guided else PASSES) * self.job.rounds
+
+
+ROADS: tuple[type[Road], ...] = (Cells, Knots, Dense)
+
+
+def cheapest_road(sets: ChoiceSets, spec: Specification, dense: bool, listed: bool) -> Road:
+    """The road for `sets`. If `dense` it visits every candidate, and if `listed` lists them."""
+    job = Job(sets, spec, dense)
+    if listed or not sets.has_cells:
+        return Listed(job)
+    best = None
+    for road in sorted((kind(job) for kind in ROADS), key=lambda road: road.least_seconds):
+        if best is not None and road.least_seconds >= best.seconds:
+            break
+        if road.is_open() and (best is None or road.seconds < best.seconds):
+            best = road
+    return best or Dense(job)
+
+
+def _distinct(sample: Array, times: float) -> float:
+    """The distinct values among `times` as many draws as the `sample` has.
+
+    They grow as a power of the draws, which is the share of them that were drawn once (Good 1953,
+    "The population frequencies of species and the estimation of population parameters").
+    """
+    counts = np.bincount(sample)
+    n = int(np.count_nonzero(counts))
+    return float(n * times ** (np.count_nonzero(counts == 1) / max(n, 1)))

@@ -1,0 +1,1 @@
+"""Utilities as programs of arithmetic, which run without numpy and its temporary arrays."""
