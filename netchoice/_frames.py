@@ -5,7 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from netchoice._parallel import run_in_order
 from netchoice._types import Array, Columns
+
+#: Rows that are copied at a time, so that they stay in the cache while each column is read.
+COPIED_ROWS = 30_000
 
 
 def plain_column(values: Any, integers: bool = False) -> pd.Series:
@@ -30,6 +34,18 @@ def owned(values: Any) -> Any:
     """A frame or Series that later changes to `values` do not reach."""
     # From version 3 on, pandas itself copies shared values before it changes them.
     return values.copy(deep=int(pd.__version__.split(".")[0]) < 3)
+
+
+def by_columns(values: Any) -> Array:
+    """A copy of a matrix in which each column lies in one piece, as a frame reads it."""
+    given = np.atleast_1d(values)
+    out, n = np.empty(given.shape, given.dtype, order="F"), COPIED_ROWS
+
+    def copy(piece: int) -> None:
+        out[piece * n : (piece + 1) * n] = given[piece * n : (piece + 1) * n]
+
+    list(run_in_order(copy, -(-len(given) // n), "Copying"))
+    return out
 
 
 def by_row(values: Any, index: pd.Index, what: str) -> pd.Series:

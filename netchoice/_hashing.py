@@ -3,7 +3,7 @@
 import numpy as np
 
 from netchoice._arrays import grown
-from netchoice._kernel import inline_kernel, kernel
+from netchoice._kernel import allocator, inline_kernel
 from netchoice._types import Array
 
 
@@ -26,7 +26,13 @@ def slot_of(slots: Array, keys: Array, width: int, row: int) -> int:
     return slot  # type: ignore[return-value]
 
 
-@kernel
+@inline_kernel
+def _place_all(slots: Array, keys: Array, width: int, n: int) -> None:
+    for row in range(n):
+        slots[slot_of(slots, keys, width, row)] = row
+
+
+@allocator
 def with_room(slots: Array, keys: Array, width: int, n: int, more: int) -> tuple[Array, Array]:
     """A hash table of the first `n` rows of `keys`, with room for `more`."""
     size = len(slots)
@@ -34,8 +40,7 @@ def with_room(slots: Array, keys: Array, width: int, n: int, more: int) -> tuple
         size *= 2
     if size > len(slots):
         slots = np.full(size, -1, np.int32)
-        for row in range(n):
-            slots[slot_of(slots, keys, width, row)] = row
+        _place_all(slots, keys, width, n)
     return slots, grown(keys, (n + more + 1) * width)
 
 

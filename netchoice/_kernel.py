@@ -1,5 +1,6 @@
 """The decorators for compiled code, and every use of what numba does not make public."""
 
+import gc
 import pickle
 import sys
 import zlib
@@ -12,7 +13,7 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import caching, cgutils, serialize
+from numba.core import caching, cgutils, registry, serialize, types
 from numba.extending import intrinsic, register_jitable
 
 #: With NUMBA_DISABLE_JIT=1, kernels run as plain Python.
@@ -30,7 +31,10 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     if NO_JIT:
         # Compiled arithmetic overflows and divides by 0 in silence, and kernels rely on that.
         return np.errstate(all="ignore")(function)
-    compiled = numba.njit(nogil=True, error_model="numpy", **options)(_stamped(function))
+    options |= {"nogil": True, "error_model": "numpy", "nopython": True, "no_cfunc_wrapper": True}
+    compiled = _Kernel(_stamped(function), targetoptions=options)
+    inner = options | {"no_cpython_wrapper": True}
+    compiled.as_callee = _Callee(function, targetoptions=inner)
     try:
         compiled._cache = _Cache(function)
     except (RuntimeError, OSError):
@@ -95,6 +99,31 @@ def _stamped(function: Callable[..., Any]) -> Callable[..., Any]:
 @cache
 def _digest(path: str) -> str:
     return f"{zlib.crc32(Path(path).read_bytes()):08x}"
+
+
+class _Kernel(registry.CPUDispatcher):  # type: ignore[misc]
+    """A kernel as Python calls it. Other kernels get its twin `as_callee`."""
+
+    @property
+    def _numba_type_(self) -> Any:
+        return self.as_callee._numba_type_
+
+    def compile(self, signature: Any) -> Any:
+        # The compiler makes so many objects that looking for garbage takes a fifth of its time.
+        was_on = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile(signature)
+        finally:
+            if was_on:
+                gc.enable()
+
+
+class _Callee(registry.CPUDispatcher):  # type: ignore[misc]
+    """A kernel as a part of others. It is compiled once, not for each constant that it is given."""
+
+    def get_call_template(self, args: Any, keywords: Any) -> Any:
+        return super().get_call_template([types.unliteral(arg) for arg in args], keywords)
 
 
 class _Checksummed(caching.CompileResultCacheImpl):  # type: ignore[misc]

@@ -3,6 +3,7 @@
 Each test names the one file to mend when a new version of the dependency fails it.
 """
 
+import numba
 import numpy as np
 import patsy
 import pytest
@@ -84,3 +85,7 @@ def test_numba_compiles_a_prefetch_without_reference_counts():
         assert twice_last(X) == 30, NUMBA
     except Exception as error:
         pytest.fail(f"{NUMBA}: {error}")
+
+
+def test_numba_takes_a_kernel_that_another_calls_from_its_twin():
+    assert twice_last.py_func(X) == 30 and numba.typeof(last).dispatcher is last.as_callee, NUMBA

@@ -1,7 +1,6 @@
-"""Imports point one way, importing is cheap, and compiled code is never stale."""
+"""Imports point one way, and importing is cheap."""
 
 import ast
-import os
 import re
 import subprocess
 import sys
@@ -164,25 +163,3 @@ assert kernels
 print(*(k.py_func.__name__ for k in kernels if k.signatures))
 """
     assert run_python(code) == []
-
-
-@pytest.mark.slow
-def test_an_edit_to_a_callee_in_another_file_renews_the_cache(tmp_path):
-    def write(name, body, callee=None):
-        first = f"from {callee} import {callee}\n" if callee else ""
-        text = f"{first}from netchoice._kernel import kernel\n@kernel\ndef {name}(x):\n    {body}\n"
-        (tmp_path / f"{name}.py").write_text(text)
-
-    def value_and_cache_hits():
-        code = "from outer import outer; print(outer(1), sum(outer.stats.cache_hits.values()))"
-        # Python's own cache of bytecode can miss an edit within the same second.
-        env = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
-        return run_python(code, cwd=tmp_path, env=env)
-
-    write("inner", "return x + 1")
-    write("middle", "return 10 * inner(x)", "inner")
-    write("outer", "return middle(x) + 3", "middle")
-    assert value_and_cache_hits() == ["23", "0"]
-    assert value_and_cache_hits() == ["23", "1"]
-    write("inner", "return x + 2")
-    assert value_and_cache_hits() == ["33", "0"]

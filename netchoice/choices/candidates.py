@@ -2,24 +2,31 @@
 
 import numpy as np
 
-from netchoice._kernel import kernel
+from netchoice._kernel import inline_kernel, kernel
 from netchoice._types import Array
 from netchoice.choices.layout import Rows
-from netchoice.features.graph import Graph, Walks, count_paths, new_buffer, reset
+from netchoice.features.graph import Graph, PathBuffer, Walks, count_paths, new_buffer, reset
 
 
-@kernel
 def count_found(
     graph: Graph, walks: Walks, chooser: Array, step: Array, n_present: Array, exit: Array
 ) -> Array:
     """For each chooser, how many of the nodes present the walks reach, itself included."""
-    buffer, out = new_buffer(graph, walks), np.zeros(len(chooser), np.int64)
+    out = np.zeros(len(chooser), np.int64)
+    _count_found(graph, walks, new_buffer(graph, walks), (chooser, step, n_present, exit), out)
+    return out
+
+
+@inline_kernel
+def _count_found(
+    graph: Graph, walks: Walks, buffer: PathBuffer, sets: tuple[Array, ...], out: Array
+) -> None:
+    chooser, step, n_present, exit = sets
     for s in range(len(chooser)):
         n_found = count_paths(graph, walks, chooser[s], step[s], buffer)
         for f in range(n_found):
             out[s] += buffer.found[f] < n_present[s] and step[s] < exit[buffer.found[f]]
         reset(buffer, n_found)
-    return out
 
 
 @kernel

@@ -280,18 +280,23 @@ def reset(buffer: PathBuffer, n_found: int) -> None:
             count[found[f], w] = 0.0
 
 
-@kernel
 def walk_values(
     graph: Graph, walks: Walks, chooser: Array, step: Array, begin: Array, node: Array
 ) -> Array:
     """The counts of walks 1, 2, ... from each chooser to its rows of `node`."""
     out = np.empty((len(walks.hops) - 1, len(node)))
-    buffer = new_buffer(graph, walks)
-    count = buffer.paths
+    _walk_values(graph, walks, new_buffer(graph, walks), (chooser, step, begin, node), out)
+    return out
+
+
+@inline_kernel
+def _walk_values(
+    graph: Graph, walks: Walks, buffer: PathBuffer, rows: tuple[Array, ...], out: Array
+) -> None:
+    (chooser, step, begin, node), count = rows, buffer.paths
     for s in range(len(step)):
         n_found = count_paths(graph, walks, chooser[s], step[s], buffer)
         for w in range(len(out)):
             for row in range(begin[s], begin[s + 1]):
                 out[w, row] = count[node[row], w + 1]
         reset(buffer, n_found)
-    return out

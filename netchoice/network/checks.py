@@ -234,7 +234,7 @@ def check_sides_mix(source: Array, target: Array, n_nodes: int) -> None:
 
 def separate_groups(line: Timeline) -> list[str]:
     """A note on groups that never link, such as classrooms that were stacked in one file."""
-    group = _components(line.source, line.target, line.n_nodes)
+    _join(line.source, line.target, group := np.arange(line.n_nodes, dtype=np.int32))
     if np.bincount(group[line.source]).max() >= DOMINANT * len(line.source):
         return []
     low, high = np.minimum(line.source, line.target), np.maximum(line.source, line.target)
@@ -322,9 +322,8 @@ def _nearly_alike(texts: list[str]) -> tuple[str, str] | None:
 
 
 @kernel
-def _components(source: Array, target: Array, n_nodes: int) -> Array:
-    """For each node, the lowest node that a path joins it to: union-find with path halving."""
-    root = np.arange(n_nodes, dtype=np.int32)
+def _join(source: Array, target: Array, root: Array) -> None:
+    """Give each node the lowest `root` that a path joins it to: union-find with path halving."""
     for e in range(len(source)):
         a, b = source[e], target[e]
         while root[a] != a:
@@ -334,6 +333,5 @@ def _components(source: Array, target: Array, n_nodes: int) -> Array:
             root[b] = root[root[b]]
             b = root[b]
         root[max(a, b)] = min(a, b)
-    for j in range(n_nodes):
+    for j in range(len(root)):
         root[j] = root[root[j]]
-    return root

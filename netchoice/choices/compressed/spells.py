@@ -27,6 +27,16 @@ def _last_within(time: Array, origin: float, oldest: float, low: int, high: int,
     return low
 
 
+@inline_kernel
+def _panel_of(high: Array, age: float) -> int:
+    """``np.searchsorted(high, age)``, which is slow to compile."""
+    low, stop = 0, len(high)
+    while low < stop:
+        middle = (low + stop) >> 1
+        low, stop = (middle + 1, stop) if high[middle] < age else (low, middle)
+    return low
+
+
 @kernel
 def _entries_at(history: History, step: int, out: Array) -> None:
     first, since, _ = history
@@ -109,7 +119,7 @@ def _add_spells(
                     stop = min(stop, moment_from[since[at[q, j] + 1] - step[0]])
             if clock >= 0:
                 origin = out.origin[n] = value[at[clock, j]]
-                panel = np.searchsorted(high, time[m] - origin)
+                panel = _panel_of(high, time[m] - origin)
                 keys[n_cells * width + clock] = panel
                 if time[stop - 1] - origin > high[panel]:
                     left[panel] = _last_within(time, origin, high[panel], m, stop - 1, left[panel])

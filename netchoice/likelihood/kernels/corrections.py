@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from netchoice._kernel import kernel, vector_kernel
+from netchoice._kernel import inline_kernel, kernel, vector_kernel
 from netchoice._types import Array
 from netchoice.choices.layout import Corrections
 from netchoice.likelihood.kernels.polynomials import horner
@@ -20,17 +20,25 @@ class CellCorrections(NamedTuple):
     place: Array
 
 
-@kernel
 def sort_corrections(corrections: Corrections, middle: Array, unit: float) -> CellCorrections:
     """Sort by cell, so that one polynomial serves a run of them."""
-    begin = np.zeros(len(middle) + 1, np.int64)
-    for c in corrections.cell:
-        begin[c + 1] += 1
-    for c in range(len(middle)):
-        begin[c + 1] += begin[c]
-    free, n = begin.copy(), len(corrections.cell)
-    set_of, change = np.empty(n, np.uint32), np.empty(n, np.int32)
+    n, begin = len(corrections.cell), np.zeros(len(middle) + 2, np.int64)
     node, place = np.empty(len(corrections.node), np.uint32), np.empty(len(corrections.age))
+    out = CellCorrections(begin[:-1], np.empty(n, np.uint32), np.empty(n, np.int32), node, place)
+    _sort(corrections, middle, unit, begin[1:], out)
+    return out
+
+
+@inline_kernel
+def _sort(
+    corrections: Corrections, middle: Array, unit: float, free: Array, out: CellCorrections
+) -> None:
+    """The next `free` place of each cell ends up as the next cell's first."""
+    _, set_of, change, node, place = out
+    for c in corrections.cell:
+        free[c + 1] += 1
+    for c in range(len(middle)):
+        free[c + 1] += free[c]
     for s in range(len(corrections.begin) - 1):
         for e in range(corrections.begin[s], corrections.begin[s + 1]):
             c = corrections.cell[e]
@@ -41,16 +49,12 @@ def sort_corrections(corrections: Corrections, middle: Array, unit: float) -> Ce
                 node[new] = corrections.node[e]
             if len(place):
                 place[new] = (corrections.age[e] - middle[c]) / unit
-    return CellCorrections(begin, set_of, change, node, place)
 
 
-@kernel
 def less_parents(value: Array, parent: Array) -> Array:
     """``value[c] - value[parent of c]`` for the last cells: what a correction in one adds."""
-    out, first = value.copy(), len(value) - len(parent)
-    for c, stranger in enumerate(parent):
-        for q in range(value.shape[1]):
-            out[first + c, q] -= value[stranger, q]
+    out = value.copy()
+    out[len(value) - len(parent) :] -= value.take(parent, axis=0)
     return out
 
 

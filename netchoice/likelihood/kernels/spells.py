@@ -111,7 +111,8 @@ def spells_by_moment(
     always = 0.0
     for c, count in enumerate(standing):
         always += count * value[c, 0] if count else 0.0
-    out[:] = always
+    for moment in range(n_moments):
+        out[moment] = always
     for i in range(done):
         x, scale = place[i] if p > 1 else 0.0, fitness[node[i]] if len(fitness) else 1.0
         out[first[i]] += scale * horner(value, cell[i], x, p)
@@ -167,7 +168,9 @@ def spells_transposed(
     node, first, last, cell, place, n_single, pivots, time, standing = spells
     p, done = len(terms), np.uint64(0)
     onward, sums = np.empty((len(weight), p)), np.empty(p)
-    always = weight.sum()
+    always = 0.0
+    for moment in range(len(weight)):
+        always += weight[moment]
     for c, count in enumerate(standing):
         value[c, 0] += count * always if count else 0.0
     # Group -1 is the spells of a single moment.
