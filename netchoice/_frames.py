@@ -9,7 +9,7 @@ from netchoice._parallel import run_in_order
 from netchoice._types import Array, Columns
 
 #: Rows that are copied at a time, so that they stay in the cache while each column is read.
-COPIED_ROWS = 30_000
+COPIED_ROWS = 16_000
 
 
 def plain_column(values: Any, integers: bool = False) -> pd.Series:
@@ -36,16 +36,17 @@ def owned(values: Any) -> Any:
     return values.copy(deep=int(pd.__version__.split(".")[0]) < 3)
 
 
-def by_columns(values: Any) -> Array:
-    """A copy of a matrix in which each column lies in one piece, as a frame reads it."""
-    given = np.atleast_1d(values)
-    out, n = np.empty(given.shape, given.dtype, order="F"), COPIED_ROWS
+def frame_of(values: Any) -> pd.DataFrame:
+    """A copy of a matrix in which each column lies in one piece, and so is quick to read."""
+    given, n = pd.DataFrame(np.asarray(values), copy=False).to_numpy(), COPIED_ROWS
+    columns = [np.empty(len(given), given.dtype) for _ in given.T]
 
     def copy(piece: int) -> None:
-        out[piece * n : (piece + 1) * n] = given[piece * n : (piece + 1) * n]
+        for column, own in zip(columns, given.T, strict=True):
+            column[piece * n : (piece + 1) * n] = own[piece * n : (piece + 1) * n]
 
     list(run_in_order(copy, -(-len(given) // n), "Copying"))
-    return out
+    return pd.DataFrame(dict(enumerate(columns)), pd.RangeIndex(len(given)), copy=False)
 
 
 def by_row(values: Any, index: pd.Index, what: str) -> pd.Series:

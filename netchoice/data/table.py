@@ -174,7 +174,9 @@ class TableChoices(LongTable):
         others = [c for c in (roles.chosen, roles.frequency, roles.node) if c is not None]
         for name in dict.fromkeys([*self._names, *others, *self._offsets]):
             missing = self.frame[name].isna().to_numpy()
-            if missing.any() and roles.missing != "drop":
+            if not missing.any():
+                continue
+            if roles.missing != "drop":
                 raise ValueError(
                     f"The column {name!r} is missing in {missing.sum():,} rows, first in row "
                     f"{self.frame.index[missing.argmax()]}. Fill it in, or use missing='drop' "

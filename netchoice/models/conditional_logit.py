@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from netchoice._frames import by_columns, by_row
+from netchoice._frames import by_row, frame_of
 from netchoice._scope import callers_scope
 from netchoice.data.pieces import checked_table
 from netchoice.families.base import Family
@@ -65,7 +65,7 @@ class ConditionalLogit(ChoiceModel):
         node: Any = None,
     ) -> None:
         labelled = isinstance(exog, pd.DataFrame | pd.Series)
-        frame = pd.DataFrame(exog if labelled else by_columns(exog), copy=False)
+        frame = pd.DataFrame(exog, copy=False) if labelled else frame_of(exog)
         frame = frame.rename(columns=str if labelled else lambda column: f"x{column + 1}")
         if not labelled and isinstance(endog, pd.Series) and len(endog) == len(frame):
             frame.index = endog.index
