@@ -58,6 +58,11 @@ def real_network(name):
     if name == "hepph":
         nodes = data_file("cit-HepPh-dates.txt")
         return nc.read_network(data_file("cit-HepPh.txt.gz"), nodes=nodes)
+    if name == "vis":
+        options = {"source": "citing", "target": "cited", "arrival": "year"}
+        return nc.read_network(
+            data_file("vis-citations.csv"), nodes=data_file("vis-papers.csv"), **options
+        )
     if name == "bitcoin_otc":
         return nc.read_network(data_file("soc-sign-bitcoinotc.csv.gz"), time=3)
     if name == "movielens":
@@ -193,6 +198,16 @@ def fit_exact(formula, network, **options):
     return summary_of(nc.ConditionalLogit.from_network(formula, network, **options).fit())
 
 
+def real_fit(name, formula):
+    import netchoice as nc
+
+    return nc.ConditionalLogit.from_network(formula, real_network(name)).fit()
+
+
+def simulate(fit):
+    return {"nobs": fit.simulate(seed=0).n_edges}
+
+
 def build_table(network):
     import netchoice as nc
 
@@ -259,9 +274,11 @@ def clogit(n_choices, n_columns):
     return {"params": np.array(params), "seconds": seconds, "mb": peak_mb(resource.RUSAGE_CHILDREN)}
 
 
-def command(*arguments):
+def command(*arguments, compiles=False):
     def run(_):
-        subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+        with tempfile.TemporaryDirectory() as empty:
+            env = os.environ | ({"NUMBA_CACHE_DIR": empty} if compiles else {})
+            subprocess.run([sys.executable, *arguments], check=True, capture_output=True, env=env)
         return {}
 
     return {**timed(lambda: None, run), "mb": peak_mb(resource.RUSAGE_CHILDREN)}
@@ -344,6 +361,15 @@ def cases(folder):
         ours = apart(command, "-m", "netchoice", "fit", path, SOCIAL)
         return ours, "imports", apart(command, "-c", "import statsmodels.api, numba")
 
+    def first_run():
+        arguments = "-m", "netchoice", "fit", str(data_file("CollegeMsg.txt.gz")), SOCIAL
+        first = apart(partial(command, compiles=True), *arguments)
+        return first, "a later run", apart(command, *arguments)
+
+    def simulation(name):
+        ours = apart(timed, partial(real_fit, name, aged), simulate)
+        return ours, "the fit", apart(timed, partial(real_network, name), partial(fit_exact, aged))
+
     aged = "log_degree + has_degree + log1p(age)"
     return {
         "long table, xlogit": (partial(on_table, "xlogit"), 1 / 8, None),
@@ -404,7 +430,10 @@ def cases(folder):
             10,
             None,
         ),
+        "simulate vis": (partial(simulation, "vis"), 5, None),
+        "simulate hepph": (partial(simulation, "hepph"), 5, None),
         "netchoice fit": (command_line, 2, None),
+        "netchoice fit, first run": (first_run, 3, None),
     }
 
 

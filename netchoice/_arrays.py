@@ -60,8 +60,10 @@ def thin(n: int, at_most: int) -> Array:
 def cut(items: Array, work: Array, limit: float) -> list[Array]:
     """Split `items` into runs of about equal size, given the running total of their `work`."""
     n_runs = int(np.ceil(work[-1] / limit))
+    if n_runs <= 1:
+        return [items]
     # An even number keeps two cores busy to the end.
-    n_runs += n_runs > 1 and n_runs % 2
+    n_runs += n_runs % 2
     ends = np.searchsorted(work, np.arange(1, n_runs) * work[-1] / n_runs, side="right")
     return [run for run in np.split(items, ends) if len(run)]
 

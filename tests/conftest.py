@@ -64,7 +64,7 @@ def small_batches(monkeypatch):
     def shrink(work, rows):
         monkeypatch.setattr(sets, "BATCH_WORK", work)
         monkeypatch.setattr(sets, "BATCH_ROWS", rows)
-        monkeypatch.setattr(every, "ROWS_IN_BATCH", 1)
+        monkeypatch.setattr(every, "ROWS_IN_BATCH", 0.01)
         monkeypatch.setattr(costs, "ROADS", (costs.Cells,))
 
     return shrink

@@ -17,7 +17,7 @@ from netchoice.network import TemporalNetwork
 from netchoice.network.temporal import checked_network
 from netchoice.optimize.search import Control
 
-#: Windows up to this many choices times nodes are listed row by row. On so few links, free
+#: Windows up to this many choices times nodes take the dense road. On so few links, free
 #: effects run to extremes at which interpolating age saves nothing.
 DENSE_ROWS = 2_500_000
 

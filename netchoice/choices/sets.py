@@ -22,7 +22,7 @@ from netchoice.features.statistics import Birth
 from netchoice.formula.expression import Expression
 from netchoice.network.ties import shared_lists
 
-#: Rows in a batch on the dense road.
+#: Rows in a batch that lists them.
 BATCH_ROWS = 250_000
 
 #: Corrections, or the like in other work, in a batch of cells.

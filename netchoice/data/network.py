@@ -39,7 +39,7 @@ class DenseRoadWarning(UserWarning):
 
 @dataclass(frozen=True)
 class Options:
-    """`dense` and `by_node` are as in `ChoiceSets`. `listed` gives each candidate a row."""
+    """`dense` visits each candidate, and `listed` gives it a row. `by_node` is for node effects."""
 
     dense: bool = False
     by_node: bool = False

@@ -12,11 +12,8 @@ from netchoice.choices.scanned.layout import Groups, Replay, Scan, Share
 from netchoice.choices.sets import ChoiceSets
 from netchoice.features.running import RunningWalks
 
-#: The fewest rows in a batch, as a multiple of those of a batch that is listed.
-ROWS_IN_BATCH = 8
-
-#: Batches grow rather than be more, since each starts by looking at every node.
-MOST_BATCHES = 32
+#: The most rows that are not divided, as a multiple of those of a batch that is listed.
+ROWS_IN_BATCH = 4
 
 #: The most sums that a batch may keep for its sets, and weights for its rows.
 MOST_SUMS, MOST_WEIGHTS = 4_000_000, 8_000_000
@@ -60,7 +57,8 @@ class EveryCandidate:
         own_set = np.zeros(len(choices), bool)
         own_set[sets.sets_of(choices)[0]] = True
         rows = sets.n_alive[choices] * own_set.astype(np.float64)
-        limit = max(ROWS_IN_BATCH * sets.batch_rows, rows.sum() / MOST_BATCHES)
+        # Batches grow in size as in number, since each starts by looking at every node.
+        limit = np.sqrt(ROWS_IN_BATCH * sets.batch_rows * max(rows.sum(), 1))
         limit = sets.batch_rows if listed else min(limit, MOST_WEIGHTS if sets.by_node else np.inf)
         work = np.maximum(rows / limit, own_set * (n_sums / MOST_SUMS))
         return sets.whole_lists(cut(choices, work.cumsum(), 1.0))

@@ -17,7 +17,7 @@ from netchoice._kernel import kernel
 from netchoice._types import Array, Columns
 from netchoice.choices.compressed.corrections import find_corrections
 from netchoice.choices.layout import N_KNOTS, Rows, Spells, knot_ages
-from netchoice.choices.scanned.every import MOST_BATCHES, MOST_SUMS, EveryCandidate
+from netchoice.choices.scanned.every import MOST_SUMS, EveryCandidate
 from netchoice.choices.scanned.layout import Groups, Scan, Share
 from netchoice.choices.sets import ChoiceSets
 
@@ -30,6 +30,9 @@ FEWEST_MOMENTS = 8
 
 #: The fewest rows in a batch, for each node present: the start of a batch visits each at its knots.
 ROWS_PER_NODE = 10 * N_KNOTS
+
+#: For the same reason, batches grow rather than be more than this.
+MOST_BATCHES = 32
 
 
 @kernel

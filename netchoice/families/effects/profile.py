@@ -298,7 +298,8 @@ def _guided(search: Search, guide: Objective) -> list[Array]:
     """Starts from a fit without node effects, which is brief unless the utility is linear."""
     space, start = search.space, search.starts[0]
     if space.linear.all():
-        found, start = search.best(guide)
+        if (found := search.after_pilot(guide)) is None:
+            found, start = search.best(guide)
         return [np.where(found.regular, found.params, start)]
     found = search.climb(guide, start, search.control._replace(maxiter=START_STEPS))
     first, bound = space.internal(start), FIRST_RADIUS / space.scale
