@@ -33,7 +33,10 @@ PASSES, GUIDED_PASSES = 7.0, 3.5
 
 #: How many times as many passes a fit takes with parameters that are not linear, with several
 #: classes, and with node effects.
-NONLINEAR, MIXTURE, NODE_EFFECTS = 8.0, 10.0, 10.0
+NONLINEAR, MIXTURE, NODE_EFFECTS = 3.0, 10.0, 7.0
+
+#: Such parameters also make each row of a scan this many times as dear, for their derivatives.
+DERIVATIVES = 1.8
 
 #: Nanoseconds for each row of a scan in which numpy has to work out some term.
 LISTED = 40.0
@@ -47,11 +50,10 @@ class Job:
         self.batched = BatchedParts(sets, spec)
         self.k = sum(len(process.utility.names) for process in spec.processes)
         self.n_sets = int(sets.opens_set.sum())
-        self.rounds = (
-            (NONLINEAR if any(process.utility.parameters for process in spec.processes) else 1)
-            * (MIXTURE if len(spec.processes) > 1 else 1)
-            * (NODE_EFFECTS if sets.by_node else 1)
-        )
+        nonlinear = any(process.utility.parameters for process in spec.processes)
+        self.rounds = NONLINEAR**nonlinear * NODE_EFFECTS**sets.by_node
+        self.rounds *= MIXTURE if len(spec.processes) > 1 else 1
+        self.scan_rounds = self.rounds * DERIVATIVES**nonlinear
 
     @cached_property
     def visits(self) -> Array:
@@ -220,7 +222,7 @@ class Knots(Road):
         job, sets = self.job, self.job.sets
         if job.dense or not job.evaluator.clocks:
             return {}
-        passes, k = PASSES * job.rounds, job.k + 1
+        passes, k = PASSES * job.scan_rounds, job.k + 1
         return {
             "start": 1,
             "batches": passes * len(sets.chooser_groups),
@@ -294,8 +296,8 @@ class Dense(Road):
 
     @property
     def _passes(self) -> float:
-        guided = has_sample(self._n_rows, len(self.job.sets.edges))
-        return (GUIDED_PASSES if guided else PASSES) * self.job.rounds
+        guided = has_sample(self._n_rows, len(self.job.sets.edges)) and self.job.rounds == 1
+        return (GUIDED_PASSES if guided else PASSES) * self.job.scan_rounds
 
 
 ROADS: tuple[type[Road], ...] = (Cells, Knots, Dense)
