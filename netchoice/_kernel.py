@@ -32,7 +32,7 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
         # Compiled arithmetic overflows and divides by 0 in silence, and kernels rely on that.
         return np.errstate(all="ignore")(function)
     options |= {"nogil": True, "error_model": "numpy", "nopython": True, "no_cfunc_wrapper": True}
-    compiled = _Kernel(_stamped(function), targetoptions=options)
+    compiled: Any = _Kernel(_stamped(function), targetoptions=options)
     inner = options | {"no_cpython_wrapper": True}
     compiled.as_callee = _Callee(function, targetoptions=inner)
     try:
@@ -103,6 +103,8 @@ def _digest(path: str) -> str:
 
 class _Kernel(registry.CPUDispatcher):  # type: ignore[misc]
     """A kernel as Python calls it. Other kernels get its twin `as_callee`."""
+
+    as_callee: Any
 
     @property
     def _numba_type_(self) -> Any:

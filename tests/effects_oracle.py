@@ -183,6 +183,26 @@ def _similarity(s, i, j):
     return 1 - abs(s.x(i) - s.x(j)) / (max(values) - min(values) or 1)
 
 
+def _rank(s, i, j, ends):
+    """Among the nodes k with an edge `ends(k)`."""
+    latest = {k: [s.world.moment(e) for e in s.edges(*ends(k), Memory())] for k in s.world.ids}
+    later = [k for k in latest if latest[k] and latest[j] and max(latest[k]) > max(latest[j])]
+    return bool(latest[j]) / (1 + len(later))
+
+
+def _partners(ends, memory):
+    return lambda s, i, j: sum(bool(s.edges(*ends(i, j, k), memory)) for k in s.world.ids)
+
+
+def shift(name, s, i, j):
+    """For a network whose edges have an order."""
+    if not s.before:
+        return 0
+    a, b = max(s.before, key=s.world.moment)[:2]
+    parts = {a: "A", b: "B"}
+    return int(name == f"AB-{parts.get(i, 'X')}{parts.get(j, 'Y')}")
+
+
 def _km(s, i, j):
     return s.world.km.get((i, j), s.world.km.get((j, i), 0) * (s.world.kind == "undirected"))
 
@@ -207,6 +227,14 @@ EFFECTS = {
     "since_sent": lambda s, i, j: s.since(j, None, s.born(j)),
     "since_received": lambda s, i, j: s.since(None, j, s.born(j)),
     "since_repeat": lambda s, i, j: s.since(i, j, s.time),
+    "since_reciprocal": lambda s, i, j: s.since(j, i, s.time),
+    "rank_recency(repeat)": lambda s, i, j: _rank(s, i, j, lambda k: (i, k)),
+    "rank_recency(reciprocal)": lambda s, i, j: _rank(s, i, j, lambda k: (k, i)),
+    "distinct(degree)": _partners(lambda i, j, k: (k, j), Memory()),
+    "distinct(source_out_degree)": _partners(lambda i, j, k: (i, k), Memory()),
+    "window(distinct(out_degree), 3)": _partners(lambda i, j, k: (j, k), Memory(window=3)),
+    "distinct(window(degree, 1))": _partners(lambda i, j, k: (k, j), Memory(window=1)),
+    "total_edges": lambda s, i, j: len(s.before),
     "recency": lambda s, i, j: bool(s.edges(i, j, Memory())) / (1 + s.since(i, j, s.time)),
     "x": lambda s, i, j: s.x(j),
     "source_x": lambda s, i, j: s.x(i),
@@ -243,7 +271,11 @@ for _name, (_count, _any) in COUNTS.items():
 
 
 def is_of_chooser(name):
-    return "source_" in name
+    return "source_" in name or name == "total_edges"
+
+
+def is_one_way(name):
+    return is_of_chooser(name) or "rank" in name
 
 
 def is_of_node(name):
@@ -254,4 +286,4 @@ def is_of_node(name):
 def effects_for(choice):
     if choice == "source":
         return [name for name in EFFECTS if is_of_node(name)]
-    return [name for name in EFFECTS if choice != "pair" or not is_of_chooser(name)]
+    return [name for name in EFFECTS if choice != "pair" or not is_one_way(name)]

@@ -6,7 +6,16 @@ from typing import Any
 
 import numpy as np
 
-CALLS = ("window", "decay", "weighted", "gw")
+#: Each with an example.
+CALLS = {
+    "window": "window(degree, '30D')",
+    "decay": "decay(degree, '7D')",
+    "weighted": "weighted(degree, 'amount')",
+    "distinct": "distinct(degree)",
+    "gw": "gw(fof_count)",
+    "rank_recency": "rank_recency(repeat)",
+    "shift": "shift('AB-BA')",
+}
 
 
 def gw(count: Any, alpha: float = 0.69) -> Any:
@@ -17,17 +26,21 @@ def gw(count: Any, alpha: float = 0.69) -> Any:
 
 
 def is_call(node: ast.AST) -> bool:
-    """Whether a tree is a call of one of `CALLS` on a name or such a call, and on constants."""
+    """Whether a tree is a call of one of `CALLS` on a name or such a call, and on constants.
+
+    A shift has only a constant.
+    """
     if not (isinstance(node, ast.Call) and getattr(node.func, "id", None) in CALLS and node.args):
         return False
     others = [*node.args[1:], *(keyword.value for keyword in node.keywords)]
-    first = isinstance(node.args[0], ast.Name) or is_call(node.args[0])
+    takes = ast.Constant if ast.unparse(node.func) == "shift" else ast.Name
+    first = isinstance(node.args[0], takes) or is_call(node.args[0])
     return first and all(isinstance(other, ast.Constant) for other in others)
 
 
 def parse_call(name: Any) -> ast.Call | None:
     """The tree of a feature's name, if that is a call."""
-    if not (isinstance(name, str) and name.strip().startswith(CALLS)):
+    if not (isinstance(name, str) and name.strip().startswith(tuple(CALLS))):
         return None
     try:
         tree = ast.parse(name.strip(), mode="eval").body

@@ -25,6 +25,7 @@ from netchoice.features.statistics import (
     Since,
     Statistic,
     Time,
+    TotalEdges,
     Walk,
 )
 from netchoice.network import TemporalNetwork
@@ -136,10 +137,12 @@ BUILT_IN = {
     **_with_forms("reciprocal_count", "reciprocal", Walk((Edges("in", EACH),))),
     **_with_forms("repeat_count", "repeat", _PAIR),
     "since_repeat": Feature(itself, (_SINCE_PAIR,)),
+    "since_reciprocal": Feature(itself, (Walk((Edges("in", LATEST),)),)),
     "recency": Feature(_recency, (_PAIR, _SINCE_PAIR)),
     "source": Feature(itself, (Identity(chooser=True),)),
     "target": Feature(itself, (Identity(),)),
     "time": Feature(itself, (Time(),)),
+    "total_edges": Feature(whole, (TotalEdges(),)),
 }
 
 

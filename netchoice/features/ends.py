@@ -34,6 +34,8 @@ def features_for(catalogue: Catalogue, names: list[str]) -> dict[str, Feature]:
             )
         if choice != "pair":
             continue
+        if name.strip().startswith("rank_recency"):
+            raise ValueError(f"{name!r} is a chooser's ranking, and choice='pair' has no chooser.")
         if of_chooser == {True}:
             raise ValueError(
                 f"{name!r} describes a chooser, and choice='pair' has none. A node's own "

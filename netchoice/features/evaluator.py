@@ -14,7 +14,7 @@ from netchoice.features.definitions import OUT, Shape
 from netchoice.features.ends import features_for
 from netchoice.features.graph import PLAIN, Graph, History, Walks, node_values, walk_values
 from netchoice.features.layers import Layer, OtherMembers
-from netchoice.features.statistics import Attribute, NodeStatistic, Statistic, Time, Walk
+from netchoice.features.statistics import Attribute, NodeStatistic, Statistic, StepStatistic, Walk
 
 
 class FeatureEvaluator:
@@ -41,9 +41,10 @@ class FeatureEvaluator:
         self.history = self._histories(self.of_candidate)
         self._chooser_history = self._histories([s for s in of_node if s.chooser])
         self._labels: dict[Statistic, Any] = {s: s.labels(self.network) for s in of_node}
-        if Time() in needed:
-            self.of_chooser.append(Time())
-            self._labels[Time()] = self.network.step_times.array
+        of_step = [s for s in needed if isinstance(s, StepStatistic)]
+        self.of_chooser += of_step
+        self._labels |= {s: s.labels(self.network) for s in of_step}
+        self._by_step = [s.by_step(self.network) for s in of_step]
         # A count that is wanted in full also answers whether it is above 0.
         walks = [s for s in needed if isinstance(s, Walk)]
         full = {w: replace(w, cap=np.inf) for w in walks}
@@ -101,7 +102,7 @@ class FeatureEvaluator:
         for row, statistic in zip(values, self.of_chooser, strict=False):
             if getattr(statistic, "is_clock", False):
                 row[:] = self.timeline.time[step] - row
-        return np.vstack([values, step]) if Time() in self.of_chooser else values
+        return np.vstack([values, *(own[step] for own in self._by_step)])
 
     def raw_rows(
         self, chooser: Array, step: Array, begin: Array, node: Array

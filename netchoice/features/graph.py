@@ -22,8 +22,9 @@ class History(NamedTuple):
 
 
 #: The kinds of layer. PLAIN links count 1 for ever. The others can end and fade, and several
-#: may join one pair: then its latest counts (TIES), or all (EACH), or the time since (LATEST).
-PLAIN, TIES, EACH, LATEST = range(4)
+#: may join one pair: then its latest counts (TIES), or all (EACH), or the time since (LATEST), or
+#: the inverse of its rank by that time (RANK).
+PLAIN, TIES, EACH, LATEST, RANK = range(5)
 
 
 class Graph(NamedTuple):
@@ -191,6 +192,23 @@ def _third_hop(
 
 
 @inline_kernel
+def _rank(graph: Graph, layer: int, k: int, step: int, buffer: PathBuffer, w: int, n: int) -> int:
+    """Give walk `w` the inverse ranks of k's partners. Those of one step share the best."""
+    count, found, seen = buffer.paths, buffer.found, buffer.seen
+    n_partners, rank, latest = 0, 0, -1
+    for e in range(graph.end[layer, k] - 1, graph.begin[layer, k] - 1, -1):
+        j = graph.other[e]
+        if graph.step[e] < step < graph.until[e] and count[j, w] == 0.0:
+            n_partners += 1
+            if graph.step[e] != latest:
+                rank, latest = n_partners, graph.step[e]
+            count[j, w], found[n] = 1 / rank, j
+            n += 1 - seen[j]
+            seen[j] = 1
+    return n
+
+
+@inline_kernel
 def count_paths(graph: Graph, walks: Walks, chooser: int, step: int, buffer: PathBuffer) -> int:
     """Count the walks from `chooser` over edges before `step`; return how many nodes they reach.
 
@@ -225,6 +243,9 @@ def count_paths(graph: Graph, walks: Walks, chooser: int, step: int, buffer: Pat
                         found[n_found] = j
                         n_found += 1 - seen[j]
                         seen[j] = 1
+                    continue
+                if kind == RANK:
+                    n_found = _rank(graph, layer, k, step, buffer, w, n_found)
                     continue
                 if h == 2:
                     n_found = _third_hop(graph, layer, k, step, there, buffer, w, n_found)

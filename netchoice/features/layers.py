@@ -10,7 +10,7 @@ import pandas as pd
 
 from netchoice._types import Array
 from netchoice.features.attributes import both_sides, groups, holds_lists, side
-from netchoice.features.graph import EACH, LATEST, PLAIN, TIES
+from netchoice.features.graph import EACH, PLAIN, TIES
 from netchoice.network import TemporalNetwork
 
 
@@ -28,6 +28,21 @@ class Links(NamedTuple):
     until: Array | None = None
     weight: Array | None = None
     rate: float = 0.0
+
+
+def once_for_each_pair(links: Links) -> Links:
+    """One link for each stretch of steps in which a pair has any."""
+    never = np.iinfo(np.int32).max
+    until = np.full(len(links.step), never) if links.until is None else links.until
+    pair = pd.factorize(links.start.astype(np.int64) * never + links.end)[0]
+    order = np.argsort(pair, kind="stable")
+    # Each pair's steps come after those of the one before it, so that one running maximum serves.
+    offset = pair[order] * (never + 1)
+    covered = np.maximum.accumulate(offset + until[order])
+    opens = np.append(True, offset[1:] + links.step[order][1:] >= covered[:-1])
+    first, last = order[opens], (covered - offset)[np.roll(opens, -1)]
+    first, last = np.sort(first), last[np.argsort(first)].astype(np.int32)
+    return Links(links.start[first], links.end[first], links.step[first], EACH, last)
 
 
 @dataclass(frozen=True)
@@ -65,8 +80,9 @@ class Layer:
 class Edges(Layer):
     """The edges, followed forward (``"out"``) or backward (``"in"``).
 
-    `kind` says what the edges of one pair give: TIES one link, EACH their sum, and LATEST the
-    time since the last. `with_list` adds, for each choice of a member, the rest of its list.
+    `kind` says what the edges of one pair give: TIES one link, EACH their sum, LATEST the time
+    since the last, and RANK the inverse of its rank by that time among a node's pairs. `with_list`
+    adds, for each choice of a member, the rest of its list.
     """
 
     direction: str
@@ -91,7 +107,8 @@ class Edges(Layer):
             return values if line.directed else np.repeat(values, 2)
 
         step = by_link(line.step)
-        if line.end is None and memory == Memory() and self.kind != LATEST and not self.with_list:
+        lasting = line.end is None and memory == Memory() and not self.with_list
+        if lasting and self.kind in (TIES, EACH):
             if line.repeats and self.kind == TIES:
                 first = ~pd.Index(start.astype(np.int64) * line.n_nodes + end).duplicated()
                 start, end, step = start[first], end[first], step[first]

@@ -12,6 +12,7 @@ import pandas as pd
 from netchoice._checks import unknown_name
 from netchoice._frames import plain_column
 from netchoice._types import Array
+from netchoice.features import turns
 from netchoice.features.calls import gw
 from netchoice.features.definitions import Feature, Shape, any_of, itself, log_of, whole
 from netchoice.features.layers import Edges, Memory
@@ -20,6 +21,7 @@ from netchoice.network import TemporalNetwork
 from netchoice.network.columns import match_column
 
 _KEYWORDS = {"window": "length", "decay": "half_life", "weighted": "by", "gw": "alpha"}
+_OF_ORDER = {"shift": turns.shift, "rank_recency": turns.rank_recency}
 
 
 def called_feature(
@@ -27,6 +29,8 @@ def called_feature(
 ) -> Feature:
     """The feature that `call` makes of a count, which `define` looks up by name."""
     text = ast.unparse(call)
+    if (own := _OF_ORDER.get(ast.unparse(call.func))) is not None:
+        return own(call, network)
     if ast.unparse(call.func) == "gw":
         alpha = _argument(call, text)
         weights = gw if alpha is None else partial(gw, alpha=alpha)
@@ -35,19 +39,24 @@ def called_feature(
     # Nested calls each set one part of the memory.
     options: dict[str, Any] = {}
     inner: ast.expr = call
-    while isinstance(inner, ast.Call):
-        kind = ast.unparse(inner.func)
+    while isinstance(inner, ast.Call) and (kind := ast.unparse(inner.func)) not in _OF_ORDER:
         if kind in options or kind == "gw":
             raise ValueError(f"In {text}, {kind}() must come once, and gw() outside the others.")
         options[kind], inner = _argument(inner, text), inner.args[0]
     feature = define(ast.unparse(inner))
-    count, scaled = feature.needs[0], bool(options.keys() - {"window"})
+    count, scaled = feature.needs[0], bool(options.keys() - {"window", "distinct"})
     hops: Any = count.hops if isinstance(count, Walk) else ()
     forms = (whole,) if scaled else (whole, log_of, any_of)
-    if feature.compute not in forms or not all(isinstance(hop, Edges) for hop in hops):
+    of_edges = isinstance(count, Degree | Walk) and all(isinstance(hop, Edges) for hop in hops)
+    if feature.compute not in forms or not of_edges:
         raise ValueError(
             f"In {text}, {ast.unparse(inner)!r} must be a count of edges or paths, such as degree "
             "or fof_count. Take logs outside, as in log1p(decay(degree, '7D'))."
+        )
+    if "distinct" in options and (hops or scaled):
+        raise ValueError(
+            f"In {text}: distinct() counts the partners of a degree, with or without a window. "
+            "Counts of paths are distinct already, and repeat and reciprocal are those of a pair."
         )
     memory = _memory(options, max(len(hops), 1), network, text)
     compute = itself if scaled else feature.compute
@@ -55,7 +64,7 @@ def called_feature(
         walk = replace(count, hops=tuple(replace(hop, memory=memory) for hop in hops))
         return Feature(compute, (walk,))
     assert isinstance(count, Degree)
-    degree = replace(count, memory=memory)
+    degree = replace(count, memory=memory, distinct="distinct" in options)
     if "decay" not in options:
         return Feature(compute, (degree,))
     ends = network.past.timeline.end is not None or network.choice == "member"
@@ -68,6 +77,10 @@ def _argument(call: ast.Call, text: str) -> Any:
     """What follows the count in a call."""
     kind = ast.unparse(call.func)
     given = [*call.args[1:], *(keyword.value for keyword in call.keywords)]
+    if kind == "distinct":
+        if given:
+            raise ValueError(f"In {text}, distinct() takes only a degree.")
+        return None
     misnamed = any(keyword.arg != _KEYWORDS[kind] for keyword in call.keywords)
     if misnamed or len(given) > 1 or not (given or kind == "gw"):
         raise ValueError(f"In {text}, write {kind}(count, {_KEYWORDS[kind]}=...).")

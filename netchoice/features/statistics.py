@@ -2,8 +2,8 @@
 
 A *node statistic* is a step function of time for each node. It is read at the candidate or,
 with ``chooser=True``, at the chooser. A *clock* is a node statistic that holds a time, and is
-read as the time since. A *walk* counts paths from the chooser to the candidate, and is 0 for
-nearly every candidate.
+read as the time since. A *step statistic* is the same for all nodes. A *walk* counts paths from the
+chooser to the candidate, and is 0 for nearly every candidate.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from netchoice._arrays import group_order
 from netchoice._types import Array
 from netchoice.features.attributes import changes_of, groups, holds_lists, side
 from netchoice.features.graph import EACH, LATEST, History, running_values
-from netchoice.features.layers import Edges, Layer, Links, Memory
+from netchoice.features.layers import Edges, Layer, Links, Memory, once_for_each_pair
 from netchoice.features.totals import no_totals
 from netchoice.network import TemporalNetwork
 
@@ -56,15 +56,31 @@ class NodeStatistic:
 class Degree(NodeStatistic):
     """The number of a node's edges, ``"in"`` or ``"out"``, as `memory` counts them.
 
-    With a half-life it is the number as of the node's last edge, ended or not.
+    With a half-life it is the number as of the node's last edge, ended or not. With `distinct`,
+    the edges of one pair count once.
     """
 
     direction: str
     memory: Memory = field(default_factory=Memory)
+    distinct: bool = False
 
     def history(self, network: TemporalNetwork) -> History:
         links = self._links(network, Edges(self.direction, EACH, self.memory))
+        links = once_for_each_pair(links) if self.distinct else links
         return _running(network, links, np.zeros(network.timeline.n_nodes))
+
+
+@dataclass(frozen=True)
+class InLastEdge(NodeStatistic):
+    """1 for the node that the previous edge went ``"out"`` of, or ``"in"`` to."""
+
+    direction: str
+
+    def history(self, network: TemporalNetwork) -> History:
+        line = network.past.timeline
+        node = line.source if self.direction == "out" else line.target
+        until = np.append(line.step[1:] + 1, len(line.time)).astype(np.int32)
+        return _running(network, Links(node, node, line.step, EACH, until), np.zeros(line.n_nodes))
 
 
 @dataclass(frozen=True)
@@ -155,9 +171,38 @@ class LargeGroup(NodeStatistic):
         return self._constant(network, np.where(large, group, -1)[side(network, self.chooser)])
 
 
+class StepStatistic:
+    """A number for each step."""
+
+    def by_step(self, network: TemporalNetwork) -> Array:
+        """Those numbers."""
+        raise NotImplementedError
+
+    def labels(self, network: TemporalNetwork) -> Any:
+        """As for a `NodeStatistic`."""
+        return None
+
+
 @dataclass(frozen=True)
-class Time:
+class Time(StepStatistic):
     """The time of the choice."""
+
+    def by_step(self, network: TemporalNetwork) -> Array:
+        return np.arange(len(network.timeline.time), dtype=np.float64)
+
+    def labels(self, network: TemporalNetwork) -> Any:
+        return network.step_times.array
+
+
+@dataclass(frozen=True)
+class TotalEdges(StepStatistic):
+    """The number of earlier edges, ended or not, up to `cap`."""
+
+    cap: float = np.inf
+
+    def by_step(self, network: TemporalNetwork) -> Array:
+        line = network.past.timeline
+        return np.minimum(np.searchsorted(line.step, np.arange(len(line.time))), float(self.cap))
 
 
 @dataclass(frozen=True)
@@ -182,7 +227,7 @@ class Walk:
         return any(getattr(hop, "kind", None) == LATEST for hop in self.hops)
 
 
-Statistic = NodeStatistic | Walk | Time
+Statistic = NodeStatistic | Walk | StepStatistic
 
 
 def _running(network: TemporalNetwork, links: Links, initial: Array) -> History:

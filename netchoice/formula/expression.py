@@ -234,7 +234,7 @@ class _Binder(ast.NodeTransformer):
                 return self._column(name)
             if node.func.id != "gw":
                 raise ValueError(
-                    f"{name} is not a known {self.kind}. It must read like window(degree, '30D') "
+                    f"{name} is not a known {self.kind}. It must read like {CALLS[node.func.id]} "
                     "with any log outside and, for a table, be a feature that it was built with."
                 )
         function = self._variable(node.func.id, "function")
@@ -298,7 +298,8 @@ class _Binder(ast.NodeTransformer):
 
         if not (isinstance(call, ast.Call) and call.args):
             return call
-        arguments = [self._with_constants(call.args[0]), *map(constant, call.args[1:])]
+        first = constant if ast.unparse(call.func) == "shift" else self._with_constants
+        arguments = [first(call.args[0]), *map(constant, call.args[1:])]
         keywords = [ast.keyword(keyword.arg, constant(keyword.value)) for keyword in call.keywords]
         return ast.Call(call.func, arguments, keywords)
 

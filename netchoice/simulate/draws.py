@@ -17,7 +17,17 @@ from netchoice._hashing import slot_of, with_room
 from netchoice._kernel import inline_kernel, kernel
 from netchoice._types import Array
 from netchoice.features.graph import Graph, PathBuffer, Walks, count_paths, reset
-from netchoice.simulate.past import DRAW, NOBODY, REPEAT, TOUCHED, Events, Past, catch_up, is_linked
+from netchoice.simulate.past import (
+    DRAW,
+    NOBODY,
+    REPEAT,
+    TOUCHED,
+    Events,
+    Past,
+    catch_up,
+    is_linked,
+    show_step,
+)
 
 #: The columns of `Classes.weighed`.
 STEP, CHOOSER, FEWEST_TAKEN, MOST_TAKEN, N_STRANGERS = range(5)
@@ -161,6 +171,7 @@ def describe(
     n_found = _count_paths(
         graph, Walks(classes.hops[c], classes.cap), i, step, buffer, classes.taken
     )
+    show_step(past, i, step)
     n_strangers, own = 0, classes.weighed[c]
     if n < 0:
         for j in range(len(classes.fitness) if classes.by_tree[c] and own[STEP] != step else 0):
@@ -181,8 +192,6 @@ def describe(
                 raw = 0.0
             elif q >= n_node:
                 raw = paths[nodes[row], q - n_node + 1] if row >= n_strangers else 0.0
-            elif q == value.shape[1] - 1:
-                raw = step
             else:
                 raw = value[nodes[row] if q < classes.n_candidate else i, q]
             asked[q, row] = graph.time[step] - raw if classes.is_clock[q] else raw
@@ -274,6 +283,7 @@ def run(
     for e in range(first, stop):
         i, step = chooser[e], events.step[e]
         catch_up(past, graph, events, e)
+        show_step(past, i, step)
         n_taken = _find_taken(graph, events, classes, i, e)
         if pick[e] >= 0 and not redraws[e]:
             linked = tie_layer >= 0 and is_linked(graph, tie_layer, i, pick[e], step)

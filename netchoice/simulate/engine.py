@@ -12,7 +12,7 @@ from netchoice._types import Array, Columns
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.features.graph import new_buffer
-from netchoice.features.statistics import Degree, Time, Walk
+from netchoice.features.statistics import Degree, StepStatistic, Walk
 from netchoice.network import TemporalNetwork
 from netchoice.simulate import draws
 from netchoice.simulate.draws import Cells, Classes, describe, run, with_cells
@@ -67,7 +67,9 @@ class Engine:
         self._cuts = np.cumsum([len(evaluator.of_candidate), len(evaluator.of_chooser)]).tolist()
         hops = np.repeat(evaluator.walks.hops[None], len(uses), axis=0)
         hops[:, 1:][~uses[:, self._cuts[1] :]] = -1
-        of_chooser = [s in evaluator.of_chooser and s != Time() for s in self.statistics]
+        of_chooser = [
+            s in evaluator.of_chooser and not _is_new_each_step(s) for s in self.statistics
+        ]
         timed = uses[:, np.array([_runs_with_time(s) for s in self.statistics], bool)].any(axis=1)
         n = evaluator.timeline.n_targets
         fitness = np.ones(n) if rule.fitness is None else np.array(rule.fitness, np.float64)
@@ -224,4 +226,8 @@ def _runs_with_time(statistic: Any) -> bool:
     if isinstance(statistic, Walk):
         memories = [hop.memory for hop in statistic.hops if hasattr(hop, "memory")]
         return statistic.is_time or any(memory.half_life < np.inf for memory in memories)
-    return isinstance(statistic, Time) or statistic.is_clock
+    return _is_new_each_step(statistic) or getattr(statistic, "is_clock", False)
+
+
+def _is_new_each_step(statistic: Any) -> bool:
+    return isinstance(statistic, StepStatistic) and getattr(statistic, "cap", np.inf) == np.inf

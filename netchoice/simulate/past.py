@@ -14,14 +14,18 @@ from netchoice.features.statistics import (
     Birth,
     Degree,
     Identity,
+    InLastEdge,
     LargeGroup,
     Since,
-    Time,
+    StepStatistic,
 )
 from netchoice.features.totals import Totals, add_link, no_totals, total_after
 
 #: In place of a node: one that is still to be drawn; no edge; no edge, as it would repeat one.
 DRAW, NOBODY, REPEAT = -1, -2, -3
+
+#: What a statistic of edges keeps of them.
+NUMBER, LATEST_TIME, PARTNERS, LAST_EDGE = range(4)
 
 NEVER = np.iinfo(np.int32).max
 
@@ -61,8 +65,7 @@ class Past(NamedTuple):
         Where each adjacency list of the graph must stop, and the event behind each link.
     counts, rate : ndarray
         For each statistic of edges: its column, whether it is of the source, its memory,
-        whether it is the time of the latest edge, and its first row in `totals` or -1; and how
-        often it halves in a tick.
+        what it keeps, and its first row in `totals` or -1; and how often it halves in a tick.
     counted, last, top, below, initial : ndarray
         For those statistics: the events that count; and each node's time of its last link, top of
         its stack or tree of links, the rest of that stack, and first values.
@@ -70,6 +73,9 @@ class Past(NamedTuple):
         The links of the degrees that fade or have weights.
     expiries, changes, new_value : ndarray
         What is known beforehand: rows of (step, statistic, event) and of (step, node, column).
+    caps : ndarray
+        For the last statistics, which are those of the step: the cap of a count of all edges, or
+        -1 for the step itself.
     """
 
     value: Array
@@ -93,9 +99,10 @@ class Past(NamedTuple):
     expiries: Array
     changes: Array
     new_value: Array
+    caps: Array
 
 
-LINKED, COUNTED, EXPIRED, CHANGED, TOUCHED, FILLED = range(6)
+LINKED, COUNTED, EXPIRED, CHANGED, TOUCHED, MADE, FILLED = range(7)
 
 
 def empty_past(
@@ -108,26 +115,29 @@ def empty_past(
     def row_of(memory: Memory | None) -> int:
         return memories.setdefault(memory, len(memories))
 
-    statistics: list[Any] = [
-        s for s in evaluator.of_candidate + evaluator.of_chooser if s != Time()
-    ]
+    statistics: list[Any] = evaluator.of_candidate + evaluator.of_chooser
+    of_step = [s for s in statistics if isinstance(s, StepStatistic)]
     value = np.zeros((n, len(statistics) + 1))
     nodes, present = np.arange(line.n_targets), np.full(line.n_targets, len(statistics))
     changes = [(line.entry, nodes, present, np.ones(len(nodes)))]
     changes.append((line.exit, nodes, present, np.zeros(len(nodes))))
     counts, rate, n_events, n_totals = [], [], len(events.step), 0
-    for q, statistic in enumerate(statistics):
+    for q, statistic in enumerate(statistics[: len(statistics) - len(of_step)]):
         begin, step, values = statistic.history(network)
         value[: line.n_nodes, q] = values[begin[0, :-1]]
         if isinstance(statistic, Degree):
             own = statistic.memory
             rounds = own.half_life < np.inf or own.weight is not None
             place, n_totals = n_totals if rounds else -1, n_totals + 2 * n_events * rounds
-            counts.append((q, statistic.direction == "out", row_of(own), False, place))
+            keeps = PARTNERS if statistic.distinct else NUMBER
+            counts.append((q, statistic.direction == "out", row_of(own), keeps, place))
             rate.append(1 / statistic.memory.half_life)
         elif isinstance(statistic, Since):
             memory = None if statistic.ended else Memory()
-            counts.append((q, statistic.direction == "out", row_of(memory), True, -1))
+            counts.append((q, statistic.direction == "out", row_of(memory), LATEST_TIME, -1))
+            rate.append(0.0)
+        elif isinstance(statistic, InLastEdge):
+            counts.append((q, statistic.direction == "out", row_of(None), LAST_EDGE, -1))
             rate.append(0.0)
         elif isinstance(statistic, Attribute | Birth | Identity | LargeGroup):
             later = np.delete(np.arange(len(step)), begin[0, :-1])
@@ -174,7 +184,7 @@ def empty_past(
     past = Past(
         value=value,
         touched=np.empty(len(order) + 4 * n_events * len(table), np.int32),
-        done=np.array([0, 0, 0, 0, 0, len(graph.other)], np.int64),
+        done=np.array([0] * FILLED + [len(graph.other)], np.int64),
         number=number.astype(np.int32),
         directed=bool(directed),
         until=until,
@@ -193,6 +203,7 @@ def empty_past(
         expiries=expiries[np.argsort(expiries[:, 0], kind="stable")].astype(np.int64),
         changes=np.column_stack(known)[order].astype(np.int64),
         new_value=new_value[order],
+        caps=np.array([getattr(s, "cap", -1) for s in of_step], np.float64),
     )
     return past, graph._replace(begin=begin, end=end, **columns)
 
@@ -209,11 +220,35 @@ def is_linked(graph: Graph, layer: int, i: int, j: int, step: int) -> bool:
 
 
 @inline_kernel
+def _has_other_edge(past: Past, events: Events, k: int, j: int, e: int) -> bool:
+    """Whether statistic `k` of node `j` counts another edge with the same partner as edge `e`."""
+    link, ends = past.top[k, j], events.source[e] + events.target[e]
+    while link >= 0:
+        edge = link // 2
+        if (
+            edge != e
+            and past.counted[k, edge]
+            and events.source[edge] + events.target[edge] == ends
+        ):
+            return True
+        link = past.below[k, link]
+    return False
+
+
+@inline_kernel
+def show_step(past: Past, chooser: int, step: int) -> None:
+    """Put the statistics of the step in the row of a `chooser`."""
+    first = past.value.shape[1] - 1 - len(past.caps)
+    for q, cap in enumerate(past.caps):
+        past.value[chooser, first + q] = step if cap < 0 else min(past.done[MADE], cap)
+
+
+@inline_kernel
 def catch_up(past: Past, graph: Graph, events: Events, now: int) -> None:
     """Bring the graph up to event `now`, and the nodes' statistics up to its step."""
     value, touched, done, number, directed, until, weight, layers, room, event = past[:10]
     counts, rate, counted, totals, last, top, below, initial = past[10:18]
-    expiries, changes, new_value = past[18:]
+    expiries, changes, new_value = past[18:21]
     source, target, steps, _, ends = events
     begin, end, other, made, link_until, link_weight, kind, _, time = graph
     step = steps[now]
@@ -258,6 +293,7 @@ def catch_up(past: Past, graph: Graph, events: Events, now: int) -> None:
             e, first, stop = done[COUNTED], 0, len(counts)
             comes, e = ends[e] < 0, e if ends[e] < 0 else ends[e]
             done[COUNTED] += 1
+            done[MADE] += comes and target[e] >= 0
         elif done[EXPIRED] < len(expiries) and expiries[done[EXPIRED], 0] <= step:
             first, e = expiries[done[EXPIRED], 1], expiries[done[EXPIRED], 2]
             comes, stop = False, first + 1
@@ -273,9 +309,18 @@ def catch_up(past: Past, graph: Graph, events: Events, now: int) -> None:
                 j = number[target[e] if counts[k, 1] == side else source[e]]
                 touched[done[TOUCHED]] = j
                 done[TOUCHED] += 1
-                if counts[k, 3]:
-                    if comes:
-                        below[k, 2 * e + side], top[k, j] = top[k, j], 2 * e + side
+                if comes and counts[k, 3] in (LATEST_TIME, PARTNERS):
+                    below[k, 2 * e + side], top[k, j] = top[k, j], 2 * e + side
+                if counts[k, 3] == LAST_EDGE:
+                    # The node of the edge before is kept in the place of a stack.
+                    before = touched[done[TOUCHED]] = max(top[k, 0], 0)
+                    done[TOUCHED] += 1
+                    value[before, q] = 0.0
+                    value[j, q], top[k, 0] = 1.0, j
+                elif counts[k, 3] == PARTNERS:
+                    if not _has_other_edge(past, events, k, j, e):
+                        value[j, q] += 1 if comes else -1
+                elif counts[k, 3] == LATEST_TIME:
                     while top[k, j] >= 0 and not counted[k, top[k, j] // 2]:
                         top[k, j] = below[k, top[k, j]]
                     value[j, q] = time[steps[top[k, j] // 2]] if top[k, j] >= 0 else initial[j, q]

@@ -11,6 +11,7 @@ from scipy import stats
 
 import netchoice as nc
 from netchoice.features.definitions import BUILT_IN
+from netchoice.features.turns import SHIFTS
 from netchoice.simulate import engine, grow, pa_rd, rp_model
 
 exact = nc.ConditionalLogit.from_network
@@ -25,6 +26,10 @@ MEMORY = [
     "weighted(degree, 'w')",
     "weighted(reciprocal_count, 'w')",
     "gw(common_sender_count)",
+    "distinct(degree)",
+    "distinct(window(source_out_degree, 7))",
+    "rank_recency(repeat)",
+    "rank_recency(reciprocal)",
 ]
 COLUMNS = ["x", "source_x", "absdiff_x", "same_g", "same_h", "shared_tags", "trust"]
 KEYS = ["time", "source", "target"]
@@ -113,7 +118,8 @@ def rebuilt(network, options):
     ),
 )
 def test_every_feature_is_the_tables(spying, directed, repeats, ends, ties):
-    spy = spying([*BUILT_IN, *MEMORY, *COLUMNS])
+    shifts = [f"shift({name!r})" for name in SHIFTS if directed and ties == "ordered"]
+    spy = spying([*BUILT_IN, *MEMORY, *COLUMNS, *shifts])
     options = world(ends + 2 * repeats, n=24, n_edges=70, ends=ends)
     options |= {"directed": directed, "repeats": repeats, "ties": ties}
     if not (directed or repeats) and ties == "simultaneous":

@@ -19,7 +19,7 @@ from netchoice._frames import plain_column
 from netchoice._patsy import unboxed
 from netchoice._types import Array, Columns
 from netchoice.features.evaluator import FeatureEvaluator
-from netchoice.features.graph import LATEST
+from netchoice.features.graph import LATEST, RANK
 from netchoice.formula.compiled import interpreter as ops
 from netchoice.formula.compiled.assembly import assemble
 from netchoice.formula.compiled.traced import Traced, constant
@@ -166,7 +166,7 @@ class Inputs:
             [graph.weight[graph.begin[k, 0] : graph.end[k, -1]] for k in layers]
         )
         own = Traced.input(ops.BY_WALK, w, np.append(weights, 1.0))
-        timed = graph.rate[layers].any() or LATEST in graph.kind[layers]
+        timed = graph.rate[layers].any() or np.isin(graph.kind[layers], [LATEST, RANK]).any()
         return own.retyped(False, not (timed or (weights % 1).any()))
 
     def _may_lack(self, name: str) -> bool:
