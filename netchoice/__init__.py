@@ -5,7 +5,7 @@ from netchoice.analysis.compare import coefficients, compare
 from netchoice.analysis.goodness import goodness_of_fit
 from netchoice.analysis.kernel import attachment_kernel
 from netchoice.analysis.periods import by_period
-from netchoice.analysis.plots import plot_coefficients, plot_kernel
+from netchoice.analysis.plots import plot_coefficients, plot_kernel, plot_waits
 from netchoice.analysis.relevance import decay_curve, lifetime, plot_decay
 from netchoice.analysis.surface import likelihood_surface, plot_surface
 from netchoice.analysis.windows import compare_windows, plot_windows
@@ -18,6 +18,7 @@ from netchoice.formula.nonlinear import Utility
 from netchoice.formula.process import Process
 from netchoice.models.base import BoundaryWarning
 from netchoice.models.conditional_logit import ConditionalLogit
+from netchoice.models.event_rate import EventRate, RateResults
 from netchoice.models.latent_space import LatentSpaceLogit
 from netchoice.models.mixture_logit import MixtureLogit
 from netchoice.models.results import ChoiceResults
@@ -29,9 +30,11 @@ __all__ = [
     "ChoiceResults",
     "ConditionalLogit",
     "DenseRoadWarning",
+    "EventRate",
     "LatentSpaceLogit",
     "MixtureLogit",
     "Process",
+    "RateResults",
     "Stratified",
     "TemporalNetwork",
     "Utility",
@@ -50,6 +53,7 @@ __all__ = [
     "plot_decay",
     "plot_kernel",
     "plot_surface",
+    "plot_waits",
     "plot_windows",
     "read_network",
     "register_feature",

@@ -74,3 +74,9 @@ def aligned(n_rows: int, width: int) -> Array:
     width = (-(-width // 8) | 1) * 8
     memory = np.zeros(n_rows * width + 8)
     return memory[-memory.ctypes.data % 64 // 8 :][: n_rows * width].reshape(n_rows, width)
+
+
+def ranges(first: Array, length: Array) -> tuple[Array, Array]:
+    """Runs of `length` numbers from `first` on, laid end to end: each one's run, and the number."""
+    run = np.repeat(np.arange(len(length)), length)
+    return run, np.arange(len(run)) + (first - np.cumsum(length) + length)[run]

@@ -75,3 +75,27 @@ def plain_index(values: Any) -> pd.Index:
     """`values` without categories, which may differ from piece to piece."""
     index = pd.Index(values)
     return index.astype(index.categories.dtype) if isinstance(index, pd.CategoricalIndex) else index
+
+
+def digest(*columns: Any, count: Array | None = None) -> int:
+    """A sum of hashes, with frequencies, so that weights and repeated rows agree."""
+    frame = pd.DataFrame({i: _comparable(column) for i, column in enumerate(columns)})
+    hashes = pd.util.hash_pandas_object(frame, index=False).to_numpy()
+    return int((hashes if count is None else hashes * count.astype(np.uint64)).sum())
+
+
+def _comparable(values: Any) -> Any:
+    """The same values in one type, whichever type a file or a frame gave them."""
+    column = pd.Series(values).reset_index(drop=True)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(column.cat.categories.dtype)
+    if column.dtype.kind == "M":
+        return pd.to_datetime(column, utc=True).dt.as_unit("ns").astype(np.int64)
+    if column.dtype.kind in "biu" and not column.hasnans:
+        return column.astype(np.int64)
+    if column.dtype.kind == "f":
+        numbers = column.to_numpy(np.float64, na_value=np.nan)
+        # Value by value, so that the digests of a table's pieces add up to its own.
+        whole = (numbers == numbers.round()) & (abs(numbers) < 2**62)
+        return np.where(whole, np.where(whole, numbers, 0).astype(np.int64), numbers.view(np.int64))
+    return column.astype(str).astype(object)

@@ -53,3 +53,15 @@ def seen_before(*keys: NDArray[Any]) -> NDArray[np.bool_]:
     seen = np.zeros(len(order), dtype=bool)
     seen[order[~starts]] = True
     return seen
+
+
+def running_totals(key: NDArray[Any], amount: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The keys at which the running total of whole amounts changes, in order; and the totals."""
+    if not len(key):
+        return key, amount
+    order = stable_order(key)
+    key, total = key[order], np.cumsum(amount[order])
+    last = np.append(key[1:] != key[:-1], True)
+    key, total = key[last], total[last]
+    changes = np.diff(total, prepend=0) != 0
+    return key[changes], total[changes]

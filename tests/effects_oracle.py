@@ -51,7 +51,7 @@ class World:
                 end = time + sometimes(0.6 * lives, 0, 7)
                 self.rows.append(Edge(i, j, time, end, float(rng.integers(-1, 4)), row))
 
-    def network(self, ties=None):
+    def network(self, ties=None, **others):
         def table(ids):
             columns = {name: getattr(self, name) for name in ("arrival", "departure", "x", "g")}
             return pd.DataFrame(columns).loc[ids].replace(math.inf, np.nan).rename_axis("node")
@@ -77,7 +77,7 @@ class World:
             bipartite=self.kind == "bipartite",
             repeats=self.repeats,
             ties=ties or ("ordered" if self.ordered else "simultaneous"),
-            **options,
+            **options | others,
         )
 
     def moment(self, edge):
@@ -92,6 +92,9 @@ class World:
             if e.source != e.target and (self.repeats or not repeat):
                 kept.append(e)
         return kept
+
+    def as_pair(self, i, j):
+        return (min(i, j), max(i, j)) if self.kind == "undirected" else (i, j)
 
     def choices(self, choice):
         """By the row of its edge, each choice's state, chosen (i, j) and candidates."""
@@ -117,8 +120,7 @@ class World:
                     [(i, k) for k in present if state.edges(i, k, Memory())],
                 )
             else:
-                chosen = min(i, j), max(i, j)
-                candidates = [(a, b) for a, b in free if a < b and a in present]
+                chosen, candidates = self.as_pair(i, j), state.pairs()
             if chosen in candidates:
                 found[e.row] = state, chosen, candidates
         return found
@@ -140,6 +142,15 @@ class State:
 
     def has(self, j):
         return self.born(j) <= self.time < self.world.departure[j]
+
+    def pairs(self):
+        world = self.world
+        return [
+            (a, b)
+            for a, b in itertools.product(world.sources, world.targets)
+            if a != b and (a, b) == world.as_pair(a, b) and self.has(a) and self.has(b)
+            if world.repeats or not self.edges(a, b, Memory())
+        ]
 
     def edges(self, i, j, memory):
         """The edges from i to j, where None is any node."""
@@ -283,7 +294,9 @@ def is_of_node(name):
     return own and not is_of_chooser(name)
 
 
-def effects_for(choice):
+def effects_for(choice, kind="undirected"):
     if choice == "source":
         return [name for name in EFFECTS if is_of_node(name)]
-    return [name for name in EFFECTS if choice != "pair" or not is_one_way(name)]
+    return [
+        name for name in EFFECTS if (choice, kind) != ("pair", "undirected") or not is_one_way(name)
+    ]

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
-from netchoice._checks import checked_names, needing
+from netchoice._checks import checked_alpha, checked_names, needing
 from netchoice.analysis.compare import Fits, coefficients
 
 #: Names are the user's own text, where a dollar sign or an underscore means nothing.
@@ -113,6 +114,52 @@ def plot_kernel(kernels: pd.DataFrame | Mapping[Any, pd.DataFrame], *, ax: Any =
     ax.set_ylabel("Relative weight")
     rising = all(table.attrs["exponent"] > 0 for table in named.values())
     _legend(ax, handles, labels, "upper left" if rising else "upper right")
+    return ax.figure
+
+
+def plot_waits(fit: Any, *, alpha: float = 0.05, ax: Any = None) -> Any:
+    """Draw the `rescaled_waits` of a fitted `EventRate` against the quantiles of the exponential.
+
+    If the model is true, the whole curve stays in the band with a probability of at least
+    1 - `alpha`. The legend has the p-value of that test, which is Kolmogorov and Smirnov's.
+
+    Parameters
+    ----------
+    fit : RateResults
+    alpha : float
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    if not hasattr(fit, "rescaled_waits"):
+        raise TypeError("Only a fitted EventRate has waiting times.")
+    waits = np.sort(fit.rescaled_waits().to_numpy())
+    share, margin = (
+        (np.arange(len(waits)) + 0.5) / len(waits),
+        stats.kstwo.isf(checked_alpha(alpha), len(waits)),
+    )
+    expected, ax = stats.expon.ppf(share), _axes(ax, height=4.5)
+    top = 1.05 * max(waits[-1], expected[-1])
+    low, high = (
+        np.minimum(stats.expon.ppf(np.clip(share + x, 0, 1)), top) for x in (-margin, margin)
+    )
+    ax.fill_between(expected, low, high, color="0.9", label=f"{1 - alpha:.0%} band")
+    ax.plot(expected, expected, color="0.5", linewidth=0.8)
+    ax.plot(
+        expected,
+        waits,
+        ".",
+        markersize=4,
+        label=f"waits, p = {stats.kstest(waits, 'expon').pvalue:.2g}",
+    )
+    ax.set(
+        xlabel="Exponential quantile (expected events)",
+        ylabel="Rescaled wait (expected events)",
+        ylim=(0, top),
+    )
+    ax.legend(frameon=False, loc="upper left")
     return ax.figure
 
 

@@ -1,6 +1,6 @@
 """The candidate sets that go with each kind of choice."""
 
-from netchoice.choices.pairs import PairSets
+from netchoice.choices.pairs.sets import PairSets
 from netchoice.choices.removals import TieSets
 from netchoice.choices.sets import ChoiceSets
 

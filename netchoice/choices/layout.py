@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import chebyshev
 
+from netchoice._frames import take
 from netchoice._types import Array, Columns
 from netchoice.formula.steepness import Argument
 
@@ -114,6 +115,8 @@ class Batch:
         The code of each row's pair, if the candidates are pairs and each has a row.
     lists, members : ndarray, optional
         As in `Block`, if the choices are lists.
+    other_ends : list of dict
+        For undirected pairs, the features with the two ends swapped, if that changes any.
     """
 
     layout: Rows | CompressedSets
@@ -127,6 +130,11 @@ class Batch:
     pair: Array | None = None
     lists: Array | None = None
     members: Array | None = None
+    other_ends: Sequence[Columns] = ()
+
+    def ends(self, rows: Array) -> list[Columns]:
+        """Some rows of `features`, and of `other_ends`."""
+        return [take(frame, rows) for frame in (self.features, *self.other_ends)]
 
 
 def may_hide(arguments: Sequence[Argument], n_cells: int) -> Array:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import ast
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,21 +11,27 @@ import numpy as np
 from netchoice._types import Array
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.evaluator import FeatureEvaluator
+from netchoice.formula.ends import holds
 from netchoice.formula.expression import Expression
+from netchoice.formula.process import both
 
 
 @dataclass(frozen=True)
 class Selection:
-    """The modelled `edges`, as positions in the timeline, and the rest counted by reason."""
+    """The modelled `edges`, as positions in the timeline, and the rest counted by reason.
+
+    `only` is a condition on the edges' own columns that they all meet.
+    """
 
     edges: Array
     dropped: dict[str, int]
+    only: str | None = None
 
     def keep(self, mask: Array, reason: str) -> Selection:
         """The selection without the edges where `mask` is false."""
         lost = len(mask) - int(mask.sum())
         dropped = {**self.dropped, reason: self.dropped.get(reason, 0) + lost}
-        return Selection(self.edges[mask], dropped if lost else self.dropped)
+        return Selection(self.edges[mask], dropped if lost else self.dropped, self.only)
 
 
 def select_choices(
@@ -41,10 +48,59 @@ def select_choices(
     if stop is not None:
         in_time = line.step[selection.edges] < network.locate(stop)[0]
         selection = selection.keep(in_time, "at or after stop")
+    if line.group is not None:
+        selection = selection.keep(line.edge_groups[selection.edges] >= 0, "between groups")
+    only, among = _split(catalogue, among)
+    if only is not None:
+        columns: Any = {name: catalogue.event_column(name) for name in only.columns}
+        columns = {name: column.array[selection.edges] for name, column in columns.items()}
+        meets = only.holds(columns, len(selection.edges))
+        selection = replace(selection.keep(meets, f"not among {only.code}"), only=only.code)
     if among is not None and len(edges := selection.edges):
-        chosen = FeatureEvaluator(catalogue, among.columns).of_edges(edges)
-        selection = selection.keep(among.holds(chosen, len(edges)), f"not among {among.code}")
+        evaluator = FeatureEvaluator(catalogue, among.columns)
+        meets = holds(among, evaluator.at_ends(*evaluator.raw_edges(edges)), len(edges))
+        selection = selection.keep(meets, f"not among {among.code}")
     if not len(selection.edges):
         reasons = "; ".join(f"{reason}: {count:,}" for reason, count in selection.dropped.items())
         raise ValueError(f"No choice is left to model. Edges not modelled: {reasons}.")
     return selection
+
+
+def on_candidates(catalogue: Catalogue, among: Expression | None) -> Expression | None:
+    """What every candidate must meet: to be in the group, and what `among` says of candidates."""
+    among, network = _split(catalogue, among)[1], catalogue.network
+    # Pairs are only ever made within groups.
+    if network.within is None or network.choice == "pair":
+        return among
+    name = f"same_{network.within}"
+    code = name if name.isidentifier() else f"Q({name!r})"
+    if among is not None and code in map(ast.unparse, _conjuncts(among)):
+        return among
+    text = both(None if among is None else among.code, code) or ""
+    return Expression(text, catalogue.names, {} if among is None else among.variables)
+
+
+def _conjuncts(among: Expression) -> list[ast.expr]:
+    def parts(node: ast.expr) -> list[ast.expr]:
+        joined = isinstance(node, ast.BoolOp) and isinstance(node.op, ast.And)
+        return [part for own in node.values for part in parts(own)] if joined else [node]  # type: ignore[attr-defined]
+
+    return parts(ast.parse(among.code.strip(), mode="eval").body)
+
+
+def _split(catalogue: Catalogue, among: Expression | None) -> tuple[Any, Expression | None]:
+    """The parts of a condition that read only the edge's own columns, and the rest."""
+
+    def of_edges(own: Expression) -> list[bool]:
+        return [catalogue.event_column(name) is not None for name in own.columns]
+
+    if among is None or not any(of_edges(among)):
+        return None, among
+    if all(of_edges(among)):
+        return among, None
+    codes: list[str | None] = [None, None]
+    for code in map(ast.unparse, _conjuncts(among)):
+        which = not all(of_edges(Expression(code, catalogue.names, among.variables)))
+        codes[which] = both(codes[which], code)
+    only, rest = (code and Expression(code, catalogue.names, among.variables) for code in codes)
+    return only, rest  # type: ignore[return-value]

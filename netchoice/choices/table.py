@@ -14,16 +14,19 @@ from netchoice._checks import check_count
 from netchoice._parallel import progress, run_in_order
 from netchoice._scope import callers_scope
 from netchoice._types import Array, Columns
-from netchoice.choices import pairs, parquet, record
+from netchoice.choices import parquet, record
 from netchoice.choices.kinds import SETS
 from netchoice.choices.layout import Batch, CompressedSets, Rows
+from netchoice.choices.pairs.sets import by_source
 from netchoice.choices.rowwise import PROBE_ROWS, refuse_own_features, refuse_whole_column
 from netchoice.choices.sampling import Stratified, as_compressed, draw
-from netchoice.choices.selection import Selection, select_choices
+from netchoice.choices.selection import Selection, on_candidates, select_choices
 from netchoice.features.catalogue import Catalogue
+from netchoice.features.ends import at_end, refuse_one_way
 from netchoice.features.evaluator import FeatureEvaluator
+from netchoice.formula.ends import holds
 from netchoice.formula.expression import Expression
-from netchoice.formula.process import condition
+from netchoice.formula.process import both, condition
 from netchoice.network import TemporalNetwork
 from netchoice.network.temporal import checked_network
 from netchoice.network.ties import notes_on, shared_lists
@@ -65,7 +68,8 @@ def build_choices(
         The feature columns to compute.
     choice : {"target", "source", "removal", "pair", "member"}
         As for `ConditionalLogit.from_network`. The candidate is always in the column ``target``.
-        A pair is ``source`` and ``target``, and its node features ``source_x`` and ``target_x``.
+        A pair is ``source`` and ``target``. If it is undirected, its node features are
+        ``source_x`` and ``target_x``.
     negatives : int or Stratified, optional
         How many other candidates to draw beside the chosen one, uniformly or by stratum. The
         default takes whole choice sets.
@@ -112,29 +116,22 @@ def build_choices(
     builder = TableBuilder(catalogue, selection, features, negatives, pool, n_choices, seed, scope)
     builder.check_size(max_rows)
     if folder is None:
-        return pairs.named_by_end(builder.table())
+        return builder.table()
     manifest = {**builder.record, "seed": int(seed) if isinstance(seed, Integral) else None}
-    frames = map(pairs.named_by_end, builder.frames(rows_per_file))
-    parquet.write_table(frames, folder, manifest, overwrite)
+    parquet.write_table(builder.frames(rows_per_file), folder, manifest, overwrite)
     return folder
 
 
-def candidates_at(catalogue: Catalogue, source: Any, time: Any, names: list[str]) -> pd.DataFrame:
-    """The candidates that `source` would have at `time`, with their features."""
-    network, step = catalogue.network.with_step(time)
-    line = network.timeline
-    evaluator = FeatureEvaluator(Catalogue(network, catalogue.registered), ["target", *names])
-    if line.pairs and source is None:
-        return pairs.all_at(evaluator, step)
-    chooser = line.n_targets
-    if network.choice == "source" and source is not None:
-        raise ValueError("This model says which node acts, so there is no source: pass None.")
-    if network.source_nodes is not None:
-        if source not in network.source_nodes.index:
-            raise ValueError(f"The network has no chooser with the id {source!r}.")
-        chooser = network.source_nodes.index.get_loc(source) + line.n_targets * network.bipartite
-    at = np.array([chooser], np.int32), np.array([step], np.int32)
-    return pd.DataFrame(evaluator.rows(*at, *SETS[network.choice].candidates(evaluator, *at)))
+def by_end(evaluator: FeatureEvaluator, ends: list[Columns]) -> Columns:
+    """Features for a table. Those of a node in an undirected pair get the names of its two ends.
+
+    So a formula in ``x`` cannot quietly describe one end alone.
+    """
+    summed = [name for name in ends[0] if name in evaluator.summed and name != "target"]
+    found = {}
+    for name, values in ends[0].items():
+        found[at_end(name, "target") if name in summed else name] = values
+    return found | {at_end(name, "source"): ends[1][name] for name in summed}
 
 
 def _drawn(network: TemporalNetwork, edges: Array, n: int, rng: np.random.Generator) -> Array:
@@ -159,7 +156,7 @@ class TableBuilder:
         seed: int | np.random.Generator | None,
         scope: Mapping[str, Any],
     ) -> None:
-        self.network, self.among = catalogue.network, among
+        self.network, self.among = catalogue.network, (among := on_candidates(catalogue, among))
         names = [features] if isinstance(features, str) else list(features)
         self.evaluator = FeatureEvaluator(
             catalogue, [n for n in names if n not in KEYS or n in catalogue.names]
@@ -193,7 +190,7 @@ class TableBuilder:
             "choice": self.network.choice,
             "sampling": sampling,
             "stratified": isinstance(negatives, Stratified),
-            "among": None if among is None else among.code,
+            "among": both(selection.only, None if among is None else among.code),
             "n_choices": len(selection.edges),
             "dropped": selection.dropped,
             "notes": notes_on(self.network, selection.edges),
@@ -202,6 +199,9 @@ class TableBuilder:
         conditions = self.strata + ([] if among is None else [among])
         evaluator = FeatureEvaluator(
             catalogue, [name for own in conditions for name in own.columns]
+        )
+        refuse_one_way(
+            catalogue, [*evaluator.features, *self.evaluator.features.keys() - set(KEYS)]
         )
         self.sets = SETS[self.network.choice](evaluator, selection.edges, conditions, by_node=True)
         for own in conditions:
@@ -281,9 +281,10 @@ class TableBuilder:
         chooser, step = sets.chooser[choices], sets.step[choices]
         begin = np.append(0, np.cumsum(size))
         if self.network.timeline.pairs:
-            chooser, step, begin, node = pairs.by_source(self.evaluator, step, size, node)
+            chooser, step, begin, node = by_source(self.evaluator, step, size, node)
             source = np.repeat(chooser, np.diff(begin))
-            columns["source"] = self.network.nodes.index.array.take(source)
+            first = self.network.timeline.n_targets * self.network.bipartite
+            columns["source"] = self.network.source_nodes.index.array.take(source - first)
         elif not self.network.outside:
             columns["source"] = edges["source"].array.take(edge)
         columns["target"] = self.network.nodes.index.array.take(node)
@@ -295,7 +296,8 @@ class TableBuilder:
         columns["sampling_offset"] = offset
         if self._list is not None:
             columns[record.LIST_COLUMNS[self.network.choice]] = np.repeat(self._list[choices], size)
-        features = self.evaluator.rows(chooser, step, begin, node)
+        own = self.evaluator
+        features = by_end(own, own.at_ends(*own.raw_rows(chooser, step, begin, node)))
         # Two features can be one array, and the user may change either.
         for name, values in features.items():
             shared = any(values is other for other in columns.values())
@@ -304,17 +306,17 @@ class TableBuilder:
         table.attrs["netchoice"] = self.record
         return table
 
-    def _stratum(self, features: Columns, n_rows: int) -> Array:
+    def _stratum(self, ends: list[Columns], n_rows: int) -> Array:
         stratum = np.full(n_rows, len(self.strata), np.int32)
         for h, own in reversed(list(enumerate(self.strata))):
-            stratum[own.holds(features, n_rows)] = h
+            stratum[holds(own, ends, n_rows)] = h
         if self.among is not None:
-            stratum[~self.among.holds(features, n_rows)] = -1
+            stratum[~holds(self.among, ends, n_rows)] = -1
         return stratum
 
     def _strata(self, batch: Batch) -> Array | None:
         """Each cell's stratum, or None if some cell lies across two."""
-        stratum = self._stratum(batch.features, batch.n_rows)
+        stratum = self._stratum([batch.features, *batch.other_ends], batch.n_rows)
         if not isinstance(batch.layout, CompressedSets) or batch.layout.n_knots == 1:
             return stratum
         at_knots = stratum[: -len(batch.choices)].reshape(-1, batch.layout.n_knots)

@@ -20,6 +20,7 @@ from netchoice.formula.process import Process
 from netchoice.formula.specs.relevance import pa_rd_family
 from netchoice.models.base import BoundaryWarning
 from netchoice.models.conditional_logit import ConditionalLogit
+from netchoice.models.event_rate import EventRate
 from netchoice.models.markup import Summary
 from netchoice.network import TemporalNetwork, read_network
 from netchoice.network.columns import match_column
@@ -46,6 +47,8 @@ def run_compare(args: argparse.Namespace) -> tuple[str, int]:
     """The table of several fits, and the exit status."""
     family = pa_rd_family(args.decay, node_effects=args.node_effects, penalty=args.penalty)
     models = {name: family.get(name.strip().upper(), name) for name in args.models or family}
+    if args.rate and not args.models:
+        raise ValueError("With --rate, give the formulas to compare.")
     network, fits = _network(args), {}
     # A typo in the last formula should not wait for all the other fits.
     for spec in models.values():
@@ -101,10 +104,11 @@ def _network(args: argparse.Namespace) -> TemporalNetwork:
     if _seed(args) < 0:
         raise ValueError(f"--seed must be 0 or more, not {args.seed}.")
     options |= {"split": dict(getattr(args, "split", [])), "seed": _seed(args)}
+    options["layers"] = dict(getattr(args, "layers", []))
     network = read_network(args.edges, **options)
     for note in network.notes:
         say("note", in_flags(note))
-    return network.for_choice(args.choice or "target")
+    return network.for_choice(args.choice or ("pair" if args.rate else "target"))
 
 
 def _fitted(
@@ -121,7 +125,15 @@ def _fitted(
     weights = None if args.freq_weights is None else column(args.freq_weights)
     window = {"among": args.among, "start": args.start, "stop": args.stop}
     options: dict[str, Any] = {"node_effects": node_effects, "eval_env": -1}
-    if args.negatives is None:
+    model: Any
+    if args.rate:
+        if args.negatives is not None or weights is not None:
+            raise ValueError(
+                "--rate takes all events as they are: not --negatives or --freq-weights."
+            )
+        options |= {"choice": network.choice, "dense": args.dense}
+        model = EventRate.from_network(formula, network, **window, **options)
+    elif args.negatives is None:
         if args.seed is not None and network.ties != "random":
             raise ValueError("--seed needs --negatives or random ties: this fit draws nothing.")
         model = ConditionalLogit.from_network(
@@ -168,6 +180,8 @@ def _record(fit: Any, ties: str, args: argparse.Namespace) -> dict[str, Any]:
         "seed": None if args.negatives is None and ties != "random" else _seed(args),
         "notes": fit.notes,
     }
+    if args.rate:
+        record["exposure"] = fit.exposure
     if fit.node_effects is not None:
         # Ids go as text, because many readers of JSON round integers above 2**53.
         effects = fit.node_effects.rename(index=str).rename_axis("node").reset_index()

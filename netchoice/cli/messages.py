@@ -31,6 +31,8 @@ def in_flags(message: str) -> str:
         if keyword in flagged:
             words = map(shlex.quote, re.findall("'([^']*)'", value) or value.split())
             return " ".join([flag_of(keyword), *words])
+        if keyword == "layers":
+            return "--layer"
         if keyword == "max_rows" and not value:
             return "--max-file-rows"
         if keyword in ("missing", "max_rows", "n_choices"):

@@ -1,6 +1,6 @@
 """The flags that stand for keywords of the library."""
 
-from netchoice.network.events import CHOICES
+from netchoice.network.derived.events import CHOICES
 from netchoice.network.ties import RULES
 
 #: A flag is its keyword with hyphens. Each entry has a placeholder or choices, and the help.
@@ -21,6 +21,7 @@ NETWORK_OPTIONS: Options = {
     "pairs": ("FILE", "covariates of pairs: source, target and columns of numbers"),
     "changes": ("FILE", "new values of the nodes' attributes: node, time and their columns"),
     "source_changes": ("FILE", "the same for the choosers of a bipartite network"),
+    "within": ("COLUMN", "the node column of separate groups, within which every choice stays"),
     "chooser": (["source", "newer"], "which end of an undirected edge chose"),
     "ties": (list(RULES), "what edges with equal times are (default: by the kind of network)"),
     "time_unit": ("UNIT", "of age, if times are dates: hours, years, 30D, ... (default: days)"),

@@ -25,7 +25,9 @@ def make_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="netchoice", description="Estimate why a network grew the way it did.")
     parser.add_argument("--version", action="version", version=f"netchoice {version('netchoice')}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    fit = _add_command(commands, "fit", run_fit, "fit a conditional logit to a file of dated edges")
+    fit = _add_command(
+        commands, "fit", run_fit, "fit a conditional logit, or a rate, to a file of dated edges"
+    )
     fit.add_argument(
         "formula",
         metavar="FORMULA",
@@ -72,6 +74,14 @@ def _add_command(
         metavar=("COLUMN", "SEPARATOR"),
         help="a column that holds lists, as in --split authors ';'",
     )
+    group.add_argument(
+        "--layers",
+        "--layer",
+        nargs=2,
+        action="append",
+        metavar=("NAME", "EDGES"),
+        help="another relation, for on(): a file, or a condition such as 'rating < 0'",
+    )
     text = "a column in which no value is a list, a placeholder or another's spelling"
     group.add_argument("--verbatim", action="append", metavar="COLUMN", help=text)
     text = f"refuse a file with more rows (default: {MAX_ROWS:,})"
@@ -81,6 +91,8 @@ def _add_command(
 
     group = parser.add_argument_group("the model")
     _add_options(group, MODEL_OPTIONS)
+    text = "model when the events came too: the rate of a pair (default), source or target"
+    group.add_argument("--rate", action="store_true", help=text)
     group.add_argument(
         "--cluster",
         action="append",

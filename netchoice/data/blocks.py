@@ -10,6 +10,8 @@ import numpy as np
 from netchoice._frames import take
 from netchoice._types import Array, Columns
 from netchoice.choices.layout import Batch
+from netchoice.features.evaluator import FeatureEvaluator
+from netchoice.formula.ends import holds, matrix_of
 from netchoice.formula.expression import Expression
 from netchoice.formula.linear import Formula
 from netchoice.formula.specification import Specification
@@ -63,7 +65,7 @@ def meeting(among: Expression | None, rows: Array, batch: Batch, operator: Opera
     if among is None:
         return rows
     inside = rows.copy()
-    inside[rows] = among.holds(take(batch.features, rows), int(rows.sum()))
+    inside[rows] = holds(among, batch.ends(rows), int(rows.sum()))
     if not operator.interpolates(inside[None] * 1.0, KINK):
         raise NotSmooth
     return inside
@@ -114,6 +116,15 @@ def make_part(
     return Part(blocks, info)
 
 
+def design_of(
+    utility: Formula, evaluator: FeatureEvaluator, ends: list[Columns], n_rows: int
+) -> Array:
+    """A utility's matrix on rows of an evaluator's features, none of which may be missing."""
+    for frame in ends:
+        evaluator.refuse_missing(frame, utility.columns)
+    return matrix_of(utility, ends, n_rows, evaluator.summed)
+
+
 def _in_turn(pools: list[Array], batch: Batch, operator: Operator) -> Iterator[tuple[Array, Any]]:
     """The rows of each of ever wider pools that is needed, and the choices that it makes.
 
@@ -131,7 +142,7 @@ def _in_turn(pools: list[Array], batch: Batch, operator: Operator) -> Iterator[t
 def _on_all_rows(values: Array, rows: Array, utility: Formula, features: Columns) -> Array:
     """A design that was made for the `rows` that are true, with 0 in the others."""
     if len(values) and not np.isfinite([values.min(initial=0), values.max(initial=0)]).all():
-        _refuse_not_finite(values, utility, take(features, rows))
+        refuse_not_finite(values, utility, take(features, rows))
     if rows.all():
         return values
     x = np.zeros((len(values), len(rows)))
@@ -139,7 +150,7 @@ def _on_all_rows(values: Array, rows: Array, utility: Formula, features: Columns
     return x
 
 
-def _refuse_not_finite(x: Array, utility: Formula, frame: Columns) -> None:
+def refuse_not_finite(x: Array, utility: Formula, frame: Columns) -> None:
     """Name the first term that is not finite, and the values at which it is not."""
     finite = np.isfinite(x)
     term = int(finite.all(axis=1).argmin())

@@ -14,7 +14,9 @@ from netchoice.data.cluster import checked_client
 from netchoice.data.disk import DiskData
 from netchoice.data.long_table import LongTable
 from netchoice.data.network import NetworkData, Options
+from netchoice.data.pairs import PairData, for_pairs
 from netchoice.data.pieces import is_on_disk, open_table
+from netchoice.data.rates import rate_data
 from netchoice.data.roles import (
     SAMPLING_OFFSET,
     Roles,
@@ -24,9 +26,11 @@ from netchoice.data.roles import (
 )
 from netchoice.data.table import TableData
 from netchoice.features.catalogue import Catalogue
+from netchoice.features.ends import at_end
 from netchoice.formula.expression import Expression
 from netchoice.formula.specification import Bind, Specification
 from netchoice.network import TemporalNetwork
+from netchoice.network.derived.intervals import at_risk
 from netchoice.network.temporal import checked_network
 
 
@@ -58,16 +62,42 @@ def _of_network(
     listed: bool = False,
 ) -> ChoiceData:
     catalogue = Catalogue(network.for_choice(choice))
+    spec = _bound(catalogue, bind)
+    check_flags(dense=dense)
+    selection = select_choices(catalogue, spec.among, start, stop)
+    options = Options(bool(dense), by_node, listed)
+    return _exact(catalogue, selection, spec, options, checked_client(client), freq_weights, True)
+
+
+def _bound(catalogue: Catalogue, bind: Bind) -> Specification:
     spec = bind(catalogue.names, "feature")
     for process in spec.processes:
         if (left := process.utility.response) not in (None, "chosen"):
             raise ValueError(f"The left side must be 'chosen' or absent, not {left!r}.")
-    check_flags(dense=dense)
-    selection = select_choices(catalogue, spec.among, start, stop)
-    options = Options(bool(dense), by_node, listed)
-    return NetworkData(
-        catalogue, selection, spec, options, checked_client(client), freq_weights, learn=True
+    return for_pairs(catalogue, spec)
+
+
+def _exact(catalogue: Catalogue, *arguments: Any) -> NetworkData:
+    return (PairData if catalogue.network.choice == "pair" else NetworkData)(catalogue, *arguments)
+
+
+def events_of(
+    network: TemporalNetwork, bind: Bind, choice: str, period: Any, options: Options, client: Any
+) -> ChoiceData:
+    """`choice_data` for a rate, in a `period` from a start to a stop."""
+    catalogue = Catalogue(at_risk(network, choice))
+    spec = _bound(catalogue, bind)
+    if spec.utility.denies_intercept:
+        raise ValueError("A rate has an intercept. To hold it, use fit(fixed={'Intercept': 0}).")
+    if spec.utility.n_components > 1:
+        raise ValueError(
+            "A node's fitness multiplies the whole of its rate, not just a part of it."
+        )
+    spec.utility.intercept = True
+    data = rate_data(
+        catalogue, spec, period[0], period[1], options, checked_client(client), learn=True
     )
+    return data.in_computable_units()
 
 
 def _of_table(
@@ -127,6 +157,8 @@ def table_like(own: ChoiceData, table: Any, scored: bool, **given: Any) -> LongT
         if given:
             raise ValueError(f"{next(iter(given))}= describes a new table, so pass that too.")
         return own.require_table()
+    if own.info.exposure:
+        raise ValueError("A rate has no table. Use evaluate or top_k on a network.")
     spec, roles, choice, on_disk = own.spec, own.roles, own.info.choice, is_on_disk(table)
     table = open_table(table) if on_disk else spec.utility.as_table(table)
     if (held := record_of(table).get("choice", choice)) != choice:
@@ -134,7 +166,11 @@ def table_like(own: ChoiceData, table: Any, scored: bool, **given: Any) -> LongT
             f"This table holds choices of the {held}, and the fit is of choice={choice!r}. Build "
             "it with that option."
         )
-    if choice == "pair" and not on_disk and any(name not in table for name in spec.utility.columns):
+    if (
+        choice == "pair"
+        and not on_disk
+        and any(n not in table and at_end(n, "target") in table for n in spec.utility.columns)
+    ):
         raise ValueError("This fit sums over the ends of a pair: use evaluate on the network.")
     wanted = {"chosen": None, "groups": roles.groups, "offset": roles.offset, "node": roles.node}
     if scored:
@@ -164,7 +200,8 @@ def features_like(own: ChoiceData, network: Any) -> tuple[Catalogue, Specificati
     """The features of a network, or of a fit's `own`, and the fit's specification on it."""
     if network is None:
         network = own.require_network("This fit was made on a table, so pass the network too.")
-    catalogue = Catalogue(checked_network(network).for_choice(own.info.choice), own.registered)
+    events: Any = at_risk if own.info.exposure else TemporalNetwork.for_choice
+    catalogue = Catalogue(events(checked_network(network), own.info.choice), own.registered)
     spec = own.spec
     for name in spec.columns:
         if name not in catalogue.names:
@@ -206,9 +243,7 @@ def choices_to_score(
     else:
         catalogue, spec = features_like(own, source)
         selection = select_choices(catalogue, spec.among, start, stop)
-        data = NetworkData(
-            catalogue, selection, spec, Options(False, own.roles.node is not None, True)
-        )
+        data = _exact(catalogue, selection, spec, Options(False, own.roles.node is not None, True))
     if weights is None:
         return data
     data = data.with_weights(checked_frequency(data.labels(weights, "freq_weights")))
@@ -220,9 +255,7 @@ def whole_sets(table: LongTable, network: TemporalNetwork, listed: bool) -> Choi
     catalogue, spec = features_like(table, network)
     edges, everything = table.own_edges(catalogue), select_choices(catalogue)
     selection = everything.keep(np.isin(everything.edges, edges), "not in the table")
-    data = NetworkData(
-        catalogue, selection, spec, Options(False, table.roles.node is not None, listed)
-    )
+    data = _exact(catalogue, selection, spec, Options(False, table.roles.node is not None, listed))
     return data.with_weights(
         None if table.frequency is None else table.frequency[np.argsort(edges)]
     )

@@ -1,6 +1,6 @@
 """What a formula learns from a network, whose table is never built: means, knots and levels."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 import numpy as np
@@ -9,16 +9,16 @@ import pandas as pd
 from netchoice._arrays import thin
 from netchoice._frames import take
 from netchoice._parallel import run_in_order
-from netchoice._types import Columns
+from netchoice._types import Array, Columns
 from netchoice.choices.rowwise import PROBE_ROWS, refuse_own_features, refuse_whole_column
 from netchoice.choices.selection import Selection
 from netchoice.choices.sets import ChoiceSets
 from netchoice.choices.table import TableBuilder
 from netchoice.data.blocks import candidate_rows, meeting
-from netchoice.features.ends import from_other_end
 from netchoice.features.evaluator import FeatureEvaluator
+from netchoice.formula.ends import holds
 from netchoice.formula.expression import Expression
-from netchoice.formula.linear import Frame
+from netchoice.formula.linear import Frame, FramesFor
 from netchoice.formula.specification import Specification
 from netchoice.likelihood.operators import make_operator
 
@@ -27,6 +27,13 @@ WHOLE_TABLE = 2_000_000
 
 #: Beyond that they learn from this many choices, with this many negatives each.
 SAMPLE_CHOICES, SAMPLE_NEGATIVES = 4000, 24
+
+#: The rows that are kept of each batch until all have been seen.
+BATCH_SAMPLE = 20_000
+
+#: Given some features and the code whose jumps matter, the features of all candidates at each end,
+#: and what each row stands for.
+Counted = Callable[[list[str], list[Expression]], Iterable[tuple[list[Columns], Array]]]
 
 
 def sees_whole_table(sets: ChoiceSets) -> bool:
@@ -57,7 +64,57 @@ def learn_transforms(sets: ChoiceSets, selection: Selection, spec: Specification
             expression.learn(own.__iter__)
 
 
-def learn_levels(sets: ChoiceSets, spec: Specification) -> None:
+def learn_from_counts(sets: ChoiceSets, spec: Specification, counted: Counted) -> None:
+    """`learn_transforms` and `learn_levels`, from rows that each stand for many."""
+    evaluator, among = sets.evaluator, [spec.among] if spec.among else []
+
+    def rows(terms: list[Expression], probed: bool) -> Iterator[tuple[Columns, Array, Array]]:
+        names = list(dict.fromkeys(name for own in terms + among for name in own.columns))
+        for ends, weight in counted(names, terms * probed + among):
+            inside = holds(among[0], ends, len(weight)) if among and len(weight) else weight > -1
+            yield from ((frame, weight, inside) for frame in ends if len(weight))
+
+    def frames(terms: list[Expression]) -> Iterator[Frame]:
+        for own in terms:
+            yield from ((take(x, inside), int(inside.sum())) for x, _, inside in rows([own], True))
+
+    for own in (own for own in spec.expressions if own.transforms):
+        found = _typical_rows(rows([own], False), own.columns)
+        for frame in found:
+            evaluator.refuse_missing(frame, own.columns)
+        own.learn(found.__iter__)
+    learn_levels(sets, spec, frames)
+
+
+def _typical_rows(rows: Iterable[tuple[Columns, Array, Array]], names: list[str]) -> list[Columns]:
+    """Each row as often as it stands for, or else an even sample and the extreme rows."""
+    samples, extremes, totals, whole = [], [], [], True
+    for frame, weight, inside in rows:
+        weight, own = weight * inside, {name: frame[name] for name in names}
+        totals.append(weight.sum())
+        whole &= sum(totals) <= 2 * WHOLE_TABLE and not (weight % 1).any()
+        samples.append(
+            pd.DataFrame(take(own, _evenly(weight, int(totals[-1]) if whole else BATCH_SAMPLE)))
+        )
+        extremes.append(pd.DataFrame(_extreme_rows(own, names)))
+    table = pd.concat(samples)
+    if not whole:
+        weight = np.concatenate(
+            [np.full(len(x), t / max(len(x), 1)) for x, t in zip(samples, totals, strict=True)]
+        )
+        ends = pd.concat(extremes)
+        ends = pd.DataFrame(_extreme_rows({name: ends[name].array for name in names}, names))
+        table = pd.concat([table.iloc[_evenly(weight, SAMPLE_CHOICES * SAMPLE_NEGATIVES)], ends])
+    return [{name: table[name].array for name in names}]
+
+
+def _evenly(weight: Array, n: int) -> Array:
+    """`n` rows at even steps of the running total of their weights; none if that is 0."""
+    n *= bool(weight.any())
+    return np.searchsorted(weight.cumsum(), (np.arange(n) + 0.5) * (weight.sum() / max(n, 1)))
+
+
+def learn_levels(sets: ChoiceSets, spec: Specification, frames: FramesFor | None = None) -> None:
     """Find the levels that occur among the candidates, and fix each utility's columns."""
     evaluator, raw = sets.evaluator, sets.chosen_rows(thin(len(sets.edges), PROBE_ROWS))
     sample, n_rows = evaluator.evaluate(*raw), raw[0].shape[1]
@@ -72,8 +129,8 @@ def learn_levels(sets: ChoiceSets, spec: Specification) -> None:
         if expression.code not in expression.columns:
             refuse_whole_column(expression, sample, n_rows, advice)
     for process in spec.processes:
-        frames = partial(_rows_for, sets, spec.among)
-        process.utility.settle((sample, n_rows), frames, evaluator.reads_only_chooser)
+        own = frames or partial(_rows_for, sets, spec.among)
+        process.utility.settle((sample, n_rows), own, evaluator.reads_only_chooser)
 
 
 def _rows_for(
@@ -102,10 +159,7 @@ def _candidate_rows(sets: ChoiceSets, among: Expression | None) -> Iterator[tupl
         live = meeting(among, candidate_rows(batch, operator), batch, operator)
         return take(batch.features, live), int(live.sum())
 
-    for features, n_rows in run_in_order(rows, len(sets.spans), "Looking at the candidates"):
-        yield features, n_rows
-        if other := from_other_end(features, features):
-            yield other, n_rows
+    yield from run_in_order(rows, len(sets.spans), "Looking at the candidates")
 
 
 def _extremes(sets: ChoiceSets, names: list[str]) -> list[Columns]:

@@ -10,20 +10,22 @@ import numpy as np
 import pandas as pd
 
 from netchoice._checks import unknown_name
+from netchoice._frames import digest
 from netchoice._types import Array, fields_of
 from netchoice._warn import warn
 from netchoice.choices.kinds import SETS
-from netchoice.choices.selection import Selection, select_choices
+from netchoice.choices.selection import Selection, on_candidates, select_choices
 from netchoice.choices.sets import ChoiceSets
 from netchoice.choices.table import MAX_ROWS, TableBuilder
 from netchoice.data import learning
-from netchoice.data.base import EDGE, ChoiceData, digest
+from netchoice.data.base import EDGE, ChoiceData
 from netchoice.data.blocks import NotSmooth
 from netchoice.data.cluster import make_parts
 from netchoice.data.roads.costs import cheapest_road
 from netchoice.data.roles import Roles, checked_frequency
 from netchoice.data.table import TableData
 from netchoice.features.catalogue import Catalogue
+from netchoice.features.ends import is_undirected_pair
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.formula.specification import Specification
 from netchoice.network import TemporalNetwork
@@ -61,6 +63,7 @@ class NetworkData(ChoiceData):
         freq_weights: Any = None,
         learn: bool = False,
     ) -> None:
+        spec = replace(spec, among=on_candidates(catalogue, spec.among))
         super().__init__(
             spec, Roles("chosen", "choice", node="target" if options.by_node else None), client
         )
@@ -68,13 +71,16 @@ class NetworkData(ChoiceData):
         self.options, self.evaluator = options, FeatureEvaluator(catalogue, spec.columns)
         self.registered = catalogue.used
         self.record = {"choice": self.network.choice, "dropped": selection.dropped}
+        self.record["among"] = selection.only
         self.record["notes"] = notes_on(self.network, selection.edges)
         self.list_number = shared_lists(self.network, selection.edges)
-        if self.network.timeline.pairs:
-            _check_for_pairs(spec, options)
         if freq_weights is not None:
             self.frequency = checked_frequency(self.labels(freq_weights, "freq_weights"))
+        self._build(learn)
 
+    def _build(self, learn: bool) -> None:
+        """Make the `sets` and the parts."""
+        spec, selection, options = self.spec, self.selection, self.options
         dense = "dense=True asks for it" * (options.dense or options.listed)
         if any(
             expression.transforms for p in spec.processes for expression in p.utility.expressions
@@ -120,7 +126,7 @@ class NetworkData(ChoiceData):
 
     def in_network(self, network: TemporalNetwork, labels: Array) -> ChoiceData:
         """Those choices of a simulated network whose edges have these `labels`."""
-        catalogue = Catalogue(network, self.registered)
+        catalogue = Catalogue(network := network.for_choice(self.network.choice), self.registered)
         selection = select_choices(catalogue, self.spec.among)
         drawn = np.isin(network.edges.index[selection.edges], labels)
         return self._with(
@@ -170,7 +176,7 @@ class NetworkData(ChoiceData):
     def labels(self, given: Any, what: str) -> pd.Series:
         network, edges = self.network, self.selection.edges
         if pd.api.types.is_scalar(given):
-            if network.choice in ("source", "pair") and given == "source":
+            if given == "source" and (network.choice == "source" or is_undirected_pair(network)):
                 raise ValueError(
                     f"choice={network.choice!r} has no chooser, so 'source' cannot be {what}. Use "
                     "'time', or a column of the edges such as a day."
@@ -212,7 +218,7 @@ class NetworkData(ChoiceData):
 
     def _with(self, **changes: Any) -> NetworkData:
         own: Any = {"catalogue": self.catalogue, "selection": self.selection, "spec": self.spec}
-        return NetworkData(**own | {"options": self.options, "client": self.client} | changes)
+        return type(self)(**own | {"options": self.options, "client": self.client} | changes)
 
     def _sets(self, dense: str = "", terms: Any = None) -> ChoiceSets:
         """The batches: as rows if `dense` gives a reason, and blind to kinks without `terms`."""
@@ -242,22 +248,7 @@ def edge_column(catalogue: Catalogue, name: Any, edges: Array, what: str) -> pd.
         return network.edges[name].iloc[edges]
     if name not in catalogue.names:
         raise unknown_name(name, [*network.edges, *catalogue.names], "column")
-    values = FeatureEvaluator(catalogue, [name]).of_edges(edges)
-    if len(values) > 1:
+    evaluator = FeatureEvaluator(catalogue, [name])
+    if evaluator.summed and name != network.within:
         raise ValueError(f"A pair has two values of {name!r}, so it cannot be {what}.")
-    return pd.Series(values[name])
-
-
-def _check_for_pairs(spec: Specification, options: Options) -> None:
-    """Refuse what has no meaning yet as a sum over two ends."""
-    if options.by_node:
-        raise ValueError("node_effects= is not available with choice='pair'.")
-    for process in spec.processes:
-        if process.utility.inputs:
-            raise ValueError("A Utility is not available with choice='pair': use a formula.")
-        for expression in process.utility.expressions:
-            if expression.transforms:
-                raise ValueError(
-                    f"{expression.code!r} learns from the rows, which is not available with "
-                    "choice='pair'. Put in the numbers themselves, as in I(degree - 3)."
-                )
+    return pd.Series(evaluator.of_edges(edges)[name])

@@ -12,12 +12,16 @@ from netchoice._types import Array, fields_of
 from netchoice.data.base import ChoiceData, SampleInfo
 from netchoice.data.disk import DiskData
 from netchoice.data.network import NetworkData
+from netchoice.data.pairs import PairData
+from netchoice.data.rates import RateData
 from netchoice.data.roles import Roles
 from netchoice.data.table import TableData
 from netchoice.features.catalogue import Catalogue
 from netchoice.formula.specification import Specification
 
-KINDS: dict[str, Any] = {cls.kind: cls for cls in (NetworkData, TableData, DiskData)}
+KINDS: dict[str, Any] = {
+    cls.kind: cls for cls in (NetworkData, PairData, RateData, TableData, DiskData)
+}
 
 
 @dataclass(eq=False)

@@ -11,18 +11,17 @@ import pandas as pd
 
 from netchoice._arrays import thin
 from netchoice._checks import unknown_name
-from netchoice._frames import by_row, plain_column
+from netchoice._frames import by_row, digest, plain_column
 from netchoice._patsy import unboxed
 from netchoice._types import Array
 from netchoice.choices.layout import Batch, Rows
 from netchoice.choices.record import list_column, record_of
 from netchoice.choices.rowwise import PROBE_ROWS, refuse_whole_column
-from netchoice.data.base import EDGE, ChoiceData, digest
+from netchoice.data.base import EDGE, ChoiceData
 from netchoice.data.blocks import make_part
 from netchoice.data.long_table import LongTable
 from netchoice.data.roles import SAMPLING_OFFSET, Roles, checked_frequency, columns_of, with_roles
 from netchoice.data.table_lists import by_list, member_rows
-from netchoice.features.ends import OTHER_END
 from netchoice.formula.expression import Expression
 from netchoice.formula.specification import Specification
 from netchoice.likelihood.operators import RowOperator
@@ -47,7 +46,6 @@ class TableChoices(LongTable):
     def __init__(self, frame: pd.DataFrame, roles: Roles, spec: Specification) -> None:
         super().__init__(spec, roles)
         self.given, self._names = frame, spec.columns
-        self._names += [other for n in self._names if (other := f"{OTHER_END}{n}") in frame]
         if absent := [name for name in self._names if name not in frame]:
             raise unknown_name(absent[0], frame.columns, "column")
         self._offsets = [c for c in dict.fromkeys([roles.offset, SAMPLING_OFFSET]) if c in frame]

@@ -23,10 +23,14 @@ from netchoice.simulate.rule import Rule
 
 
 class Nesting(NamedTuple):
-    """How a smaller model lies in a larger: whether on a boundary, and reasons to doubt a test."""
+    """How a smaller model lies in a larger: whether on a boundary, and reasons to doubt a test.
+
+    A null model has all parameters at 0, but for those at the positions `kept`.
+    """
 
     on_boundary: bool = False
     doubts: Sequence[str] = ()
+    kept: Sequence[int] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,6 +153,10 @@ class Family:
     def units(self, data: ChoiceData) -> Array | None:
         """For each choice, the unit that it belongs to, if choices are not independent."""
         return data.list_number
+
+    def cluster_scores(self, fit: Fit, clusters: Mapping[str, Array]) -> tuple[Array, Array] | None:
+        """Scores and the cluster of each, if those of the choices will not do for `clusters`."""
+        return None
 
     def derived(self, spec: Specification) -> list[int]:
         """The parameters that follow from other estimates, and so cannot be held."""

@@ -21,7 +21,7 @@ from netchoice.formula.specification import Specification
 from netchoice.formula.terms import LOG_SCALE
 from netchoice.likelihood.logit import Point, row_log_p
 from netchoice.likelihood.parts import Part
-from netchoice.network.rewire import renumbered
+from netchoice.network.derived.rewire import renumbered
 from netchoice.optimize.parameters import Constraints, Parameterization
 from netchoice.optimize.search import Control, Search
 from netchoice.simulate.rule import Rule

@@ -12,6 +12,7 @@ CALLS = {
     "decay": "decay(degree, '7D')",
     "weighted": "weighted(degree, 'amount')",
     "distinct": "distinct(degree)",
+    "on": "on(degree, 'friend')",
     "gw": "gw(fof_count)",
     "rank_recency": "rank_recency(repeat)",
     "shift": "shift('AB-BA')",

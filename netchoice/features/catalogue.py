@@ -12,8 +12,9 @@ import pandas as pd
 from netchoice._checks import unknown_name
 from netchoice._scope import frozen
 from netchoice.features.calls import Names, parse_call
-from netchoice.features.definitions import BUILT_IN, Feature, column_feature
+from netchoice.features.definitions import BUILT_IN, Feature, column_feature, mirrored
 from netchoice.features.memory import called_feature
+from netchoice.features.statistics import EventColumn
 from netchoice.network import TemporalNetwork
 
 _REGISTERED: dict[str, Callable[..., Any]] = {}
@@ -95,6 +96,20 @@ class Catalogue:
             self._offer("source_", column)
         for column in () if network.pairs is None else network.pairs:
             self._columns.setdefault(str(column), []).append(("pair", column))
+        if network.outside and network.within is not None:
+            self._offer("same_", network.within)  # type: ignore[arg-type]
+        # These names give way to all others.
+        taken = {*BUILT_IN, *self.registered, *self._columns}
+        # The edge that ends is the outcome of a removal, so its columns explain nothing.
+        for column in () if network.choice == "removal" else network._other_columns:
+            if f"event_{column}" not in taken:
+                self._offer("event_", column)
+        of_nodes = [name for name, own in BUILT_IN.items() if own.ends == {False}]
+        self._mirrors = {
+            f"source_{name}": name
+            for name in [*of_nodes, *self.registered]
+            if network.choice == "pair" and f"source_{name}" not in taken
+        }
 
     def _offer(self, prefix: str, column: str) -> None:
         self._columns.setdefault(f"{prefix}{column}", []).append((prefix, column))
@@ -106,7 +121,12 @@ class Catalogue:
     def names(self) -> list[str]:
         """Every name that a formula can use."""
         built_in = [n for n in BUILT_IN if not (n.startswith("source") and self.network.outside)]
-        return Names([*built_in, *self.registered, *self._columns])
+        return Names([*built_in, *self.registered, *self._columns, *self._mirrors])
+
+    def event_column(self, name: str) -> pd.Series | None:
+        """The column of the edges that a feature stands for, if it is one."""
+        prefix, column = self._columns.get(name, [("", "")])[0]
+        return EventColumn(column).of_edges(self.network) if prefix == "event_" else None
 
     def define(self, name: str, within: tuple[str, ...] = ()) -> Feature:
         """The feature called `name`; `within` lists the users' features that asked for it."""
@@ -115,6 +135,10 @@ class Catalogue:
         if name not in self.names:
             asker = f" (a parameter of the feature {within[-1]!r})" if within else ""
             raise unknown_name(name, self.names, f"feature{asker}")
+        if name in self._mirrors:
+            if (feature := self.define(self._mirrors[name], within)).ends != {False}:
+                raise ValueError(f"{self._mirrors[name]!r} describes no one node, so not {name!r}.")
+            return mirrored(feature)
         from_columns = self._columns.get(name, [])
         if len(from_columns) + (name in BUILT_IN or name in self.registered) > 1:
             raise ValueError(

@@ -20,8 +20,11 @@ from netchoice.features.statistics import (
     Attribute,
     Birth,
     Degree,
+    EventColumn,
+    Group,
     Identity,
     LargeGroup,
+    NodeStatistic,
     Since,
     Statistic,
     Time,
@@ -47,13 +50,15 @@ class Feature:
     """A column of the long table: `compute` applied to the values of `needs`, row by row.
 
     `shape` is how it depends on a clock among them. `arithmetic` is `compute` without what it does
-    to convert its arrays, if it does anything.
+    to convert its arrays, if it does anything. It `is_linear` if it is a sum of its needs, each
+    times a number.
     """
 
     compute: Callable[..., Any]
     needs: tuple[Statistic | Feature, ...]
     shape: Shape = Shape.ROUGH
     arithmetic: Callable[..., Any] | None = None
+    is_linear: bool = False
 
     @property
     def statistics(self) -> list[Statistic]:
@@ -61,11 +66,23 @@ class Feature:
         nested = (n.statistics if isinstance(n, Feature) else [n] for n in self.needs)
         return [statistic for group in nested for statistic in group]
 
+    @property
+    def ends(self) -> set[bool]:
+        """For each node that it describes, whether that is the chooser."""
+        return {own.chooser for own in self.statistics if isinstance(own, NodeStatistic)}
+
     def evaluate(self, values: dict[Statistic, Any]) -> Any:
         """The feature, given the values of its statistics."""
         return self.compute(
             *(n.evaluate(values) if isinstance(n, Feature) else values[n] for n in self.needs)
         )
+
+
+def mirrored(need: Any) -> Any:
+    """A feature or statistic with the chooser and the candidate in each other's place."""
+    if isinstance(need, Feature):
+        return replace(need, needs=tuple(map(mirrored, need.needs)))
+    return replace(need, chooser=not need.chooser) if isinstance(need, NodeStatistic) else need
 
 
 def itself(value: Any) -> Any:
@@ -147,9 +164,13 @@ BUILT_IN = {
 
 
 def column_feature(network: TemporalNetwork, prefix: str, column: str) -> Feature:
-    """The feature that `prefix` makes of a column of the nodes, or of the pairs."""
+    """The feature that `prefix` makes of a column of the nodes, the pairs or the edges."""
     if prefix in ("", "source_"):
         return Feature(itself, (Attribute(column, chooser=bool(prefix)),))
+    if prefix == "event_":
+        return Feature(itself, (EventColumn(column),))
+    if prefix == "same_" and network.outside:
+        return Feature(_equal, (Group(), Group(chooser=True)), arithmetic=np.equal)
     if prefix == "pair":
         return Feature(itself, (Walk((Pairs(column),)),))
     both = (Attribute(column), Attribute(column, chooser=True))

@@ -11,14 +11,23 @@ from netchoice._arrays import gather, group_order
 from netchoice._types import Array, Columns
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.definitions import OUT, Shape
-from netchoice.features.ends import features_for
+from netchoice.features.ends import features_for, is_undirected_pair
 from netchoice.features.graph import PLAIN, Graph, History, Walks, node_values, walk_values
 from netchoice.features.layers import Layer, OtherMembers
-from netchoice.features.statistics import Attribute, NodeStatistic, Statistic, StepStatistic, Walk
+from netchoice.features.statistics import (
+    Attribute,
+    NodeStatistic,
+    Statistic,
+    StepStatistic,
+    Time,
+    Walk,
+)
 
 
 class FeatureEvaluator:
     """The features `names` of a network, ready to be read at any step.
+
+    If time is `continuous`, the raw statistic of the time is its ticks rather than its step.
 
     Attributes
     ----------
@@ -27,21 +36,31 @@ class FeatureEvaluator:
         have a row for each, in this order.
     walk_for : dict
         The walk in `of_pair` that answers each walk of a feature.
+    summed : set
+        The features of a node, if the candidates are undirected pairs. Both ends then have the same
+        statistics, in the same order.
     """
 
-    def __init__(self, catalogue: Catalogue, names: Iterable[str]) -> None:
-        self.catalogue = catalogue
+    def __init__(
+        self, catalogue: Catalogue, names: Iterable[str], continuous: bool = False
+    ) -> None:
+        self.catalogue, self.continuous = catalogue, continuous
         self.network = catalogue.network
         self.timeline = self.network.timeline
         self.features = features_for(catalogue, list(names))
         needed = list(dict.fromkeys(s for f in self.features.values() for s in f.statistics))
         of_node = [s for s in needed if isinstance(s, NodeStatistic)]
+        self.summed: set[str] = set()
+        if is_undirected_pair(self.network):
+            self.summed = {name for name, own in self.features.items() if own.ends == {False}}
+            of_node = list(dict.fromkeys(replace(s, chooser=False) for s in of_node))
+            of_node += [replace(s, chooser=True) for s in of_node]
         self.of_candidate = [s for s in of_node if not s.chooser]
         self.of_chooser: list[Statistic] = [s for s in of_node if s.chooser]
         self.history = self._histories(self.of_candidate)
-        self._chooser_history = self._histories([s for s in of_node if s.chooser])
+        self.chooser_history = self._histories([s for s in of_node if s.chooser])
         self._labels: dict[Statistic, Any] = {s: s.labels(self.network) for s in of_node}
-        of_step = [s for s in needed if isinstance(s, StepStatistic)]
+        self.of_step = of_step = [s for s in needed if isinstance(s, StepStatistic)]
         self.of_chooser += of_step
         self._labels |= {s: s.labels(self.network) for s in of_step}
         self._by_step = [s.by_step(self.network) for s in of_step]
@@ -69,7 +88,8 @@ class FeatureEvaluator:
 
     def is_choosers(self, name: str) -> bool:
         """Whether a feature is the same for all candidates of a choice."""
-        return all(s in self.of_chooser for s in self.features[name].statistics)
+        own = self.of_step if self.timeline.pairs else self.of_chooser
+        return all(s in own for s in self.features[name].statistics)
 
     def reads_only_chooser(self, expression: Any) -> bool:
         """Whether an `Expression` reads features, and each `is_choosers`."""
@@ -98,11 +118,16 @@ class FeatureEvaluator:
 
     def chooser_values(self, chooser: Array, step: Array) -> Array:
         """The statistics `of_chooser`, for each chooser at its step."""
-        values = node_values(self._chooser_history, step, np.arange(len(step) + 1), chooser)
+        values = node_values(self.chooser_history, step, np.arange(len(step) + 1), chooser)
         for row, statistic in zip(values, self.of_chooser, strict=False):
             if getattr(statistic, "is_clock", False):
                 row[:] = self.timeline.time[step] - row
-        return np.vstack([values, *(own[step] for own in self._by_step)])
+        return np.vstack([values, *self.step_values(chooser, step)])
+
+    def step_values(self, chooser: Array, step: Array) -> list[Array]:
+        """The last of those statistics: the ones `of_step`."""
+        each = np.arange(len(step) + 1)
+        return [node_values(own, step, each, unit[chooser])[0] for own, unit in self._by_step]
 
     def raw_rows(
         self, chooser: Array, step: Array, begin: Array, node: Array
@@ -118,10 +143,21 @@ class FeatureEvaluator:
         """The features of the same rows as `raw_rows`."""
         return self.evaluate(*self.raw_rows(chooser, step, begin, node))
 
-    def of_edges(self, edges: Array) -> Columns:
-        """The features of what was chosen, at these positions in the timeline."""
+    def raw_edges(self, edges: Array) -> tuple[Array, Array, Array]:
+        """The statistics of what was chosen, at these positions in the timeline."""
         line, begin = self.timeline, np.arange(len(edges) + 1)
-        return self.rows(line.source[edges], line.step[edges], begin, line.target[edges])
+        return self.raw_rows(line.source[edges], line.step[edges], begin, line.target[edges])
+
+    def of_edges(self, edges: Array) -> Columns:
+        """The features of the same rows as `raw_edges`."""
+        return self.evaluate(*self.raw_edges(edges))
+
+    def at_ends(self, candidate: Array, chooser: Array, pair: Array) -> list[Columns]:
+        """`evaluate` and, if any feature is `summed`, the same with the two ends swapped."""
+        frames, n = [self.evaluate(candidate, chooser, pair)], len(candidate)
+        if self.summed:
+            frames.append(self.evaluate(chooser[:n], np.vstack([candidate, chooser[n:]]), pair))
+        return frames
 
     def evaluate(self, candidate: Array, chooser: Array, pair: Array) -> Columns:
         """The features, from raw statistics with clocks as ticks since."""
@@ -135,7 +171,9 @@ class FeatureEvaluator:
         values = {}
         for statistic, raw in zip(statistics, raws, strict=True):
             labels = self._labels.get(statistic)
-            if labels is not None:
+            if self.continuous and statistic == Time():
+                raw = self.network.clock.times_at(raw).array
+            elif labels is not None:
                 raw = labels.take(raw.astype(np.intp))
             elif getattr(statistic, "is_clock", False) or getattr(statistic, "is_time", False):
                 raw = raw / self.timeline.ticks_per_unit
@@ -171,7 +209,7 @@ class FeatureEvaluator:
         ends = np.cumsum([0, *(len(layer.step) for layer in links)])
         n_timed = ends[-1] if any(layer.kind != PLAIN for layer in links) else 0
         other, step = np.empty(ends[-1], np.uint32), np.empty(ends[-1], np.int32)
-        until, weight = np.zeros(n_timed, np.int32), np.zeros(n_timed)
+        until, (weight, made_at) = np.zeros(n_timed, np.int32), np.zeros((2, n_timed))
         for row, layer in enumerate(links):
             begin, order = group_order(layer.start, n)
             bounds[row], own = begin + ends[row], slice(ends[row], ends[row + 1])
@@ -179,6 +217,8 @@ class FeatureEvaluator:
             gather(layer.step, order, step[own])
             if layer.until is not None and layer.weight is not None:
                 until[own], weight[own] = layer.until[order], layer.weight[order]
+            if layer.time is not None:
+                made_at[own] = layer.time[order]
         graph = Graph(
             bounds[:, :-1].copy(),
             bounds[:, 1:].copy(),
@@ -189,5 +229,6 @@ class FeatureEvaluator:
             np.array([layer.kind for layer in links], np.int64),
             np.array([layer.rate for layer in links], np.float64),
             self.timeline.time,
+            made_at,
         )
         return graph, Walks(hops, np.array([walk.cap for walk in walks], np.float64))

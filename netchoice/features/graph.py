@@ -31,7 +31,8 @@ class Graph(NamedTuple):
     """Adjacency lists in layers (the rows of `begin` and `end`), each in the order of time.
 
     A link counts after its `step`. Outside PLAIN layers it does so only before the step `until`,
-    and by its `weight`, which halves ``rate[layer]`` times a tick; `time` is that of each step.
+    and by its `weight`, which halves ``rate[layer]`` times a tick from the time that it was
+    `made_at`. `time` is that of each step.
     """
 
     begin: Array
@@ -43,6 +44,7 @@ class Graph(NamedTuple):
     kind: Array
     rate: Array
     time: Array
+    made_at: Array
 
 
 class Walks(NamedTuple):
@@ -97,9 +99,8 @@ def running_values(
     order: Array,
     step: Array,
     link: Array,
-    made: Array,
+    made_at: Array,
     weight: Array,
-    time: Array,
     initial: Array,
     latest: bool,
     rate: float,
@@ -114,7 +115,7 @@ def running_values(
     """
     _, since, value = out
     stack = np.empty(len(order) if latest else 0, np.int32)
-    gone = np.zeros(len(made) if latest else 0, np.bool_)
+    gone = np.zeros(len(made_at) if latest else 0, np.bool_)
     for j in range(len(initial)):
         value[begin[j] + j], total, last, root, depth = initial[j], 0.0, 0.0, -1, 0
         for i in range(begin[j], begin[j + 1]):
@@ -127,16 +128,16 @@ def running_values(
                 gone[e] = not comes
                 while depth and gone[stack[depth - 1]]:
                     depth -= 1
-                total = time[made[stack[depth - 1]]] if depth else initial[j]
+                total = made_at[stack[depth - 1]] if depth else initial[j]
             elif len(totals.kin):
                 if comes:
-                    last = time[made[e]]
+                    last = made_at[e]
                     root = add_link(totals, root, e, weight[e], last)
                 total = total_after(totals, e, comes, rate, last)
             else:
                 amount = weight[e] if len(weight) else 1.0
                 if rate:
-                    total, last = total * np.exp2(-rate * abs(time[made[e]] - last)), time[made[e]]
+                    total, last = total * np.exp2(-rate * abs(made_at[e] - last)), made_at[e]
                 total += amount if comes else -amount
             since[i + j + 1], value[i + j + 1] = step[order[i]], total
 
@@ -165,13 +166,13 @@ def _third_hop(
     the ways. Taking its own from their total could leave only rounding, so those before it and
     those after it are added up apart.
     """
-    begin, end, other, made, until, _, _, rates, time = graph
+    begin, end, other, made, until, _, _, rates, time, made_at = graph
     count, found, seen, frontier, ways, held = buffer
     size = 0
     for e in range(begin[layer, k], end[layer, k]):
         if made[e] >= step:
             break
-        j, worth = other[e], np.exp2(-rates[layer] * (time[step] - time[made[e]]))
+        j, worth = other[e], np.exp2(-rates[layer] * (time[step] - made_at[e]))
         if until[e] > step and worth > 0.0:
             if held[j] == 0.0:
                 frontier[first, size] = j
@@ -214,7 +215,7 @@ def count_paths(graph: Graph, walks: Walks, chooser: int, step: int, buffer: Pat
 
     Every other node is a stranger to the chooser: all its counts are 0.
     """
-    begin, end, other, made, until, weight, kinds, rates, time = graph
+    begin, end, other, made, until, weight, kinds, rates, time, made_at = graph
     count, found, seen, frontier, ways, held = buffer
     found[0], seen[chooser], count[chooser, 0] = chooser, 1, 1.0
     n_found = 1
@@ -257,7 +258,7 @@ def count_paths(graph: Graph, walks: Walks, chooser: int, step: int, buffer: Pat
                     if (turns and j == chooser) or (kind != PLAIN and until[e] <= step):
                         continue
                     if kind != PLAIN:
-                        age = time[step] - time[max(made[e], 0)]
+                        age = time[step] - made_at[e]
                         worth = weight[e] * np.exp2(-rate * age) if rate else weight[e]
                         if kind == TIES:
                             before, held[j] = held[j], worth

@@ -12,13 +12,14 @@ from netchoice._types import Array
 from netchoice.features.attributes import both_sides, groups, holds_lists, side
 from netchoice.features.graph import EACH, PLAIN, TIES
 from netchoice.network import TemporalNetwork
+from netchoice.network.timeline import Timeline
 
 
 class Links(NamedTuple):
     """Links from `start` to `end`, in the order of their `step`.
 
     Unless `kind` is PLAIN, each lasts `until` a step and has a `weight`, which halves `rate`
-    times a tick.
+    times a tick from its `time`.
     """
 
     start: Array
@@ -28,11 +29,19 @@ class Links(NamedTuple):
     until: Array | None = None
     weight: Array | None = None
     rate: float = 0.0
+    time: Array | None = None
+
+    def take(self, rows: Array) -> Links:
+        """Some of them."""
+        fields: Any = self
+        return fields._make(own[rows] if np.ndim(own) else own for own in fields)
 
 
 def once_for_each_pair(links: Links) -> Links:
     """One link for each stretch of steps in which a pair has any."""
     never = np.iinfo(np.int32).max
+    if not len(links.step):
+        return links
     until = np.full(len(links.step), never) if links.until is None else links.until
     pair = pd.factorize(links.start.astype(np.int64) * never + links.end)[0]
     order = np.argsort(pair, kind="stable")
@@ -47,21 +56,36 @@ def once_for_each_pair(links: Links) -> Links:
 
 @dataclass(frozen=True)
 class Memory:
-    """How an edge counts: for a `window` of ticks, with a `half_life`, by a `weight` column."""
+    """Which edges count, and how.
+
+    Those of a `layer` do, for a `window` of ticks, with a `half_life` and by a `weight` column.
+    With `last`, each does only until the next edge of its group.
+    """
 
     window: float = np.inf
     half_life: float = np.inf
     weight: str | None = None
+    layer: str | None = None
+    last: bool = False
 
-    def until(self, time: Array, step: Array) -> Array:
-        """The first step at which an edge of each `step` is a window old."""
-        until = np.searchsorted(time, time[step] + self.window)
+    def until(self, time: Array, made_at: Array) -> Array:
+        """The first of the steps at these times at which each edge is a window old."""
+        until = np.searchsorted(time, made_at + self.window)
         # Adding and subtracting can round differently, and an age is a difference.
         padded = np.append(time, np.inf)
         early = np.searchsorted(time, time[np.maximum(until - 1, 0)])
-        until = np.where(padded[early] - time[step] >= self.window, early, until)
+        until = np.where(padded[early] - made_at >= self.window, early, until)
         late = np.searchsorted(time, padded[until], side="right")
-        return np.where(padded[until] - time[step] < self.window, late, until)
+        return np.where(padded[until] - made_at < self.window, late, until)
+
+
+def until_the_next(line: Timeline) -> Array:
+    """For each edge, the first step that sees a later edge of its group; 0 if it has no group."""
+    group = line.edge_groups
+    order, until = np.argsort(group, kind="stable"), np.full(len(group), len(line.time), np.int32)
+    followed = np.diff(group[order]) == 0
+    until[order[:-1][followed]] = line.step[order[1:][followed]] + 1
+    return until * (group >= 0)
 
 
 class Layer:
@@ -92,42 +116,47 @@ class Edges(Layer):
 
     def of_chooser(self, network: TemporalNetwork) -> Edges:
         is_own = self.direction == "out" or not network.directed
+        is_own &= self.memory.layer is None or network.layers[self.memory.layer].is_own
         return replace(self, with_list=is_own and network.choice == "member")
 
     def links(self, network: TemporalNetwork) -> Links:
-        line, memory = network.past.timeline, self.memory
-        start, end = (line.source, line.target)[:: 1 if self.direction == "out" else -1]
-        if not line.directed:
-            start, end = (
-                np.column_stack([start, end]).ravel(),
-                np.column_stack([end, start]).ravel(),
+        line, memory, edges = (
+            network.past.timeline,
+            self.memory,
+            network.layer_edges(self.memory.layer),
+        )
+        start, end = (edges.source, edges.target)[:: 1 if self.direction == "out" else -1]
+        links = Links(start, end, edges.step)
+        lasting = edges.end is None and replace(memory, layer=None) == Memory()
+        if plain := lasting and not self.with_list and self.kind in (TIES, EACH):
+            own = None
+        else:
+            time = np.zeros(len(start)) if edges.time is None else edges.time()
+            until = until_the_next(line) if memory.last else memory.until(line.time, time)
+            if edges.end is not None and not memory.last:
+                until = np.minimum(until, np.searchsorted(line.time, edges.end))
+            weight = np.ones(len(start))
+            if memory.weight is not None:
+                weight = edges.columns[memory.weight].to_numpy(np.float64)
+            own = _list_links(network, until, weight, edges.member) if self.with_list else None
+            links = Links(
+                *links[:3], self.kind, until.astype(np.int32), weight, 1 / memory.half_life, time
             )
-
-        def by_link(values: Array) -> Array:
-            return values if line.directed else np.repeat(values, 2)
-
-        step = by_link(line.step)
-        lasting = line.end is None and memory == Memory() and not self.with_list
-        if lasting and self.kind in (TIES, EACH):
-            if line.repeats and self.kind == TIES:
-                first = ~pd.Index(start.astype(np.int64) * line.n_nodes + end).duplicated()
-                start, end, step = start[first], end[first], step[first]
-            return Links(start, end, step)
-        until = memory.until(line.time, line.step)
-        if line.end is not None:
-            until = np.minimum(until, np.searchsorted(line.time, line.end))
-        weight = np.ones(len(line.step))
-        if memory.weight is not None:
-            weight = network.past.edges[memory.weight].to_numpy(np.float64)
-        lasts = by_link(until.astype(np.int32))
-        links = Links(start, end, step, self.kind, lasts, by_link(weight), 1 / memory.half_life)
-        if not self.with_list:
+        if edges.member is not None:
+            links = links.take(edges.member)
+        if not edges.directed:
+            both = np.column_stack(links[:2])
+            links = links.take(np.repeat(np.arange(len(both)), 2))
+            links = links._replace(start=both.ravel(), end=both[:, ::-1].ravel())
+        if plain and self.kind == TIES and (line.repeats or memory.layer is not None):
+            return links.take(
+                ~pd.Index(links.start.astype(np.int64) << 32 | links.end).duplicated()
+            )
+        if own is None:
             return links
-        own = _list_links(network, until, weight)
-        order = np.argsort(np.append(step, own.step), kind="stable")
-        columns = ("start", "end", "step", "until", "weight")
-        joined: Any = {c: np.append(getattr(links, c), getattr(own, c))[order] for c in columns}
-        return links._replace(**joined)
+        columns = ("start", "end", "step", "until", "weight", "time")
+        joined: Any = {c: np.append(getattr(links, c), getattr(own, c)) for c in columns}
+        return links._replace(**joined).take(np.argsort(joined["step"], kind="stable"))
 
 
 @dataclass(frozen=True)
@@ -136,20 +165,23 @@ class OtherMembers(Layer):
 
     def links(self, network: TemporalNetwork) -> Links:
         line = network.past.timeline
-        return _list_links(network, line.step + 1, np.ones(len(line.step)))
+        return _list_links(network, line.step + 1, np.ones(len(line.step)), None)
 
 
-def _list_links(network: TemporalNetwork, until: Array, weight: Array) -> Links:
+def _list_links(
+    network: TemporalNetwork, until: Array, weight: Array, member: Array | None
+) -> Links:
     """Each edge as two links: for the choices of its time before its own, and for those after.
 
-    `until` is the step at which each edge stops counting.
+    `until` is the step at which each edge stops counting. Only a `member` counts, if given.
     """
     line, own, last = network.past.timeline, network.timeline.step, network.past.timeline.step
     step = np.append(np.searchsorted(line.time, line.time[own]), own).astype(np.int32)
     until = np.minimum(np.append(own, last + 1), np.tile(until, 2)).astype(np.int32)
     order = np.argsort(step, kind="stable")
+    order = order if member is None else order[np.tile(member, 2)[order]]
     start, end, weight = (np.tile(x, 2)[order] for x in (line.source, line.target, weight))
-    return Links(start, end, step[order], EACH, until[order], weight)
+    return Links(start, end, step[order], EACH, until[order], weight, 0.0, line.time[step[order]])
 
 
 @dataclass(frozen=True)

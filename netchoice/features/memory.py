@@ -44,7 +44,7 @@ def called_feature(
             raise ValueError(f"In {text}, {kind}() must come once, and gw() outside the others.")
         options[kind], inner = _argument(inner, text), inner.args[0]
     feature = define(ast.unparse(inner))
-    count, scaled = feature.needs[0], bool(options.keys() - {"window", "distinct"})
+    count, scaled = feature.needs[0], bool(options.keys() - {"window", "distinct", "on"})
     hops: Any = count.hops if isinstance(count, Walk) else ()
     forms = (whole,) if scaled else (whole, log_of, any_of)
     of_edges = isinstance(count, Degree | Walk) and all(isinstance(hop, Edges) for hop in hops)
@@ -58,17 +58,19 @@ def called_feature(
             f"In {text}: distinct() counts the partners of a degree, with or without a window. "
             "Counts of paths are distinct already, and repeat and reciprocal are those of a pair."
         )
-    memory = _memory(options, max(len(hops), 1), network, text)
+    layers = _layers(options.get("on", [None]), max(len(hops), 1), network, text)
+    memories = [_memory(options, layer, len(layers), network, text) for layer in layers]
+    memory = memories[0]
     compute = itself if scaled else feature.compute
     if isinstance(count, Walk):
-        walk = replace(count, hops=tuple(replace(hop, memory=memory) for hop in hops))
-        return Feature(compute, (walk,))
+        hops = tuple(replace(hop, memory=own) for hop, own in zip(hops, memories, strict=True))
+        return Feature(compute, (replace(count, hops=hops),))
     assert isinstance(count, Degree)
     degree = replace(count, memory=memory, distinct="distinct" in options)
     if "decay" not in options:
         return Feature(compute, (degree,))
-    ends = network.past.timeline.end is not None or network.choice == "member"
-    since = Since(count.direction, ends, chooser=count.chooser)
+    ends = network.layer_edges(memory.layer).end is not None or network.choice == "member"
+    since = Since(count.direction, ends, memory.layer, chooser=count.chooser)
     faded = partial(_faded, memory.half_life / network.timeline.ticks_per_unit)
     return Feature(faded, (degree, since), Shape.SMOOTH)
 
@@ -77,6 +79,10 @@ def _argument(call: ast.Call, text: str) -> Any:
     """What follows the count in a call."""
     kind = ast.unparse(call.func)
     given = [*call.args[1:], *(keyword.value for keyword in call.keywords)]
+    if kind == "on":
+        if call.keywords or not given:
+            raise ValueError(f"In {text}, write on(count, 'layer').")
+        return [ast.literal_eval(name) for name in given]
     if kind == "distinct":
         if given:
             raise ValueError(f"In {text}, distinct() takes only a degree.")
@@ -87,7 +93,24 @@ def _argument(call: ast.Call, text: str) -> Any:
     return ast.literal_eval(given[0]) if given else None
 
 
-def _memory(options: dict[str, Any], n_hops: int, network: TemporalNetwork, text: str) -> Memory:
+def _layers(names: list[Any], n_hops: int, network: TemporalNetwork, text: str) -> list[Any]:
+    """The layer of each hop; None for the network's own edges."""
+    if len(names) > 1 and not len(names) == n_hops == 2:
+        raise ValueError(f"In {text}, name one layer or, for a two-path, one for each leg.")
+    for name in names:
+        if name is not None and not network.layers:
+            raise ValueError(f"{text} needs a network with layers=, such as {{{name!r}: edges}}.")
+        if name is not None and name not in network.layers:
+            raise unknown_name(name, network.layers, "layer")
+    return names * (n_hops // len(names))
+
+
+def _memory(
+    options: dict[str, Any], layer: str | None, n_hops: int, network: TemporalNetwork, text: str
+) -> Memory:
+    edges = network.layer_edges(layer)
+    if edges.time is None and options.keys() & {"window", "decay"}:
+        raise ValueError(f"{text} needs times, and the layer {layer!r} has none.")
     window, half_life = (
         network.clock.ticks_in(options[kind], text) if kind in options else np.inf
         for kind in ("window", "decay")
@@ -96,9 +119,9 @@ def _memory(options: dict[str, Any], n_hops: int, network: TemporalNetwork, text
     if "weighted" in options:
         if n_hops > 1:
             raise ValueError(f"In {text}: only degrees and the edges of a pair can be weighted.")
-        weight = _weight_column(network.past.edges, options["weighted"])
+        weight = _weight_column(edges.columns, options["weighted"])
     # A path is as old as its links are on average, so it too halves in a half-life.
-    return Memory(window, half_life * n_hops, weight)
+    return Memory(window, half_life * n_hops, weight, layer)
 
 
 def _weight_column(edges: pd.DataFrame, name: Any) -> Any:

@@ -2,8 +2,8 @@
 
 A *node statistic* is a step function of time for each node. It is read at the candidate or,
 with ``chooser=True``, at the chooser. A *clock* is a node statistic that holds a time, and is
-read as the time since. A *step statistic* is the same for all nodes. A *walk* counts paths from the
-chooser to the candidate, and is 0 for nearly every candidate.
+read as the time since. A *step statistic* describes the occasion of a choice. A *walk* counts paths
+from the chooser to the candidate, and is 0 for nearly every candidate.
 """
 
 from __future__ import annotations
@@ -18,9 +18,17 @@ from netchoice._arrays import group_order
 from netchoice._types import Array
 from netchoice.features.attributes import changes_of, groups, holds_lists, side
 from netchoice.features.graph import EACH, LATEST, History, running_values
-from netchoice.features.layers import Edges, Layer, Links, Memory, once_for_each_pair
+from netchoice.features.layers import (
+    Edges,
+    Layer,
+    Links,
+    Memory,
+    once_for_each_pair,
+    until_the_next,
+)
 from netchoice.features.totals import no_totals
 from netchoice.network import TemporalNetwork
+from netchoice.network.columns import first_row
 
 
 @dataclass(frozen=True)
@@ -39,7 +47,16 @@ class NodeStatistic:
         return None
 
     def _links(self, network: TemporalNetwork, layer: Edges) -> Links:
-        return (layer.of_chooser(network) if self.chooser else layer).links(network)
+        links = (layer.of_chooser(network) if self.chooser else layer).links(network)
+        # Another layer may know nodes that the network has left out.
+        n = network.past.timeline.n_nodes
+        return links if links.start.max(initial=0) < n else links.take(links.start < n)
+
+    def _births(self, network: TemporalNetwork) -> Array:
+        line = network.timeline
+        if network.bipartite:
+            return network.clock.ticks(network._birth_values)
+        return np.append(line.birth, np.full(line.n_nodes - line.n_targets, line.time[0]))
 
     def _table(self, network: TemporalNetwork) -> pd.DataFrame:
         return network.source_nodes if self.chooser else network.nodes
@@ -79,37 +96,37 @@ class InLastEdge(NodeStatistic):
     def history(self, network: TemporalNetwork) -> History:
         line = network.past.timeline
         node = line.source if self.direction == "out" else line.target
-        until = np.append(line.step[1:] + 1, len(line.time)).astype(np.int32)
-        return _running(network, Links(node, node, line.step, EACH, until), np.zeros(line.n_nodes))
+        links = Links(node, node, line.step, EACH, until_the_next(line))
+        return _running(network, links, np.zeros(network.timeline.n_nodes))
 
 
 @dataclass(frozen=True)
 class Since(NodeStatistic):
     """The time of a node's last edge, ``"in"`` or ``"out"``, or else of its birth.
 
-    With `ended`, an edge that has ended still counts.
+    With `ended`, an edge that has ended still counts. Only those of a `layer` do, if one is named.
     """
 
     direction: str
     ended: bool = False
+    layer: str | None = None
     is_clock = True
 
     def history(self, network: TemporalNetwork) -> History:
-        line, links = network.timeline, self._links(network, Edges(self.direction, LATEST))
+        links = self._links(network, Edges(self.direction, LATEST, Memory(layer=self.layer)))
         if self.ended:
             links = links._replace(until=None)
-        born = np.append(line.birth, np.full(line.n_nodes - line.n_targets, line.time[0]))
-        return _running(network, links, born)
+        return _running(network, links, self._births(network))
 
 
 @dataclass(frozen=True)
 class Birth(NodeStatistic):
-    """A candidate's arrival, or else its first edge."""
+    """A node's arrival, or else its first edge."""
 
     is_clock = True
 
     def history(self, network: TemporalNetwork) -> History:
-        return self._constant(network, network.timeline.birth)
+        return self._constant(network, self._births(network)[side(network, self.chooser)])
 
 
 @dataclass(frozen=True)
@@ -171,11 +188,20 @@ class LargeGroup(NodeStatistic):
         return self._constant(network, np.where(large, group, -1)[side(network, self.chooser)])
 
 
-class StepStatistic:
-    """A number for each step."""
+@dataclass(frozen=True)
+class Group(NodeStatistic):
+    """The number of the group within which a node chooses."""
 
-    def by_step(self, network: TemporalNetwork) -> Array:
-        """Those numbers."""
+    def history(self, network: TemporalNetwork) -> History:
+        group = network.timeline.groups
+        return History(np.arange(len(group) + 1)[None], np.zeros(len(group), np.int32), group * 1.0)
+
+
+class StepStatistic:
+    """A number for each step. It is the same for all candidates, and nearly always all choosers."""
+
+    def by_step(self, network: TemporalNetwork) -> tuple[History, Array]:
+        """Step functions, and which of them each chooser reads."""
         raise NotImplementedError
 
     def labels(self, network: TemporalNetwork) -> Any:
@@ -187,8 +213,10 @@ class StepStatistic:
 class Time(StepStatistic):
     """The time of the choice."""
 
-    def by_step(self, network: TemporalNetwork) -> Array:
-        return np.arange(len(network.timeline.time), dtype=np.float64)
+    def by_step(self, network: TemporalNetwork) -> tuple[History, Array]:
+        step = np.arange(len(network.timeline.time), dtype=np.int32)
+        history = History(np.array([[0, len(step)]]), step, step * 1.0)
+        return history, np.zeros(network.timeline.n_nodes, np.int32)
 
     def labels(self, network: TemporalNetwork) -> Any:
         return network.step_times.array
@@ -196,13 +224,56 @@ class Time(StepStatistic):
 
 @dataclass(frozen=True)
 class TotalEdges(StepStatistic):
-    """The number of earlier edges, ended or not, up to `cap`."""
+    """The number of earlier edges in the chooser's group, ended or not, up to `cap`."""
 
     cap: float = np.inf
 
-    def by_step(self, network: TemporalNetwork) -> Array:
+    def by_step(self, network: TemporalNetwork) -> tuple[History, Array]:
         line = network.past.timeline
-        return np.minimum(np.searchsorted(line.step, np.arange(len(line.time))), float(self.cap))
+        links = Links(line.edge_groups, line.target, line.step).take(line.edge_groups >= 0)
+        history = _running(network, links, np.zeros(network.timeline.n_nodes))
+        np.minimum(history.value, self.cap, out=history.value)
+        return history, network.timeline.groups
+
+
+@dataclass(frozen=True)
+class EventColumn(StepStatistic):
+    """A column of the edge that is being made."""
+
+    column: Any
+
+    def by_step(self, network: TemporalNetwork) -> tuple[History, Array]:
+        line, code = network.timeline, self._factorize(network)[0]
+        unit = line.groups if line.pairs else np.arange(line.n_nodes, dtype=np.int32)
+        # Each function begins with an entry that no edge reads.
+        own = np.append(np.arange(line.n_nodes, dtype=np.int32), unit[line.source])
+        begin, order = group_order(own, line.n_nodes)
+        step, code = (
+            np.append(np.full(line.n_nodes, n), x)[order] for n, x in ((-1, line.step), (0, code))
+        )
+        if (differs := (np.diff(step) == 0) & (step[1:] >= 0) & (np.diff(code) != 0)).any():
+            raise ValueError(
+                f"Column {self.column!r} differs between edges that are chosen from one set of "
+                f"candidates, first at time {network.step_times[step[1:][differs].min()]}. Make "
+                "the network with ties='random', or 'ordered' if its rows are in their true order."
+            )
+        return History(begin[None], step.astype(np.int32), code * 1.0), unit
+
+    def labels(self, network: TemporalNetwork) -> Any:
+        return self._factorize(network)[1].array
+
+    def of_edges(self, network: TemporalNetwork) -> pd.Series:
+        """The column."""
+        values = network._other_columns[self.column]
+        if values.hasnans:
+            row = first_row(values.index, values.isna())
+            raise ValueError(
+                f"Column {self.column!r} of the edges is missing in {row}. Fill it in."
+            )
+        return values
+
+    def _factorize(self, network: TemporalNetwork) -> tuple[Array, pd.Index]:
+        return pd.factorize(self.of_edges(network))
 
 
 @dataclass(frozen=True)
@@ -244,7 +315,7 @@ def _running(network: TemporalNetwork, links: Links, initial: Array) -> History:
         step = step[order]
     weight = np.empty(0) if links.weight is None else links.weight
     begin, order = group_order(node, line.n_nodes)
-    events = (begin, order, step, link, links.step, weight, line.time)
+    events = (begin, order, step, link, np.empty(0) if links.time is None else links.time, weight)
     n = len(order) + line.n_nodes
     history = History((begin + np.arange(len(begin)))[None], np.zeros(n, np.int32), np.empty(n))
     # A running sum will do if nothing is taken from it, or only ones.

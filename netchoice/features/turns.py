@@ -2,19 +2,37 @@
 
 import ast
 from functools import partial
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from netchoice._types import Array
 from netchoice.features.definitions import Feature, itself
-from netchoice.features.graph import RANK
-from netchoice.features.layers import Edges
+from netchoice.features.graph import EACH, RANK
+from netchoice.features.layers import Edges, Memory
 from netchoice.features.statistics import InLastEdge, TotalEdges, Walk
 from netchoice.network import TemporalNetwork
 
+_FROM_A, _FROM_B = InLastEdge("out", chooser=True), InLastEdge("in", chooser=True)
+_TO_A, _TO_B = InLastEdge("out"), InLastEdge("in")
+_AB, _BA = (Walk((Edges(way, EACH, Memory(last=True)),)) for way in ("out", "in"))
+
+#: Each shift as a sum of indicators with signs, in which only a walk joins the two ends.
+_AS_SUMS: dict[str, list[tuple[int, Any]]] = {
+    "AB-BA": [(1, _BA)],
+    "AB-BY": [(1, _FROM_B), (-1, _BA)],
+    "AB-XA": [(1, _TO_A), (-1, _BA)],
+    "AB-XB": [(1, _TO_B), (-1, _AB)],
+    "AB-XY": [(1, TotalEdges(cap=1)), (1, _AB), (1, _BA)]
+    + [(-1, end) for end in (_FROM_A, _FROM_B, _TO_A, _TO_B)],
+    "AB-AY": [(1, _FROM_A), (-1, _AB)],
+    "AB-AB": [(1, _AB)],
+}
+
 #: Gibson (2003), "Participation shifts: order and differentiation in group conversation", has all
 #: but the last, a plain repeat. His others have a remark to the whole group, which is no edge.
-SHIFTS = ("AB-BA", "AB-BY", "AB-XA", "AB-XB", "AB-XY", "AB-AY", "AB-AB")
+SHIFTS = tuple(_AS_SUMS)
 
 
 def rank_recency(call: ast.Call, network: TemporalNetwork) -> Feature:
@@ -33,20 +51,18 @@ def shift(call: ast.Call, network: TemporalNetwork) -> Feature:
         raise ValueError(f"{text} is no participation shift. Name one of {', '.join(SHIFTS)}.")
     if not line.directed or network.origin.outside:
         raise ValueError(f"{text} needs a directed network, with a source for each edge.")
-    if (tied := np.flatnonzero(np.diff(line.step) == 0)).size:
+    group = line.edge_groups
+    tied = pd.Index(group * np.int64(len(line.time)) + line.step).duplicated() & (group >= 0)
+    if tied.any():
         raise ValueError(
             f"{text} needs one previous edge, but with ties={network.origin.ties!r} several are "
-            f"simultaneous, first at time {network.step_times[line.step[tied[0]]]}. Make the "
-            "network with ties='ordered' if its rows are in their true order, or else 'random'."
+            f"simultaneous, first at time {network.past.step_times[line.step[tied.argmax()]]}. "
+            "Make the network with ties='ordered' if its rows are in their true order, or else "
+            "'random'."
         )
-    ends = [InLastEdge(way, chooser=chooser) for chooser in (True, False) for way in ("out", "in")]
-    return Feature(partial(_has_parts, name[3], name[4]), (*ends, TotalEdges(cap=1)))
+    signs, needs = zip(*_AS_SUMS[name], strict=True)
+    return Feature(partial(_signed_sum, signs), needs, is_linear=True)
 
 
-def _has_parts(choosers: str, candidates: str, *values: Array) -> Array:
-    """`values` say whether the chooser is A and B, the candidate likewise, and there is an edge."""
-
-    def plays(part: str, is_a: Array, is_b: Array) -> Array:
-        return {"A": is_a, "B": is_b}.get(part, values[4] - is_a - is_b)
-
-    return (plays(choosers, *values[:2]) * plays(candidates, *values[2:4]) > 0).astype(np.int64)
+def _signed_sum(signs: tuple[int, ...], *values: Array) -> Array:
+    return sum(sign * own for sign, own in zip(signs, values, strict=True)).astype(np.int64)  # type: ignore[union-attr]

@@ -73,6 +73,21 @@ def names_in(node: ast.expr) -> list[str]:
     return list(dict.fromkeys(name for names in found for name in names))
 
 
+def with_twins(expression: str, names: dict[str, str]) -> str:
+    """The expression, and again each of its addends that has one of `names`, with the new ones."""
+
+    def twins(node: ast.expr, sign: str) -> str:
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
+            minus = (sign == "-") != isinstance(node.op, ast.Sub)
+            return twins(node.left, sign) + twins(node.right, "-" if minus else "+")
+        found = [own for own in ast.walk(node) if isinstance(own, ast.Name) and own.id in names]
+        for own in found:
+            own.id = names[own.id]
+        return f" {sign} {ast.unparse(node)}" if found else ""
+
+    return expression.strip() + twins(parse(expression), "+")
+
+
 def components(tree: ast.expr, per_node: str | None) -> list[ast.expr]:
     """The logs of a and b, where the weight is ``a + b * per_node``. Either may be absent."""
     weight = _call("exp", tree)

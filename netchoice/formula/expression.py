@@ -20,7 +20,6 @@ from netchoice._scope import frozen, overridden
 from netchoice._types import Array, Columns
 from netchoice.features.calls import CALLS, gw, is_call, spelled_in
 from netchoice.features.definitions import itself
-from netchoice.features.ends import from_other_end
 from netchoice.formula.outside import ROW_LABELS, beside, check_labels, mark_outside
 
 ALWAYS_IN_SCOPE: dict[str, Any] = {
@@ -133,12 +132,7 @@ class Expression:
         return self.run(self.source, frame)
 
     def holds(self, frame: Columns, n_rows: int) -> Array:
-        """Evaluate a condition: true or nonzero for each row, and for a pair at both its ends."""
-        other = from_other_end(frame, self.columns)
-        holds = self._holds(frame, n_rows)
-        return holds if other is None else holds & self._holds(other, n_rows)
-
-    def _holds(self, frame: Columns, n_rows: int) -> Array:
+        """Evaluate a condition: true or nonzero for each row."""
         for name in self.columns:
             if pd.isna(frame[name]).any():
                 raise ValueError(

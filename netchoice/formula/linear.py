@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import ast
 import itertools
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import patsy
 
-from netchoice._frames import plain_column
 from netchoice._scope import overridden
 from netchoice._types import Array, Columns
-from netchoice.features.ends import from_other_end
 from netchoice.formula.expression import Expression
 from netchoice.formula.factors import Factor, check_width
 from netchoice.formula.jets import Jet
@@ -23,7 +21,7 @@ from netchoice.formula.terms import Terms
 
 Frame = tuple[Columns, int]
 Frames = Callable[[], Iterable[Frame]]
-#: Gives frames with all the values that some expressions take, and maybe no other columns.
+#: Gives frames with all the values that some expressions take. Each has the columns of one or more.
 FramesFor = Callable[[list[Expression]], Iterable[Frame]]
 
 #: A term whose range has a larger power of ten than this, either way, gets a unit of its own. The
@@ -60,9 +58,12 @@ class Formula:
         The addends of the weight, of which only the last has a node's fitness as a factor.
     nests_null : bool
         Whether uniform choice is the special case in which all parameters are 0.
+    intercept : bool
+        Whether the first term is a constant, as it is for a rate.
     """
 
     kind, n_components, nests_null, age_penalty = "formula", 1, True, 0.0
+    intercept = False
     units: Mapping[str, float] = {}
     parameters: Sequence[str] = ()
     inputs: Sequence[str] = ()
@@ -91,6 +92,7 @@ class Formula:
         codes = dict.fromkeys(code for term in self.terms for code in term)
         self.factors = {code: Factor(Expression(code, known, scope, kind)) for code in codes}
         self.margins: list[list[str]] = []
+        self.denies_intercept = patsy.INTERCEPT not in description.rhs_termlist
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in self.__dict__.items() if key != "design_info"}
@@ -105,6 +107,11 @@ class Formula:
         """The columns of data that the right side reads."""
         return list(dict.fromkeys(name for e in self.expressions for name in e.columns))
 
+    @property
+    def names_intercept(self) -> bool:
+        """Whether its text has a ``1 +`` of its own."""
+        return bool(re.match(r"([^~]*~)?\s*1\s*\+\s*\S", self.text)) and not self.inputs
+
     def unambiguous(self) -> Formula:
         """Itself, unless other packages read a term in another way; see `Expression`."""
         for expression in self.expressions:
@@ -117,6 +124,16 @@ class Formula:
                     f"I({expression.code})."
                 )
         return self
+
+    def over_both_ends(self, known: Collection[str], is_summed: Callable[[str], bool]) -> Formula:
+        """The utility of an undirected pair, but for its terms, which `matrix_of` adds up."""
+        return self
+
+    def term_columns(self) -> Iterator[tuple[slice, list[str]]]:
+        """For each term, its rows of `matrix` and the columns of data that it reads."""
+        for term, place in (self.design_info.term_slices or {}).items():
+            rows = slice(len(self.inputs) + place.start, len(self.inputs) + place.stop)
+            yield rows, [name for factor in term.factors for name in factor.expression.columns]
 
     def learn_from(self, frames: Frames, is_choosers: Callable[[Expression], bool]) -> None:
         """Teach the stateful transforms, and then `settle`."""
@@ -131,12 +148,17 @@ class Formula:
         found: dict[Factor, list[Any]] = {f: [] for f in self.factors.values() if f.settle(*sample)}
         for frame in frames([factor.expression for factor in found]) if found else []:
             for factor, pieces in found.items():
-                pieces.append(factor.levels_in(*frame))
+                if all(name in frame[0] for name in factor.expression.columns):
+                    pieces.append(factor.levels_in(*frame))
         for factor, pieces in found.items():
             factor.settle_levels(pieces)
         for term in self.terms:
             # `income:C(mode)` needs a reference level just as `C(mode)` does.
-            if len(term) > 1 and any(self.factors[code].levels for code in term):
+            if (
+                not self.intercept
+                and len(term) > 1
+                and any(self.factors[code].levels for code in term)
+            ):
                 margin = [code for code in term if is_choosers(self.factors[code].expression)]
                 if margin and not any(set(margin) == set(t) for t in self.terms + self.margins):
                     self.margins.append(margin)
@@ -153,7 +175,7 @@ class Formula:
             )
         except patsy.PatsyError as error:
             raise ValueError(f"Cannot use the formula {self.text!r}: {error.message}.") from None
-        kept = [term for term in info.terms if term not in dropped]
+        kept = [term for term in info.terms if term not in dropped[self.intercept :]]
         for term in kept:
             if not len(info.column_names[info.term_slices[term]]):
                 raise ValueError(f"The term {term.name()!r} has only one level: remove it.")
@@ -242,6 +264,7 @@ class Formula:
             "variables": {k: v for e in self.expressions for k, v in e.variables.items()},
             "factors": {code: factor.state() for code, factor in self.factors.items()},
             "margins": self.margins,
+            "intercept": self.intercept,
             "units": dict(self.units),
         }
 
@@ -250,6 +273,7 @@ class Formula:
         """The inverse of `state`. The functions in `scope` replace those that were saved."""
         utility = cls._unlearnt(state, overridden(state["variables"], scope))
         utility.margins, utility.units = state["margins"], state.get("units", {})
+        utility.intercept = state.get("intercept", False)
         for code, learnt in state["factors"].items():
             utility.factors[code].restore(learnt)
         return utility
@@ -266,45 +290,27 @@ class Formula:
         """Evaluate the factors, and return a function that makes `matrix` for some rows.
 
         So the design of a long table, which is far wider than its factors, is never held whole.
-        In rows of pairs, a term that reads a node feature is the sum of its values at both ends.
         """
-        ends = [
-            {code: factor.numbers(end, n_rows) for code, factor in self.factors.items()}
-            for end in (frame, from_other_end(frame, self.columns))
-            if end is not None
-        ]
-        summed = [
-            place
-            for term, place in (self.design_info.term_slices if len(ends) > 1 else {}).items()
-            if any(from_other_end(frame, f.expression.columns) for f in term.factors)
-        ]
-        return partial(self._assemble, self._inputs(frame, ends[0]), ends, summed)
+        values = {code: factor.numbers(frame, n_rows) for code, factor in self.factors.items()}
+        return partial(self._assemble, self._inputs(frame, values), values)
 
     def _inputs(self, frame: Columns, values: dict[str, Array]) -> list[Array]:
         """The rows of `matrix` that come before the terms of the formula."""
         return []
 
     def _assemble(
-        self,
-        inputs: list[Array],
-        ends: list[dict[str, Array]],
-        summed: list[slice],
-        rows: slice | Array,
+        self, inputs: list[Array], values: dict[str, Array], rows: slice | Array
     ) -> Array:
         n_rows = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
         out = np.empty((len(self.input_names), n_rows))
-        for row, values in zip(out, inputs, strict=False):
-            row[:] = values[rows]
-        terms = self._fill(out[len(inputs) :], ends[0], rows)
-        if summed:
-            at_other_end = self._fill(np.empty_like(terms), ends[1], rows)
-            for place in summed:
-                terms[place] += at_other_end[place]
+        for row, own in zip(out, inputs, strict=False):
+            row[:] = own[rows]
+        self._fill(out[len(inputs) :], values, rows)
         for name, unit in self.units.items():
             out[len(self.inputs) + self._column_names.index(name)] /= unit
         return out
 
-    def _fill(self, out: Array, values: dict[str, Array], rows: slice | Array) -> Array:
+    def _fill(self, out: Array, values: dict[str, Array], rows: slice | Array) -> None:
         def columns_of(factor: Factor, coding: Array | None) -> Array:
             if coding is None:
                 return values[factor.code][:, rows]
@@ -312,11 +318,10 @@ class Formula:
             return coding.T[:, values[factor.code][rows]]
 
         for row, columns in zip(out, self.products(columns_of), strict=True):
-            row[:] = columns[0]
+            row[:] = columns[0] if columns else 1.0
             with np.errstate(all="ignore"):
                 for column in columns[1:]:
                     row *= column
-        return out
 
     def products(self, columns_of: Callable[[Factor, Any], Any]) -> Iterator[tuple[Any, ...]]:
         """For each coefficient of a term, the columns whose product it multiplies.
@@ -324,48 +329,11 @@ class Formula:
         `columns_of` gives those of a factor, and gets the matrix that codes its levels, or None.
         """
         for subterm in (
-            itertools.chain(*self.design_info.term_codings.values()) if self.terms else ()
+            itertools.chain(*self.design_info.term_codings.values())
+            if self.terms or self.intercept
+            else ()
         ):
             codings = {factor: coded.matrix for factor, coded in subterm.contrast_matrices.items()}
             parts = [columns_of(factor, codings.get(factor)) for factor in subterm.factors]
             # As in patsy, the columns of the first factor change fastest.
             yield from itertools.product(*reversed(parts))
-
-
-class NamedColumns(Formula):
-    """A linear utility in the columns of a matrix, each as it stands."""
-
-    kind = "columns"
-
-    def __init__(self, names: list[str]) -> None:
-        self.text, self.response, self.terms, self.margins = "", None, [], []
-        self.factors, self._names = {}, names
-
-    @property
-    def columns(self) -> list[str]:
-        return self._names
-
-    @cached_property
-    def design_info(self) -> Any:
-        return None
-
-    @property
-    def _column_names(self) -> list[str]:
-        return self._names
-
-    def as_table(self, given: Any) -> Any:
-        frame = pd.DataFrame(given)
-        if isinstance(given, np.ndarray | list) and frame.shape[1] == len(self._names):
-            frame.columns = self._names
-        return frame.rename(columns=str)
-
-    @classmethod
-    def _unlearnt(cls, state: dict[str, Any], scope: Mapping[str, Any]) -> Formula:
-        return cls(state["columns"])
-
-    def _inputs(self, frame: Columns, values: dict[str, Array]) -> list[Array]:
-        columns = [plain_column(frame[name]) for name in self._names]
-        for name, column in zip(self._names, columns, strict=True):
-            if column.dtype.kind not in "bf":
-                raise ValueError(f"The column {name!r} must hold numbers, or use from_formula.")
-        return [column.to_numpy() for column in columns]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 
 from netchoice._checks import check_count
 from netchoice._types import Array, Columns, fields_of
+from netchoice.features.ends import at_end
 from netchoice.formula import algebra
 from netchoice.formula.expression import Expression
 from netchoice.formula.factors import Factor
@@ -163,6 +164,15 @@ class Nonlinear(Formula):
                 raise ValueError(f"The start value {value!r} is not a {kind} of the expression.")
         self.components = algebra.components(tree, spec.per_node)
         self.n_components = len(self.components)
+
+    def over_both_ends(self, known: Collection[str], is_summed: Callable[[str], bool]) -> Formula:
+        swapped = {name: at_end(name, "source") for name in self.inputs if is_summed(name)}
+        if not swapped:
+            return self
+        spec = replace(self.spec, expression=algebra.with_twins(self.spec.expression, swapped))
+        return Nonlinear(
+            spec, known, {k: v for e in self.expressions for k, v in e.variables.items()}
+        )
 
     def first_start(self, likelihood: Any, typical: Array) -> Array:
         """The start that the utility states or, where none, the best of the data's scales."""

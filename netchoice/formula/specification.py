@@ -6,9 +6,10 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from netchoice.formula.columns import NamedColumns
 from netchoice.formula.distance import WithDistance
 from netchoice.formula.expression import Expression
-from netchoice.formula.linear import Formula, NamedColumns
+from netchoice.formula.linear import Formula
 from netchoice.formula.nonlinear import Nonlinear
 from netchoice.formula.process import BoundProcess, Process, condition
 

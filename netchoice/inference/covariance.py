@@ -139,9 +139,10 @@ class Covariance:
         """The fit with this covariance: inv(I) M inv(I), where M is the variance of the score."""
         if self.cov_type == "nonrobust":
             return fit
-        (scores, meat), bread, count = choice_scores(fit), fit.estimate.covariance, fit.data.counts
+        bread, count = fit.estimate.covariance, fit.data.counts
         used = count > 0
         if self.cov_type == "HC0":
+            scores, meat = choice_scores(fit)
             # A frequency repeats a score, and a survey weight multiplies it.
             size = fit.data.occurrences
             scores, first = independent_scores(
@@ -149,18 +150,22 @@ class Covariance:
             )
             matrix = bread @ (meat + scores.T * size[first] @ scores) @ bread
             units = "choices" if fit.data.list_number is None else "lists"
+            units = "waiting times" if fit.data.info.exposure else units
             description = f"Standard errors are robust (HC0), with {units} independent."
             return replace(fit, covariance=CovarianceEstimate(matrix, "HC0", description))
 
         ways, n = list(self.clusters.values()), fit.data.info.nobs
-        refuse_split_units(fit, ways)
-        total, n_groups = clustered(
-            count[used, None] * scores, [way[used] for way in ways], self.use_correction
-        )
+        if (others := fit.family.cluster_scores(fit, self.clusters)) is None:
+            refuse_split_units(fit, ways)
+            scores, meat = choice_scores(fit)
+            scores, labels = count[used, None] * scores, [way[used] for way in ways]
+        else:
+            scores, labels, meat = others[0], [others[1]], 0 * bread
+        total, n_groups = clustered(scores, labels, self.use_correction)
         meat = meat + total * ((n - 1) / (n - fit.df_model) if self.use_correction else 1)
         named = [f"{name} ({g:,})" for name, g in zip(self.clusters, n_groups, strict=True)]
         description = f"Standard errors are clustered by {' and '.join(named)}."
-        if "target" in self.clusters:
+        if "target" in self.clusters and others is None:
             description += " The target is the outcome, so that can make them far too large."
         df = min(n_groups) - 1 if self.df_correction else None
         own = CovarianceEstimate(bread @ meat @ bread, "cluster", description, n_groups, df, ways)

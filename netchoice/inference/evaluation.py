@@ -36,7 +36,7 @@ def evaluate(
     ranks = [check_count(k, "top") for k in np.atleast_1d(top).tolist()]
     choices = choices_to_score(fit.data, data, start, stop, **given)
     if start is not None:
-        _warn_if_fitted(fit.data, choices)
+        warn_if_fitted(fit.data, choices)
     if n_candidates is not None:
         if check_count(n_candidates, "n_candidates") < 2:
             raise ValueError("n_candidates counts the chosen node too, so it must be at least 2.")
@@ -82,7 +82,7 @@ def _standings(part: Part, log_p: Array, frequency: Array | None) -> Array:
     return np.array([choices, log_p[chosen], above, tied, operator.count(live)[set_of], count])
 
 
-def _warn_if_fitted(fitted: ChoiceData, scored: ChoiceData) -> None:
+def warn_if_fitted(fitted: ChoiceData, scored: ChoiceData) -> None:
     """Warn of choices that the fit has seen, as far as it still knows them."""
     new, old = scored.chosen_rows(EDGE), fitted.chosen_rows(EDGE)
     if set(new) <= set(old):

@@ -24,8 +24,14 @@ def refuse_other_data(a: Fit, b: Fit, names: Sequence[str]) -> None:
     columns = [differs[key] for key in differs if key.startswith("column")]
     # Ids are only labels: two tables that agree in all they share hold the same choices.
     same_rows = bool(columns) and not any(columns)
-    if first.nobs != second.nobs:
+    if bool(first.exposure) != bool(second.exposure):
+        how = "one is of a rate, which explains the times too, and the other of choices"
+    elif first.exposure and first.choice != second.choice:
+        how = f"one has choice={first.choice!r} and the other {second.choice!r}"
+    elif first.nobs != second.nobs:
         how = f"they model different choices, {first.nobs:,} and {second.nobs:,} of them"
+    elif differs.get("period") or not np.isclose(first.exposure, second.exposure, 1e-7, 0):
+        how = "their times at risk differ; use one start=, stop=, among= and time_unit="
     elif first.n_lists != second.n_lists:
         how = "one is of unordered lists and the other is not, or of other lists; use one ties="
     elif differs["choices"] and not same_rows:
@@ -72,9 +78,14 @@ def null_pvalue(fit: Fit) -> float:
     nesting = fit.family.null_nesting(fit.data.spec)
     if not fit.data.info.is_likelihood:
         return np.nan
-    if nesting is None or not fit.df_model or fit.constraints.values.any():
+    if nesting is None or fit.constraints.values.any():
         return np.nan
-    return lr_pvalue(2 * (fit.llf - fit.data.info.llnull), fit.df_model, nesting.on_boundary)
+    if (
+        not (df := fit.df_model - len(nesting.kept))
+        or fit.constraints.matrix[:, list(nesting.kept)].any()
+    ):
+        return np.nan
+    return lr_pvalue(2 * (fit.llf - fit.data.info.llnull), df, nesting.on_boundary)
 
 
 def compare_lr_test(fit: Fit, restricted: Fit) -> tuple[float, float, int]:

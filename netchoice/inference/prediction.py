@@ -1,7 +1,7 @@
 """The probabilities of candidates: the rows of a table, or one chooser's at one time."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -11,10 +11,11 @@ from scipy import special, stats
 
 from netchoice._checks import check_count, checked_alpha
 from netchoice._types import Array
-from netchoice.choices.pairs import named_by_end
-from netchoice.choices.table import candidates_at
+from netchoice.choices.layout import Batch, Rows
+from netchoice.choices.offered import candidates_at
 from netchoice.data.factory import features_like, table_like
 from netchoice.data.long_table import LongTable
+from netchoice.data.roads.batched import part_of
 from netchoice.data.roles import Roles
 from netchoice.data.table import TableData
 from netchoice.families.base import Family, Fit
@@ -95,16 +96,23 @@ def top_k(
 ) -> pd.DataFrame:
     """See `ChoiceResults.top_k`."""
     catalogue, spec = features_like(fit.data, network)
-    table = candidates_at(catalogue, source, time, spec.columns)
-    if spec.among is not None:
-        table = table[spec.among.holds({name: table[name].array for name in table}, len(table))]
-    log_p = np.empty(0)
-    if len(table):
+    table, ends, evaluator = candidates_at(catalogue, source, time, spec)
+    log_p, n, spec = np.empty(0), len(table), replace(spec, among=None)
+    if n and evaluator.summed - {"target"}:
+        # No table holds a sum over two ends.
+        rows, first = Rows(np.array([0, n]), np.arange(n, dtype=np.int32)), np.zeros(1, np.int64)
+        batch = Batch(rows, ends[0], n, first, first, first, first, other_ends=ends[1:])
+        log_p = fit.family.row_log_p(fit.data, fit.params)(part_of(batch, spec, evaluator))
+    elif n:
         data = TableData(
             table.assign(**{"<groups>": 0}), Roles(None, "<groups>", node="target"), spec
         )
         log_p = table_log_p(fit.family, data, fit.params)
-    table = named_by_end(table)
-    table.insert(list(table).index("target") + 1, "probability", np.exp(log_p))
-    table = table.sort_values("probability", ascending=False, kind="stable", ignore_index=True)
+    return ranked(table, "probability", np.exp(log_p), k)
+
+
+def ranked(table: pd.DataFrame, name: str, values: Array, k: int | None) -> pd.DataFrame:
+    """The `k` candidates of a table that have the highest `values`, with those as a column."""
+    table.insert(list(table).index("target") + 1, name, values)
+    table = table.sort_values(name, ascending=False, kind="stable", ignore_index=True)
     return table if k is None else table.head(check_count(k, "k"))

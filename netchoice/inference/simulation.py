@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 
 from netchoice._types import Array
-from netchoice.choices.selection import select_choices
+from netchoice.choices.selection import on_candidates, select_choices
 from netchoice.data.factory import features_like
 from netchoice.families.base import Fit
+from netchoice.features.catalogue import Catalogue
 from netchoice.inference.bootstrap import Bootstrap, refits
 from netchoice.network import TemporalNetwork
-from netchoice.network.rewire import renumbered
+from netchoice.network.derived.rewire import renumbered
+from netchoice.simulate.pairs import PairPlan
 from netchoice.simulate.plan import Draws, Removals, SimulationPlan
+from netchoice.simulate.rates import RatePlan
 
 
 def plan_of(
@@ -25,14 +28,24 @@ def plan_of(
             "A fit of choice='member' says which node completes a list, not how a list comes "
             "about, so it cannot be simulated."
         )
+    if fit.data.info.exposure or choice == "pair":
+        if source is not None or removal is not None:
+            raise ValueError("source= and removal= go with a fit of the choice of a target.")
+        if fit.data.info.exposure:
+            return rate_plan(fit, network, None)
+        network = features_like(fit.data, network)[0].network.origin
+        return PairPlan(network, _draws(fit, network))
     if choice != "target":
         raise NotImplementedError(
             f"A fit of choice={choice!r} cannot be simulated alone. Fits of sources and of "
             "removals go with one of targets: fit.simulate(source=..., removal=...)."
         )
     for role, given in (("source", source), ("removal", removal)):
-        if given is not None and given.data.info.choice != role:
-            raise ValueError(f"{role}= must be a fit with choice={role!r}.")
+        if given is not None and (given.data.info.choice != role or given.data.info.exposure):
+            hint = " A rate draws the times too, in rate.simulate(target=...)." * bool(
+                given.data.info.exposure
+            )
+            raise ValueError(f"{role}= must be a fit with choice={role!r}.{hint}")
     network = features_like(fit.data, network)[0].network
     actors, droppers = None if source is None else _draws(source, network), None
     if removal is not None:
@@ -40,6 +53,44 @@ def plan_of(
         line, edges = ends.timeline, ends.edges.index.to_numpy()[events]
         droppers = Removals(rule, line.source[events], ends._step_values[line.step[events]], edges)
     return SimulationPlan(network, _draws(fit, network), actors, droppers)
+
+
+def rate_plan(fit: Fit, network: TemporalNetwork | None, target: Fit | None) -> RatePlan:
+    """The events of a rate's period, and all later ones, left to be drawn."""
+    data: Any = fit.data
+    if network is not None and network.origin is not data.network.origin:
+        raise ValueError(
+            "A rate is simulated on its own network. Fit it to the other, with fixed=."
+        )
+    network, catalogue, partner = data.network.origin, data.catalogue, None
+    if target is not None:
+        info = target.data.info
+        if data.info.choice != "source" or info.choice != "target" or info.exposure:
+            raise ValueError("target= is the choice of a target, for a rate with choice='source'.")
+        own = Catalogue(network, target.data.registered)
+        if any(own.event_column(name) is not None for name in target.data.spec.columns):
+            raise ValueError("A simulated event has no columns of its own for target= to read.")
+        partner = _draws(target, network).rule
+    line = network.timeline
+    period = data.period[0], max(data.period[1], line.time[-1])
+    draws = Draws(fit.family.rule(fit, data.spec, catalogue), _draws(fit, network).edges)
+    own_times = {"choice": data.info.choice, "period": period, "landmarks": data.builder.landmarks}
+    return RatePlan(network, draws, partner=partner, **own_times)
+
+
+def rate_bootstrap(
+    fit: Fit, target: Fit | None, nrep: int, seed: Any, n_jobs: int | None
+) -> Bootstrap:
+    """`parametric_bootstrap` for a rate."""
+    plan = replace(rate_plan(fit, None, target), period=fit.data.period)  # type: ignore[attr-defined]
+    return refits(fit, partial(_simulated_events, fit, plan), nrep, seed, n_jobs)
+
+
+def _simulated_events(fit: Any, plan: RatePlan, rng: np.random.Generator) -> Any:
+    plan = replace(
+        plan, target=plan.target._replace(rule=fit.family.redrawn(plan.target.rule, rng))
+    )
+    return lambda: fit.data.in_period(plan.simulate(rng))
 
 
 def parametric_bootstrap(fit: Fit, nrep: int, seed: Any, n_jobs: int | None) -> Bootstrap:
@@ -67,7 +118,12 @@ def _modelled(fit: Fit, network: TemporalNetwork) -> tuple[Array, Array]:
     catalogue, spec = features_like(fit.data, network)
     choices = select_choices(catalogue, spec.among).edges
     edges = fit.data.modelled_edges(catalogue, choices)
-    return edges, choices[choices > edges.max()]
+    later = choices[choices > edges.max()]
+    if fit.data.info.choice != "pair":
+        return edges, later
+    # Undirected pairs of one step come in an order of their own.
+    row = renumbered(network.origin).for_choice("pair").edges.index.to_numpy()
+    return row[edges], row[later]
 
 
 def _draws(fit: Fit, network: TemporalNetwork) -> Draws:
@@ -75,4 +131,5 @@ def _draws(fit: Fit, network: TemporalNetwork) -> Draws:
     catalogue, spec = features_like(fit.data, network)
     # Left as they are, the choices after a fit's stop would pass the real future off as simulated.
     edges = np.concatenate(_modelled(fit, network))
+    spec = replace(spec, among=on_candidates(catalogue, spec.among))
     return Draws(fit.family.rule(fit, spec, catalogue), edges)

@@ -13,7 +13,7 @@ from netchoice._scope import callers_scope
 from netchoice.data.pieces import checked_table
 from netchoice.families.base import Family
 from netchoice.families.effects.kinds import logit_family
-from netchoice.formula.linear import NamedColumns
+from netchoice.formula.columns import NamedColumns
 from netchoice.formula.nonlinear import Utility
 from netchoice.formula.process import BoundProcess, Process, both
 from netchoice.formula.specification import Bind, Specification
@@ -150,7 +150,7 @@ class ConditionalLogit(ChoiceModel):
         network : TemporalNetwork
         choice : {"target", "source", "removal", "pair", "member"}
             What is modelled: whom a node links to, which node acts next, which of its ties a
-            node drops, which pair of an undirected network links next, or which node completes a
+            node drops, which pair links next, or which node completes a
             list whose other members are known.
         among : str, optional
             A condition on candidates, such as ``"fof"``. Choices of a node that does not meet

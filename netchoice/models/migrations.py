@@ -74,6 +74,8 @@ def _from_2(old: dict[str, Any]) -> dict[str, Any]:
     if fit["family"]["kind"] in ("latent space", "mean-field"):
         # They need a row for each candidate, which every dense fit once had.
         (fit["data"]["content"] or {}).get("options", {})["listed"] = True
+    if (fit["data"]["content"] or {}).get("choice") == "pair":
+        fit["data"]["content"]["kind"] = "pairs"
     return old | {"fit": fit}
 
 

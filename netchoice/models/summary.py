@@ -9,7 +9,7 @@ from statsmodels.iolib.summary2 import summary_params
 
 from netchoice.families.base import Fit
 from netchoice.models.markup import Summary, Summary2
-from netchoice.network.events import CHOICES
+from netchoice.network.derived.events import CHOICES
 
 
 def problems(fit: Fit) -> list[str]:
@@ -41,8 +41,13 @@ def _with_status(fit: Fit, status: str) -> list[int]:
 def notes(fit: Fit) -> list[str]:
     """What the table does not show: problems first, then the data."""
     info, found = fit.data.info, problems(fit)
-    if info.choice != "target":
+    if info.choice != "target" and not info.exposure:
         found.append(f"The choice is {CHOICES[info.choice]}.")
+    if not info.exposure and any(own.utility.names_intercept for own in fit.data.spec.processes):
+        found.append(
+            "The formula's 1 is an intercept, which cancels within each choice. To model how often "
+            "edges are made as well, use EventRate."
+        )
     if info.sampling:
         found.append(
             f"Choice sets were sampled ({info.sampling}). Sampling can move the estimates by many "
@@ -97,6 +102,14 @@ def _header(fit: Any, yname: str | None) -> tuple[dict[str, str], dict[str, str]
         "BIC:": f"{fit.bic:.2f}",
         "converged:": f"{fit.converged}",
     }
+    if exposure := fit.solution.data.info.exposure:
+        of_rate = [("Rate of:", fit.solution.data.info.choice), ("No. Events:", f"{fit.nobs}")]
+        rows = list(left.items())
+        left = dict([*rows[:2], *of_rate, ("Time at risk:", f"{exposure:.6g}"), *rows[5:]])
+        right = {
+            ("Mean at risk:" if "R-squ" in k else k): f"{fit.n_candidates}" if "R-squ" in k else v
+            for k, v in right.items()
+        }
     return left, right
 
 

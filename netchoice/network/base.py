@@ -3,7 +3,7 @@
 import copy
 from bisect import bisect_left
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -12,6 +12,7 @@ import pandas as pd
 
 from netchoice._types import Array, fields_of
 from netchoice.network.clock import Clock
+from netchoice.network.layers import LayerEdges, OwnEdges, layer_states, layers_from
 from netchoice.network.timeline import Timeline, first_steps
 
 N = TypeVar("N", bound="Network")
@@ -22,7 +23,8 @@ class Network:
     """The attributes of a `TemporalNetwork`, which describes the public ones.
 
     The others are exact values on the `clock`: of each step, of each node's birth and departure,
-    and of each edge's end. `_other_columns` are the user's own columns of the edges.
+    and of each edge's end. `_other_columns` are the user's own columns of the edges, and
+    `_from_start` marks the nodes that a roster makes candidates from the start.
     """
 
     timeline: Timeline
@@ -55,6 +57,9 @@ class Network:
     _end_values: Array | None
     _other_columns: pd.DataFrame
     seed: int = 0
+    layers: dict[str, Any] = field(default_factory=dict)
+    within: Hashable = None
+    _from_start: Array | None = None
 
     #: What its edges are choices of; see `for_choice`.
     choice = "target"
@@ -64,6 +69,7 @@ class Network:
         return fields_of(self) | {
             "timeline": fields_of(self.timeline),
             "clock": self.clock.state(),
+            "layers": layer_states(self.layers),
             "source_nodes": self.source_nodes if self.bipartite else None,
         }
 
@@ -73,12 +79,19 @@ class Network:
         own: dict[str, Any] = {
             "timeline": Timeline(**state["timeline"]),
             "clock": Clock.from_state(state["clock"]),
+            "layers": layers_from(state.get("layers", {})),
         }
         if not (state["bipartite"] or state["outside"]):
             own["source_nodes"] = state["nodes"]
         network = cls.__new__(cls)
         Network.__init__(network, **state | own)
         return network
+
+    def layer_edges(self, name: str | None) -> LayerEdges:
+        """The edges of a layer or, with None, the network's own, as its features see them."""
+        past = self.past
+        layer = OwnEdges() if name is None else past.layers[name]
+        return layer.edges(past.timeline, past._other_columns)
 
     def _with_steps(self, values: Array) -> tuple[Any, Array]:
         """A copy with a step for each of these clock values, and those steps.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from typing import Any, NamedTuple
@@ -17,8 +18,9 @@ from netchoice.network import checks
 from netchoice.network.arrange import arrange
 from netchoice.network.clock import UNIX_UNITS, Clock, parse_times
 from netchoice.network.columns import find_column, first_row, fold, is_given, match_column
-from netchoice.network.covariates import Changes, extremes, pair_table
+from netchoice.network.covariates import Changes, extremes, group_numbers, pair_table
 from netchoice.network.edges import EdgeTable, check_complete
+from netchoice.network.layers import LayerTable, OwnEdges
 from netchoice.network.sides import Side
 from netchoice.network.ties import Rules, refuse_sorted
 from netchoice.network.timeline import Timeline
@@ -48,6 +50,8 @@ class Tables(NamedTuple):
     split: Mapping[Any, str]
     roster: bool
     verbatim: Sequence[Hashable]
+    layers: Mapping[str, Any]
+    within: Hashable
 
     def is_verbatim(self, *labels: Hashable) -> bool:
         """Whether the user has said that one of these columns means what it says."""
@@ -79,6 +83,10 @@ class Tables(NamedTuple):
             named.append(("arrival", self.arrival))
         if self.departure is not None:
             named.append(("departure", self.departure))
+        if self.within is not None:
+            if rules.outside:
+                raise ValueError("within= needs edges with a source, so not source=None.")
+            named.append(("within", self.within))
         for option, name in named:
             if not tables:
                 raise ValueError(
@@ -129,12 +137,18 @@ class Builder:
             for k, (option, own) in enumerate(options)
             if own is not None
         }
+        self.layers = [
+            LayerTable(name, given, sides, columns, rules, self.parse)
+            for name, given in tables.layers.items()
+            if not isinstance(given, str)
+        ]
 
     def attributes(self, time_unit: str | timedelta | None) -> dict[str, Any]:
         """The fields of `Network`."""
         rules, sides = self.rules, self.sides
         times = {} if self.times is None else {self.where.get("time", "the rows"): self.times}
         changes = {c.where: c.times for c in self.changed.values()}
+        changes |= {where: own for layer in self.layers for where, own in layer.times.items()}
         clock = Clock.fit(
             times | self.arrivals | self.endings | self.departures | changes, time_unit
         )
@@ -177,12 +191,17 @@ class Builder:
         number = np.full(len(born), -1, dtype=np.int32)
         number[done.nodes] = np.arange(len(done.nodes))
         numbers = np.split(number, [self.n_targets])[: len(sides)]
+        within, group = self._groups([nodes, source_nodes][: len(sides)])
+        line, others = replace(line, group=group), self.others.take(done.rows)
+        layers = self._layers(number, clock, others)
         removals = {"rows that end a tie": self.n_removals} if self.n_removals else {}
         listed = [side.table for side in sides] + [c.values for c in self.changed.values()]
         return {
             **rules._replace(ties=done.ties)._asdict(),
             **self._pairs(numbers),
             **self._changes(numbers, clock),
+            "layers": layers,
+            "within": within,
             "timeline": line,
             "clock": clock,
             "nodes": nodes,
@@ -200,7 +219,8 @@ class Builder:
             "_has_arrival": born[done.nodes] != clock.never,
             "_departure_values": gone[done.nodes],
             "_end_values": None if ends is None else ends[done.rows],
-            "_other_columns": self.others.take(done.rows),
+            "_other_columns": others,
+            "_from_start": from_start[done.nodes] if self.tables.roster else None,
         }
 
     def check(self, ask_if_bipartite: bool) -> None:
@@ -234,7 +254,7 @@ class Builder:
 
     def _remarks(self, line: Timeline, n_left_out: int) -> list[str]:
         """What the reader of a fit should know about the network as a whole."""
-        notes = [] if self.rules.outside else checks.separate_groups(line)
+        notes = [] if self.rules.outside or line.group is not None else checks.separate_groups(line)
         if n_left_out:
             advice = " If every listed node could be chosen from the start, set roster=True."
             notes.append(
@@ -303,6 +323,25 @@ class Builder:
             )
         self.notes.append("An edge's time is its chooser's arrival.")
         return values
+
+    def _layers(self, number: Array, clock: Clock, others: pd.DataFrame) -> dict[str, Any]:
+        # A node that is left out can still be somebody's friend.
+        number = np.where(number < 0, number.max() + np.cumsum(number < 0, dtype=np.int32), number)
+        numbers = np.split(number, [self.n_targets])[: len(self.sides)]
+        layers: dict[str, Any] = {}
+        for table in self.layers:
+            layers[table.name], notes = table.settled(numbers, clock)
+            self.notes += notes
+        for name, given in self.tables.layers.items():
+            if name not in layers:
+                layers[name] = OwnEdges(given)
+                layers[name].members(others)
+        return layers
+
+    def _groups(self, tables: list[pd.DataFrame]) -> tuple[Hashable, Array | None]:
+        if (name := self.tables.within) is None:
+            return None, None
+        return group_numbers(name, tables, [own.values for own in self.changed.values()])
 
     def _pairs(self, numbers: list[Array]) -> dict[str, Any]:
         if (table := self.tables.pairs) is None:

@@ -246,7 +246,7 @@ def separate_groups(line: Timeline) -> list[str]:
     return [
         f"The edges fall into {n_groups:,} groups that never link. If nobody could choose outside "
         "their own, the estimates are wrong unless a node column, say group, limits the "
-        "candidates: among='same_group'."
+        "candidates: within='group'."
     ]
 
 

@@ -261,6 +261,21 @@ class Clock:
         times = pd.Index(values.view(self.dtype))
         return times if self.zone is None else times.tz_localize("UTC").tz_convert(self.zone)
 
+    @property
+    def unit_name(self) -> str:
+        """The unit of ages and rates, in words."""
+        if self.kind == "numbers":
+            return "unit of time"
+        unit = pd.Timedelta(round(self.ticks_per_unit * self.tick), np.datetime_data(self.dtype)[0])  # type: ignore[arg-type]
+        names = ("second", "minute", "hour", "day", *DAYS_IN)
+        return next((name for name in names if _duration(name) == unit), str(unit))
+
+    def times_at(self, ticks: NDArray[np.float64]) -> pd.Index:
+        """Return the times at any ticks, whole or not."""
+        if self.kind == "numbers":
+            return pd.Index(self.origin + ticks * self.tick)
+        return self.times(self.origin + np.floor(ticks * self.tick).astype(np.int64))
+
     def ticks_in(self, length: object, what: str) -> float:
         """Return the ticks in a length of time: a number for numbers, else such as ``"30D"``."""
         is_number = isinstance(length, int | float | np.number) and not isinstance(length, bool)

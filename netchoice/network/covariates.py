@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from netchoice.network.columns import first_row, fold, match_column
+from netchoice.network.columns import find_column, first_row, fold, match_column
 from netchoice.network.io.rows import COLLECTIONS
 from netchoice.network.sides import Side
 
@@ -176,3 +176,23 @@ def extremes(tables: list[pd.DataFrame]) -> dict[Hashable, list[float]]:
 
 def _is_text(column: pd.Series) -> bool:
     return any(isinstance(value, str) for value in column.unique())
+
+
+def group_numbers(
+    name: Hashable, tables: list[pd.DataFrame], changes: list[pd.DataFrame]
+) -> tuple[Hashable, NDArray[np.int32]]:
+    """The column that ``within=`` names, and the group of each node of the `tables`."""
+    labels = [find_column(table, name, "within", "each side's node table") for table in tables]
+    values = pd.concat([t[label].astype(object) for t, label in zip(tables, labels, strict=True)])
+    if values.hasnans:
+        raise ValueError(
+            f"The group in {labels[0]!r} is missing for {values.isna().sum():,} nodes, such as "
+            f"{values.index[values.isna()][0]}. Fill it in the node table."
+        )
+    changing = any(match_column(table, name) is not None for table in changes)
+    if changing or len(set(labels)) > 1 or any(isinstance(v, COLLECTIONS) for v in values):
+        raise ValueError(
+            f"within= needs one column, {labels[0]!r}, that puts each node in one group for good. "
+            "Give a node that is in several an id in each."
+        )
+    return labels[0], pd.factorize(values)[0].astype(np.int32)

@@ -7,14 +7,15 @@ from datetime import timedelta
 from typing import Any
 
 from netchoice._checks import check_flags
-from netchoice.network import events
 from netchoice.network.base import Network
 from netchoice.network.build import Builder, Tables, check_frame, checked_dates
 from netchoice.network.columns import Default
+from netchoice.network.derived import events
 from netchoice.network.edges import EdgeTable
 from netchoice.network.io.frames import as_frame, as_node_table
 from netchoice.network.io.graphs import as_graph, check_graph, graph_tables
 from netchoice.network.io.rows import as_list
+from netchoice.network.layers import checked_layers
 from netchoice.network.ties import Rules
 
 SOURCE, TARGET, TIME, ARRIVAL = map(Default, ["source", "target", "time", "arrival"])
@@ -62,6 +63,14 @@ class TemporalNetwork(Network):
     changes, source_changes : DataFrame, optional
         New values of the attributes in `nodes` and `source_nodes`: ``node``, ``time`` and the
         attributes' columns. A value holds from its time on, and a blank changes nothing.
+    layers : dict, optional
+        Other relations by name, for ``on(count, name)`` in a formula. Each is a condition on the
+        edges' other columns, such as ``"rating < 0"``; or a network or frame on the same nodes. A
+        frame has ``source``, ``target`` and, unless its ties were always there, ``time`` and
+        perhaps ``end``. It has this network's `directed` and `repeats`.
+    within : column name, optional
+        The node column that divides the nodes into separate groups, such as classrooms. Every
+        choice then stays within its group.
     directed : bool, optional
         True by default, except for an undirected graph.
     chooser : {"source", "newer"}, optional
@@ -145,6 +154,8 @@ class TemporalNetwork(Network):
         pairs: Any = None,
         changes: Any = None,
         source_changes: Any = None,
+        layers: Mapping[str, Any] | None = None,
+        within: Hashable = None,
         directed: bool | None = None,
         chooser: str | None = None,
         bipartite: bool | None = None,
@@ -174,7 +185,8 @@ class TemporalNetwork(Network):
         dates, ends = checked_dates(dayfirst, date_format), list(table.ends.values())
         sides = [as_node_table(own, edges, ends, node_id) for own in (nodes, source_nodes)]
         others = map(as_frame, (changes, source_changes, pairs))
-        tables = Tables(*sides, *others, arrival, departure, split or {}, roster, as_list(verbatim))  # type: ignore[call-arg]
+        options = (arrival, departure, split or {}, roster, as_list(verbatim))
+        tables = Tables(*sides, *others, *options, checked_layers(layers, rules.outside), within)  # type: ignore[call-arg]
         tables.check(list(dict.fromkeys([*table.ends, *ends])), table.columns.get("time"), rules)
         table.settle(tables.split, rules.directed, dates)
         builder = Builder(table, tables, rules, dates)
@@ -200,6 +212,8 @@ class TemporalNetwork(Network):
         ]
         if self.choice != "target":
             lines[0] = f"TemporalNetwork (choices of {events.CHOICES[self.choice]})"
+        if self.layers:
+            lines.append(f"Layers: {', '.join(self.layers)}")
         if self.dropped:
             lines.append("Edges dropped or not modelled:")
             lines += [f"  {reason}: {count:,}" for reason, count in self.dropped.items()]

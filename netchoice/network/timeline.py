@@ -46,6 +46,10 @@ class Timeline:
         Nobody chose: an edge is the choice of a pair, so both its ends must be candidates.
     lists : bool
         A chooser's edges of one step are one unordered list.
+    group : ndarray of int32, optional
+        For each node, the group outside which it does not choose.
+    source_absent : ndarray of bool, optional
+        For each pair of a bipartite network, whether its source is not present.
     """
 
     source: NDArray[np.int32]
@@ -62,6 +66,8 @@ class Timeline:
     departure: NDArray[np.float64] | None = None
     pairs: bool = False
     lists: bool = False
+    group: NDArray[np.int32] | None = None
+    source_absent: NDArray[np.bool_] | None = None
 
     @property
     def n_targets(self) -> int:
@@ -74,6 +80,17 @@ class Timeline:
         if self.departure is None:
             return np.full(self.n_targets, len(self.time), np.int32)
         return np.maximum(np.searchsorted(self.time, self.departure), self.entry).astype(np.int32)
+
+    @property
+    def groups(self) -> NDArray[np.int32]:
+        """`group`, which is 0 where there is none."""
+        return np.zeros(self.n_nodes, np.int32) if self.group is None else self.group
+
+    @property
+    def edge_groups(self) -> NDArray[np.int32]:
+        """The group of each edge; -1 for one between groups."""
+        group = self.groups[self.source]
+        return np.where(group == self.groups[self.target], group, -1)
 
     @property
     def is_choice(self) -> NDArray[np.bool_]:
@@ -91,7 +108,9 @@ class Timeline:
 
     def _absent(self) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         early, late = self.step < self.entry[self.target], self.step >= self.exit[self.target]
-        if self.pairs:
+        if self.source_absent is not None:
+            early |= self.source_absent
+        elif self.pairs:
             early |= self.step < self.entry[self.source]
             late |= self.step >= self.exit[self.source]
         return early, late

@@ -33,6 +33,8 @@ class Parameterization:
         Positive parameters that add up to `share_total`.
     hints : dict
         What to add to the refusal of a constant term, by a pattern in its name.
+    origin : ndarray or float
+        The values of the `linear` ones at which candidates weigh alike, at the right level.
     """
 
     names: list[str]
@@ -42,6 +44,7 @@ class Parameterization:
     shares: list[int] = field(default_factory=list)
     share_total: float = 1.0
     hints: Mapping[str, str] = field(default_factory=dict)
+    origin: Any = 0.0
 
     def internal(self, params: Array) -> Array:
         """Parameters on the scale of the search."""
@@ -90,6 +93,7 @@ class Parameterization:
             positive=np.append(self.positive, np.full(n, positive)),
             linear=np.append(self.linear, np.zeros(n, bool)),
             scale=np.append(self.scale, np.full(n, scale)),
+            origin=np.append(self.origin + np.zeros(len(self.names)), np.zeros(n)),
         )
 
 

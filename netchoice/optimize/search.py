@@ -130,7 +130,7 @@ class Search:
     def directions(self, likelihood: Objective, start: Array) -> Directions:
         """Split the free directions. It is an error if a formula's terms are not identified."""
         # A formula's rank is judged where all candidates weigh alike, whatever the start.
-        reference = np.where(self.space.linear, 0.0, start)
+        reference = np.where(self.space.linear, self.space.origin, start)
         point = self.fisher(likelihood, reference)
         directions, constant, collinear = identified(point, self.free)
         refuse_unidentified(self.space, constant, collinear)

@@ -161,7 +161,7 @@ def _made_up(evaluator: FeatureEvaluator, n_rows: int, largest: int = LARGEST_CO
             first, stop = (line.n_targets, line.n_nodes) if choosers else (0, line.n_targets)
             values = np.unique(values[begin[0, first] : begin[0, stop]])
         else:
-            values = np.unique(statistic.by_step(network))
+            values = np.unique(statistic.by_step(network)[0].value)
         return rng.permutation(np.resize(values, n_rows))
 
     groups: list[list[Any]] = [evaluator.of_candidate, evaluator.of_chooser, evaluator.of_pair]

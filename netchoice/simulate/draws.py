@@ -171,7 +171,7 @@ def describe(
     n_found = _count_paths(
         graph, Walks(classes.hops[c], classes.cap), i, step, buffer, classes.taken
     )
-    show_step(past, i, step)
+    show_step(past, i)
     n_strangers, own = 0, classes.weighed[c]
     if n < 0:
         for j in range(len(classes.fitness) if classes.by_tree[c] and own[STEP] != step else 0):
@@ -283,7 +283,7 @@ def run(
     for e in range(first, stop):
         i, step = chooser[e], events.step[e]
         catch_up(past, graph, events, e)
-        show_step(past, i, step)
+        show_step(past, i)
         n_taken = _find_taken(graph, events, classes, i, e)
         if pick[e] >= 0 and not redraws[e]:
             linked = tie_layer >= 0 and is_linked(graph, tie_layer, i, pick[e], step)

@@ -9,15 +9,17 @@ from typing import Any
 import numpy as np
 
 from netchoice._types import Array, Columns
+from netchoice.choices.selection import on_candidates
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.features.graph import new_buffer
-from netchoice.features.statistics import Degree, StepStatistic, Walk
+from netchoice.features.statistics import Degree, Time, TotalEdges, Walk
 from netchoice.network import TemporalNetwork
 from netchoice.simulate import draws
 from netchoice.simulate.draws import Cells, Classes, describe, run, with_cells
-from netchoice.simulate.past import DRAW, NOBODY, Events, empty_past
+from netchoice.simulate.past import DRAW, NOBODY, Events
 from netchoice.simulate.rule import FittedUtility, Rule
+from netchoice.simulate.start import empty_past
 
 #: Beyond this utility, weights could overflow or vanish, so they need a level of their own.
 LARGEST_UTILITY = 600.0
@@ -52,6 +54,11 @@ class Engine:
             fallback.append(len(self.utilities) if fitted.conditions else -1)
             if fitted.conditions:
                 self.utilities.append(replace(fitted, conditions=fitted.conditions[:-1]))
+        # No class ever turns to another group.
+        if (inside := on_candidates(Catalogue(network), None)) is not None:
+            self.utilities = [
+                replace(u, conditions=(inside, *u.conditions)) for u in self.utilities
+            ]
         names = [name for fitted in self.utilities for name in fitted.columns]
         evaluator = FeatureEvaluator(Catalogue(network, rule.registered), names)
         self.past, self.graph = empty_past(evaluator, events, rows, number)
@@ -67,8 +74,10 @@ class Engine:
         self._cuts = np.cumsum([len(evaluator.of_candidate), len(evaluator.of_chooser)]).tolist()
         hops = np.repeat(evaluator.walks.hops[None], len(uses), axis=0)
         hops[:, 1:][~uses[:, self._cuts[1] :]] = -1
+        alone = network.within is None
         of_chooser = [
-            s in evaluator.of_chooser and not _is_new_each_step(s) for s in self.statistics
+            s in evaluator.of_chooser and not (alone and _is_new_each_step(s))
+            for s in self.statistics
         ]
         timed = uses[:, np.array([_runs_with_time(s) for s in self.statistics], bool)].any(axis=1)
         n = evaluator.timeline.n_targets
@@ -230,4 +239,4 @@ def _runs_with_time(statistic: Any) -> bool:
 
 
 def _is_new_each_step(statistic: Any) -> bool:
-    return isinstance(statistic, StepStatistic) and getattr(statistic, "cap", np.inf) == np.inf
+    return statistic in (Time(), TotalEdges())

@@ -18,8 +18,8 @@ from netchoice.simulate.schedule import make_schedule
 Spec = str | Utility | Process | Mapping[str, str | Utility | Process]
 
 NETWORK_OPTIONS = (
-    *("directed", "repeats", "arrival", "departure", "end", "pairs", "changes"),
-    *("source_changes", "split", "verbatim", "time_unit", "dayfirst", "date_format"),
+    *("directed", "repeats", "arrival", "departure", "end", "pairs", "changes", "layers"),
+    *("within", "source_changes", "split", "verbatim", "time_unit", "dayfirst", "date_format"),
 )
 
 

@@ -1,25 +1,13 @@
 """The raw statistics of a network that is still growing."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from netchoice._kernel import inline_kernel
 from netchoice._types import Array
-from netchoice.features.evaluator import FeatureEvaluator
-from netchoice.features.graph import PLAIN, TIES, Graph
-from netchoice.features.layers import Edges, Memory
-from netchoice.features.statistics import (
-    Attribute,
-    Birth,
-    Degree,
-    Identity,
-    InLastEdge,
-    LargeGroup,
-    Since,
-    StepStatistic,
-)
-from netchoice.features.totals import Totals, add_link, no_totals, total_after
+from netchoice.features.graph import PLAIN, Graph
+from netchoice.features.totals import Totals, add_link, total_after
 
 #: In place of a node: one that is still to be drawn; no edge; no edge, as it would repeat one.
 DRAW, NOBODY, REPEAT = -1, -2, -3
@@ -57,10 +45,12 @@ class Past(NamedTuple):
     number : ndarray
         The row for each node of the events.
     until, weight : ndarray
-        For each memory and event. Memory 0 is that of an edge that counts even once it has ended.
+        For each memory and event. An edge that is not in the memory's layer has an `until` of -1.
+    window : ndarray
+        That of each memory; NaN if an edge counts even once it has ended.
     layers : ndarray
-        For each layer of edges: its row in the graph, whether it runs forward, its memory, and
-        whether a pair must be listed only once.
+        For each layer of edges: its row in the graph, whether it runs forward, its memory, whether
+        a pair must be listed only once, and whether a link lasts only until the next.
     room, event : ndarray
         Where each adjacency list of the graph must stop, and the event behind each link.
     counts, rate : ndarray
@@ -73,9 +63,12 @@ class Past(NamedTuple):
         The links of the degrees that fade or have weights.
     expiries, changes, new_value : ndarray
         What is known beforehand: rows of (step, statistic, event) and of (step, node, column).
-    caps : ndarray
+    caps, known : ndarray
         For the last statistics, which are those of the step: the cap of a count of all edges, or
-        -1 for the step itself.
+        else -1; and their values at each event.
+    group, n_made, previous : ndarray
+        The group of each node; the edges made in each group; and for each layer and group, the
+        node with its last link and that link's place in its list.
     """
 
     value: Array
@@ -100,112 +93,14 @@ class Past(NamedTuple):
     changes: Array
     new_value: Array
     caps: Array
+    known: Array
+    window: Array
+    group: Array
+    n_made: Array
+    previous: Array
 
 
-LINKED, COUNTED, EXPIRED, CHANGED, TOUCHED, MADE, FILLED = range(7)
-
-
-def empty_past(
-    evaluator: FeatureEvaluator, events: Events, rows: Array, number: Array
-) -> tuple[Past, Graph]:
-    """The state before any event. `rows` gives each event's row among the network's edges."""
-    network, line, n = evaluator.network, evaluator.timeline, evaluator.graph.begin.shape[1]
-    memories: dict[Memory | None, int] = {None: 0}
-
-    def row_of(memory: Memory | None) -> int:
-        return memories.setdefault(memory, len(memories))
-
-    statistics: list[Any] = evaluator.of_candidate + evaluator.of_chooser
-    of_step = [s for s in statistics if isinstance(s, StepStatistic)]
-    value = np.zeros((n, len(statistics) + 1))
-    nodes, present = np.arange(line.n_targets), np.full(line.n_targets, len(statistics))
-    changes = [(line.entry, nodes, present, np.ones(len(nodes)))]
-    changes.append((line.exit, nodes, present, np.zeros(len(nodes))))
-    counts, rate, n_events, n_totals = [], [], len(events.step), 0
-    for q, statistic in enumerate(statistics[: len(statistics) - len(of_step)]):
-        begin, step, values = statistic.history(network)
-        value[: line.n_nodes, q] = values[begin[0, :-1]]
-        if isinstance(statistic, Degree):
-            own = statistic.memory
-            rounds = own.half_life < np.inf or own.weight is not None
-            place, n_totals = n_totals if rounds else -1, n_totals + 2 * n_events * rounds
-            keeps = PARTNERS if statistic.distinct else NUMBER
-            counts.append((q, statistic.direction == "out", row_of(own), keeps, place))
-            rate.append(1 / statistic.memory.half_life)
-        elif isinstance(statistic, Since):
-            memory = None if statistic.ended else Memory()
-            counts.append((q, statistic.direction == "out", row_of(memory), LATEST_TIME, -1))
-            rate.append(0.0)
-        elif isinstance(statistic, InLastEdge):
-            counts.append((q, statistic.direction == "out", row_of(None), LAST_EDGE, -1))
-            rate.append(0.0)
-        elif isinstance(statistic, Attribute | Birth | Identity | LargeGroup):
-            later = np.delete(np.arange(len(step)), begin[0, :-1])
-            node = np.searchsorted(begin[0], later, side="right") - 1
-            changes.append((step[later], node, np.full(len(later), q), values[later]))
-        else:
-            raise NotImplementedError(f"The simulator cannot follow {statistic}.")
-    repeats, kind = network.past.timeline.repeats, evaluator.graph.kind
-
-    def plain_ties(k: int, hop: Edges) -> bool:
-        return hop.kind == TIES and kind[k] == PLAIN
-
-    layers = [
-        (k, hop.direction == "out", row_of(hop.memory), repeats and plain_ties(k, hop))
-        for k, hop in enumerate(evaluator.layers)
-        if isinstance(hop, Edges)
-    ]
-
-    until = np.full((len(memories), n_events), NEVER, np.int32)
-    weight = np.ones(until.shape)
-    for memory, m in memories.items():
-        if memory is not None:
-            until[m] = events.until
-            if memory.window < np.inf:
-                until[m] = np.minimum(until[m], memory.until(line.time, events.step))
-            if memory.weight is not None:
-                weight[m] = network.past.edges[memory.weight].to_numpy(np.float64)[rows]
-    table = np.array(counts, np.int64).reshape(-1, 5)
-    k, e = np.nonzero(until[table[:, 2]] < len(line.time))
-    expiries = np.column_stack([np.maximum(until[table[k, 2], e], events.step[e] + 1), k, e])
-    *known, new_value = map(np.concatenate, zip(*changes, strict=True))
-    order = np.argsort(known[0], kind="stable")
-
-    # Lists double as they fill, so all their copies take at most four places a link.
-    graph, directed = evaluator.graph, network.past.timeline.directed
-    spare = 4 * (2 - directed) * n_events * len(layers)
-    size, begin, end = len(graph.other) + spare, graph.begin.copy(), graph.end.copy()
-    for layer, *_ in layers:
-        begin[layer] = end[layer] = 0
-    columns = {name: getattr(graph, name) for name in ("other", "step", "until", "weight")}
-    for name, old in columns.items():
-        columns[name] = np.empty(size if len(old) else 0, old.dtype)
-        columns[name][: len(old)] = old
-    past = Past(
-        value=value,
-        touched=np.empty(len(order) + 4 * n_events * len(table), np.int32),
-        done=np.array([0] * FILLED + [len(graph.other)], np.int64),
-        number=number.astype(np.int32),
-        directed=bool(directed),
-        until=until,
-        weight=weight,
-        layers=np.array(layers, np.int64).reshape(-1, 4),
-        room=end.copy(),
-        event=np.empty(len(columns["until"]), np.int32),
-        counts=table,
-        rate=np.array(rate, np.float64),
-        counted=np.zeros((len(table), n_events), bool),
-        totals=no_totals(n_totals),
-        last=np.zeros((len(table), n)),
-        top=np.full((len(table), n), -1, np.int64),
-        below=np.empty((len(table), 2 * n_events), np.int64),
-        initial=value.copy(),
-        expiries=expiries[np.argsort(expiries[:, 0], kind="stable")].astype(np.int64),
-        changes=np.column_stack(known)[order].astype(np.int64),
-        new_value=new_value[order],
-        caps=np.array([getattr(s, "cap", -1) for s in of_step], np.float64),
-    )
-    return past, graph._replace(begin=begin, end=end, **columns)
+LINKED, COUNTED, EXPIRED, CHANGED, TOUCHED, FILLED = range(6)
 
 
 @inline_kernel
@@ -236,11 +131,18 @@ def _has_other_edge(past: Past, events: Events, k: int, j: int, e: int) -> bool:
 
 
 @inline_kernel
-def show_step(past: Past, chooser: int, step: int) -> None:
-    """Put the statistics of the step in the row of a `chooser`."""
+def _is_inside(past: Past, events: Events, e: int) -> bool:
+    """Whether edge `e` lies within one group."""
+    return past.group[past.number[events.source[e]]] == past.group[past.number[events.target[e]]]
+
+
+@inline_kernel
+def show_step(past: Past, chooser: int) -> None:
+    """Put the statistics of the step that has been caught up with in the row of a `chooser`."""
     first = past.value.shape[1] - 1 - len(past.caps)
     for q, cap in enumerate(past.caps):
-        past.value[chooser, first + q] = step if cap < 0 else min(past.done[MADE], cap)
+        total = min(past.n_made[past.group[chooser]], cap)
+        past.value[chooser, first + q] = past.known[q, past.done[LINKED]] if cap < 0 else total
 
 
 @inline_kernel
@@ -249,14 +151,19 @@ def catch_up(past: Past, graph: Graph, events: Events, now: int) -> None:
     value, touched, done, number, directed, until, weight, layers, room, event = past[:10]
     counts, rate, counted, totals, last, top, below, initial = past[10:18]
     expiries, changes, new_value = past[18:21]
+    window, group, n_made, previous = past[23:]
     source, target, steps, _, ends = events
-    begin, end, other, made, link_until, link_weight, kind, _, time = graph
+    begin, end, other, made, link_until, link_weight, kind, _, time, link_time = graph
     step = steps[now]
 
     for e in range(done[LINKED], now):
         edge = e if ends[e] < 0 else ends[e]
         for k in range(len(layers) if target[edge] >= 0 else 0):
             layer, m = layers[k, 0], layers[k, 2]
+            if until[m, edge] < 0 or (
+                layers[k, 4] and (edge != e or not _is_inside(past, events, e))
+            ):
+                continue
             for side in range(2 - directed):
                 i, j = number[source[edge]], number[target[edge]]
                 if layers[k, 1] == side:
@@ -279,12 +186,23 @@ def catch_up(past: Past, graph: Graph, events: Events, now: int) -> None:
                         if kind[layer] != PLAIN:
                             link_until[link + shift] = link_until[link]
                             link_weight[link + shift] = link_weight[link]
-                            event[link + shift] = event[link]
+                            link_time[link + shift], event[link + shift] = (
+                                link_time[link],
+                                event[link],
+                            )
                     done[FILLED] += max(4, 2 * (high - low))
                     begin[layer, i], room[layer, i], high = low + shift, done[FILLED], high + shift
                 other[high], made[high], end[layer, i] = j, steps[e], high + 1
                 if kind[layer] != PLAIN:
                     link_until[high], link_weight[high], event[high] = until[m, e], weight[m, e], e
+                    link_time[high] = time[steps[e]]
+                if layers[k, 4]:
+                    g = group[i]
+                    if previous[k, g, 0] >= 0:
+                        link_until[begin[layer, previous[k, g, 0]] + previous[k, g, 1]] = (
+                            steps[e] + 1
+                        )
+                    previous[k, g, 0], previous[k, g, 1] = i, high - begin[layer, i]
     done[LINKED] = max(now, done[LINKED])
 
     # First the events before this step, and then the edges that have grown too old.
@@ -293,7 +211,8 @@ def catch_up(past: Past, graph: Graph, events: Events, now: int) -> None:
             e, first, stop = done[COUNTED], 0, len(counts)
             comes, e = ends[e] < 0, e if ends[e] < 0 else ends[e]
             done[COUNTED] += 1
-            done[MADE] += comes and target[e] >= 0
+            if comes and target[e] >= 0 and _is_inside(past, events, e):
+                n_made[group[number[source[e]]]] += 1
         elif done[EXPIRED] < len(expiries) and expiries[done[EXPIRED], 0] <= step:
             first, e = expiries[done[EXPIRED], 1], expiries[done[EXPIRED], 2]
             comes, stop = False, first + 1
@@ -302,7 +221,9 @@ def catch_up(past: Past, graph: Graph, events: Events, now: int) -> None:
             break
         for k in range(first, stop if target[e] >= 0 else first):
             q, m, made_at = counts[k, 0], counts[k, 2], time[steps[e]]
-            if not comes and (m == 0 or not counted[k, e]):
+            if until[m, e] < 0 or not (comes or (counted[k, e] and window[m] > 0)):
+                continue
+            if counts[k, 3] == LAST_EDGE and not _is_inside(past, events, e):
                 continue
             counted[k, e] = comes
             for side in range(2 - directed):
@@ -313,10 +234,11 @@ def catch_up(past: Past, graph: Graph, events: Events, now: int) -> None:
                     below[k, 2 * e + side], top[k, j] = top[k, j], 2 * e + side
                 if counts[k, 3] == LAST_EDGE:
                     # The node of the edge before is kept in the place of a stack.
-                    before = touched[done[TOUCHED]] = max(top[k, 0], 0)
+                    g = group[number[source[e]]]
+                    before = touched[done[TOUCHED]] = top[k, g] if top[k, g] >= 0 else j
                     done[TOUCHED] += 1
                     value[before, q] = 0.0
-                    value[j, q], top[k, 0] = 1.0, j
+                    value[j, q], top[k, g] = 1.0, j
                 elif counts[k, 3] == PARTNERS:
                     if not _has_other_edge(past, events, k, j, e):
                         value[j, q] += 1 if comes else -1

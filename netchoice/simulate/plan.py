@@ -11,7 +11,7 @@ import numpy as np
 from netchoice._parallel import progress
 from netchoice._types import Array
 from netchoice.network import TemporalNetwork
-from netchoice.network.rewire import rewired, with_pauses
+from netchoice.network.derived.rewire import rewired, with_pauses
 from netchoice.simulate.engine import Engine
 from netchoice.simulate.past import DRAW, NEVER, NOBODY, REPEAT, Events
 from netchoice.simulate.rule import Rule
@@ -113,7 +113,7 @@ class _Simulation:
             shift = line.n_targets if self.network.bipartite else 0
             network, rule = self.network.for_choice("source"), plan.source.rule
             actors = self._engine(network, rule, np.roll(numbers, shift))
-            outsider = np.full_like(actor, line.n_nodes)
+            outsider = network.timeline.source[self.rows]
             actors_class = self._classes(rule, outsider)
             actor[self.is_edge & np.isin(self.rows, plan.source.edges)] = DRAW
         if plan.removal is not None:
@@ -169,14 +169,21 @@ class _Simulation:
             end[self.rows[events.ends[removals]]] = network._step_values[events.step[removals]]
             end = end[self.rows[kept]]
         made = rewired(network, self.rows[kept], events.source[kept], events.target[kept], end)
-        lost = {
-            "edges were not made, for lack of a candidate": events.target[self.is_edge] == NOBODY,
-            "given edges were left out, as repeats or loops": events.target == REPEAT,
-            "removals were not made, for lack of a tie": events.ends[~self.is_edge] < 0,
-        }
-        made.notes = ["Simulated."]
-        made.notes += [f"{mask.sum():,} {why}." for why, mask in lost.items() if mask.any()]
+        unmade = int((events.ends[~self.is_edge] < 0).sum())
+        made = with_notes(made, events.target[self.is_edge])
+        made.notes += [f"{unmade:,} removals were not made, for lack of a tie."] * bool(unmade)
         return made
+
+
+def with_notes(made: TemporalNetwork, targets: Array) -> TemporalNetwork:
+    """A simulated network, with a count of the `targets` that stand for no edge."""
+    lost = {
+        "edges were not made, for lack of a candidate": targets == NOBODY,
+        "given edges were left out, as repeats or loops": targets == REPEAT,
+    }
+    made.notes = ["Simulated."]
+    made.notes += [f"{mask.sum():,} {why}." for why, mask in lost.items() if mask.any()]
+    return made
 
 
 class _Membership:
@@ -188,7 +195,7 @@ class _Membership:
         if rule.by is None:
             self.unit, n_units = np.arange(len(rows)), len(rows)
         elif isinstance(rule.by, str):
-            self.unit, n_units = chooser, n_nodes
+            self.unit, n_units = chooser, max(n_nodes, chooser.max() + 1)
         else:
             self.unit, n_units = rule.by[rows], int(rule.by.max()) + 1
         self.of_unit = rng.choice(len(rule.shares), n_units, p=rule.shares / rule.shares.sum())

@@ -9,7 +9,8 @@ from event_simulators import TRUTH, collaborations, friendships, messages
 from scipy.special import logsumexp
 
 import netchoice as nc
-from netchoice.choices import pairs
+from netchoice.choices.pairs import relations
+from netchoice.choices.pairs import sets as pairs
 from netchoice.cli import main
 
 exact = nc.ConditionalLogit.from_network
@@ -173,10 +174,10 @@ def test_pairs_that_look_alike_share_a_row(networks, monkeypatch):
     assert model.choices.info.n_candidates / model.nobs > 18_000
     with pytest.raises(ValueError, match=r"2,000 rows at one time\. A table"):
         nc.build_choices(networks["pair"], ["fof"], choice="pair", negatives=5)
-    with pytest.raises(ValueError, match=r"2,000 rows at one time\. Round"):
-        exact("target", networks["pair"], choice="pair")
-    monkeypatch.setattr(pairs, "MAX_VISITS", 10**6)
-    with pytest.raises(ValueError, match="limit of 1,000,000 visits"):
+    with pytest.raises(ValueError, match=r"2,000 rows at one time\. A formula without clocks"):
+        exact("since_sent", networks["pair"], choice="pair")
+    monkeypatch.setattr(relations, "MAX_PATHS", 10**3)
+    with pytest.raises(ValueError, match="limit of 1,000 two-paths"):
         exact("fof", networks["pair"], choice="pair")
 
 
@@ -216,13 +217,10 @@ def test_the_command_takes_a_choice(small, tmp_path, capsys):
         ("source", "source", "window(repeat_count, 3)", {}, "repeat_count.* needs a chooser"),
         ("source", "source", "same_x", {}, "'same_x'"),
         ("source", "source", "source_degree", {}, "'source_degree'"),
-        ("source", "pair", "degree", {}, "directed=False"),
         ("pair", "source", "degree", {}, "who chose"),
         ("pair", "removal", "degree", {}, "end="),
         ("pair", "pair", "degree:source_x", {}, "'source_x' describes a chooser"),
         ("pair", "pair", "degree", {"node_effects": "gamma"}, "node_effects="),
-        ("pair", "pair", "center(degree)", {}, r"center\(degree\)' learns"),
-        ("pair", "pair", nc.Utility("log(degree + A)", start={"A": 1}), {}, "Utility"),
         ("pair", "pair", "fof", {"freq_weights": "x"}, "two values of 'x'"),
     ],
 )

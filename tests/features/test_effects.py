@@ -14,10 +14,11 @@ from simulators import ROADS, on_road
 
 import netchoice as nc
 from netchoice.choices import sets
-from netchoice.choices.pairs import named_by_end
-from netchoice.choices.table import candidates_at
+from netchoice.choices.offered import candidates_at
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.definitions import BUILT_IN
+from netchoice.formula.process import Process
+from netchoice.formula.specification import Specification
 
 CASES = [
     ("target", "directed"),
@@ -154,7 +155,9 @@ def test_a_prediction_sees_what_a_choice_at_that_time_saw(choice, kind, **option
     row = max(choices, key=lambda row: len(choices[row][2]))
     (state, (chooser, _), _), names = choices[row], effects_for(choice)
     catalogue = Catalogue(world.network().for_choice(choice))
-    seen = candidates_at(catalogue, None if choice == "pair" else chooser, state.time, names)
+    formula = " + ".join(f"Q({name!r})" for name in names)
+    spec = Specification([Process(formula).bind(catalogue.names, {})])
+    seen = candidates_at(catalogue, None if choice == "pair" else chooser, state.time, spec)[0]
     table = table_by_edge(world, choice, names).query("choice == @row")
-    keys, seen = ["source", "target"] if choice == "pair" else "target", named_by_end(seen)
+    keys = ["source", "target"] if choice == "pair" else "target"
     np.testing.assert_allclose(seen.sort_values(keys), table.sort_values(keys)[list(seen)])

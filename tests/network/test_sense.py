@@ -69,7 +69,7 @@ def test_classrooms_in_one_file():
     net = nc.TemporalNetwork(pd.concat(rooms), nodes=nodes, roster=True)
     stacked = fit("fof", net)
     assert stacked.tvalues["fof"] > 10
-    assert "12 groups that never link" in said(stacked) and "among='same_group'" in said(stacked)
+    assert "12 groups that never link" in said(stacked) and "within='group'" in said(stacked)
     assert abs(fit("fof", net, among="same_group").tvalues["fof"]) < 3
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from netchoice._arrays import thin
+from netchoice._patsy import unboxed
 from netchoice._types import Array
 from netchoice.choices.compressed.panels import AgeAxis, Panels
 from netchoice.features.evaluator import FeatureEvaluator
@@ -65,13 +66,13 @@ class Ages:
         )
         candidate[clock] = np.tile(ages, len(examples))
         features = self.evaluator.evaluate(candidate, chooser, pair)
-        values = [_as_numbers(term.run(source, features)) for term, source in probes]
+        values = [as_numbers(term.run(source, features)) for term, source in probes]
         return np.vstack([np.empty((0, len(ages)))] + [x.reshape(-1, len(ages)) for x in values])
 
 
-def _as_numbers(values: Any) -> Array:
+def as_numbers(values: Any) -> Array:
     """A row for each column of `values`. Labels get numbers that change where they do."""
-    array = np.asarray(values)
+    array = np.asarray(unboxed(values))
     if array.dtype.kind not in "biuf":
         array = pd.util.hash_array(array.astype(str).astype(object)) % 2**20
     return array.astype(np.float64).T

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from netchoice.network.io.fields import as_ids, as_values, odd_cell
 from netchoice.network.io.files import GRAPHS, MAX_ROWS, SPREADSHEETS, File
 from netchoice.network.io.frames import ID_NAMES, has_index, id_column, linked_ids
 from netchoice.network.io.rows import as_list
+from netchoice.network.layers import checked_layers
 from netchoice.network.temporal import TemporalNetwork
 
 ROLES = ("source", "target", "time")
@@ -33,6 +34,7 @@ def read_network(
     pairs: str | os.PathLike[str] | pd.DataFrame | None = None,
     changes: str | os.PathLike[str] | pd.DataFrame | None = None,
     source_changes: str | os.PathLike[str] | pd.DataFrame | None = None,
+    layers: Mapping[str, Any] | None = None,
     sep: str | None = None,
     header: bool | None = None,
     decimal: str | None = None,
@@ -54,6 +56,9 @@ def read_network(
         columns and no header, the second is the arrival.
     pairs, changes, source_changes : path or DataFrame, optional
         A file needs a header, with the columns that `TemporalNetwork` asks for.
+    layers : dict, optional
+        As for `TemporalNetwork`, or files with a header. Text is a file's name if there is such a
+        file, or if it ends like one, and otherwise a condition.
     sep : str, optional
         The edge file's separator, with ``" "`` for any run of spaces and tabs. Found by default.
     header : bool, optional
@@ -102,9 +107,21 @@ def read_network(
         if isinstance(table, str | os.PathLike):
             ids = ends if name == "pairs" else node
             others[name] = reader.covariates(File.at(table).unpacked()[0], name, ids)
+    others["layers"] = {
+        name: reader.covariates(File.at(given).unpacked()[0], name, ends)
+        if _is_file(given)
+        else given
+        for name, given in checked_layers(layers, False).items()
+    }
     network = TemporalNetwork(edges, **tables, **others, **reader.options)
     network.notes[:0] = reader.notes
     return network
+
+
+def _is_file(layer: Any) -> bool:
+    if not isinstance(layer, str):
+        return isinstance(layer, os.PathLike)
+    return os.path.isfile(layer) or bool(re.fullmatch(r"[^<>='\"]*\.[A-Za-z]\w*", layer))
 
 
 def _check_header(table: pd.DataFrame, ends: list[Hashable], file: File) -> None:

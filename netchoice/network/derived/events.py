@@ -19,7 +19,7 @@ CHOICES = {
     "target": "whom a node links to",
     "source": "which node acts next",
     "removal": "which of its ties a node drops",
-    "pair": "which pair links next, with node terms summed over its two ends",
+    "pair": "which pair links next",
     "member": "which node completes a list, given its other members",
 }
 
@@ -44,10 +44,10 @@ def for_choice(network: Network, choice: str) -> Any:
         raise ValueError(f"choice={choice!r} needs edges with a source, so not source=None.")
     if choice == "member":
         return _members(network)
-    return {"source": _sources, "removal": _removals, "pair": _pairs}[choice](_unlisted(network))
+    return {"source": actors, "removal": _removals, "pair": _pairs}[choice](unlisted(network))
 
 
-def _unlisted(network: Network) -> Network:
+def unlisted(network: Network) -> Network:
     """Only targets come in lists. For every other choice, a list's edges are simultaneous."""
     if not network.timeline.lists:
         return network
@@ -85,41 +85,69 @@ def _members(network: Network) -> Network:
     return derived
 
 
-def _sources(network: Network) -> Network:
-    """Like links from outside, each to the node that acted."""
-    line, past = network.timeline, network
+def actors(network: Network, end: str = "source") -> Network:
+    """Like links from outside, each to the node at one `end` of an edge.
+
+    Each group has an outside chooser of its own.
+    """
+    line, past, from_source = network.timeline, network, end == "source"
     # The choosers come first, and so change places with the targets of a bipartite network.
-    first = line.n_targets if network.bipartite else 0
+    first = line.n_targets if network.bipartite and from_source else 0
     order = np.roll(np.arange(line.n_nodes, dtype=np.int32), -first)
     number = np.argsort(order).astype(np.int32)
-    actors = order[: len(network.source_nodes)]
-    entry = line.entry
-    if network.bipartite:
-        past = network._twin(replace(line, source=number[line.source], target=number[line.target]))
-        past.edges = network.edges
-        first_step = np.full(line.n_nodes, len(line.time), np.int32)
-        np.minimum.at(first_step, line.source, line.step)
-        arrived = np.searchsorted(network._step_values, network._birth_values)
-        entry = np.where(network._has_arrival, arrived, first_step + 1)[actors].astype(np.int32)
-    departure = network.clock.ticks(network._departure_values[actors])
+    table = network.source_nodes if from_source else network.nodes
+    nodes, entry = order[: len(table)], line.entry
+    group = None if line.group is None else line.group[order]
+    if first:
+        source, target = number[line.source], number[line.target]
+        past = network._twin(replace(line, source=source, target=target, group=group))
+        past.edges, entry = network.edges, source_lives(network)[1]
+
+        def renumbered(node: Array) -> Array:
+            return np.where(node < len(number), number.take(node, mode="clip"), node)
+
+        past.layers = {n: own.converted(renumbered, lambda x: x) for n, own in past.layers.items()}
+    departure = network.clock.ticks(network._departure_values[nodes])
+    n_groups, node = int(line.groups.max()) + 1, line.source if from_source else line.target
     events = replace(
         line,
-        source=np.full_like(line.source, line.n_nodes),
-        target=number[line.source],
+        source=line.groups[node] + np.int32(line.n_nodes),
+        target=number[node],
         entry=entry,
-        birth=network.clock.ticks(network._birth_values[actors]),
-        n_nodes=line.n_nodes + 1,
+        birth=network.clock.ticks(network._birth_values[nodes]),
+        n_nodes=line.n_nodes + n_groups,
         repeats=True,
         end=None,
         departure=None if line.departure is None else departure,
+        group=None if group is None else np.append(group, np.arange(n_groups, dtype=np.int32)),
     )
-    derived = _derived(network, "source", events, past, np.arange(len(line.step)), {})
-    derived.nodes, derived.source_nodes, derived.pairs = network.source_nodes, None, None
+    derived = _derived(network, end, events, past, np.arange(len(line.step)), {})
+    derived.nodes, derived.source_nodes, derived.pairs = table, None, None
     derived.outside, derived.bipartite = True, False
     derived.change_nodes = number[network.change_nodes]
-    derived._birth_values = network._birth_values[actors]
-    derived._has_arrival = network._has_arrival[actors]
+    derived._birth_values = network._birth_values[nodes]
+    derived._has_arrival = network._has_arrival[nodes]
+    derived._from_start = None if network._from_start is None else network._from_start[nodes]
     return derived
+
+
+def source_lives(network: Network) -> tuple[int, Array, Array]:
+    """The first node that can be a source; and the steps at which each enters and exits."""
+    line, past = network.timeline, network.past.timeline
+    if network.outside:
+        n = int(line.groups.max()) + 1
+        return line.n_nodes - n, np.zeros(n, np.int32), np.full(n, len(line.time), np.int32)
+    if not network.bipartite:
+        return 0, line.entry, line.exit
+    own, ticks = slice(line.n_targets, None), network.clock.ticks
+    first_step = np.full(line.n_nodes, len(line.time) - 1, np.int32)
+    np.minimum.at(first_step, past.source, past.step)
+    arrived = np.searchsorted(line.time, ticks(network._birth_values[own]))
+    entry = np.where(network._has_arrival[own], arrived, first_step[own] + 1).astype(np.int32)
+    if network._from_start is not None:
+        entry[network._from_start[own]] = 0
+    exit = np.searchsorted(line.time, ticks(network._departure_values[own]))
+    return line.n_targets, entry, np.maximum(exit, entry).astype(np.int32)
 
 
 def _removals(network: Network) -> Network:
@@ -162,14 +190,23 @@ def _removals(network: Network) -> Network:
 
 
 def _pairs(network: Network) -> Network:
-    """The edges, each with the end of the lower number as its source."""
-    if network.directed:
-        raise ValueError("choice='pair' needs a one-mode network with directed=False.")
+    """The edges. Without a direction, each has the end of the lower number as its source."""
     line = network.timeline
-    low, high = np.minimum(line.source, line.target), np.maximum(line.source, line.target)
-    rows = stable_order(line.step, low, high)
-    events = replace(line, source=low[rows], target=high[rows], end=None, pairs=True)
-    return _derived(network, "pair", events, network, rows, {})
+    source, target, rows = line.source, line.target, np.arange(len(line.step))
+    if not network.directed:
+        source, target = np.minimum(source, target), np.maximum(source, target)
+        rows = stable_order(line.step, source, target)
+    events = replace(line, source=source[rows], target=target[rows], end=None, pairs=True)
+    return _derived(network, "pair", with_sources(network, events), network, rows, {})
+
+
+def with_sources(network: Network, events: Timeline) -> Timeline:
+    """The `events` of a network's pairs, which know whether a bipartite source was present."""
+    if not network.bipartite:
+        return events
+    first, entry, exit = source_lives(network)
+    own = events.source - first
+    return replace(events, source_absent=(events.step < entry[own]) | (events.step >= exit[own]))
 
 
 def _derived(

@@ -42,7 +42,7 @@ def rewired(
         ends = end != clock.never
         times = clock.times(np.where(ends, end, twin._step_values[0]))
         twin._other_columns[_end_column(network)] = times.where(ends)
-    twin.chooser = None if twin.directed else "source"
+    twin.chooser = None if twin.directed or line.pairs else "source"
     twin.n_edges, twin.n_choices = len(rows), int(twin.timeline.is_choice.sum())
     twin.dropped = {reason: n for reason, n in twin.timeline.absences().items() if n}
     twin.notes = []
@@ -63,6 +63,7 @@ def with_rules(
     twin = network._with_lists(ties == "lists")
     twin.directed, twin.repeats, twin.chooser = directed, repeats, None if directed else "source"
     twin.timeline, twin.ties = replace(twin.timeline, directed=directed, repeats=repeats), ties
+    twin.layers = {name: own.under(directed, repeats) for name, own in twin.layers.items()}
     return twin
 
 
@@ -84,3 +85,57 @@ def _end_column(network: TemporalNetwork) -> Any:
             if (column.notna() == ends).all() and column[ends].tolist() == times:
                 return name
     return "end"
+
+
+def retimed(
+    network: TemporalNetwork, rows: Array, ends: Array, time: Array, end: Array
+) -> TemporalNetwork:
+    """A network of edges with the columns of `rows`, between two rows of `ends`, at any ticks.
+
+    They are in order of `time`. Every node arrives when it did, whatever its edges now are.
+    """
+    old, line, twin = network.clock, network.timeline, network._twin()
+    dated = old.kind != "numbers"
+    clock = replace(old, tick=1, ticks_per_unit=old.ticks_per_unit * old.tick)
+    twin.clock = clock = clock if dated else replace(clock, dtype=np.dtype(np.float64), origin=0)
+
+    def values(ticks: Array) -> Array:
+        finite = np.isfinite(ticks)
+        exact = np.where(finite, ticks, 0) * old.tick
+        return np.where(
+            finite, old.origin + (exact.round().astype(np.int64) if dated else exact), clock.never
+        )
+
+    def ticks(own: Array | None) -> Any:
+        return None if own is None else clock.ticks(values(own))
+
+    # A node without an arrival was a candidate just after its first edge.
+    born = values(old.ticks(network._birth_values))
+    twin._birth_values = np.where(
+        network._has_arrival, born, born + 1 if dated else np.nextafter(born, np.inf)
+    )
+    twin._has_arrival = np.ones(len(born), bool)
+    twin._departure_values = values(old.ticks(network._departure_values))
+    twin._step_values, twin._end_values = values(time), None if line.end is None else values(end)
+    birth = clock.ticks(twin._birth_values[: line.n_targets])
+    entry = np.searchsorted(ticks(time), birth).astype(np.int32)
+    if network._from_start is not None:
+        entry[network._from_start[: line.n_targets]] = 0
+    twin.timeline = replace(
+        line,
+        step=np.arange(len(rows), dtype=np.int32),
+        time=ticks(time),
+        entry=entry,
+        birth=birth,
+        ticks_per_unit=clock.ticks_per_unit,
+        departure=ticks(line.departure),
+        lists=False,
+    )
+    twin.ties, twin.change_ticks = "ordered", ticks(network.change_ticks)
+    twin.layers = {name: own.converted(lambda x: x, ticks) for name, own in network.layers.items()}
+    twin._other_columns = network._other_columns.take(rows).reset_index(drop=True)
+    if line.end is not None:
+        times = clock.times(values(np.where(end < np.inf, end, time)))
+        twin._other_columns[_end_column(network)] = times.where(end < np.inf)
+    source, target = ends.astype(np.int32)
+    return rewired(twin, np.arange(len(rows)), source, target)

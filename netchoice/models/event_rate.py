@@ -1,0 +1,185 @@
+"""The rate at which pairs link, nodes act or nodes receive links."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from netchoice._checks import check_flags
+from netchoice._scope import callers_scope
+from netchoice.data.factory import events_of
+from netchoice.data.network import Options
+from netchoice.families.rate import GammaRateFamily, RateFamily
+from netchoice.formula.nonlinear import Utility
+from netchoice.formula.process import Process, both
+from netchoice.formula.specification import Specification
+from netchoice.inference import rates, simulation
+from netchoice.inference.bootstrap import Bootstrap
+from netchoice.models.base import ChoiceModel
+from netchoice.models.results import ChoiceResults, checked_fit
+from netchoice.network import TemporalNetwork
+from netchoice.network.temporal import checked_network
+
+
+class RateResults(ChoiceResults):
+    """A fitted `EventRate`. An observation is an event.
+
+    Attributes
+    ----------
+    exposure : float
+        The time at risk of all nodes or pairs together.
+    llnull : float
+        The log-likelihood of the best constant rate.
+    n_candidates : int
+        The mean number at risk.
+    """
+
+    @property
+    def exposure(self) -> float:
+        return self.solution.data.info.exposure
+
+    @property
+    def prsquared(self) -> float:
+        """NaN: a ratio of log-densities would change with the unit of time."""
+        return np.nan
+
+    @property
+    def resid_dev(self) -> pd.Series:
+        """Not available: see `rescaled_waits`."""
+        raise NotImplementedError("A rate has no deviance. Use rescaled_waits.")
+
+    def rescaled_waits(self) -> pd.Series:
+        """The events expected in each wait, by the time that ends it.
+
+        If the model is true they are independent and exponential with mean 1, which
+        `plot_waits` checks. Tied events share one wait.
+        """
+        return rates.rescaled_waits(self.solution)
+
+    def evaluate(  # type: ignore[override]
+        self, data: TemporalNetwork | None = None, *, start: Any = None, stop: Any = None
+    ) -> pd.Series:
+        """Score the model on a period, usually one that it was not fitted to.
+
+        Parameters
+        ----------
+        data : TemporalNetwork, optional
+            By default that of the fit and, without `start` or `stop`, its own period.
+        start, stop : time, optional
+
+        Returns
+        -------
+        Series
+            ``nobs``, the events; ``expected``, their number by the model, given the past at each
+            time; ``llf``; and ``exposure``.
+        """
+        return rates.evaluate(self.solution, data, start, stop)
+
+    def top_k(
+        self, source: Any, time: Any, k: int | None = 10, network: TemporalNetwork | None = None
+    ) -> pd.DataFrame:
+        """The `k` nodes or pairs with the highest ``rate`` at `time`, or all if `k` is None.
+
+        With a `source`, only its pairs; otherwise pass None.
+        """
+        return rates.top_k(self.solution, source, time, k, network)
+
+    def simulate(self, seed: Any = None, *, target: Any = None) -> TemporalNetwork:  # type: ignore[override]
+        """Draw the events again, with their times, from the fit's ``start`` on.
+
+        Earlier edges, and those that were not modelled, stay. A new edge takes its other columns,
+        and how long it lasts, from a random one of those that it replaces.
+
+        Parameters
+        ----------
+        seed : int or numpy.random.Generator, optional
+        target : fit, optional
+            For a rate of acting, a `ConditionalLogit` fit of whom a node links to. By default the
+            other end of a node's event is any candidate, with equal chances.
+        """
+        plan = simulation.rate_plan(self.solution, None, target and checked_fit(target).solution)
+        return plan.simulate(np.random.default_rng(seed))
+
+    def parametric_bootstrap(
+        self, nrep: int = 100, *, seed: Any = None, n_jobs: int | None = None, target: Any = None
+    ) -> Bootstrap:
+        """Refit on networks from `simulate`. Gamma effects are drawn afresh for each."""
+        other = target and checked_fit(target).solution
+        return simulation.rate_bootstrap(self.solution, other, nrep, seed, n_jobs)
+
+
+class EventRate(ChoiceModel):
+    """Each pair or node has events at the rate exp(utility), in continuous time.
+
+    The log-likelihood is the events' utilities, less the integral of the total rate. The
+    utility has an ``Intercept``. Make a model with `from_network`.
+    """
+
+    kind, results_class = "event rate", RateResults
+
+    def initialize(self) -> None:
+        super().initialize()
+        self.utility = self.choices.spec.utility
+        self.formula = self.data.formula = self.utility.text
+        self.data.design_info = self.data.model_spec = self.utility.design_of_params
+
+    @classmethod
+    def from_formula(cls, *args: Any, **options: Any) -> Any:
+        """Not available: a table has no time at risk."""
+        raise NotImplementedError("A rate needs the whole network: use EventRate.from_network.")
+
+    @classmethod
+    def from_network(
+        cls,
+        formula: str | Utility | Process,
+        network: TemporalNetwork,
+        *,
+        choice: str = "pair",
+        among: str | None = None,
+        start: Any = None,
+        stop: Any = None,
+        node_effects: str | None = None,
+        dense: bool = False,
+        client: Any = None,
+        eval_env: Any = 0,
+    ) -> EventRate:
+        """An exact model of when a network's edges were made, and between whom.
+
+        Parameters
+        ----------
+        formula : str, Utility or Process
+            A patsy formula in the network's features, which may read ``time`` itself.
+        network : TemporalNetwork
+            Its edges of one time are simultaneous here. Rates are for each of its ``time_unit``.
+        choice : {"pair", "source", "target"}
+            Whose rate it is: that at which a pair links, a node acts, or a node receives a link.
+        among : str, optional
+            Who is at risk, as in ``"degree > 0"``; or which events are modelled, as in
+            ``"event_kind == 'call'"``. The others still shape the features.
+        start, stop : time, optional
+            The period that was observed; by default from the first event to the last.
+        node_effects : "gamma", optional
+            Give each node a fitness that multiplies its rate: in a pair, the target's.
+        dense : bool
+            Integrate cell by cell, even where the rate is a product over the two ends, as a check.
+        client : distributed.Client, optional
+            Give each worker of this Dask cluster a span of time.
+        eval_env : int or patsy.EvalEnvironment
+            Where the formula finds your functions and variables; by default, at the call.
+        """
+        process = Process.of(formula).with_effects(node_effects)
+        if process.node_effects not in (None, "gamma"):
+            raise ValueError(
+                f"For a rate, node_effects= can be 'gamma', not {process.node_effects!r}."
+            )
+        check_flags(dense=dense)
+        family = GammaRateFamily() if process.node_effects else RateFamily()
+        limits = both(process.among, among)
+        bind = Specification.binder([replace(process, among=None)], limits, callers_scope(eval_env))
+        options = Options(bool(dense), family.by_node)
+        data = events_of(checked_network(network), bind, choice, (start, stop), options, client)
+        family.check(data)
+        return cls.of(family, data, "event")

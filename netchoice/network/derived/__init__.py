@@ -1,0 +1,1 @@
+"""Networks that are made from a checked one: for other choices, and for simulations."""

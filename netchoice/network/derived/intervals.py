@@ -1,0 +1,99 @@
+"""Networks for rates: who is at risk of an event, and the intervals in which nothing changes."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from netchoice._types import Array
+from netchoice.network.base import Network
+from netchoice.network.derived import events
+from netchoice.network.timeline import Timeline
+
+#: What each kind of rate is of, as a summary says it, and what is at risk.
+RATES = {
+    "pair": ("a pair links", "pair"),
+    "source": ("a node acts", "node"),
+    "target": ("a node receives a link", "node"),
+}
+
+#: Fewer edges than this can lie at consecutive whole times by chance.
+FEWEST_IN_ORDER = 10
+
+
+def at_risk(network: Network, choice: str) -> Any:
+    """The network of the events of a rate. Each lies at the first step of its time."""
+    if not isinstance(choice, str) or choice not in RATES:
+        raise ValueError(f"For a rate, choice= must be one of {list(RATES)}, not {choice!r}.")
+    network = network.origin
+    _refuse_mere_order(network)
+    own = events.for_choice(network, choice)
+    if choice == "target":
+        own = events.actors(events.unlisted(network), "target")
+    line = own.timeline
+    tied = replace(line, step=np.searchsorted(line.time, line.time[line.step]).astype(np.int32))
+    twin = own._twin(events.with_sources(own, tied) if line.pairs else tied)
+    twin.ties, twin.n_choices = "simultaneous", int(twin.timeline.is_choice.sum())
+    absent = twin.timeline.absences("source" if choice == "source" else "target")
+    twin.dropped = {reason: n for reason, n in (own.dropped | absent).items() if n}
+    return twin
+
+
+def _refuse_mere_order(network: Network) -> None:
+    values = network._step_values
+    n_rows = network.n_edges + sum(network.dropped.values())
+    counts = network.clock.dtype == np.int64 and len(values) == network.n_edges >= FEWEST_IN_ORDER
+    numbered = counts and values[0] in (0, 1) and np.diff(values).all() and values[-1] <= n_rows
+    if numbered or any("is its row number" in note for note in network.notes):
+        raise ValueError(
+            "These times only number the edges, so they have an order but no rate. Model the order "
+            "with ConditionalLogit.from_network, which takes choice='pair' and 'source' too."
+        )
+
+
+def breakpoints(
+    network: Network, memories: Iterable[tuple[str | None, float]], start: float, stop: float
+) -> Array:
+    """`start`, the later ticks at which anything changes, and `stop`.
+
+    `memories` has the layer and the window of each kind of edge that is counted.
+    """
+    ticks, origin = network.clock.ticks, network.origin
+    found = [ticks(origin._birth_values), ticks(origin._departure_values), network.change_ticks]
+    for layer, window in set(memories):
+        edges = network.layer_edges(layer)
+        time = np.empty(0) if edges.time is None else edges.time()
+        # An age is a difference, which can round the other way.
+        with np.errstate(invalid="ignore"):
+            expiry = np.where(
+                time + window - time < window, np.nextafter(time + window, np.inf), time + window
+            )
+        found += [time, expiry, *([] if edges.end is None else [edges.end])]
+    inner = np.unique(np.concatenate(found))
+    return np.concatenate([[start], inner[(inner > start) & (inner < stop)], [stop]])
+
+
+def with_intervals(network: Network, breaks: Array) -> tuple[Any, Array]:
+    """A copy with a step just after each of the `breaks` but the last; and those steps.
+
+    Each sees what holds until the next break.
+    """
+    line, new = network.timeline, np.nextafter(breaks[:-1], np.inf)
+    steps = np.arange(len(new)) + np.searchsorted(line.time, new)
+    moved = np.append(np.arange(len(line.time)) + np.searchsorted(new, line.time, side="right"), 0)
+    time, n = np.sort(np.append(new, line.time), kind="stable"), line.n_targets
+    arrived = np.searchsorted(time, line.birth)
+    entry = np.where(network._has_arrival[:n], arrived, moved[line.entry - 1] + 1).astype(np.int32)
+    if network._from_start is not None:
+        entry[network._from_start[:n]] = 0
+
+    def spread(own: Timeline) -> Timeline:
+        return replace(own, step=moved[own.step].astype(np.int32), time=time)
+
+    twin = network._twin(replace(spread(line), entry=entry))
+    twin._past = network.past._twin(spread(network.past.timeline))
+    twin._step_values = twin._past._step_values = network._step_values.take(
+        np.searchsorted(line.time, time), mode="clip"
+    )
+    return twin, steps.astype(np.int32)

@@ -1,0 +1,194 @@
+"""Simulate events in continuous time: when each comes, and between whom."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from netchoice._parallel import progress
+from netchoice._types import Array
+from netchoice.data.roads.exposure import design_at
+from netchoice.data.roads.landmarks import memories_of, origins
+from netchoice.features.catalogue import Catalogue
+from netchoice.features.evaluator import FeatureEvaluator
+from netchoice.formula.linear import Formula
+from netchoice.formula.process import BoundProcess
+from netchoice.formula.specification import Specification
+from netchoice.likelihood.quadrature import Mesh, Pieces
+from netchoice.network import TemporalNetwork
+from netchoice.network.derived.events import unlisted
+from netchoice.network.derived.intervals import at_risk, breakpoints, with_intervals
+from netchoice.network.derived.rewire import retimed
+from netchoice.simulate.listing import OpenListing
+from netchoice.simulate.past import NEVER, NOBODY, REPEAT, Events
+from netchoice.simulate.plan import SimulationPlan, with_notes
+from netchoice.simulate.rule import FittedUtility, Rule
+
+#: A rate is taken to explode at so many times as many events as were seen, and so many more.
+EXPLOSION, SPARE_EVENTS = 10, 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class RatePlan(SimulationPlan):
+    """A plan in which a rate's events, in a `period` of ticks, take the place of some edges.
+
+    `landmarks` are the fit's. Where the rate is a node's, the rule `partner` picks the other end.
+    """
+
+    choice: str
+    period: tuple[float, float]
+    landmarks: Any
+    partner: Rule | None = None
+
+    def simulate(self, rng: np.random.Generator) -> TemporalNetwork:
+        return _Process(self, rng).run()
+
+
+class _Process:
+    """The state of one simulation. The event that is to come is number `n`."""
+
+    def __init__(self, plan: RatePlan, rng: np.random.Generator) -> None:
+        self.plan, self.rng, network, (rule, replaced) = plan, rng, plan.network, plan.target
+        line, self.n = network.timeline, 0
+        self.made_at = line.time[line.step]
+        self.lasts = (
+            np.full(network.n_edges, np.inf) if line.end is None else line.end - self.made_at
+        )
+        self.kept = np.setdiff1d(np.flatnonzero(self.made_at <= plan.period[1]), replaced)
+        room = network.n_edges + EXPLOSION * len(replaced) + SPARE_EVENTS
+        self.time, self.rows = np.zeros(room), np.zeros(room, np.intp)
+        columns = (0, NOBODY, np.arange(room), NEVER, -1)
+        self.events = Events(*(np.full(room, own, np.int32) for own in columns))
+
+        self.shift = line.n_targets if network.bipartite and plan.choice == "source" else 0
+        views = [(at_risk(network, plan.choice), rule, self.shift)]
+        if plan.choice != "pair" and not network.outside:
+            views.append((unlisted(network), plan.partner or _ANYONE, 0))
+        memories = []
+        for view, own, _ in views:
+            names = [name for fitted in own.classes for name in fitted.columns]
+            memories += memories_of(FeatureEvaluator(Catalogue(view, own.registered), names))
+        # When the network's own edges come and go is for the simulation to find out.
+        known = [
+            (m.layer, m.window) for m in memories if m.layer and not network.layers[m.layer].is_own
+        ]
+        self.breaks = breakpoints(network, known, *plan.period)
+        self.listings, self.steps = [], []
+        for view, own, shift in views:
+            timed, steps = with_intervals(view, self.breaks)
+            self.listings.append(
+                OpenListing(
+                    timed, own, self.events, self.time, np.roll(np.arange(line.n_nodes), shift)
+                )
+            )
+            self.steps.append(steps)
+        self.listings[0].check_size(len(replaced))
+
+    def run(self) -> TemporalNetwork:
+        (now, stop), kept, replaced = (
+            self.plan.period,
+            list(self.kept[::-1]),
+            self.plan.target.edges,
+        )
+        line, patience = self.plan.network.timeline, (stop - now) / len(replaced)
+        reach = 4 * patience
+        with progress(None, "Simulating") as bar:
+            while True:
+                while kept and self.made_at[kept[-1]] <= now:
+                    row = kept.pop()
+                    self._add(self.made_at[row], row, line.source[row], line.target[row])
+                    if (
+                        not line.repeats
+                        and self.made_at[row] >= self.plan.period[0]
+                        and self.listings[-1].is_linked(self.n - 1)
+                    ):
+                        self.events.target[self.n - 1] = REPEAT
+                if now >= stop:
+                    return self._result()
+                moment = self._reach(now)
+                waits = [own.deadlines[0][0] for own in self.listings if own.deadlines]
+                until = min(self.breaks[moment + 1], *waits, *self.made_at[kept[-1:]], np.inf)
+                time, now, pair = self._next(now, until, reach)
+                reach = (
+                    4 * patience if pair is not None else min(2 * reach, stop - self.plan.period[0])
+                )
+                if pair is not None:
+                    now = time
+                    self._add(time, self.rng.choice(replaced), *self._both_ends(time, pair))
+                    bar.update()
+
+    def _reach(self, now: float) -> int:
+        moment = min(int(np.searchsorted(self.breaks, now, side="right")), len(self.breaks) - 1) - 1
+        self.time[self.n] = np.nextafter(now, np.inf)
+        for listing, steps in zip(self.listings, self.steps, strict=True):
+            listing.reach(steps[moment], now, self.n)
+        return moment
+
+    def _next(self, now: float, until: float, reach: float) -> tuple[float, float, Any]:
+        """The time and the pair of the first event in a stretch from `now`, if any; and its end."""
+        listing, landmarks = self.listings[0], self.plan.landmarks
+        (pairs, rows, of_step), (fitted,) = (
+            listing.candidates(self.n, listing.sources()),
+            listing.rule.classes,
+        )
+        moves, n = bool(origins(listing.evaluator, rows)), pairs.shape[1]
+        until = min(until, now + reach) if moves else until
+        spec = Specification([BoundProcess(fitted.utility)], *fitted.conditions)
+        design = partial(design_at, listing.evaluator, spec, rows, of_step)
+        pieces = Pieces(np.arange(n), np.full(n, now), np.full(n, until), np.ones(n))
+        mesh = Mesh.of(pieces.cut(landmarks.cuts(rows)), design, fitted.utility, moves)
+        if fitted.utility.inputs:
+            mesh = mesh.cut(landmarks.peaks(fitted.utility, rows, fitted.params))
+        scale = np.ones(n) if listing.rule.fitness is None else listing.rule.fitness[pairs[1]]
+        with np.errstate(over="ignore", invalid="ignore"):
+            mesh = mesh.refined(fitted.params)[0] if moves else mesh
+            time, cell = mesh.first_event(
+                fitted.params, scale / listing.evaluator.timeline.ticks_per_unit, self.rng
+            )
+        return max(time, self.time[self.n]), until, None if cell < 0 else pairs[:, cell]
+
+    def _both_ends(self, time: float, pair: Array) -> tuple[int, int]:
+        if len(self.listings) == 1:
+            return pair[
+                0
+            ] if self.plan.choice == "pair" else self.plan.network.timeline.n_targets, pair[1]
+        self.time[self.n], listing, node = time, self.listings[1], pair[1] + self.shift
+        if self.plan.choice == "source":
+            found = listing.candidates(self.n, np.array([node], np.int32))
+        else:
+            found = listing.candidates(self.n, listing.sources(), node)
+        return listing.draw(self.n, found, self.rng) or (0, NOBODY)
+
+    def _add(self, time: float, row: int, source: int, target: int) -> None:
+        if self.n + 2 == len(self.time):
+            raise ValueError(
+                f"The simulated rate explodes: there are over {EXPLOSION} times as many events as "
+                "were seen. Events feed on events here, so take logs of the counts, or windows."
+            )
+        e, self.n = self.n, self.n + 1
+        self.time[e], self.rows[e], self.events.source[e], self.events.target[e] = (
+            time,
+            row,
+            source,
+            target,
+        )
+        for listing in self.listings if target >= 0 else ():
+            listing.add(e, row, time + self.lasts[row])
+
+    def _result(self) -> TemporalNetwork:
+        source, target, network = self.events.source, self.events.target, self.plan.network
+        if not len(made := np.flatnonzero(target >= 0)):
+            raise ValueError("No edge was made: the rate is too low for this period.")
+        if self.plan.choice == "pair" and not network.directed:
+            network = network._twin(replace(network.timeline, pairs=True))
+        rows, time = self.rows[made], self.time[made]
+        result = retimed(
+            network, rows, np.array([source[made], target[made]]), time, time + self.lasts[rows]
+        )
+        return with_notes(result, target[: self.n])
+
+
+_ANYONE = Rule([FittedUtility(Formula("1", [], {}), np.zeros(0))], np.ones(1))
