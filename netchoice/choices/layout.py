@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from netchoice._frames import take
 from netchoice._types import Array, Columns
 from netchoice.formula.steepness import Argument
 
@@ -131,10 +130,6 @@ class Batch:
     lists: Array | None = None
     members: Array | None = None
     other_ends: Sequence[Columns] = ()
-
-    def ends(self, rows: Array) -> list[Columns]:
-        """Some rows of `features`, and of `other_ends`."""
-        return [take(frame, rows) for frame in (self.features, *self.other_ends)]
 
 
 def may_hide(arguments: Sequence[Argument], n_cells: int) -> Array:

@@ -7,13 +7,13 @@ import pandas as pd
 
 from netchoice._frames import take
 from netchoice._types import Columns
+from netchoice.choices.ends import holds
 from netchoice.choices.kinds import SETS
 from netchoice.choices.pairs.sets import by_source, pairs_at
 from netchoice.choices.selection import on_candidates
 from netchoice.choices.table import by_end
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.evaluator import FeatureEvaluator
-from netchoice.formula.ends import holds
 from netchoice.formula.specification import Specification
 from netchoice.network import TemporalNetwork
 

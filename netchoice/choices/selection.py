@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from netchoice._types import Array
+from netchoice.choices.ends import holds
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.evaluator import FeatureEvaluator
-from netchoice.formula.ends import holds
 from netchoice.formula.expression import Expression
 from netchoice.formula.process import both
 

@@ -15,6 +15,7 @@ from netchoice._parallel import progress, run_in_order
 from netchoice._scope import callers_scope
 from netchoice._types import Array, Columns
 from netchoice.choices import parquet, record
+from netchoice.choices.ends import holds
 from netchoice.choices.kinds import SETS
 from netchoice.choices.layout import Batch, CompressedSets, Rows
 from netchoice.choices.pairs.sets import by_source
@@ -24,7 +25,6 @@ from netchoice.choices.selection import Selection, on_candidates, select_choices
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.ends import at_end, refuse_one_way
 from netchoice.features.evaluator import FeatureEvaluator
-from netchoice.formula.ends import holds
 from netchoice.formula.expression import Expression
 from netchoice.formula.process import both, condition
 from netchoice.network import TemporalNetwork

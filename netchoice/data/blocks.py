@@ -9,9 +9,9 @@ import numpy as np
 
 from netchoice._frames import take
 from netchoice._types import Array, Columns
+from netchoice.choices.ends import ends_of, holds, matrix_of
 from netchoice.choices.layout import Batch
 from netchoice.features.evaluator import FeatureEvaluator
-from netchoice.formula.ends import holds, matrix_of
 from netchoice.formula.expression import Expression
 from netchoice.formula.linear import Formula
 from netchoice.formula.specification import Specification
@@ -65,7 +65,7 @@ def meeting(among: Expression | None, rows: Array, batch: Batch, operator: Opera
     if among is None:
         return rows
     inside = rows.copy()
-    inside[rows] = holds(among, batch.ends(rows), int(rows.sum()))
+    inside[rows] = holds(among, ends_of(batch, rows), int(rows.sum()))
     if not operator.interpolates(inside[None] * 1.0, KINK):
         raise NotSmooth
     return inside

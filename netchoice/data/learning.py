@@ -10,13 +10,13 @@ from netchoice._arrays import thin
 from netchoice._frames import take
 from netchoice._parallel import run_in_order
 from netchoice._types import Array, Columns
+from netchoice.choices.ends import holds
 from netchoice.choices.rowwise import PROBE_ROWS, refuse_own_features, refuse_whole_column
 from netchoice.choices.selection import Selection
 from netchoice.choices.sets import ChoiceSets
 from netchoice.choices.table import TableBuilder
 from netchoice.data.blocks import candidate_rows, meeting
 from netchoice.features.evaluator import FeatureEvaluator
-from netchoice.formula.ends import holds
 from netchoice.formula.expression import Expression
 from netchoice.formula.linear import Frame, FramesFor
 from netchoice.formula.specification import Specification

@@ -131,17 +131,16 @@ class RateData(NetworkData):
     def _counted(
         self, names: list[str], probed: list[Expression]
     ) -> Iterator[tuple[list[Columns], Array]]:
-        edges = self.selection.edges
-        yield from AtRisk(self.catalogue, names, self.period, edges).frames(probed)
+        risk = AtRisk(self.catalogue, names, self.period, edges := self.selection.edges)
+        yield from risk.frames(probed)
         # An event can lie at the very stop, which lasts no time.
-        ends = self.evaluator.at_ends(*self.evaluator.raw_edges(edges))
-        yield [{name: frame[name] for name in names} for frame in ends], np.zeros(len(edges))
+        own = risk.evaluator
+        yield own.at_ends(*risk.relations.of_edges(own, edges)), np.zeros(len(edges))
 
     def _measure(self, n_choices: int) -> Measures:
-        own, utility = self.evaluator, self.spec.utility
-        x = design_of(
-            utility, own, ends := own.at_ends(*own.raw_edges(self.selection.edges)), n_choices
-        )
+        own, utility = self.risk.evaluator, self.spec.utility
+        ends = own.at_ends(*self.risk.relations.of_edges(own, self.selection.edges))
+        x = design_of(utility, own, ends, n_choices)
         if not np.isfinite(x).all():
             refuse_not_finite(x, utility, ends[0])
         exposure, low, high = zip(*self.parts.map(_facts), strict=True)

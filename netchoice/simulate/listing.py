@@ -9,12 +9,12 @@ import numpy as np
 
 from netchoice._frames import take
 from netchoice._types import Array
+from netchoice.choices.ends import holds, matrix_of
 from netchoice.choices.pairs.cells import PairRows
 from netchoice.choices.pairs.relations import walk_motion
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.features.graph import PLAIN, Walks, walk_values
-from netchoice.formula.ends import holds, matrix_of
 from netchoice.network import TemporalNetwork
 from netchoice.network.derived.events import source_lives
 from netchoice.simulate.past import NEVER, Events, catch_up, is_linked

@@ -16,7 +16,7 @@ from netchoice._arrays import ranges
 from netchoice._sorting import running_totals
 from netchoice._types import Array
 from netchoice.choices.compressed.spells import find_spells
-from netchoice.choices.pairs.relations import Relations, walk_motion
+from netchoice.choices.pairs.relations import Relations, walks_at
 from netchoice.features.ends import is_undirected_pair
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.features.graph import History
@@ -90,21 +90,21 @@ class PairRows(NamedTuple):
 
     def raw(self, evaluator: FeatureEvaluator, cell: Array, time: Array, of_step: Any) -> Any:
         """As `raw_rows` gives them at a `time`, with these values of the statistics `of_step`."""
-        source, target, value = (own[:, cell] for own in self[:3])
+        source, target = self.source[:, cell], self.target[:, cell]
         for rows, statistics in ((source, evaluator.of_chooser), (target, evaluator.of_candidate)):
             for row, statistic in zip(rows, statistics, strict=False):
                 if getattr(statistic, "is_clock", False):
                     # The nodes of a roster are there before their clocks begin.
                     row[:] = np.maximum(time - row, 0)
-        for w, (is_clock, rate) in enumerate(zip(*walk_motion(evaluator), strict=True)):
-            if is_clock or rate:
-                since = np.where(value[w] != 0, np.maximum(time - self.as_of[w, cell], 0), 0)
-                value[w] *= since if is_clock else np.exp2(-rate * since)
         of_step = [
             time if evaluator.continuous and statistic == Time() else own
             for statistic, own in zip(evaluator.of_step, of_step, strict=True)
         ]
-        return target, np.vstack([source, *of_step]), value[1:]
+        return (
+            target,
+            np.vstack([source, *of_step]),
+            walks_at(evaluator, self.value, self.as_of, cell, time),
+        )
 
 
 class Cells(NamedTuple):
@@ -220,7 +220,7 @@ class PairStates:
         own, (sources, targets) = self.relations, self.sides
         spans, n_asked = list(own[:5]), 0 if asked is None else len(asked[0])
         if asked is not None:
-            added = (*asked, asked[2] + 1, self._kind_of(own, *asked))
+            added = (*asked, asked[2] + 1, own.kind_of(*asked))
             spans = [np.append(x, more) for x, more in zip(spans, added, strict=True)]
         span, a, start, stop = sources.cut(spans[0], *spans[2:4])
         piece, b, start, stop = targets.cut(spans[1][span], start, stop)
@@ -248,16 +248,6 @@ class PairStates:
             pair,
         )
         return cells, cell[n:]
-
-    def _kind_of(self, own: Relations, source: Array, target: Array, moment: Array) -> Array:
-        def key(source: Array, target: Array, moment: Array) -> Array:
-            pair = source.astype(np.int64) * self.evaluator.timeline.n_targets + target
-            return pair * (self.n_moments + 1) + moment
-
-        wanted = key(source, target, moment)
-        entry = np.searchsorted(key(own.source, own.target, own.start), wanted, side="right")
-        holds = wanted < np.append(0, key(own.source, own.target, own.stop))[entry]
-        return np.append(0, own.kind)[entry] * holds
 
 
 def _products(a: Spans, b: Spans) -> tuple[Array, ...]:

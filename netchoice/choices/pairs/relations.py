@@ -19,6 +19,7 @@ from netchoice.features.ends import is_undirected_pair
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.features.graph import LATEST, PLAIN, RANK, TIES, Walks, walk_values
 from netchoice.features.layers import Links, once_for_each_pair
+from netchoice.features.statistics import Time
 from netchoice.network.derived.events import source_lives
 
 #: The most paths of one walk, which take about 100 bytes each for a moment.
@@ -54,6 +55,30 @@ class Relations(NamedTuple):
     value: Array
     as_of: Array
 
+    def kind_of(self, source: Array, target: Array, step: Array) -> Array:
+        """That of each pair at its step."""
+        n = 1 + max(int(own.max(initial=0)) for own in (self.target, target))
+        length = 1 + max(int(own.max(initial=0)) for own in (self.stop, step))
+
+        def key(source: Array, target: Array, step: Array) -> Array:
+            return (source.astype(np.int64) * n + target) * length + step
+
+        wanted = key(source, target, step)
+        entry = np.searchsorted(key(self.source, self.target, self.start), wanted, side="right")
+        holds = wanted < np.append(0, key(self.source, self.target, self.stop))[entry]
+        return np.append(0, self.kind)[entry] * holds
+
+    def of_edges(self, evaluator: FeatureEvaluator, edges: Array) -> tuple[Array, Array, Array]:
+        """The evaluator's `raw_edges`, without walking again."""
+        line = evaluator.timeline
+        source, target, step = line.source[edges], line.target[edges], line.step[edges]
+        kind, time = self.kind_of(source, target, step), line.time[step]
+        chooser = evaluator.chooser_values(source, step)
+        if evaluator.continuous and Time() in evaluator.of_step:
+            chooser[evaluator.of_chooser.index(Time())] = time
+        candidate = evaluator.candidate_values(step, np.arange(len(step) + 1), target)
+        return candidate, chooser, walks_at(evaluator, self.value, self.as_of, kind, time)
+
     def at(self, steps: Array) -> Relations:
         """Those that hold at some of these `steps`, with positions among them for steps."""
         near = np.flatnonzero((self.start <= steps[-1]) & (self.stop > steps[0]))
@@ -69,6 +94,18 @@ def walk_motion(evaluator: FeatureEvaluator) -> tuple[Array, Array]:
     graph, hops = evaluator.graph, evaluator.walks.hops
     is_clock = (np.append(graph.kind, PLAIN)[hops] == LATEST).any(axis=1)
     return is_clock, np.append(graph.rate, 0.0)[hops].sum(axis=1)
+
+
+def walks_at(
+    evaluator: FeatureEvaluator, value: Array, as_of: Array, kind: Array, time: Array
+) -> Array:
+    """The walks of some kinds of relation, each at its own time."""
+    values = value[:, kind]
+    for w, (is_clock, rate) in enumerate(zip(*walk_motion(evaluator), strict=True)):
+        if is_clock or rate:
+            since = np.where(values[w] != 0, np.maximum(time - as_of[w, kind], 0), 0)
+            values[w] *= since if is_clock else np.exp2(-rate * since)
+    return values[1:]
 
 
 def find_relations(evaluator: FeatureEvaluator) -> Relations:

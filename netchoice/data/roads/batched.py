@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from netchoice._types import Array
+from netchoice.choices.ends import ends_of
 from netchoice.choices.layout import Batch
 from netchoice.choices.sets import ChoiceSets
 from netchoice.data.blocks import NotSmooth, design_of, make_part
@@ -55,7 +56,7 @@ def part_of(batch: Batch, spec: Specification, evaluator: FeatureEvaluator, **op
 
     def matrix(which: int, rows: Array) -> Array:
         return design_of(
-            spec.processes[which].utility, evaluator, batch.ends(rows), int(rows.sum())
+            spec.processes[which].utility, evaluator, ends_of(batch, rows), int(rows.sum())
         )
 
     return make_part(batch, spec, matrix, **options)

@@ -12,6 +12,7 @@ import pandas as pd
 from netchoice._arrays import cut, thin
 from netchoice._frames import take
 from netchoice._types import Array, Columns
+from netchoice.choices.ends import holds
 from netchoice.choices.pairs.cells import TARGET, PairRows, PairStates
 from netchoice.choices.pairs.relations import TooManyPairs, find_relations
 from netchoice.data.blocks import design_of, refuse_not_finite
@@ -21,7 +22,6 @@ from netchoice.features.catalogue import Catalogue
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.features.layers import Memory
 from netchoice.features.statistics import Time
-from netchoice.formula.ends import holds
 from netchoice.formula.expression import Expression
 from netchoice.formula.specification import Specification
 from netchoice.likelihood.quadrature import N_KNOTS, Mesh, Pieces
@@ -65,12 +65,8 @@ class AtRisk:
         self.evaluator = own = FeatureEvaluator(
             Catalogue(network, catalogue.registered), names, True
         )
-        self.relations, self.edges = find_relations(own), edges[thin(len(edges), N_EXAMPLES)]
-        self.examples = own.raw_edges(self.edges)
-        if Time() in own.of_step:
-            self.examples[1][own.of_chooser.index(Time())] = own.timeline.time[
-                own.timeline.step[self.edges]
-            ]
+        self.relations = find_relations(own)
+        self.examples = self.relations.of_edges(own, edges[thin(len(edges), N_EXAMPLES)])
         first, entry, _ = source_lives(network)
         groups, place = np.unique(
             own.timeline.groups[first : first + len(entry)], return_index=True

@@ -13,6 +13,7 @@ import pandas as pd
 from netchoice._arrays import cut, group_order
 from netchoice._frames import take
 from netchoice._types import Array
+from netchoice.choices.ends import holds
 from netchoice.choices.pairs.cells import SOURCE, TARGET, Cells, PairStates, Side, Spans
 from netchoice.choices.pairs.relations import Relations, TooManyPairs, walk_motion
 from netchoice.choices.pairs.sets import PairSets
@@ -21,7 +22,6 @@ from netchoice.data.roads.batched import BatchedParts
 from netchoice.features.definitions import mirrored
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.features.statistics import NodeStatistic, Time
-from netchoice.formula.ends import holds
 from netchoice.formula.specification import Specification
 from netchoice.likelihood.factored import FactoredPairs, Table
 from netchoice.likelihood.kernels.pairs import Links
@@ -297,7 +297,7 @@ class FactoredParts:
             self.spec.utility,
             self.sets.moments(self.spans[index]),
         )
-        raw, n = sets.chosen_rows(choices), len(choices)
+        raw, n = sets.relations.of_edges(sets.evaluator, sets.edges[choices]), len(choices)
         x = design_of(utility, sets.evaluator, ends := sets.evaluator.at_ends(*raw), n)
         if not np.isfinite(x).all():
             refuse_not_finite(x, utility, ends[0])

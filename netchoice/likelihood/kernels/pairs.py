@@ -17,6 +17,10 @@ from netchoice._types import Array
 #: So its rounding stays below about 1e-13.
 WORN = 1e3
 
+#: But only after this many changes for each vertex, since that visits them all. Until then the size
+#: that is reported says how much has been lost.
+REST = 0.25
+
 #: The vectors of vertices come in blocks of so many numbers.
 BLOCK = 4
 
@@ -144,9 +148,9 @@ def sweep(
     cell, kind, vector, lag, n_members, wear = state[:6]
     old, new, change, scaled = state.change[0], state.change[1], state.change[2], state.change[3]
     entry, n_nodes, width = factors.entry, kind.shape[1], vector.shape[2]
-    elapsed = passed = 0.0
+    elapsed = passed = worn = rested = 0.0
     for m in range(len(links.node_begin) - 1 - (by < 0)):
-        worn = m == 0
+        rested += links.node_begin[m + 1] - links.node_begin[m] + 1
         for e in range(links.node_begin[m], links.node_begin[m + 1]):
             end, node, row, joins = (
                 links.nodes[e, 0],
@@ -174,8 +178,9 @@ def sweep(
                     if turn == 0 or n_members[end, v] == 0:
                         vector[end, v, q] = new[q] * (turn == 0)
                 wear[end, v] = (wear[end, v] + vector[end, v, 0] ** 2) * (n_members[end, v] > 0)
-                worn |= turn > 0 and wear[end, v] > (WORN * vector[end, v, 0]) ** 2
-                if by < 0 and not worn:
+                if turn and wear[end, v] > worn * vector[end, v, 0] ** 2:
+                    worn = wear[end, v] / vector[end, v, 0] ** 2
+                if by < 0 and m:
                     _add(links, factors, state, end, v, change, vector, total)
                     passed += before**2 + total[-1] ** 2
                 elif by == end and m:
@@ -203,8 +208,10 @@ def sweep(
         if by >= 0:
             elapsed += length[m] if m < len(length) else 0.0
             continue
-        if worn or passed > (WORN * total[-1]) ** 2:
+        lost = np.sqrt(passed + worn * total[-1] ** 2)
+        if m == 0 or (not lost <= WORN * total[-1] and rested > REST * vector.shape[1]):
             _afresh(links, factors, state, total)
-            passed = 0.0
+            passed = worn = rested = lost = 0.0
         for d in range(len(total)):
             out[m, d] = total[d]
+        out[m, -1] = max(total[-1], lost / WORN)

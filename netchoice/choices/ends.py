@@ -4,7 +4,9 @@ from collections.abc import Collection
 
 import numpy as np
 
+from netchoice._frames import take
 from netchoice._types import Array, Columns
+from netchoice.choices.layout import Batch
 from netchoice.formula.expression import Expression
 from netchoice.formula.linear import Formula
 
@@ -23,3 +25,8 @@ def matrix_of(utility: Formula, ends: list[Columns], n_rows: int, summed: Collec
             if any(name in summed for name in columns):
                 x[rows] += other[rows]
     return x
+
+
+def ends_of(batch: Batch, rows: Array) -> list[Columns]:
+    """Some rows of a batch, from each end."""
+    return [take(frame, rows) for frame in (batch.features, *batch.other_ends)]
