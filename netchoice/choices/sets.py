@@ -31,6 +31,9 @@ BATCH_WORK = 4_000_000
 #: The fixed cost of a batch, in rows.
 BATCH_OVERHEAD = 10_000
 
+#: The most spells that a look at the cells may take.
+TRIAL_SPELLS = 2_000_000
+
 
 class ChoiceSets:
     """The choice sets of the `edges` of a network, cut into batches.
@@ -210,14 +213,14 @@ class ChoiceSets:
             and self.panels is None
             and not self.by_node
         ):
-            kept = np.diff(self.trial[2].begin)[self.sets_of(sample)[1]]
+            kept = np.diff(self.replay(sample)[2].begin)[self.sets_of(sample)[1]]
         self.corrections = _spread(sample, kept, self.opens_set)
         return self.n_related
 
-    @cached_property
     def trial(self) -> tuple[Any, ...]:
-        """The `replay` of a thin sample of the choices."""
-        return self.replay(self._sample)
+        """The `replay` of a thin sample of the choices. Each moment of it can visit every node."""
+        n = max(TRIAL_SPELLS // self.evaluator.timeline.n_targets, 2)
+        return self.replay(self._sample[thin(len(self._sample), n)])
 
     @cached_property
     def _sample(self) -> Array:

@@ -50,8 +50,9 @@ class ScanOperator:
         For each share of the scan.
     centre : ndarray
         What to subtract from each linear term, by set.
-    keeps_weights : bool
-        Whether there is memory for a weight in each row, which makes node effects faster.
+    keeps_sums, keeps_weights : bool
+        Whether its sums stay from one pass to the next; and whether there is memory for a weight in
+        each row too, which makes node effects faster.
     check : callable, optional
         Raises if a term is not finite in the sets that are true. It is for sets not yet measured.
     is_outside : bool
@@ -62,6 +63,7 @@ class ScanOperator:
     utility: CompiledUtility
     tables: list[Tables]
     centre: Array = field(default_factory=lambda: _NO_TABLE)
+    keeps_sums: bool = False
     keeps_weights: bool = False
     check: Callable[[Array], None] | None = None
     is_outside: bool = False
@@ -78,7 +80,8 @@ class ScanOperator:
     @property
     def nbytes(self) -> int:
         n_instants, k = sum(len(share.groups.set) for share in self.shares), len(self.utility.rows)
-        n_numbers = n_instants * (k + 2) ** 2 // 2 + self.keeps_weights * self.scan.n_rows
+        n_numbers = self.keeps_sums * n_instants * (k + 2) ** 2 // 2
+        n_numbers += self.keeps_weights * self.scan.n_rows
         return self.scan.nbytes + 8 * n_numbers + sum(own.by_row.nbytes for own in self.tables)
 
     @property

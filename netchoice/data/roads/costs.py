@@ -38,6 +38,9 @@ NONLINEAR, MIXTURE, NODE_EFFECTS = 3.0, 10.0, 7.0
 #: Such parameters also make each row of a scan this many times as dear, for their derivatives.
 DERIVATIVES = 1.8
 
+#: A running count is made afresh once for each chooser in a batch, of which there are seldom more.
+MANY_BATCHES = 40
+
 #: Nanoseconds for each row of a scan in which numpy has to work out some term.
 LISTED = 40.0
 
@@ -165,7 +168,7 @@ class Cells(Road):
 
     def other_work(self) -> dict[str, float]:
         job, sets = self.job, self.job.sets
-        spells, strangers, corrections = sets.trial[:3]
+        spells, strangers, corrections = sets.trial()[:3]
         altered = corrections.cell[corrections.cell >= len(strangers)]
         n_cells = _distinct(spells.cell, self._n_spells / len(sets.spans) / len(spells.cell))
         times = sets.corrections.sum() / len(sets.spans) / max(len(corrections.cell), 1)
@@ -283,7 +286,9 @@ class Dense(Road):
         return {
             "visits": self._passes * job.n_sets * job.visits[~running].sum(),
             "updates": self._passes * (job.n_sets * n_new + running.sum() * self._n_rows),
-            "running": self._passes * job.n_sets * job.visits[running].sum(),
+            "running": self._passes
+            * min(job.n_sets, MANY_BATCHES * np.count_nonzero(last))
+            * job.visits[running].sum(),
         } | self._listed(self._n_rows)
 
     def _why(self) -> str:

@@ -206,7 +206,12 @@ class ScannedParts:
         with np.errstate(invalid="ignore"):
             centred = np.ascontiguousarray(x - by_set[:, set_of])
         block = Block(
-            replace(operator, centre=linear, keeps_weights=self.keeps_weights),
+            replace(
+                operator,
+                centre=linear,
+                keeps_sums=sets.by_node,
+                keeps_weights=self.keeps_weights,
+            ),
             utility.on_rows(x, centred, np.zeros(n)),
             choices[own],
             set_of,
