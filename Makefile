@@ -46,6 +46,8 @@ $(VENV)/.development: $(VENV)/.core
 	$(INSTALL) --editable ".[test,lint]"
 	@touch $@
 
+# remflow would hold numpy back for all, and needs Python 3.11.
 $(VENV)/.peers: $(VENV)/.core
 	$(INSTALL) --editable ".[bench]"
+	-$(INSTALL) --no-deps remflow==0.1.2
 	@touch $@

@@ -61,5 +61,4 @@ def fit_remflow(n_nodes, edges):
     history = remflow.remify(events[["time", "sender", "receiver"]], actors=list(range(n_nodes)))
     effects = "~ " + " + ".join(SHARED.values())
     statistics = remflow.remstats(history, tie_effects=effects, first=2)
-    table = remflow.coefficient_table(remflow.remstimate(history, statistics, backend="numpy"))
-    return {"params": table["estimate"].to_numpy()}
+    return {"params": np.asarray(remflow.remstimate(history, statistics, backend="numpy").coef)}

@@ -1,12 +1,12 @@
-"""netchoice beside xlogit, choicemodels and R's clogit: time, peak memory and their ratio.
+"""netchoice beside xlogit, choicemodels, remflow and R: time, peak memory and their ratio.
 
     python benchmarks/speed.py [word ...]
 
 With words, only the cases whose names contain one. Every measurement has a process of its own,
 with the same number of threads. After a run to warm up, its time is the median of three runs, or
-of up to 15 while they take under ten seconds in all: short runs are noisy. R runs once. Real
-networks come from the folder in NETCHOICE_DATA; a case whose data or peer is missing is reported
-as skipped. Needs Linux or macOS.
+of up to 15 while they take under ten seconds in all: short runs are noisy. R and remflow run
+once. Real networks come from the folder in NETCHOICE_DATA; a case whose data or peer is missing is
+reported as skipped. Needs Linux or macOS.
 """
 
 import gc
@@ -24,6 +24,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
 from pathlib import Path
 
+import events
 import numpy as np
 import pandas as pd
 
@@ -37,6 +38,9 @@ MEMORIES = (
 )
 DISTANCE = "log_degree + log(sqrt((x - source_x) ** 2 + (y - source_y) ** 2))"
 CLOCKS = "log_degree + log1p(age) + log1p(since_sent) + log1p(since_received)"
+
+#: Events and nodes: about the most that remflow fits in two minutes.
+REMFLOW_SIZE = 300, 20
 
 #: Estimates must agree to this many standard errors before times are compared.
 AGREEMENT = 0.01
@@ -242,6 +246,11 @@ def peak_mb(who=resource.RUSAGE_SELF):
     return resource.getrusage(who).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
+def once(load, work):
+    data, start = load(), time.perf_counter()
+    return {**work(data), "seconds": time.perf_counter() - start, "mb": peak_mb()}
+
+
 def timed(load, work):
     """Time `work` on what `load` gives. Loading is not timed, but its memory counts."""
     seconds = []
@@ -370,6 +379,30 @@ def cases(folder):
         ours = apart(timed, partial(real_fit, name, aged), simulate)
         return ours, "the fit", apart(timed, partial(real_network, name), partial(fit_exact, aged))
 
+    def timed_pairs():
+        load = partial(real_network, "repeats")
+        ours = apart(timed, load, partial(events.fit_rate, f"{events.OF_PAIR} + fof"))
+        return (
+            ours,
+            "its targets",
+            apart(timed, load, partial(fit_exact, f"{events.OF_TARGET} + fof")),
+        )
+
+    def many_events():
+        work = partial(events.fit_rate, events.OF_PAIR)
+        large, small = (
+            apart(timed, partial(events.first_messages, n), work) for n in (10**6, 10**5)
+        )
+        return large, "100k events", small
+
+    def beside_remflow():
+        load = partial(events.messages, *REMFLOW_SIZE)
+        theirs = apart(once, load, partial(events.fit_remflow, REMFLOW_SIZE[1]))
+        ours = apart(timed, load, partial(events.fit_shared, REMFLOW_SIZE[1]))
+        if not (gap := (abs(theirs["params"] - ours["params"]) / ours["bse"]).max()) < AGREEMENT:
+            raise SystemExit(f"remflow and netchoice differ by {gap:.3g} standard errors.")
+        return ours, "remflow", theirs
+
     aged = "log_degree + has_degree + log1p(age)"
     return {
         "long table, xlogit": (partial(on_table, "xlogit"), 1 / 8, None),
@@ -430,6 +463,9 @@ def cases(folder):
             10,
             None,
         ),
+        "rate of pairs, collegemsg": (timed_pairs, 10, 2000),
+        "rate of pairs, 1M events": (many_events, 15, 4000),
+        "rate of pairs, remflow": (beside_remflow, 1 / 20, None),
         "simulate vis": (partial(simulation, "vis"), 5, None),
         "simulate hepph": (partial(simulation, "hepph"), 5, None),
         "netchoice fit": (command_line, 2, None),

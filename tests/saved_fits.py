@@ -75,6 +75,12 @@ def portable():
         "utility": exact(utility, net).fit(cov_type="cluster", cov_kwds={"groups": "source"}),
         "mixture": nc.MixtureLogit.from_network(classes, net),
     }
+    edges, layers = net.edges, {"odd": "n == 1", "first": net.edges[:30]}
+    layered = nc.TemporalNetwork(edges, nodes=net.nodes, layers=layers, within="team")
+    fits["pairs"] = exact("on(degree, 'odd') + on(source_degree, 'first')", layered, choice="pair")
+    fits["rate"] = nc.EventRate.from_network(
+        "log1p(age)", net, choice="target", node_effects="gamma"
+    )
     papers = nc.simulate.grow(
         "log1p(degree)", {"log1p(degree)": 1}, nodes=40, m=3, ties="lists", seed=0
     )
@@ -154,7 +160,8 @@ def answers(fit):
     if hasattr(data, "network"):
         last = data.network.edges.iloc[-1]
         time = "2024-04-05 00:30" if isinstance(last["time"], pd.Timestamp) else last["time"]
-        found["likeliest"] = fit.top_k(last.get("source"), time)["probability"]
+        top = fit.top_k(last.get("source"), time)
+        found["likeliest"] = top["rate" if "rate" in top else "probability"]
     else:
         found["predicted"] = fit.predict()[:9]
     return {name: np.asarray(values, float).tolist() for name, values in found.items()}

@@ -118,8 +118,9 @@ def plot_kernel(kernels: pd.DataFrame | Mapping[Any, pd.DataFrame], *, ax: Any =
 
 
 def plot_waits(fit: Any, *, alpha: float = 0.05, ax: Any = None) -> Any:
-    """Draw the `rescaled_waits` of a fitted `EventRate` against the quantiles of the exponential.
+    """Draw the `rescaled_waits` of a fitted `EventRate` against the exponential distribution.
 
+    The axes are shares of the waits, so that a few long ones do not hide the rest.
     If the model is true, the whole curve stays in the band with a probability of at least
     1 - `alpha`. The legend has the p-value of that test, which is Kolmogorov and Smirnov's.
 
@@ -136,30 +137,19 @@ def plot_waits(fit: Any, *, alpha: float = 0.05, ax: Any = None) -> Any:
     if not hasattr(fit, "rescaled_waits"):
         raise TypeError("Only a fitted EventRate has waiting times.")
     waits = np.sort(fit.rescaled_waits().to_numpy())
-    share, margin = (
-        (np.arange(len(waits)) + 0.5) / len(waits),
-        stats.kstwo.isf(checked_alpha(alpha), len(waits)),
-    )
-    expected, ax = stats.expon.ppf(share), _axes(ax, height=4.5)
-    top = 1.05 * max(waits[-1], expected[-1])
-    low, high = (
-        np.minimum(stats.expon.ppf(np.clip(share + x, 0, 1)), top) for x in (-margin, margin)
-    )
-    ax.fill_between(expected, low, high, color="0.9", label=f"{1 - alpha:.0%} band")
-    ax.plot(expected, expected, color="0.5", linewidth=0.8)
-    ax.plot(
-        expected,
-        waits,
-        ".",
-        markersize=4,
-        label=f"waits, p = {stats.kstest(waits, 'expon').pvalue:.2g}",
-    )
+    observed, ax = np.arange(1, len(waits) + 1) / len(waits), _axes(ax, height=4.5)
+    margin, ends = stats.kstwo.isf(checked_alpha(alpha), len(waits)), np.array([0, 1])
+    ax.fill_between(ends, ends - margin, ends + margin, color="0.9", label=f"{1 - alpha:.0%} band")
+    ax.plot(ends, ends, color="0.5", linewidth=0.8)
+    label = f"waits, p = {stats.kstest(waits, 'expon').pvalue:.2g}"
+    ax.step(stats.expon.cdf(waits), observed, where="post", label=label)
     ax.set(
-        xlabel="Exponential quantile (expected events)",
-        ylabel="Rescaled wait (expected events)",
-        ylim=(0, top),
+        xlabel="Expected share of waits up to a length",
+        ylabel="Observed share",
+        xlim=(0, 1),
+        ylim=(0, 1),
     )
-    ax.legend(frameon=False, loc="upper left")
+    ax.legend(frameon=False, loc="lower right")
     return ax.figure
 
 

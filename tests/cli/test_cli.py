@@ -137,6 +137,22 @@ def test_model_flags_are_the_keywords(run):
     assert_same_fit(run("fit", "edges.csv", "fof", *flags), fit)
 
 
+@pytest.mark.parametrize("choice", ["pair", "source"])
+def test_a_rate_with_layers(run, choice):
+    pd.read_csv("edges.csv").iloc[:300].to_csv("early.csv", index=False)
+    pd.read_csv("edges.csv").assign(sign=lambda f: f.index % 3 - 1).to_csv(
+        "signed.csv", index=False
+    )
+    formula = "log1p(on(degree, 'early')) + log1p(on(degree, 'bad'))"
+    flags = ["--layer", "early", "early.csv", "--layer", "bad", "sign < 0", "--rate"]
+    flags += ["--choice", choice] * (choice != "pair")
+    result = run("fit", "signed.csv", formula, *flags, "--format", "json")
+    net = nc.read_network("signed.csv", layers={"early": "early.csv", "bad": "sign < 0"})
+    fit = nc.EventRate.from_network(formula, net, choice=choice).fit()
+    assert_same_fit(result, fit)
+    assert strict_json(result[1])["exposure"] == pytest.approx(fit.exposure)
+
+
 def test_node_effects(run):
     net = nc.read_network("edges.csv")
     fit = nc.ConditionalLogit.from_network("fof", net, node_effects="gamma").fit()

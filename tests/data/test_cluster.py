@@ -109,6 +109,28 @@ def test_exact_fits(client, network, formula, options):
         assert_frame_equal(found.node_effects, expected.node_effects, rtol=1e-9)
 
 
+@pytest.mark.parametrize(
+    ("model", "formula", "options"),
+    [
+        (nc.ConditionalLogit, "log1p(degree) + log1p(source_out_degree) + fof", {"choice": "pair"}),
+        (nc.ConditionalLogit, "log1p(age) + reciprocal", {"choice": "pair"}),
+        (nc.EventRate, "log1p(degree) + source_x + window(fof, 20)", {}),
+        (nc.EventRate, "log1p(degree) + log1p(age)", {"choice": "target", "node_effects": "gamma"}),
+        (nc.EventRate, "on(degree, 'early') + reciprocal", {}),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::netchoice.BoundaryWarning")
+def test_pairs_and_rates(client, model, formula, options):
+    edges, given = random_network(1, n_nodes=30, n_edges=300, span=200, whole=False)
+    network = nc.TemporalNetwork(edges, layers={"early": edges.iloc[:80]}, **given)
+    found, expected = (
+        model.from_network(formula, network, client=c, **options).fit() for c in (client, None)
+    )
+    assert isinstance(found.model.choices.parts, ClusterParts)
+    assert_series_equal(found.params, expected.params, rtol=1e-9, atol=0)
+    assert_series_equal(found.bse, expected.bse, rtol=1e-9, atol=0)
+
+
 def test_your_functions_and_features_reach_the_workers(client, network, register_feature):
     power = 0.3
     register_feature("damped", lambda degree: degree**power)

@@ -147,7 +147,7 @@ def test_the_truth_is_recovered_and_the_waits_are_exponential(fit, talk):
     too_high = fit.model.fit(fixed=TRUTH | {"Intercept": -3.5})
     assert stats.kstest(too_high.rescaled_waits(), "expon").pvalue < 0.01
     axes = nc.plot_waits(fit).axes[0]
-    assert_allclose(axes.lines[1].get_ydata(), np.sort(fit.rescaled_waits()))
+    assert_allclose(axes.lines[1].get_xdata(), 1 - np.exp(-np.sort(fit.rescaled_waits())))
 
 
 @pytest.mark.parametrize(

@@ -200,3 +200,10 @@ def test_a_ridge_of_the_first_format_keeps_its_advice():
     fit = nc.load(SAVED / "ridge-1.pickle")
     assert "along a ridge" in fit.problems[0] and "maxiter" not in fit.problems[0]
     assert str(fit.summary()).count("Gamma") == 1
+
+
+def test_pairs_of_the_first_format_still_predict():
+    fit = nc.load(SAVED / "pairs-1.pickle")
+    assert_allclose(fit.model.loglike(fit.params), -197.2003260300021)
+    assert_allclose(fit.top_k(None, 60)["probability"].iloc[0], 0.07942345861971076)
+    assert_allclose(fit.evaluate()["mean_reciprocal_rank"], 0.15739475943252038)
