@@ -287,7 +287,7 @@ class Dense(Road):
             "visits": self._passes * job.n_sets * job.visits[~running].sum(),
             "updates": self._passes * (job.n_sets * n_new + running.sum() * self._n_rows),
             "running": self._passes
-            * min(job.n_sets, MANY_BATCHES * np.count_nonzero(last))
+            * min(job.n_sets, MANY_BATCHES * int(np.count_nonzero(last)))
             * job.visits[running].sum(),
         } | self._listed(self._n_rows)
 
