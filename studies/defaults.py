@@ -141,11 +141,9 @@ STAND_INS = {
 
 
 def behind_the_best(seed, name):
-    family, (params, mean), rng = (
-        nc.specs.pa_rd_family(),
-        STAND_INS[name],
-        np.random.default_rng(seed),
-    )
+    family = nc.specs.pa_rd_family()
+    params, mean = STAND_INS[name]
+    rng = np.random.default_rng(seed)
     nodes = pd.DataFrame({"arrival": np.maximum(np.arange(300) - 9, 0) * 10})
     fitness = mean and pd.Series(rng.exponential(mean, 300))
     options = {"nodes": nodes, "edges": 3000, "outside": True, "fitness": fitness, "seed": rng}

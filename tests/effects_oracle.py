@@ -42,11 +42,9 @@ class World:
         } or {(self.sources[-1], 0): 1.0}
         self.rows = []
         for row in range(int(rng.integers(15, 45))):
-            i, j, time = (
-                int(rng.choice(self.sources)),
-                int(rng.choice(self.targets)),
-                sometimes(1, 0, 14),
-            )
+            i = int(rng.choice(self.sources))
+            j = int(rng.choice(self.targets))
+            time = sometimes(1, 0, 14)
             if time <= self.departure[i] and not time < self.arrival[i] < math.inf:
                 end = time + sometimes(0.6 * lives, 0, 7)
                 self.rows.append(Edge(i, j, time, end, float(rng.integers(-1, 4)), row))
@@ -115,10 +113,8 @@ class World:
             elif choice == "source":
                 chosen, candidates = (None, i), [(None, k) for k in self.sources if state.has(k)]
             elif choice == "removal":
-                chosen, candidates = (
-                    (i, j),
-                    [(i, k) for k in present if state.edges(i, k, Memory())],
-                )
+                chosen = (i, j)
+                candidates = [(i, k) for k in present if state.edges(i, k, Memory())]
             else:
                 chosen, candidates = self.as_pair(i, j), state.pairs()
             if chosen in candidates:

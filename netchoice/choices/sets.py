@@ -149,10 +149,8 @@ class ChoiceSets:
 
     def _n_linked(self, choices: Array | slice = slice(None)) -> Array:
         """For each choice, the nodes present that its chooser links to, and the chooser itself."""
-        own, sets = (
-            self.evaluator,
-            (self.chooser[choices], self.step[choices], self.n_present[choices]),
-        )
+        own = self.evaluator
+        sets = (self.chooser[choices], self.step[choices], self.n_present[choices])
         return count_found(own.graph, own.exclusion, *sets, own.timeline.exit)
 
     def _plan_cells(self, terms: list[Expression]) -> str:

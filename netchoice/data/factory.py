@@ -151,14 +151,14 @@ def table_like(own: ChoiceData, table: Any, scored: bool, **given: Any) -> LongT
     """
     if unknown := set(given) - {"groups", "offset", "node", "chosen", "freq_weights"}:
         raise TypeError(f"Unexpected keyword argument {unknown.pop()!r}.")
+    if own.info.exposure:
+        raise ValueError("A rate has no table. Use evaluate or top_k on a network.")
     if isinstance(table, TemporalNetwork):
         raise TypeError("This takes a table, as from build_choices. For a network, use fit.top_k.")
     if table is None:
         if given:
             raise ValueError(f"{next(iter(given))}= describes a new table, so pass that too.")
         return own.require_table()
-    if own.info.exposure:
-        raise ValueError("A rate has no table. Use evaluate or top_k on a network.")
     spec, roles, choice, on_disk = own.spec, own.roles, own.info.choice, is_on_disk(table)
     table = open_table(table) if on_disk else spec.utility.as_table(table)
     if (held := record_of(table).get("choice", choice)) != choice:

@@ -80,10 +80,8 @@ class RateData(NetworkData):
 
     def in_period(self, network: TemporalNetwork) -> RateData:
         """The same kind of events in the same period, in a simulated network."""
-        catalogue, only = (
-            Catalogue(at_risk(network, self.network.choice), self.registered),
-            self.info.among,
-        )
+        catalogue = Catalogue(at_risk(network, self.network.choice), self.registered)
+        only = self.info.among
         variables = {} if self.spec.among is None else self.spec.among.variables
         spec = replace(
             self.spec, among=Expression(only, catalogue.names, variables) if only else None
@@ -187,10 +185,8 @@ class RateData(NetworkData):
 
     def parameterization(self, which: int = 0) -> Parameterization:
         utility, (_, ranges, typical), rate = self.spec.utility, self.measures, self.rate()
-        scale, position = (
-            utility.scale(StartValues(rate), typical[0], ranges[0]),
-            np.arange(len(utility.names)),
-        )
+        scale = utility.scale(StartValues(rate), typical[0], ranges[0])
+        position = np.arange(len(utility.names))
         origin = self.first_start() * (position == rate.intercept)
         positive = np.isin(utility.names, utility.positive)
         return Parameterization(

@@ -111,10 +111,8 @@ class RateFamily(Family):
 
 def _by_node(data: Any, rate: RateLikelihood, params: Array, end: int) -> tuple[Array, Array]:
     """By node: the number of events and the sums of their terms, and what is expected of those."""
-    n, node = (
-        data.network.timeline.n_nodes,
-        data.sets.chooser if end == SOURCE else data.sets.target,
-    )
+    n = data.network.timeline.n_nodes
+    node = data.sets.chooser if end == SOURCE else data.sets.target
     observed = [np.bincount(node, x, n) for x in (None, *rate.events(params)[-1].gradient)]
     return np.array(observed), rate.by_node(params, end, n)
 
@@ -210,19 +208,15 @@ class GammaRateFamily(RateFamily):
     def search(
         self, data: Any, constraints: Constraints, start: Array | None, control: Control
     ) -> Fit:
-        plain, likelihood = (
-            RateFamily().search(data, constraints, start, Control()),
-            GammaRate(data),
-        )
+        plain = RateFamily().search(data, constraints, start, Control())
+        likelihood = GammaRate(data)
         search = Search(data.parameterization(), constraints, [plain.warm_start], control)
         at = search.directions(data.rate(), search.starts[0])
         space, k = with_shape(search.space), len(plain.params)
         directions = np.pad(at.identified, ((0, 1), (0, 1)))
         directions[k, -1] = 1.0
-        first, others = (
-            np.append(search.starts[0], FIRST_SHAPE),
-            np.pad(at.unidentified, ((0, 1), (0, 0))),
-        )
+        first = np.append(search.starts[0], FIRST_SHAPE)
+        others = np.pad(at.unidentified, ((0, 1), (0, 0)))
         found = estimate(likelihood, space, first, directions, others, *control)
         n = data.network.timeline.n_targets
         table = node_table(

@@ -120,11 +120,9 @@ class Edges(Layer):
         return replace(self, with_list=is_own and network.choice == "member")
 
     def links(self, network: TemporalNetwork) -> Links:
-        line, memory, edges = (
-            network.past.timeline,
-            self.memory,
-            network.layer_edges(self.memory.layer),
-        )
+        line = network.past.timeline
+        memory = self.memory
+        edges = network.layer_edges(self.memory.layer)
         start, end = (edges.source, edges.target)[:: 1 if self.direction == "out" else -1]
         links = Links(start, end, edges.step)
         lasting = edges.end is None and replace(memory, layer=None) == Memory()

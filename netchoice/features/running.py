@@ -129,12 +129,10 @@ def update(
             n_new = 0
         for f in range(n_new + size):
             if f < n_new:
-                k, low, high, ends = (
-                    np.int64(running.start[new + f]),
-                    new + f,
-                    new + f + 1,
-                    running.end,
-                )
+                k = np.int64(running.start[new + f])
+                low = new + f
+                high = new + f + 1
+                ends = running.end
                 paths = counts[h - 1, k]
             else:
                 k, ends = np.int64(work[2 + here, f - n_new]), graph.other
@@ -165,10 +163,8 @@ def update(
 def mean_visits(graph: Graph, walks: Walks, chooser: Array, step: Array) -> Array:
     """For each walk, about how many links `count_paths` follows from one of these choosers."""
     n, ones = graph.begin.shape[1], np.ones(len(graph.weight))
-    kind, never = (
-        np.where(graph.kind == PLAIN, PLAIN, EACH),
-        np.full(len(ones), 2**31 - 1, np.int32),
-    )
+    kind = np.where(graph.kind == PLAIN, PLAIN, EACH)
+    never = np.full(len(ones), 2**31 - 1, np.int32)
     each = graph._replace(kind=kind, rate=0 * graph.rate, weight=ones, until=never)
     # `walk_values` leaves out walk 0.
     uncapped = Walks(walks.hops[[0, *range(len(walks.hops))]], np.full(len(walks.hops) + 1, np.inf))

@@ -68,10 +68,8 @@ def evaluate(
         value, slope, bend = FUNCTIONS[ast.unparse(node.func)](inner.value)
         return _chain(value, [(inner, slope)], [(inner, inner, bend / 2)])
     assert isinstance(node, ast.BinOp)
-    left, right = (
-        evaluate(node.left, names, with_second, seen),
-        evaluate(node.right, names, with_second, seen),
-    )
+    left = evaluate(node.left, names, with_second, seen)
+    right = evaluate(node.right, names, with_second, seen)
     x, y = left.value, right.value
     if isinstance(node.op, ast.Add):
         return _chain(x + y, [(left, 1), (right, 1)], [])

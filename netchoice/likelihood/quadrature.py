@@ -202,10 +202,8 @@ class Mesh:
     ) -> tuple[float, int]:
         """The time and cell of the first event at the rates times `scale` by cell; or infinity."""
         rate, n = np.exp(self.rates(params).utility) * scale[self.cell], self.n_steady
-        pieces, at_knots = (
-            _joined([self.steady.pieces, self.curved.pieces]),
-            rate[n:].reshape(-1, N_KNOTS),
-        )
+        pieces = _joined([self.steady.pieces, self.curved.pieces])
+        at_knots = rate[n:].reshape(-1, N_KNOTS)
         mass = np.append(rate[self.row], at_knots @ WEIGHTS) * pieces.exposure
         # Each piece has events of its own, and the first of all counts.
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -223,10 +221,8 @@ class Mesh:
         return float(time.min()), int(pieces.cell[hit[time.argmin()]])
 
     def _with(self, curved: list[Rows]) -> Mesh:
-        x, offset = (
-            np.hstack([own.x for own in curved]),
-            np.concatenate([own.offset for own in curved]),
-        )
+        x = np.hstack([own.x for own in curved])
+        offset = np.concatenate([own.offset for own in curved])
         rows = Rows(_joined([own.pieces for own in curved]), N_KNOTS, x, offset)
         return Mesh(self.steady, rows, self.design, self.utility)
 

@@ -173,10 +173,8 @@ class RateLikelihood(Objective):
             information = integral.second + integral.curvature
             if observed and own.curvature is not None:
                 information -= own.curvature(np.ones(len(own.utility)))
-            value, score = (
-                own.utility.sum() - integral.total,
-                own.gradient.sum(axis=1) - integral.gradient,
-            )
+            value = own.utility.sum() - integral.total
+            score = own.gradient.sum(axis=1) - integral.gradient
         return Quadratic(value, score, information, integral.second.diagonal().copy()), integral
 
     def by_choice(self, params: Array) -> tuple[Array, Array]:

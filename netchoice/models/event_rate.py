@@ -51,15 +51,6 @@ class RateResults(ChoiceResults):
         """Not available: see `rescaled_waits`."""
         raise NotImplementedError("A rate has no deviance. Use rescaled_waits.")
 
-    def predict(self, *args: Any, **options: Any) -> Any:
-        """Not available: see `top_k` and `evaluate`."""
-        raise NotImplementedError(
-            "A rate has no table to predict. top_k gives the rates at a time, and evaluate the "
-            "events expected in a period."
-        )
-
-    get_prediction = predict
-
     def rescaled_waits(self) -> pd.Series:
         """The events expected in each wait, by the time that ends it.
 

@@ -81,12 +81,10 @@ class Listing:
         self, event: int, sources: Array, target: int | None = None
     ) -> tuple[Array, PairRows, Any]:
         """Just before an event: the pairs of some sources, or one `target`, with statistics."""
-        own, line, past, step = (
-            self.evaluator,
-            self.evaluator.timeline,
-            self.past,
-            self.events.step[event],
-        )
+        own = self.evaluator
+        line = self.evaluator.timeline
+        past = self.past
+        step = self.events.step[event]
         catch_up(past, self.graph, self.events, event)
         targets = np.flatnonzero(past.value[: line.n_targets, -1]).astype(np.int32)
         targets = targets if target is None else targets[targets == target]
@@ -164,10 +162,8 @@ class OpenListing(Listing):
         super().__init__(network, rule, events, np.arange(len(time)) % n_edges, number)
         self.marks = self.past.until[:, :n_edges].copy(), self.past.weight[:, :n_edges].copy()
         expiries = np.full((len(time) * len(self.past.counts), 3), NEVER, np.int64)
-        self.past, self.graph = (
-            self.past._replace(expiries=expiries),
-            self.graph._replace(time=time),
-        )
+        self.past = self.past._replace(expiries=expiries)
+        self.graph = self.graph._replace(time=time)
         self.deadlines: list[tuple[float, int, int]] = []
         self.n_expired, self.held, n = 0, [], len(self.evaluator.graph.other)
         for steps, lag, done in (

@@ -186,10 +186,8 @@ def catch_up(past: Past, graph: Graph, events: Events, now: int) -> None:
                         if kind[layer] != PLAIN:
                             link_until[link + shift] = link_until[link]
                             link_weight[link + shift] = link_weight[link]
-                            link_time[link + shift], event[link + shift] = (
-                                link_time[link],
-                                event[link],
-                            )
+                            link_time[link + shift] = link_time[link]
+                            event[link + shift] = event[link]
                     done[FILLED] += max(4, 2 * (high - low))
                     begin[layer, i], room[layer, i], high = low + shift, done[FILLED], high + shift
                 other[high], made[high], end[layer, i] = j, steps[e], high + 1

@@ -88,11 +88,9 @@ class _Process:
         self.listings[0].check_size(len(replaced))
 
     def run(self) -> TemporalNetwork:
-        (now, stop), kept, replaced = (
-            self.plan.period,
-            list(self.kept[::-1]),
-            self.plan.target.edges,
-        )
+        now, stop = self.plan.period
+        kept = list(self.kept[::-1])
+        replaced = self.plan.target.edges
         line, patience = self.plan.network.timeline, (stop - now) / len(replaced)
         reach = 4 * patience
         with progress(None, "Simulating") as bar:
@@ -130,10 +128,8 @@ class _Process:
     def _next(self, now: float, until: float, reach: float) -> tuple[float, float, Any]:
         """The time and the pair of the first event in a stretch from `now`, if any; and its end."""
         listing, landmarks = self.listings[0], self.plan.landmarks
-        (pairs, rows, of_step), (fitted,) = (
-            listing.candidates(self.n, listing.sources()),
-            listing.rule.classes,
-        )
+        pairs, rows, of_step = listing.candidates(self.n, listing.sources())
+        (fitted,) = listing.rule.classes
         moves, n = bool(origins(listing.evaluator, rows)), pairs.shape[1]
         until = min(until, now + reach) if moves else until
         spec = Specification([BoundProcess(fitted.utility)], *fitted.conditions)
@@ -152,9 +148,8 @@ class _Process:
 
     def _both_ends(self, time: float, pair: Array) -> tuple[int, int]:
         if len(self.listings) == 1:
-            return pair[
-                0
-            ] if self.plan.choice == "pair" else self.plan.network.timeline.n_targets, pair[1]
+            outside = self.plan.network.timeline.n_targets
+            return pair[0] if self.plan.choice == "pair" else outside, pair[1]
         self.time[self.n], listing, node = time, self.listings[1], pair[1] + self.shift
         if self.plan.choice == "source":
             found = listing.candidates(self.n, np.array([node], np.int32))
@@ -169,12 +164,10 @@ class _Process:
                 "were seen. Events feed on events here, so take logs of the counts, or windows."
             )
         e, self.n = self.n, self.n + 1
-        self.time[e], self.rows[e], self.events.source[e], self.events.target[e] = (
-            time,
-            row,
-            source,
-            target,
-        )
+        self.time[e] = time
+        self.rows[e] = row
+        self.events.source[e] = source
+        self.events.target[e] = target
         for listing in self.listings if target >= 0 else ():
             listing.add(e, row, time + self.lasts[row])
 

@@ -84,10 +84,8 @@ class Lapse(Family):
 
 @pytest.fixture(scope="module")
 def net():
-    classes, truth = (
-        {"careful": "log_degree + fof", "lapse": "1"},
-        {"careful:log_degree": 1.2, "careful:fof": 2},
-    )
+    classes = {"careful": "log_degree + fof", "lapse": "1"}
+    truth = {"careful:log_degree": 1.2, "careful:fof": 2}
     shares = {"careful": 0.7, "lapse": 0.3}
     return nc.simulate.grow(classes, truth, shares=shares, nodes=300, m=4, seed=0)
 

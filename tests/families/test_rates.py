@@ -286,3 +286,30 @@ def test_a_choice_says_that_an_intercept_cancels(talk):
     for formula, said in (("1 + x", True), ("chosen ~ 1 + x", True), ("x + I(1 + degree)", False)):
         notes = nc.ConditionalLogit.from_network(formula, talk).fit().notes
         assert any("EventRate" in note for note in notes) == said
+
+
+def test_a_rate_has_no_table(fit):
+    with pytest.raises(ValueError, match="A rate has no table"):
+        fit.predict()
+
+
+def test_a_shift_follows_the_last_of_tied_events_only_if_they_have_an_order(talk):
+    edges = talk.edges.assign(time=talk.edges["time"].round())
+    ordered, tied = (
+        nc.TemporalNetwork(
+            edges, nodes=pd.DataFrame(index=range(16)), roster=True, repeats=True, ties=t
+        )
+        for t in ("ordered", "simultaneous")
+    )
+    with pytest.raises(ValueError, match="needs one previous edge"):
+        rate("shift('AB-BA')", tied)
+    last = edges.drop_duplicates("time", keep="last")
+    before = pd.merge_asof(edges, last, on="time", allow_exact_matches=False)
+    n = (
+        (before["source_x"] == before["target_y"]) & (before["target_x"] == before["source_y"])
+    ).sum()
+    period = np.ptp(edges["time"])
+    others = np.log((len(edges) - n) / (period * (16 * 15 - 1)))
+    assert_allclose(
+        rate("shift('AB-BA')", ordered).fit().params, [others, np.log(n / period) - others]
+    )

@@ -37,10 +37,8 @@ class Spans(NamedTuple):
     def netted(self, n_moments: int) -> Spans:
         """The same numbers, without overlaps and without empty spans."""
         key = self.cell.astype(np.int64) * (n_moments + 1)
-        keys, amounts = (
-            np.append(key + self.start, key + self.stop),
-            np.append(self.count, -self.count),
-        )
+        keys = np.append(key + self.start, key + self.stop)
+        amounts = np.append(self.count, -self.count)
         key, total = running_totals(keys, amounts)
         held = np.flatnonzero(total)
         cell, start = np.divmod(key[held], n_moments + 1)
@@ -73,10 +71,8 @@ class Side(NamedTuple):
         own, given = (x.astype(np.int64) << 32 for x in (self.node, node))
         first = np.searchsorted(own | self.stop, given | start, side="right")
         span, spell = ranges(first, np.searchsorted(own | self.start, given | stop) - first)
-        start, stop = (
-            np.maximum(start[span], self.start[spell]),
-            np.minimum(stop[span], self.stop[spell]),
-        )
+        start = np.maximum(start[span], self.start[spell])
+        stop = np.minimum(stop[span], self.stop[spell])
         return span, self.kind[spell], start, stop
 
 

@@ -46,18 +46,14 @@ class PairSets(ChoiceSets):
     ) -> None:
         self.evaluator, self.edges, self.by_node = evaluator, edges, by_node
         line, self.each = evaluator.timeline, bool(dense) or by_node
-        self.chooser, self.target, self.step = (
-            line.source[edges],
-            line.target[edges],
-            line.step[edges],
-        )
+        self.chooser = line.source[edges]
+        self.target = line.target[edges]
+        self.step = line.step[edges]
         self.group = line.groups[self.chooser]
-        self.dense, self.batch_rows, self.lists, self.panels = (
-            "its candidates are pairs",
-            BATCH_ROWS,
-            None,
-            None,
-        )
+        self.dense = "its candidates are pairs"
+        self.batch_rows = BATCH_ROWS
+        self.lists = None
+        self.panels = None
 
     @cached_property
     def spans(self) -> list[Array]:  # type: ignore[override]
@@ -73,10 +69,8 @@ class PairSets(ChoiceSets):
 
     @cached_property
     def sizes(self) -> Array:
-        sizes, blind = (
-            np.empty(len(self.edges), np.int64),
-            FeatureEvaluator(self.evaluator.catalogue, []),
-        )
+        sizes = np.empty(len(self.edges), np.int64)
+        blind = FeatureEvaluator(self.evaluator.catalogue, [])
         relations = find_relations(blind)
         for choices, steps, set_of in map(self.moments, self.by_group(np.arange(len(sizes)))):
             states = PairStates(blind, relations, steps, self.group[choices[0]])
@@ -156,10 +150,8 @@ class PairSets(ChoiceSets):
         )
         order = np.argsort(key, kind="stable")
         order = order[count[order] > 0]
-        (moment, cell), chosen = (
-            np.divmod(key[order], n),
-            np.flatnonzero(order >= len(which))[chosen],
-        )
+        moment, cell = np.divmod(key[order], n)
+        chosen = np.flatnonzero(order >= len(which))[chosen]
         of_step = own.step_values(np.full(len(steps), self.chooser[span[0]]), steps)
         raw = cells.rows.raw(
             own, cell, own.timeline.time[steps][moment], [x[moment] for x in of_step]

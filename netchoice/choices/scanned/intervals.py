@@ -103,11 +103,9 @@ class QuietAtKnots(EveryCandidate):
     def scan(self, choices: Array) -> Scan:
         """Choices in which a stranger looks the same to every chooser."""
         sets, own, (first, set_of) = self.sets, self.evaluator, self.sets.sets_of(choices)
-        chooser, step, target = (
-            sets.chooser[choices[first]],
-            sets.step[choices[first]],
-            sets.target[choices],
-        )
+        chooser = sets.chooser[choices[first]]
+        step = sets.step[choices[first]]
+        target = sets.target[choices]
         (spells, first_set), time = self.spells_at(step), own.timeline.time[step]
         moment = np.repeat(np.arange(len(first_set) - 1, dtype=np.int32), np.diff(first_set))
         moments, picks = first_set[:-1], Rows(np.append(first, len(choices)), target)

@@ -165,10 +165,8 @@ class AtRisk:
         for span in self.spans(self.whole, None, marks.points.get(Time(), []), MAX_ROWS):
             pieces, rows, of_step, _ = self.pieces(span, None)
             cell, start, stop, _ = pieces = pieces.cut(marks.cuts(rows))
-            time, cell = (
-                np.concatenate([start, (start + stop) / 2, np.nextafter(stop, start)]),
-                np.tile(cell, 3),
-            )
+            time = np.concatenate([start, (start + stop) / 2, np.nextafter(stop, start)])
+            cell = np.tile(cell, 3)
             raw = rows.raw(own, cell, time, [x[cell] for x in of_step])
             yield own.at_ends(*raw), np.outer([1, 4, 1], pieces.exposure / 6).ravel()
 
@@ -220,10 +218,8 @@ class ExposureParts:
         risk, own, columns = self.risk, self.evaluator, self.factoring.split.columns[MOMENT]
         reference = [x[:, x.shape[1] // 2, None] for x in risk.examples]
         pairs, size, spread = self.factoring.pairs(risk.steps[span.moments], span.group, reference)
-        centre, of_step = (
-            design_of(self.spec.utility, own, own.at_ends(*reference), 1),
-            risk.step_values(span),
-        )
+        centre = design_of(self.spec.utility, own, own.at_ends(*reference), 1)
+        of_step = risk.step_values(span)
 
         def design(moment: Array, time: Array) -> tuple[Array, Array]:
             raw, x = self.factoring.unknown(len(moment)), np.repeat(centre, len(moment), axis=1)
@@ -240,10 +236,8 @@ class ExposureParts:
             pieces.cut([(np.zeros(len(size)), self.times)]), design, self.spec.utility, risk.moves
         )
         low, high = _extremes(mesh.x)
-        facts, exactly = (
-            (size[moment] @ pieces.exposure, low, high + spread),
-            partial(self._exactly, span),
-        )
+        facts = (size[moment] @ pieces.exposure, low, high + spread)
+        exactly = partial(self._exactly, span)
         return FactoredExposure([], facts, {}, mesh, self._unit, pairs=pairs, exactly=exactly)
 
     def _exactly(self, span: Span, by_target: bool) -> Iterator[Exposure] | None:

@@ -204,10 +204,8 @@ class Factoring:
             self.split.columns, [*tables[:CELL], tables[CELL][:, counts]], strict=False
         ):
             ranges[columns] += np.ptp(x, axis=1) if x.size else 0
-        n_nodes, n_kinds = (
-            own.timeline.n_nodes,
-            [len(np.unique(s.kind[s.stop == n])) for s in sides],
-        )
+        n_nodes = own.timeline.n_nodes
+        n_kinds = [len(np.unique(s.kind[s.stop == n])) for s in sides]
         pairs = FactoredPairs(
             _links(cells, sides, joint, n_nodes),
             [Table(*table) for table in zip(self.split.columns, tables, strict=False)],
@@ -232,10 +230,8 @@ def _links(cells: Cells, sides: list[Side], joint: PairStates, n_nodes: int) -> 
     kinds = cells.kinds[:, strangers]
     if joint.is_folded:
         other = kinds[0] != kinds[1]
-        kinds, strangers = (
-            np.hstack([kinds, kinds[::-1, other]]),
-            np.append(strangers, strangers[other]),
-        )
+        kinds = np.hstack([kinds, kinds[::-1, other]])
+        strangers = np.append(strangers, strangers[other])
         twice = np.append(np.arange(len(related.cell)), np.flatnonzero(related.count > 1))
         pair = np.hstack([pair, pair[::-1, related.count > 1]])
         related = Spans(*(own[twice] for own in related))
@@ -292,11 +288,9 @@ class FactoredParts:
 
     def part(self, index: int) -> Part:
         """That of batch number `index`."""
-        sets, utility, (choices, steps, set_of) = (
-            self.sets,
-            self.spec.utility,
-            self.sets.moments(self.spans[index]),
-        )
+        sets = self.sets
+        utility = self.spec.utility
+        choices, steps, set_of = self.sets.moments(self.spans[index])
         raw, n = sets.relations.of_edges(sets.evaluator, sets.edges[choices]), len(choices)
         x = design_of(utility, sets.evaluator, ends := sets.evaluator.at_ends(*raw), n)
         if not np.isfinite(x).all():

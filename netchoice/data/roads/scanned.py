@@ -183,12 +183,10 @@ class ScannedParts:
         self, which: int, process: CompiledProcess, operator: ScanOperator, centre: Array
     ) -> tuple[Block, Array, Array]:
         """The block, its `centre` as moved to the chosen, and the sum of their terms' sizes."""
-        scan, sets, utility, evaluator = (
-            operator.scan,
-            self.sets,
-            process.utility,
-            self.sets.evaluator,
-        )
+        scan = operator.scan
+        sets = self.sets
+        utility = process.utility
+        evaluator = self.sets.evaluator
         choices, step, target = scan.choices, sets.step[scan.choices], sets.target[scan.choices]
         candidate = evaluator.candidate_values(step, np.arange(len(step) + 1), target)
         chooser = evaluator.chooser_values(sets.chooser[choices], step)

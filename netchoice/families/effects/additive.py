@@ -54,11 +54,9 @@ class AdditiveGamma(GammaEffects):
         count = np.ones(len(choices)) if self.frequency is None else self.frequency[choices]
         order = np.flatnonzero(count > 0)
         order = order[np.argsort(target[choices[order]], kind="stable")]
-        self._node, self._count, self._inputs = (
-            target[choices[order]],
-            count[order],
-            inputs[:, order],
-        )
+        self._node = target[choices[order]]
+        self._count = count[order]
+        self._inputs = inputs[:, order]
         self._begin = np.searchsorted(self._node, np.arange(self.n_nodes + 1))
         work = self._begin[1:] + LINKS_PER_NODE * np.arange(1.0, self.n_nodes + 1)
         self._runs = cut(np.arange(self.n_nodes), work, max(work[-1] / MAX_THREADS, LEAST_RUN))

@@ -152,12 +152,10 @@ def sweep(
     for m in range(len(links.node_begin) - 1 - (by < 0)):
         rested += links.node_begin[m + 1] - links.node_begin[m] + 1
         for e in range(links.node_begin[m], links.node_begin[m + 1]):
-            end, node, row, joins = (
-                links.nodes[e, 0],
-                links.nodes[e, 1],
-                links.nodes[e, 2],
-                links.nodes[e, 3],
-            )
+            end = links.nodes[e, 0]
+            node = links.nodes[e, 1]
+            row = links.nodes[e, 2]
+            joins = links.nodes[e, 3]
             leaves, kind[end, node] = kind[end, node], joins
             for q in range(width):
                 old[q] = vector[end, node, q]

@@ -104,11 +104,9 @@ def _columns(
         value = own[i]
         utility[i] = -np.inf if (out[i] != 0.0) | (i >= n) | (value < NO_WEIGHT) else value
     for a in range(len(program.outputs) - 1):
-        own, column, term = (
-            operand(program.outputs[a + 1], registers, state, first),
-            x[a],
-            a - task.n_own,
-        )
+        own = operand(program.outputs[a + 1], registers, state, first)
+        column = x[a]
+        term = a - task.n_own
         linear = 0 <= term < len(task.beta)
         centre = task.centre[term, s] if linear and len(task.centre) else 0.0
         if linear:
@@ -117,10 +115,8 @@ def _columns(
                 value, so_far = own[i] - centre, utility[i]
                 value = 0.0 if so_far == -np.inf else value
                 # An infinite term is an error, which must not pass for a weight of 0.
-                column[i], utility[i] = (
-                    value,
-                    so_far + beta * value if abs(value) < np.inf else np.nan,
-                )
+                column[i] = value
+                utility[i] = so_far + beta * value if abs(value) < np.inf else np.nan
         else:
             for i in range(padded):
                 value = own[i]
