@@ -13,6 +13,8 @@ def unknown_name(name: str, known: Iterable[Any], kind: str) -> ValueError:
     near = difflib.get_close_matches(str(name).lower(), names, n=1)
     listed = ", ".join(list(names.values())[:30])
     advice = f"Did you mean {names[near[0]]!r}?" if near else f"The choices are: {listed}."
+    if event := names.get(f"event_{name}".lower()):
+        advice = f"Did you mean {event!r}?"
     prefix, _, column = str(name).partition("_")
     if kind == "feature" and not near and prefix in ("same", "shared", "absdiff", "sim"):
         advice = f"It needs a node table, nodes=, with a column {column!r}."

@@ -12,14 +12,14 @@ def slot_of(slots: Array, keys: Array, width: int, row: int) -> int:
     """Where row `row` of `keys` stands, or would stand, in the hash table `slots`."""
     first, mask = np.uint64(row * width), np.uint64(len(slots) - 1)
     code = np.uint64(0)
-    for q in range(np.uint64(width)):
-        code = (code ^ np.float64(keys[first + q]).view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
+    for q in range(first, first + np.uint64(width)):
+        code = (code ^ np.float64(keys[q]).view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
         code ^= code >> np.uint64(32)
     slot = (code * np.uint64(0xD6E8FEB86659FD93)) >> np.uint64(32) & mask
     while slots[slot] >= 0:
         held, same = np.uint64(slots[slot] * width), True
         for q in range(np.uint64(width)):
-            same &= keys[held + q] == keys[first + q]
+            same &= keys[held + np.uint64(q)] == keys[first + np.uint64(q)]
         if same:
             break
         slot = (slot + np.uint64(1)) & mask

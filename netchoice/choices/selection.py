@@ -35,7 +35,11 @@ class Selection:
 
 
 def select_choices(
-    catalogue: Catalogue, among: Expression | None = None, start: Any = None, stop: Any = None
+    catalogue: Catalogue,
+    among: Expression | None = None,
+    start: Any = None,
+    stop: Any = None,
+    may_be_empty: bool = False,
 ) -> Selection:
     """The choices with ``start <= time < stop`` whose target meets the condition `among`."""
     network = catalogue.network.for_choice("target")
@@ -60,7 +64,7 @@ def select_choices(
         evaluator = FeatureEvaluator(catalogue, among.columns)
         meets = holds(among, evaluator.at_ends(*evaluator.raw_edges(edges)), len(edges))
         selection = selection.keep(meets, f"not among {among.code}")
-    if not len(selection.edges):
+    if not (len(selection.edges) or may_be_empty):
         reasons = "; ".join(f"{reason}: {count:,}" for reason, count in selection.dropped.items())
         raise ValueError(f"No choice is left to model. Edges not modelled: {reasons}.")
     return selection
@@ -82,8 +86,12 @@ def on_candidates(catalogue: Catalogue, among: Expression | None) -> Expression 
 
 def _conjuncts(among: Expression) -> list[ast.expr]:
     def parts(node: ast.expr) -> list[ast.expr]:
-        joined = isinstance(node, ast.BoolOp) and isinstance(node.op, ast.And)
-        return [part for own in node.values for part in parts(own)] if joined else [node]  # type: ignore[attr-defined]
+        match node:
+            case ast.BoolOp(ast.And(), values):
+                return [part for own in values for part in parts(own)]
+            case ast.BinOp(left, ast.BitAnd(), right):
+                return parts(left) + parts(right)
+        return [node]
 
     return parts(ast.parse(among.code.strip(), mode="eval").body)
 

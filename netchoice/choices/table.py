@@ -193,6 +193,7 @@ class TableBuilder:
             "among": both(selection.only, None if among is None else among.code),
             "n_choices": len(selection.edges),
             "dropped": selection.dropped,
+            "time_unit": self.network.clock.unit_name,
             "notes": notes_on(self.network, selection.edges),
         }
 

@@ -12,7 +12,7 @@ FAILED, BAD_USAGE, DOUBTFUL, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
 _KEYWORD = re.compile(
     r"""(?<!\w)(?:'[^']*'|"[^"]*")(?!\w)"""  # the user's own text, which stays as it is
     r"|(?<![\w./])(?P<keyword>[a-z_]+)=(?P<value>'[^']*'|True|False|None|\d+|\{'[^']*': '[^']*'\})?"
-    r"|(?P<call>build_choices|(?:ConditionalLogit\.)?from_network)"
+    r"|(?P<call>build_choices|(?:ConditionalLogit\.)?from_network|EventRate(?![.]\w))"
 )
 
 
@@ -25,7 +25,8 @@ def in_flags(message: str) -> str:
     def reworded(match: re.Match[str]) -> str:
         keyword, value = match["keyword"], match["value"] or ""
         if match["call"]:
-            return "--negatives" if match["call"] == "build_choices" else "a run without sampling"
+            flags = {"build_choices": "--negatives", "EventRate": "--rate"}
+            return flags.get(match["call"], "a run without sampling")
         if (keyword, value) in switches:
             return switches[keyword, value]
         if keyword in flagged:

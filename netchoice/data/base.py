@@ -69,6 +69,8 @@ class SampleInfo:
         The lists whose probabilities make up the likelihood; 0 if it is one of single choices.
     exposure : float
         For a rate, the time at risk of all nodes or pairs; `n_candidates` is their mean number.
+    time_unit : str or None
+        That of ages and rates, if the times are known to be dates.
     """
 
     nobs: float
@@ -82,6 +84,7 @@ class SampleInfo:
     is_survey: bool = False
     n_lists: int = 0
     exposure: float = 0.0
+    time_unit: str | None = None
 
     @property
     def is_likelihood(self) -> bool:
@@ -309,6 +312,7 @@ class ChoiceData:
             notes=notes,
             is_survey=self.is_survey,
             n_lists=n_lists,
+            time_unit=record.get("time_unit"),
         )
 
     @property

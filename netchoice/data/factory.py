@@ -27,6 +27,7 @@ from netchoice.data.roles import (
 from netchoice.data.table import TableData
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.ends import at_end
+from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.formula.expression import Expression
 from netchoice.formula.specification import Bind, Specification
 from netchoice.network import TemporalNetwork
@@ -209,6 +210,7 @@ def features_like(own: ChoiceData, network: Any) -> tuple[Catalogue, Specificati
                 f"The model uses the column {name!r}, which is no feature of the network. Define "
                 "it with register_feature, or work on a table that has it."
             )
+    _refuse_another_unit(own, catalogue)
     if own.roles.offset not in (None, SAMPLING_OFFSET):
         raise ValueError("The model has an offset that the network does not: work on a table.")
     # A table that these features contradict is refused here.
@@ -218,6 +220,17 @@ def features_like(own: ChoiceData, network: Any) -> tuple[Catalogue, Specificati
         variables = {} if spec.among is None else spec.among.variables
         spec = replace(spec, among=Expression(own.info.among, catalogue.names, variables))
     return catalogue, spec
+
+
+def _refuse_another_unit(own: ChoiceData, catalogue: Catalogue) -> None:
+    unit = catalogue.network.clock.unit_name
+    if unit is None or own.info.time_unit in (None, unit):
+        return
+    if own.info.exposure or FeatureEvaluator(catalogue, own.spec.columns).has_time_unit:
+        raise ValueError(
+            f"The fit's unit of time is the {own.info.time_unit}, and this network's is the "
+            f"{unit}. Make the network with time_unit={own.info.time_unit!r}."
+        )
 
 
 def choices_to_score(

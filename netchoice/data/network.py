@@ -71,7 +71,7 @@ class NetworkData(ChoiceData):
         self.options, self.evaluator = options, FeatureEvaluator(catalogue, spec.columns)
         self.registered = catalogue.used
         self.record = {"choice": self.network.choice, "dropped": selection.dropped}
-        self.record["among"] = selection.only
+        self.record |= {"among": selection.only, "time_unit": self.network.clock.unit_name}
         self.record["notes"] = notes_on(self.network, selection.edges)
         self.list_number = shared_lists(self.network, selection.edges)
         if freq_weights is not None:

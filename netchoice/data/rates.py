@@ -22,6 +22,7 @@ from netchoice.data.blocks import NotSmooth, design_of, refuse_not_finite
 from netchoice.data.cluster import make_parts
 from netchoice.data.network import LONG_FIT, DenseRoadWarning, NetworkData, Options
 from netchoice.data.roads.exposure import AtRisk, ExposureParts
+from netchoice.data.roads.landmarks import memories_of
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.statistics import Attribute, Identity
 from netchoice.formula.expression import Expression
@@ -38,7 +39,11 @@ PART_SECONDS = 3.0
 
 
 def select_events(
-    catalogue: Catalogue, among: Expression | None, start: Any, stop: Any
+    catalogue: Catalogue,
+    among: Expression | None,
+    start: Any,
+    stop: Any,
+    may_be_empty: bool = False,
 ) -> tuple[Selection, tuple[float, float]]:
     """The events of a period, and that period in ticks. By default it spans all events."""
     network = catalogue.network
@@ -54,7 +59,8 @@ def select_events(
             "They are the last and the first event, unless stop= and start= say otherwise."
         )
     # An event at the stop belongs to the next period, if there is one.
-    return select_choices(catalogue, among, start, stop if last < time[-1] else None), (first, last)
+    stop = stop if last < time[-1] else None
+    return select_choices(catalogue, among, start, stop, may_be_empty), (first, last)
 
 
 class RateData(NetworkData):
@@ -102,7 +108,7 @@ class RateData(NetworkData):
         if own := [name for name in spec.columns if self.catalogue.event_column(name) is not None]:
             raise ValueError(
                 f"A rate holds between events too, where there is no {own[0]!r}. Fit each kind of "
-                f"event apart, as with among=\"{own[0]} == 'call'\"."
+                f"event apart, with a condition on {own[0]} alone in among=."
             )
         self.sets = PairSets(self.evaluator, edges, [])
         if learn:
@@ -198,13 +204,15 @@ class RateData(NetworkData):
         network, n, among = self.network, len(self), self.spec.among
         exposure, (event, unit) = self.measures and self._found["exposure"], RATES[network.choice]
         start, stop = network.clock.times_at(np.array(self.period, np.float64))
-        each = f"for each {unit} and {network.clock.unit_name}"
+        each = f"for each {unit} and {network.clock.unit_name or 'unit of time'}"
         notes = [f"The rate is that at which {event}, {each}, from {start} to {stop}."]
         notes += ["A term that reads a node's feature is summed over the two ends."] * bool(
             self.evaluator.summed
         )
         if n_tied := n - int((np.unique(self.times, return_counts=True)[1] == 1).sum()):
             notes.append(f"Tied times: {n_tied:,} of {n:,} events are taken as simultaneous.")
+            if network.origin.ties == "random" and any(m.last for m in memories_of(self.evaluator)):
+                notes[-1] += f" A shift follows a random one of them, with seed={network.seed}."
         return SampleInfo(
             nobs=n,
             n_candidates=round(
@@ -217,6 +225,7 @@ class RateData(NetworkData):
             choice=network.choice,
             notes=notes + network.notes,
             exposure=float(exposure),
+            time_unit=network.clock.unit_name,
         )
 
     def digests(self) -> dict[str, int]:

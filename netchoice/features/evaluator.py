@@ -78,6 +78,13 @@ class FeatureEvaluator:
         return [q for q, statistic in enumerate(self.of_candidate) if statistic.is_clock]
 
     @property
+    def has_time_unit(self) -> bool:
+        """Whether a feature is a length of time."""
+        # A decayed count reads a clock too, but only in half-lives.
+        own = [s for n, f in self.features.items() if "decay(" not in n for s in f.statistics]
+        return any(getattr(s, "is_clock", False) or getattr(s, "is_time", False) for s in own)
+
+    @property
     def shapes(self) -> dict[str, Shape]:
         """How each feature depends on the clocks."""
         clocks = {self.of_candidate[q] for q in self.clocks}

@@ -1,5 +1,6 @@
 """What a fitted rate expects: of the waits between events, of another period, and of each pair."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,11 @@ import pandas as pd
 
 from netchoice._types import Array
 from netchoice.choices.offered import candidates_at
+from netchoice.choices.selection import select_choices
 from netchoice.data.blocks import design_of
 from netchoice.data.factory import features_like
 from netchoice.data.network import Options
-from netchoice.data.rates import rate_data
+from netchoice.data.rates import RateData, select_events
 from netchoice.families.base import Fit
 from netchoice.inference.evaluation import warn_if_fitted
 from netchoice.inference.prediction import ranked
@@ -35,20 +37,21 @@ def rescaled_waits(fit: Fit) -> pd.Series:
 def evaluate(fit: Fit, network: TemporalNetwork | None, start: Any, stop: Any) -> pd.Series:
     """See `RateResults.evaluate`."""
     data: Any = fit.data
+    is_empty = False
     if not (network is None and start is None and stop is None):
         catalogue, spec = features_like(data, network)
-        data = rate_data(catalogue, spec, start, stop, Options(False, fit.family.by_node))
-    if start is not None:
+        events, period = select_events(catalogue, spec.among, start, stop, may_be_empty=True)
+        if is_empty := not len(events.edges):
+            # The integral needs one event, of any time, as an example of the terms.
+            events = replace(events, edges=select_choices(catalogue, spec.among).edges[-1:])
+        data = RateData(catalogue, events, spec, Options(False, fit.family.by_node), period=period)
+    if start is not None and not is_empty:
         warn_if_fitted(fit.data, data)
     point, integral = data.rate().given(fit.params, fitness := _fitness(fit, data), False)
     llf = point.value + (0 if fitness is None else np.log(fitness[data.sets.target]).sum())
+    nobs, llf = (0, -integral.total) if is_empty else (len(data.size), llf)
     return pd.Series(
-        {
-            "nobs": len(data.size),
-            "expected": integral.total,
-            "llf": llf,
-            "exposure": data.info.exposure,
-        }
+        {"nobs": nobs, "expected": integral.total, "llf": llf, "exposure": data.info.exposure}
     )
 
 

@@ -335,7 +335,8 @@ class Builder:
         for name, given in self.tables.layers.items():
             if name not in layers:
                 layers[name] = OwnEdges(given)
-                layers[name].members(others)
+                if not layers[name].members(others).any():
+                    self.notes.append(f"The layer {name!r} is empty: no edge meets its condition.")
         return layers
 
     def _groups(self, tables: list[pd.DataFrame]) -> tuple[Hashable, Array | None]:

@@ -262,10 +262,10 @@ class Clock:
         return times if self.zone is None else times.tz_localize("UTC").tz_convert(self.zone)
 
     @property
-    def unit_name(self) -> str:
-        """The unit of ages and rates, in words."""
+    def unit_name(self) -> str | None:
+        """The unit of ages and rates, in words. Numbers have none."""
         if self.kind == "numbers":
-            return "unit of time"
+            return None
         unit = pd.Timedelta(round(self.ticks_per_unit * self.tick), np.datetime_data(self.dtype)[0])  # type: ignore[arg-type]
         names = ("second", "minute", "hour", "day", *DAYS_IN)
         return next((name for name in names if _duration(name) == unit), str(unit))

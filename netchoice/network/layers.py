@@ -59,7 +59,7 @@ class OwnEdges:
         except Exception as error:
             raise ValueError(
                 f"Cannot evaluate the layer's condition {self.condition!r}: {error}. It can use "
-                f"the edges' columns {list(columns)}."
+                f"the edges' columns {list(columns)}. A layer in a file needs read_network."
             ) from None
         for name, column in columns.items():
             if column.hasnans and re.search(rf"\b{re.escape(str(name))}\b", self.condition):

@@ -212,6 +212,9 @@ class TemporalNetwork(Network):
         ]
         if self.choice != "target":
             lines[0] = f"TemporalNetwork (choices of {events.CHOICES[self.choice]})"
+        if self.within is not None:
+            between = (self.timeline.edge_groups < 0).sum()
+            lines.append(f"Groups by {self.within}, with {between:,} edges between them")
         if self.layers:
             lines.append(f"Layers: {', '.join(self.layers)}")
         if self.dropped:

@@ -87,7 +87,7 @@ class AtRisk:
                 for x in (spans.start, spans.stop)
             )
             limits[clock] = first.min(initial=np.inf), last.max(initial=-np.inf)
-        return Landmarks(own, expressions, limits, self.examples)
+        return Landmarks(own, expressions, limits, self.examples, self.breaks)
 
     def spans(self, within: list[Span], by: int | None, times: Any, most: float) -> list[Span]:
         """The same moments in batches of cells, which will also be cut at some `times`."""

@@ -22,6 +22,10 @@ from netchoice.formula.linear import Formula
 #: as many steps of one ratio, from this share of the oldest on.
 TIMES, AGES, YOUNGEST = 2**18, 2**13, 1e-9
 
+#: The steps are halved while that brings new jumps or turns to light, until there are so many: 32
+#: years in minutes, and a few seconds of work. So many are looked at in one go.
+FINEST, AT_ONCE = 2**24, 2**18
+
 #: What fades is cut after so many half-lives.
 HALF_LIVES = 2.0 ** np.arange(6)
 
@@ -49,7 +53,10 @@ def origins(evaluator: FeatureEvaluator, rows: PairRows) -> dict[Any, Array]:
 
 
 class Landmarks:
-    """Those of some `expressions`, for clocks within `limits`, beside some raw `examples`."""
+    """Those of some `expressions`, for clocks within `limits`, beside some raw `examples`.
+
+    Terms in time are also looked at in the `breaks`, so that no event lies on a bump unseen.
+    """
 
     def __init__(
         self,
@@ -57,8 +64,9 @@ class Landmarks:
         expressions: list[Expression],
         limits: dict[Any, tuple[float, float]],
         examples: tuple[Array, Array, Array],
+        breaks: Array,
     ) -> None:
-        self.evaluator, self.limits, self.points = evaluator, limits, {}
+        self.evaluator, self.limits, self.breaks, self.points = evaluator, limits, breaks, {}
         # A landmark may show only beside certain other values, so look beside the extreme ones.
         extreme = np.unique([0, *np.vstack(examples).argmax(axis=1)])
         self.examples = [own[:, extreme] for own in examples]
@@ -113,26 +121,44 @@ class Landmarks:
                 found = function(own.evaluate(*parts)).reshape(-1, len(ages))
             return np.where(np.isfinite(found), found, 0.0)
 
+        def found_in(n: int) -> tuple[Array, Array]:
+            more = (
+                self.breaks
+                if clock == Time()
+                else np.geomspace(max(low, YOUNGEST * high), high, AGES)
+            )
+            grid = np.union1d(np.linspace(low, high, n), more[(more > low) & (more < high)])
+            # An age of 0 lasts no time.
+            return _landmarks(values, grid[1:-1], jumps)
+
         if not low < high:
             return np.empty(0)
-        grid = np.linspace(low, high, TIMES if clock == Time() else AGES)
-        if clock != Time():
-            grid = np.union1d(grid, np.geomspace(max(low, YOUNGEST * high), high, AGES)[1:-1])
-        # An age of 0 lasts no time.
-        grid = grid[1:-1]
-        return _landmarks(values, grid, jumps)
+        found = found_in(n := TIMES if clock == Time() else AGES)
+        # Bumps that recur, such as the first minute of each hour, may be narrower than a step.
+        while jumps and any(map(len, found)):
+            if (n := 2 * n) > FINEST:
+                raise ValueError(
+                    f"A term in {', '.join(names)} jumps or turns too often to be integrated. Use "
+                    "a coarser one, or a shorter period."
+                )
+            finer = found_in(n)
+            if all(len(new) <= len(old) for new, old in zip(finer, found, strict=True)):
+                break
+            found = finer
+        return np.union1d(*found)
 
 
 def _numbers(expression: Expression, frame: Columns) -> Array:
     return as_numbers(expression(frame))
 
 
-def _landmarks(values: Callable[[Array], Array], grid: Array, jumps: bool) -> Array:
-    at = values(grid)
+def _landmarks(values: Callable[[Array], Array], grid: Array, jumps: bool) -> tuple[Array, Array]:
+    """Where some `values` turn on a grid, and where they jump."""
+    at = np.hstack([values(own) for own in np.split(grid, range(AT_ONCE, len(grid), AT_ONCE))])
     scale = np.maximum(np.ptp(at, axis=1), 1e-3 * abs(at).max(axis=1) + 1e-300)[:, None]
     change = np.diff(at) / scale
     change[abs(change) < FLAT] = 0
-    found = [grid[1:-1][(change[:, 1:] * change[:, :-1] < 0).any(axis=0)]]
+    turns, found = grid[1:-1][(change[:, 1:] * change[:, :-1] < 0).any(axis=0)], [np.empty(0)]
     gap = np.flatnonzero(change.any(axis=0) & jumps)
     low, high, left, right = grid[gap], grid[gap + 1], at[:, gap], at[:, gap + 1]
     # Halving a step halves a smooth change, and leaves a jump whole on one side.
@@ -148,4 +174,4 @@ def _landmarks(values: Callable[[Array], Array], grid: Array, jumps: bool) -> Ar
         keep = ~narrow & (np.maximum(first, second) > 0.75 * whole)
         low, high = np.where(early, low, middle)[keep], np.where(early, middle, high)[keep]
         left, right = np.where(early, left, there)[:, keep], np.where(early, there, right)[:, keep]
-    return np.unique(np.concatenate(found))
+    return turns, np.unique(np.concatenate(found))

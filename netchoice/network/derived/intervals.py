@@ -21,6 +21,9 @@ RATES = {
 #: Fewer edges than this can lie at consecutive whole times by chance.
 FEWEST_IN_ORDER = 10
 
+#: With so many, most waits are the shortest, and none is 0, by a chance of about 1 in 10,000.
+FEWEST_EVEN = 30
+
 
 def at_risk(network: Network, choice: str) -> Any:
     """The network of the events of a rate. Each lies at the first step of its time."""
@@ -43,12 +46,15 @@ def at_risk(network: Network, choice: str) -> Any:
 def _refuse_mere_order(network: Network) -> None:
     values = network._step_values
     n_rows = network.n_edges + sum(network.dropped.values())
-    counts = network.clock.dtype == np.int64 and len(values) == network.n_edges >= FEWEST_IN_ORDER
-    numbered = counts and values[0] in (0, 1) and np.diff(values).all() and values[-1] <= n_rows
+    gaps = np.diff(values) if network.clock.dtype == np.int64 else np.zeros(1)
+    numbered = len(values) == network.n_edges >= FEWEST_IN_ORDER and gaps.all()
+    if numbered and not (values[0] in (0, 1) and values[-1] <= n_rows):
+        # Numbers of rows stay like that when some rows are left out. Real waits would have ties.
+        numbered = len(values) >= FEWEST_EVEN and np.median(gaps) == gaps.min()
     if numbered or any("is its row number" in note for note in network.notes):
         raise ValueError(
-            "These times only number the edges, so they have an order but no rate. Model the order "
-            "with ConditionalLogit.from_network, which takes choice='pair' and 'source' too."
+            "These times only number the edges, so they have an order but no rate. Model that "
+            "order as choices, not with EventRate: choice='pair' and choice='source' serve too."
         )
 
 

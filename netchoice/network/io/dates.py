@@ -92,7 +92,8 @@ def _iso_days(days: list[str], where: str, dayfirst: bool | None) -> dict[str, s
                 advice = f"dayfirst={best in DAY_FIRST} or date_format={rival.replace(' ', mark)!r}"
             raise ValueError(
                 f"The date {days[i]!r} in {where} could be {dates[i]:%d %B %Y} or "
-                f"{other[i]:%d %B %Y}, and no other value settles it. Set {advice}."
+                f"{other[i]:%d %B %Y}, and no other value settles it. Set {advice} for the "
+                f"network, or write the year first, as in {dates[i]:%Y-%m-%d}."
             )
     if "%y" in best and dates.max() > pd.Timestamp.now():
         raise ValueError(
