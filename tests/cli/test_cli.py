@@ -235,7 +235,7 @@ def test_errors_take_one_line(run, argv, status, words):
 
 def test_the_flag_in_an_error_settles_it(run):
     Path("dates.csv").write_text("source,target,time\n1,2,03/04/2020\n3,1,04/05/2020\n")
-    assert "--dayfirst or --no-dayfirst." in run("fit", "dates.csv", "1")[2][0]
+    assert "--dayfirst or --no-dayfirst for" in run("fit", "dates.csv", "1")[2][0]
     assert run("fit", "dates.csv", "1", "--dayfirst")[0] == 0
 
 
