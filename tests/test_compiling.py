@@ -85,6 +85,7 @@ found = [model.loglike([-0.5, 1]) for model in models]
 fit = build("log_degree + log1p(age)", net, node_effects="gamma").fit()
 table = nc.build_choices(net, ["degree"], negatives=3, seed=0)
 found += [fit.llf, fit.simulate(seed=0).edges["target"].mean(), table["degree"].mean()]
+found += [nc.EventRate.from_network("degree + fof", net).loglike([-5, 0.1, 1])]
 print(json.dumps(found))
 """
 

@@ -89,7 +89,7 @@ def corrections_by_set(
             continue
         constant = value[c, 0]
         for e in range(low, high):
-            amount = change[e] * (exact[e - low] if len(terms) > 1 else constant)
+            amount = change[e] * (exact[np.uint64(e) - low] if len(terms) > 1 else constant)
             out[set_of[e]] += amount * fitness[node[e]] if len(fitness) else amount
     return out
 
@@ -113,13 +113,13 @@ def corrections_transposed(
                 _polynomial(value, c, place[low:high], work, terms)
             constant = value[c, 0]
             for e in range(low, high):
-                amount = work[e - low] if len(terms) > 1 else constant
+                amount = work[np.uint64(e) - low] if len(terms) > 1 else constant
                 fitness[node[e]] += change[e] * weight[set_of[e]] * amount
             continue
         total = 0.0
         for e in range(low, high):
             amount = change[e] * weight[set_of[e]] * (fitness[node[e]] if len(fitness) else 1.0)
-            work[e - low] = amount
+            work[np.uint64(e) - low] = amount
             total += amount
         value[c, 0] += total
         for q in range(1, len(terms)):
