@@ -3,6 +3,7 @@
 import argparse
 import json
 import math
+import os
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +68,11 @@ def check_output(args: argparse.Namespace) -> None:
     if not path.is_file():
         raise ValueError(f"Cannot write {path}: --output must name a regular file.")
     files = [keyword for keyword, (value, _) in NETWORK_OPTIONS.items() if value == "FILE"]
-    for given in filter(None, map(vars(args).get, ["edges", *files])):
+    # A layer may be a condition instead.
+    layers = [
+        own for _, own in getattr(args, "layers", []) if os.path.exists(os.path.expanduser(own))
+    ]
+    for given in filter(None, [*map(vars(args).get, ["edges", *files]), *layers]):
         if path.samefile(Path(given).expanduser()):
             raise ValueError(f"--output would overwrite the input {given}. Choose another file.")
 

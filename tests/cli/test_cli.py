@@ -255,11 +255,12 @@ def test_output_replaces_a_file_in_the_format_of_its_suffix(run, name, form):
     assert set(os.listdir()) == {"edges.csv", "nodes.csv", name}
 
 
-@pytest.mark.parametrize("name", ["edges.csv", "./nodes.csv", "link.csv"])
+@pytest.mark.parametrize("name", ["edges.csv", "./nodes.csv", "link.csv", "layer.csv"])
 def test_output_is_never_an_input(run, name):
     Path("link.csv").symlink_to("edges.csv")
-    before = Path(name).read_bytes()
-    status, _, (line,) = run(*FIT, "--nodes=nodes.csv", "--output", name)
+    shutil.copy("edges.csv", "layer.csv")
+    before, layers = Path(name).read_bytes(), ["--layer", "a", "x < 0", "--layer", "b", "layer.csv"]
+    status, _, (line,) = run(*FIT, "--nodes=nodes.csv", *layers, "--output", name)
     assert status == 1 and "overwrite the input" in line
     assert Path(name).read_bytes() == before
 
