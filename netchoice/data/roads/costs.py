@@ -19,7 +19,7 @@ from netchoice.choices.scanned.every import EveryCandidate
 from netchoice.choices.scanned.intervals import QuietAtKnots, rows_for_each_choice
 from netchoice.choices.sets import ChoiceSets
 from netchoice.data.roads.batched import BatchedParts
-from netchoice.data.roads.scanned import ScannedParts, has_sample
+from netchoice.data.roads.scanned import ScannedParts, has_sample, keeps_weights
 from netchoice.features.running import kept_running, mean_visits
 from netchoice.features.statistics import Birth
 from netchoice.formula.specification import Specification
@@ -35,7 +35,14 @@ PASSES, GUIDED_PASSES = 7.0, 3.5
 #: classes, and with node effects.
 NONLINEAR, MIXTURE, NODE_EFFECTS = 3.0, 10.0, 7.0
 
-#: Such parameters also make each row of a scan this many times as dear, for their derivatives.
+#: Where a scan keeps its weights, node effects need only this many times as many scans. Their other
+#: passes just read the weights.
+SCANS_WITH_WEIGHTS = 1.7
+
+#: The numbers that the knots keep for each node near a chooser.
+KEPT_FOR_RELATED = 4
+
+#: Nonlinear parameters also make each row of a scan this many times as dear, for derivatives.
 DERIVATIVES = 1.8
 
 #: A running count is made afresh once for each chooser in a batch, of which there are seldom more.
@@ -229,13 +236,20 @@ class Knots(Road):
         return {
             "start": 1,
             "batches": passes * len(sets.chooser_groups),
-            "related": float(sets.n_related.sum()),
+            "related": self._n_builds * sets.n_related.sum(dtype=float),
             "sets": passes * job.n_sets * k,
             "terms": passes * self._n_rows * k,
         }
 
     def other_work(self) -> dict[str, float]:
-        return {"visits": self.job.n_sets * self.job.visits.sum()} | self._listed(self._n_rows)
+        visits = self._n_builds * self.job.n_sets * self.job.visits.sum()
+        return {"visits": visits} | self._listed(self._n_rows)
+
+    @property
+    def _n_builds(self) -> float:
+        sets = self.job.sets
+        n_related = sets.n_related.sum(dtype=float)
+        return self._builds(KEPT_FOR_RELATED * n_related + sets.by_node * self._n_rows)
 
     @cached_property
     def _n_rows(self) -> float:
@@ -268,12 +282,11 @@ class Dense(Road):
 
     def plain_work(self) -> dict[str, float]:
         job, k = self.job, self.job.k + 1
-        n_rows = self._passes * self._n_rows
         return {
             "start": 1,
             "sets": self._passes * job.n_sets * k,
-            "rows": n_rows,
-            "products": n_rows * k**2,
+            "rows": self._passes * self._n_rows,
+            "products": self._scans * self._n_rows * k**2,
         }
 
     def other_work(self) -> dict[str, float]:
@@ -284,9 +297,9 @@ class Dense(Road):
         last[sets.chooser], first[sets.chooser[::-1]] = sets.edges, sets.edges[::-1]
         n_new = np.minimum((last - first).sum() / job.n_sets, job.visits[running]).sum()
         return {
-            "visits": self._passes * job.n_sets * job.visits[~running].sum(),
-            "updates": self._passes * (job.n_sets * n_new + running.sum() * self._n_rows),
-            "running": self._passes
+            "visits": self._scans * job.n_sets * job.visits[~running].sum(),
+            "updates": self._scans * (job.n_sets * n_new + running.sum() * self._n_rows),
+            "running": self._scans
             * min(job.n_sets, MANY_BATCHES * int(np.count_nonzero(last)))
             * job.visits[running].sum(),
         } | self._listed(self._n_rows)
@@ -303,6 +316,11 @@ class Dense(Road):
     def _passes(self) -> float:
         guided = has_sample(self._n_rows, len(self.job.sets.edges)) and self.job.rounds == 1
         return (GUIDED_PASSES if guided else PASSES) * self.job.scan_rounds
+
+    @property
+    def _scans(self) -> float:
+        kept = keeps_weights(self.job.sets, self._n_rows)
+        return self._passes * (SCANS_WITH_WEIGHTS / NODE_EFFECTS if kept else 1)
 
 
 ROADS: tuple[type[Road], ...] = (Cells, Knots, Dense)

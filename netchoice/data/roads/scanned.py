@@ -14,6 +14,7 @@ from netchoice._frames import take
 from netchoice._types import Array
 from netchoice.choices.scanned.every import EveryCandidate
 from netchoice.choices.scanned.layout import Scan
+from netchoice.choices.sets import ChoiceSets
 from netchoice.data.blocks import PartInfo
 from netchoice.data.roads.compiled import CompiledProcess
 from netchoice.formula.compiled.interpreter import WIDTH
@@ -67,8 +68,7 @@ class ScannedParts:
         self.listed = any(own.by_row for pools in self.processes for own in pools)
         self.n_sums = max(len(own.utility.names) + 2 for own in spec.processes) ** 2 // 2
         self.spans = road.batches(self.n_sums, self.listed)
-        fits = 8 * road.n_rows < WEIGHTS_SHARE * cache_budget()
-        self.keeps_weights = self.sets.by_node and fits
+        self.keeps_weights = keeps_weights(self.sets, road.n_rows)
         self._ranges: list[Array] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -221,6 +221,11 @@ class ScannedParts:
             None if sets.lists is None else sets.lists[choices[own]],
         )
         return block, centre, abs(x).sum(axis=1)
+
+
+def keeps_weights(sets: ChoiceSets, n_rows: float) -> bool:
+    """Whether the weights of so many rows stay from one pass to the next."""
+    return sets.by_node and 8 * n_rows < WEIGHTS_SHARE * cache_budget()
 
 
 def has_sample(n_rows: float, n_choices: int) -> bool:
