@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,8 @@ from netchoice.features.statistics import Attribute, Identity
 from netchoice.formula.expression import Expression
 from netchoice.formula.process import both
 from netchoice.formula.specification import Specification
-from netchoice.likelihood.parts import Part, Parts
+from netchoice.formula.terms import Terms
+from netchoice.likelihood.parts import Part
 from netchoice.likelihood.rate import RateLikelihood, StartValues
 from netchoice.network import TemporalNetwork
 from netchoice.network.derived.intervals import RATES, at_risk
@@ -148,7 +149,7 @@ class RateData(NetworkData):
         if not np.isfinite(x).all():
             refuse_not_finite(x, utility, ends[0])
         exposure, low, high = zip(*self.parts.map(_facts), strict=True)
-        self._found["events"] = utility.on_rows(x, x, np.zeros(n_choices))
+        self._found["events"] = x
         self._found["exposure"] = sum(exposure) / self.network.timeline.ticks_per_unit
         if not self._found["exposure"] > 0:
             raise ValueError("Nobody was at risk for any length of time: widen start= and stop=.")
@@ -168,12 +169,23 @@ class RateData(NetworkData):
 
     def rate(self, by: int | None = None) -> RateLikelihood:
         """The likelihood, in parts that can tell the nodes at the end `by` apart."""
-        parts: Parts = self.parts
-        if by not in (None, self.builder.by) and self.builder.split is None:
+        builder, parts = self.builder, self.parts
+        if by not in (None, builder.by) and builder.split is None:
             builder = ExposureParts(self.risk, self.spec, by, False)
             parts = make_parts(builder.part, len(builder.spans), self.client)
-        events = self.measures and self._found["events"]
-        return RateLikelihood(events, self.times, parts, len(self.spec.utility.parameters))
+        intercept, events_in = len(self.spec.utility.parameters), partial(self._events_in, builder)
+        return RateLikelihood(self._events(slice(None)), self.times, parts, intercept, events_in)
+
+    def _events(self, which: Any) -> Terms:
+        x = (self.measures and self._found["events"])[:, which]
+        return self.spec.utility.on_rows(x, x, np.zeros(x.shape[1]))
+
+    def _events_in(self, builder: ExposureParts, parts: list[int]) -> Terms:
+        inside, times, breaks = np.zeros(len(self), bool), self.times, self.risk.breaks
+        for group, moments in (builder.spans[index] for index in parts):
+            during = (times > breaks[moments[0]]) & (times <= breaks[moments[-1] + 1])
+            inside |= during & (self.sets.group == group)
+        return self._events(inside)
 
     def starts(self, which: int = 0) -> list[Array]:
         rate = self.rate()

@@ -122,9 +122,7 @@ class Logit(Objective):
     def pilot(self) -> Objective | None:
         if self.sample is not None:
             return Logit(self.sample, self.n_choices, self.frequency, self.process)
-        if self.parts.n_parts < PILOT_STRIDE:
-            return None
-        return Pilot(self)
+        return Pilot(self) if pilot_parts(self.parts.n_parts) else None
 
     def at(self, point: Point, frequency: Array | None, observed_information: bool) -> Quadratic:
         """The quadratic of one process, with other weights."""
@@ -152,13 +150,17 @@ class Logit(Objective):
         return log_p, scores
 
 
+def pilot_parts(n_parts: int) -> list[int]:
+    """Those that a pilot fit takes, evenly spread; none if there are too few."""
+    n = max(2, n_parts // PILOT_STRIDE) * (n_parts >= PILOT_STRIDE)
+    return [(2 * i + 1) * n_parts // (2 * n) for i in range(n)]
+
+
 class Pilot(Objective):
     """The quadratic of some evenly spread parts of a `whole` likelihood."""
 
     def __init__(self, whole: Logit) -> None:
-        self.whole, n_parts = whole, whole.parts.n_parts
-        n = max(2, n_parts // PILOT_STRIDE)
-        self.only = [(2 * i + 1) * n_parts // (2 * n) for i in range(n)]
+        self.whole, self.only = whole, pilot_parts(whole.parts.n_parts)
 
     def __call__(self, params: Array, observed_information: bool = True) -> Quadratic:
         whole = self.whole

@@ -12,6 +12,7 @@ from netchoice._types import Array
 from netchoice.formula.terms import Terms
 from netchoice.likelihood.factored import FactoredPairs, Sums
 from netchoice.likelihood.kernels.rows import gram
+from netchoice.likelihood.logit import pilot_parts
 from netchoice.likelihood.objective import Objective, Quadratic
 from netchoice.likelihood.parts import Part, Parts, add_up
 from netchoice.likelihood.quadrature import Cuts, Mesh
@@ -150,15 +151,25 @@ class FactoredExposure(Exposure):
 class RateLikelihood(Objective):
     """That of some `events`, which lie at these `times`, and the time at risk in `parts`.
 
+    `events_in` gives the events of some of the parts.
+
     Attributes
     ----------
     intercept : int
         Its position among the parameters.
     """
 
-    def __init__(self, events: Terms, times: Array, parts: Parts, intercept: int) -> None:
+    def __init__(
+        self,
+        events: Terms,
+        times: Array,
+        parts: Parts,
+        intercept: int,
+        events_in: Callable[[list[int]], Terms],
+    ) -> None:
         self.events, self.parts, self.intercept = events, parts, intercept
         self.times, self.gap = np.unique(times, return_inverse=True)
+        self.events_in = events_in
 
     def __call__(self, params: Array, observed_information: bool = True) -> Quadratic:
         return self.given(params, None, observed_information)[0]
@@ -168,14 +179,12 @@ class RateLikelihood(Objective):
     ) -> tuple[Quadratic, Integral]:
         """The quadratic and the integral, in which a target's rate is times its `fitness`."""
         with np.errstate(all="ignore"):
-            own = self.events(params)[-1]
             integral = Integral(*self.parts.sum(_integral, params, fitness, observed))
-            information = integral.second + integral.curvature
-            if observed and own.curvature is not None:
-                information -= own.curvature(np.ones(len(own.utility)))
-            value = own.utility.sum() - integral.total
-            score = own.gradient.sum(axis=1) - integral.gradient
-        return Quadratic(value, score, information, integral.second.diagonal().copy()), integral
+        return _quadratic(self.events, integral, params, observed), integral
+
+    def pilot(self) -> Objective | None:
+        only = pilot_parts(self.parts.n_parts)
+        return RatePilot(self.events_in(only), self.parts, only) if only else None
 
     def by_choice(self, params: Array) -> tuple[Array, Array]:
         """An event shares the wait before it with those tied to it. The last also get the rest."""
@@ -204,6 +213,19 @@ class RateLikelihood(Objective):
         return moved, point.value + integral.total + len(self.gap) * (shift - 1)
 
 
+class RatePilot(Objective):
+    """The likelihood of `only` some of the `parts`, which have these `events`."""
+
+    def __init__(self, events: Terms, parts: Parts, only: list[int]) -> None:
+        self.events, self.parts, self.only = events, parts, only
+
+    def __call__(self, params: Array, observed_information: bool = True) -> Quadratic:
+        own = self.parts.map(_call, "integral", params, None, observed_information, only=self.only)
+        with np.errstate(all="ignore"):
+            integral = Integral(*add_up(own))
+        return _quadratic(self.events, integral, params, observed_information)
+
+
 class StartValues:
     """What a utility asks of a `Logit` to find start values, for a rate at its best intercept."""
 
@@ -223,6 +245,16 @@ class StartValues:
             return events.inputs[:, bad.argmax()]
         found = self.rate.parts.map(_call, "not_finite", params)
         return next((inputs for inputs in found if inputs is not None), None)
+
+
+def _quadratic(events: Terms, integral: Integral, params: Array, observed: bool) -> Quadratic:
+    with np.errstate(all="ignore"):
+        own, information = events(params)[-1], integral.second + integral.curvature
+        if observed and own.curvature is not None:
+            information -= own.curvature(np.ones(len(own.utility)))
+        value = own.utility.sum() - integral.total
+        score = own.gradient.sum(axis=1) - integral.gradient
+    return Quadratic(value, score, information, integral.second.diagonal().copy())
 
 
 def _call(part: Exposure, method: str, *args: Any) -> Any:

@@ -16,8 +16,9 @@ from netchoice.optimize.parameters import (
     on_search_scale,
 )
 
-#: A pilot fit that takes more steps than this is on its way to a limit.
-PILOT_STEPS = 15
+#: A pilot fit that takes more steps than this is on its way to a limit. A rate of 100 million pairs
+#: takes about 15.
+PILOT_STEPS = 25
 
 #: Where passes are dear, so many steps follow the pilot's bends. They leave the estimates within
 #: rounding, which takes Newton's method three or four.

@@ -16,6 +16,7 @@ from scipy import integrate, stats
 import netchoice as nc
 from netchoice.choices.pairs.cells import SOURCE, TARGET
 from netchoice.features.turns import SHIFTS
+from netchoice.likelihood.rate import RatePilot
 
 rate = nc.EventRate.from_network
 FORMULA = " + ".join(list(TRUTH)[1:])
@@ -313,3 +314,17 @@ def test_a_shift_follows_the_last_of_tied_events_only_if_they_have_an_order(talk
     assert_allclose(
         rate("shift('AB-BA')", ordered).fit().params, [others, np.log(n / period) - others]
     )
+
+
+@pytest.mark.parametrize("within", [None, "team"])
+def test_a_pilot_is_the_likelihood_of_its_parts_and_changes_no_estimate(monkeypatch, talk, within):
+    monkeypatch.setattr("netchoice.data.roads.factored.BATCH_SUMS", 200)
+    nodes = pd.DataFrame({"team": np.arange(16) % 2})
+    net = nc.TemporalNetwork(talk.edges, nodes=nodes, roster=True, repeats=True, within=within)
+    model = rate("log1p(degree) + reciprocal", net, start=0, stop=400)
+    whole, params = model.choices.rate(), np.array([-5, 0.2, 0.3])
+    assert whole.pilot() is not None
+    each = [RatePilot(whole.events_in([i]), whole.parts, [i]) for i in range(whole.parts.n_parts)]
+    assert_allclose(sum(own(params).value for own in each), model.loglike(params))
+    fit, plain = model.fit(), model.fit(start_params=params)
+    assert_allclose([fit.params, fit.bse], [plain.params, plain.bse], rtol=1e-7)
