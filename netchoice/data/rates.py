@@ -184,7 +184,7 @@ class RateData(NetworkData):
         inside, times, breaks = np.zeros(len(self), bool), self.times, self.risk.breaks
         for group, moments in (builder.spans[index] for index in parts):
             during = (times > breaks[moments[0]]) & (times <= breaks[moments[-1] + 1])
-            inside |= during & (self.sets.group == group)
+            inside |= during & (self.network.timeline.groups[self.sets.chooser] == group)
         return self._events(inside)
 
     def starts(self, which: int = 0) -> list[Array]:
