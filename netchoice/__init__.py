@@ -8,6 +8,7 @@ from netchoice.analysis.periods import by_period
 from netchoice.analysis.plots import plot_coefficients, plot_kernel, plot_waits
 from netchoice.analysis.relevance import decay_curve, lifetime, plot_decay
 from netchoice.analysis.surface import likelihood_surface, plot_surface
+from netchoice.analysis.table import regression_table
 from netchoice.analysis.windows import compare_windows, plot_windows
 from netchoice.choices.sampling import Stratified
 from netchoice.choices.table import build_choices
@@ -57,6 +58,7 @@ __all__ = [
     "plot_windows",
     "read_network",
     "register_feature",
+    "regression_table",
     "simulate",
     "specs",
 ]

@@ -29,7 +29,7 @@ from netchoice.formula.expression import Expression
 from netchoice.formula.process import both, condition
 from netchoice.network import TemporalNetwork
 from netchoice.network.temporal import checked_network
-from netchoice.network.ties import notes_on, shared_lists
+from netchoice.network.ties import record_on, shared_lists
 
 #: The most rows that a table in memory may have: about 5 GB with six features.
 MAX_ROWS = 50_000_000
@@ -193,8 +193,7 @@ class TableBuilder:
             "among": both(selection.only, None if among is None else among.code),
             "n_choices": len(selection.edges),
             "dropped": selection.dropped,
-            "time_unit": self.network.clock.unit_name,
-            "notes": notes_on(self.network, selection.edges),
+            **record_on(self.network, selection.edges),
         }
 
         conditions = self.strata + ([] if among is None else [among])

@@ -11,6 +11,7 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from netchoice._parallel import progress
 from netchoice.analysis.compare import compare
+from netchoice.analysis.table import regression_table
 from netchoice.choices.table import build_choices
 from netchoice.cli.messages import DOUBTFUL, in_flags, say
 from netchoice.cli.options import NETWORK_OPTIONS, NETWORK_SWITCHES
@@ -60,11 +61,11 @@ def run_compare(args: argparse.Namespace) -> tuple[str, int]:
             warnings.simplefilter("ignore", ConvergenceWarning)
             # Each of the six has its own kind of effects, or none.
             fits[name] = _fitted(spec, network, args, args.node_effects if spec is name else None)
-        if format_of(args) == "json":
-            fits[name].remove_data()
-        else:
-            # The table has no errors, so it need not wait for the cautions on them.
+        if format_of(args) == "csv":
+            # That table has no errors, so it need not wait for the cautions on them.
             fits[name] = fits[name].model.results(fits[name].solution.without_data())
+        else:
+            fits[name].remove_data()
         for problem in fits[name].problems:
             say("warning", f"{name}: {in_flags(problem)}")
         for note in fits[name].solution.notes:
@@ -82,6 +83,7 @@ def run_compare(args: argparse.Namespace) -> tuple[str, int]:
         say("note", f"Choice sets were sampled ({sampling}), so these are not the exact figures.")
     if form == "csv":
         return as_csv(table.reset_index()), status
+    table = table.loc[:, :"log_weight"]
     digits = dict.fromkeys(["llf", "aic", "aicc", "bic", "log_weight"], ".1f") | {"k": ".0f"}
     cells = [
         [
@@ -94,7 +96,9 @@ def run_compare(args: argparse.Namespace) -> tuple[str, int]:
     text.tables.append(
         SimpleTable(cells, list(table.columns), list(table.index), txt_fmt=default_txt_fmt)
     )
-    return (text.as_latex() if form == "latex" else str(text)) + "\n", status
+    estimates = regression_table(fits)
+    both = (own.as_latex() if form == "latex" else own.as_text() for own in (text, estimates))
+    return "\n\n".join(both) + "\n", status
 
 
 def _network(args: argparse.Namespace) -> TemporalNetwork:

@@ -71,6 +71,8 @@ class SampleInfo:
         For a rate, the time at risk of all nodes or pairs; `n_candidates` is their mean number.
     time_unit : str or None
         That of ages and rates, if the times are known to be dates.
+    ties : str or None
+        The rule for tied times, or "none" if no modelled edge is tied; if that is known.
     """
 
     nobs: float
@@ -85,6 +87,7 @@ class SampleInfo:
     n_lists: int = 0
     exposure: float = 0.0
     time_unit: str | None = None
+    ties: str | None = None
 
     @property
     def is_likelihood(self) -> bool:
@@ -313,6 +316,7 @@ class ChoiceData:
             is_survey=self.is_survey,
             n_lists=n_lists,
             time_unit=record.get("time_unit"),
+            ties=record.get("ties"),
         )
 
     @property

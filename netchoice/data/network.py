@@ -29,7 +29,7 @@ from netchoice.features.ends import is_undirected_pair
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.formula.specification import Specification
 from netchoice.network import TemporalNetwork
-from netchoice.network.ties import notes_on, shared_lists
+from netchoice.network.ties import record_on, shared_lists
 
 #: A fit that is expected to take more seconds than this says so at the start.
 LONG_FIT = 60.0
@@ -71,8 +71,7 @@ class NetworkData(ChoiceData):
         self.options, self.evaluator = options, FeatureEvaluator(catalogue, spec.columns)
         self.registered = catalogue.used
         self.record = {"choice": self.network.choice, "dropped": selection.dropped}
-        self.record |= {"among": selection.only, "time_unit": self.network.clock.unit_name}
-        self.record["notes"] = notes_on(self.network, selection.edges)
+        self.record |= {"among": selection.only, **record_on(self.network, selection.edges)}
         self.list_number = shared_lists(self.network, selection.edges)
         if freq_weights is not None:
             self.frequency = checked_frequency(self.labels(freq_weights, "freq_weights"))

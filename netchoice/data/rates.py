@@ -238,6 +238,7 @@ class RateData(NetworkData):
             notes=notes + network.notes,
             exposure=float(exposure),
             time_unit=network.clock.unit_name,
+            ties="simultaneous" if n_tied else "none",
         )
 
     def digests(self) -> dict[str, int]:

@@ -68,6 +68,11 @@ class Family:
         return {}
 
     @property
+    def effects_name(self) -> str:
+        """What a table of several fits calls its node effects."""
+        return "none" if self.node_effects is None else self.kind
+
+    @property
     def tests_its_objective(self) -> bool:
         """Whether a likelihood ratio is one of the maxima of `search`, rather than of ``llf``."""
         return True

@@ -42,7 +42,7 @@ class LatentFamily(LogitFamily):
     prior_sd: float
     estimates_spread: bool = False
 
-    kind, listed = "latent space", True
+    kind, listed, effects_name = "latent space", True, "latent positions"
     held: ClassVar = {DISTANCE: -1.0}
 
     @property

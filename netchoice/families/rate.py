@@ -192,6 +192,7 @@ class GammaRateFamily(RateFamily):
 
     kind = "gamma rate"
     by_node = True
+    effects_name = "gamma"
 
     @property
     def unavailable(self) -> Mapping[str, str]:

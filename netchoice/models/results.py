@@ -71,6 +71,20 @@ class ChoiceResults(FamiliarResults, metaclass=ABCMeta):
         return summary.problems(self.solution)
 
     @property
+    def cautions(self) -> list[str]:
+        """Why the standard errors may be too small."""
+        return list(self._looked_over().cautions or [])
+
+    @property
+    def default_model_infos(self) -> dict[str, Any]:
+        """The rows that statsmodels' ``summary_col`` puts under the estimates."""
+        return {
+            "N": lambda fit: f"{fit.nobs}",
+            "Log-likelihood": lambda fit: f"{fit.llf:.2f}",
+            "AIC": lambda fit: f"{fit.aic:.2f}",
+        }
+
+    @property
     def notes(self) -> list[str]:
         """The sentences under the summary's table: the `problems`, and then all else."""
         return summary.notes(self._looked_over())

@@ -168,13 +168,20 @@ def _rise(moves: Array, least: int) -> bool:
     return bool(n_moves >= least and np.count_nonzero(moves > 0) >= IN_ORDER * n_moves)
 
 
-def notes_on(network: Any, edges: Array) -> list[str]:
-    """What a summary says of a network, and first of the tied times among some modelled `edges`."""
-    return [*filter(None, [_on_ties(network, edges)]), *network.notes]
+def record_on(network: Any, edges: Array) -> dict[str, Any]:
+    """What a fit reports of a network, and first of the tied times among some modelled `edges`."""
+    # Removals of one time are always simultaneous.
+    rule = "simultaneous" if network.choice == "removal" else network.ties
+    note = _on_ties(network, edges, rule)
+    return {
+        "notes": [*filter(None, [note]), *network.notes],
+        "ties": rule if note else "none",
+        "time_unit": network.clock.unit_name,
+    }
 
 
-def _on_ties(network: Any, edges: Array) -> str:
-    line, rule = network.timeline, network.ties
+def _on_ties(network: Any, edges: Array, rule: str) -> str:
+    line = network.timeline
     if rule == "lists":
         size = np.bincount(list_numbers(line, edges))
         return (
@@ -182,8 +189,7 @@ def _on_ties(network: Any, edges: Array) -> str:
             f"tied, in unordered lists. There are {len(size):,} lists, and a node that arrives at "
             "a list's own time is no candidate for it."
         )
-    # Removals of one time are always simultaneous.
-    rule, time = "simultaneous" if network.choice == "removal" else rule, line.time[line.step]
+    time = line.time[line.step]
     same = np.concatenate([[False], time[1:] == time[:-1], [False]])
     if not (n_tied := np.count_nonzero((same[1:] | same[:-1])[edges])):
         return ""

@@ -52,6 +52,10 @@ class GammaFamily(EffectsFamily):
     kind = "gamma"
 
     @property
+    def effects_name(self) -> str:
+        return "gamma, adjusted" if self.adjust else "gamma"
+
+    @property
     def tests_its_objective(self) -> bool:
         # An adjusted fit is the maximum of the adjusted likelihood, which is not its llf.
         return bool(self.adjust)

@@ -388,7 +388,8 @@ def test_the_command(floored, family, tmp_path, capsys):
     assert record["comparison"][0]["llf"] == pytest.approx(
         fitted(nc.specs.pa_h("gamma"), floored).llf
     )
-    assert f"{family['RAND'].llf:.1f}" in run("RAND", "log_degree", form="text")[1]
+    text = run("RAND", "log_degree", form="text")[1]
+    assert f"{family['RAND'].llf:.1f}" in text and "Degree (log)" in text and "weight" in text
     assert r"log\_degree" in run("RAND", "log_degree", form="latex")[1]
     status, out, error = run("PA", "log_degre", form="text")
     assert (status, out) == (1, "") and "log_degre" in error

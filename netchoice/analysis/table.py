@@ -1,0 +1,195 @@
+"""The regression table of a paper: several fits side by side, and what a reader must know."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from netchoice._checks import check_count, check_flags, checked_alpha, unknown_name
+from netchoice.analysis.compare import Fits, by_name
+from netchoice.analysis.labels import label_of
+from netchoice.analysis.layouts import RegressionTable, Rows
+from netchoice.models.results import ChoiceResults
+
+#: The p-values below which an estimate has one, two and three stars.
+STARS = (0.05, 0.01, 0.001)
+
+#: A number that needs more digits than this, before or after its point, gets a power of ten.
+MOST_DIGITS = 7
+
+_WITHOUT_ERROR = {"fixed": "(fixed)", "boundary": "(limit)", "not identified": "(not identified)"}
+
+
+def regression_table(
+    fits: Fits,
+    *,
+    labels: Mapping[str, str] | None = None,
+    order: Sequence[str] = (),
+    omit: Sequence[str] = (),
+    intervals: bool = False,
+    alpha: float = 0.05,
+    stars: bool | Sequence[float] = True,
+    odds_ratios: bool = False,
+    digits: int = 3,
+) -> RegressionTable:
+    """Set fits side by side, as a journal would print them.
+
+    Parameters
+    ----------
+    fits : dict or list
+        Fits by name. They may be of different data.
+    labels : dict, optional
+        Your own, for a coefficient or for a feature wherever it occurs.
+    order, omit : list of str
+        The coefficients to put first, and those to leave out. The name of a term, such as
+        ``"C(team)"``, stands for all its coefficients.
+    intervals : bool
+        Show each fit's `conf_int` in the place of its standard errors.
+    alpha : float
+        One less the level of those intervals.
+    stars : bool or list of float
+        The p-values below which an estimate gains a star; by default 0.05, 0.01 and 0.001.
+    odds_ratios : bool
+        Show exp(coefficient) for the terms of formulas. Their errors are by the delta method.
+    digits : int
+        The decimals. An estimate gets more if its error needs them to show two digits.
+
+    Returns
+    -------
+    RegressionTable
+        With ``as_text()``, ``as_latex()``, ``as_html()``, ``as_markdown()`` and ``frame``.
+    """
+    check_flags(intervals=intervals, odds_ratios=odds_ratios)
+    check_count(digits, "digits")
+    levels = STARS * stars if isinstance(stars, bool) else tuple(map(checked_alpha, stars))
+    named = by_name(fits)
+    tables = [_numbers(fit, checked_alpha(alpha), odds_ratios) for fit in named.values()]
+    terms = list(dict.fromkeys(term for table in tables for term in table.index))
+    hidden = _matching(omit, terms)
+    shown = [t for t in dict.fromkeys(_matching(order, terms) + terms) if t not in hidden]
+    label = _labels(terms, labels or {}, named.values())
+
+    estimates: Rows = []
+    for term in shown:
+        cells = [
+            _cells(table.loc[term], intervals, levels, digits) if term in table.index else ("", "")
+            for table in tables
+        ]
+        estimates += [[label[term], *(x[0] for x in cells)], ["", *(x[1] for x in cells)]]
+
+    within = f"{100 - 100 * alpha:g}% intervals in brackets."
+    notes = [within if intervals else "Standard errors in parentheses."]
+    if odds_ratios:
+        raw = dict.fromkeys(t for own in tables for t in own.index[~own["is_ratio"]] if t in shown)
+        kinds = {"rate" if fit.solution.data.info.exposure else "odds" for fit in named.values()}
+        but = f", but for {', '.join(label[term] for term in raw)}" * bool(raw)
+        notes[0] = f"{' and '.join(sorted(kinds)).capitalize()} ratios{but}. {notes[0]}"
+    if levels:
+        marks = (f"{'*' * n} p < {p:g}" for n, p in enumerate(sorted(levels, reverse=True), 1))
+        notes[0] += f" {', '.join(marks)}."
+    if hidden:
+        notes.append(f"Not shown: {', '.join(label[term] for term in dict.fromkeys(hidden))}.")
+    models = [_line(name) for name in named]
+    notes += _doubts(models, named.values())
+    return RegressionTable(models, estimates, _facts(named.values()), notes)
+
+
+def _line(text: Any) -> str:
+    return " ".join(str(text).split())
+
+
+def _matching(names: Sequence[str], terms: list[str]) -> list[str]:
+    """The coefficients that some names stand for."""
+    found = []
+    for name in [names] if isinstance(names, str) else names:
+        if not (own := [t for t in terms if t == name or t.startswith(f"{name}[")]):
+            raise unknown_name(name, terms, "coefficient")
+        found += own
+    return found
+
+
+def _labels(
+    terms: list[str], given: Mapping[str, str], fits: Collection[ChoiceResults]
+) -> dict[str, str]:
+    processes = [own for fit in fits for own in fit.solution.data.spec.processes]
+    parameters = [name for own in processes for name in own.utility.parameters]
+    classes = [name for fit in fits for name in getattr(fit.solution.family, "classes", ())]
+
+    def labelled(own: Mapping[str, str]) -> dict[str, str]:
+        return {term: _line(label_of(term, own, parameters, classes)) for term in terms}
+
+    found = labelled({name: str(label) for name, label in given.items()})
+    for name in given:
+        if labelled({name: "\0"}) == labelled({}):
+            raise unknown_name(name, terms, "coefficient or feature")
+    # Two rows with one label could be taken for each other.
+    repeated = pd.Series(found, dtype=object).duplicated(keep=False)
+    return {t: f"{found[t]} [{_line(t)}]" if repeated[t] else found[t] for t in terms}
+
+
+def _numbers(fit: ChoiceResults, alpha: float, odds_ratios: bool) -> pd.DataFrame:
+    columns = np.column_stack([fit.params, fit.conf_int(alpha), fit.bse, fit.pvalues])
+    table = pd.DataFrame(columns, fit.model.exog_names, ["value", "lower", "upper", "bse", "p"])
+    ratios = fit.odds_ratios(alpha) if odds_ratios else table.iloc[:0, :3]
+    table.loc[ratios.index, ["value", "lower", "upper"]] = ratios.to_numpy()
+    table.loc[ratios.index, "bse"] *= ratios.iloc[:, 0]
+    return table.assign(status=fit.status.to_numpy(), is_ratio=table.index.isin(ratios.index))
+
+
+def _cells(
+    row: pd.Series, intervals: bool, levels: Sequence[float], digits: int
+) -> tuple[str, str]:
+    """An estimate, and what stands under it."""
+    size = row["bse"] if row["bse"] > 0 else abs(row["value"])
+    decimals = max(digits, 1 - int(np.floor(np.log10(size)))) if 0 < size < np.inf else digits
+
+    def text(value: float) -> str:
+        if not np.isfinite(value):
+            return "" if np.isnan(value) else "-∞" if value < 0 else "∞"
+        is_long = decimals > max(MOST_DIGITS, digits) or abs(value) >= 10**MOST_DIGITS
+        return f"{value:.{digits}e}" if is_long else f"{value:.{decimals}f}"
+
+    under = (
+        f"[{text(row['lower'])}, {text(row['upper'])}]" if intervals else f"({text(row['bse'])})"
+    )
+    under = under if np.isfinite(row["bse"]) else _WITHOUT_ERROR.get(row["status"], "(no error)")
+    return text(row["value"]) + "*" * sum(row["p"] < level for level in levels), under
+
+
+def _facts(fits: Iterable[ChoiceResults]) -> Rows:
+    columns = [_facts_of(fit) for fit in fits]
+    rows = [[name, *(own[name] for own in columns)] for name in columns[0]]
+    return [row for row in rows if any(row[1:])]
+
+
+def _facts_of(fit: ChoiceResults) -> dict[str, str]:
+    """A row in which no fit has anything to say is left out."""
+    info, covariance = fit.solution.data.info, fit.solution.covariance
+    errors = covariance.description.split(". ")[0].removeprefix("Standard errors are ")
+    penalty = fit.solution.data.spec.processes[0].utility.age_penalty
+    plain = {"nonrobust": "model-based", "HC0": "robust"}
+    return {
+        "Choices": f"{fit.nobs:,}" * (not info.exposure),
+        "Events": f"{fit.nobs:,}" * bool(info.exposure),
+        "Log-likelihood": f"{fit.llf:,.1f}" * info.is_likelihood,
+        "Log pseudo-likelihood": f"{fit.llf:,.1f}" * (not info.is_likelihood),
+        "AIC": f"{fit.aic:,.1f}" * bool(np.isfinite(fit.aic)),
+        "Node effects": fit.solution.family.effects_name,
+        "Age penalty": f"{penalty:g}" if penalty else "",
+        "Standard errors": plain.get(covariance.cov_type) or _line(errors.removesuffix(".")),
+        "Tied times": info.ties or "",
+        "Sampled candidates": _line(info.sampling),
+        "Limited to": _line(info.among or ""),
+    }
+
+
+def _doubts(models: list[str], fits: Iterable[ChoiceResults]) -> list[str]:
+    """Each problem or caution once, after the names of the fits that have it."""
+    found: dict[str, list[str]] = {}
+    for name, fit in zip(models, fits, strict=True):
+        for doubt in fit.problems + fit.cautions:
+            found.setdefault(_line(doubt), []).append(name)
+    return [f"{', '.join(names)}: {doubt}" for doubt, names in found.items()]
