@@ -16,7 +16,7 @@ from netchoice.data.long_table import LongTable
 from netchoice.data.network import NetworkData, Options
 from netchoice.data.pairs import PairData, for_pairs
 from netchoice.data.pieces import is_on_disk, open_table
-from netchoice.data.rates import rate_data
+from netchoice.data.rates import NO_TABLE, rate_data
 from netchoice.data.roles import (
     SAMPLING_OFFSET,
     Roles,
@@ -153,7 +153,7 @@ def table_like(own: ChoiceData, table: Any, scored: bool, **given: Any) -> LongT
     if unknown := set(given) - {"groups", "offset", "node", "chosen", "freq_weights"}:
         raise TypeError(f"Unexpected keyword argument {unknown.pop()!r}.")
     if own.info.exposure:
-        raise ValueError("A rate has no table. Use evaluate or top_k on a network.")
+        raise ValueError(NO_TABLE)
     if isinstance(table, TemporalNetwork):
         raise TypeError("This takes a table, as from build_choices. For a network, use fit.top_k.")
     if table is None:

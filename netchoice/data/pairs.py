@@ -27,6 +27,8 @@ from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.formula.expression import Expression
 from netchoice.formula.specification import Specification
 
+SUMMED = "A term that reads a node's feature is summed over the two ends."
+
 
 def for_pairs(catalogue: Catalogue, spec: Specification) -> Specification:
     """A user's specification, with a `Utility` summed over both ends of undirected pairs."""
@@ -69,9 +71,7 @@ class PairData(NetworkData):
             )
         dense = "dense=True asks for it" * (self.options.dense or self.options.listed)
         if self.evaluator.summed:
-            self.record["notes"].insert(
-                0, "A term that reads a node's feature is summed over the two ends."
-            )
+            self.record["notes"].insert(0, SUMMED)
         self.sets = sets = PairSets(self.evaluator, self.selection.edges, [], dense)
         if learn:
             learning.learn_from_counts(sets, self.spec, self._counted)

@@ -21,6 +21,7 @@ from netchoice.data.base import EDGE, HINTS, ChoiceData, Measures, SampleInfo
 from netchoice.data.blocks import NotSmooth, design_of, refuse_not_finite
 from netchoice.data.cluster import make_parts
 from netchoice.data.network import LONG_FIT, DenseRoadWarning, NetworkData, Options
+from netchoice.data.pairs import SUMMED
 from netchoice.data.roads.exposure import AtRisk, ExposureParts
 from netchoice.data.roads.landmarks import memories_of
 from netchoice.features.catalogue import Catalogue
@@ -37,6 +38,8 @@ from netchoice.optimize.parameters import Parameterization
 
 #: Seconds for a part of a million rows, over all the passes of a fit on two cores.
 PART_SECONDS = 3.0
+
+NO_TABLE = "A rate has no table. Use evaluate or top_k on a network."
 
 
 def select_events(
@@ -182,9 +185,10 @@ class RateData(NetworkData):
 
     def _events_in(self, builder: ExposureParts, parts: list[int]) -> Terms:
         inside, times, breaks = np.zeros(len(self), bool), self.times, self.risk.breaks
+        group_of = self.network.timeline.groups[self.sets.chooser]
         for group, moments in (builder.spans[index] for index in parts):
             during = (times > breaks[moments[0]]) & (times <= breaks[moments[-1] + 1])
-            inside |= during & (self.network.timeline.groups[self.sets.chooser] == group)
+            inside |= during & (group_of == group)
         return self._events(inside)
 
     def starts(self, which: int = 0) -> list[Array]:
@@ -218,9 +222,7 @@ class RateData(NetworkData):
         start, stop = network.clock.times_at(np.array(self.period, np.float64))
         each = f"for each {unit} and {network.clock.unit_name or 'unit of time'}"
         notes = [f"The rate is that at which {event}, {each}, from {start} to {stop}."]
-        notes += ["A term that reads a node's feature is summed over the two ends."] * bool(
-            self.evaluator.summed
-        )
+        notes += [SUMMED] * bool(self.evaluator.summed)
         if n_tied := n - int((np.unique(self.times, return_counts=True)[1] == 1).sum()):
             notes.append(f"Tied times: {n_tied:,} of {n:,} events are taken as simultaneous.")
             if network.origin.ties == "random" and any(m.last for m in memories_of(self.evaluator)):

@@ -11,9 +11,10 @@ from scipy import special, stats
 
 from netchoice._types import Array
 from netchoice.choices.pairs.cells import SOURCE, TARGET
+from netchoice.data.rates import NO_TABLE
 from netchoice.families.base import Family, Fit, Nesting
 from netchoice.families.effects.family import check_no_penalty, node_table
-from netchoice.families.effects.gamma_family import at_best_shape, notes_on_gamma, with_new_fitness
+from netchoice.families.effects.gamma_family import WithGammaEffects
 from netchoice.families.effects.profile import FIRST_SHAPE, with_shape
 from netchoice.features.catalogue import Catalogue
 from netchoice.formula.specification import Specification
@@ -27,6 +28,11 @@ from netchoice.simulate.rule import Rule
 #: The standard deviations of fitness over which its intervals average, in those of its estimate.
 SPREADS = np.linspace(-4, 4, 33)
 
+NO_EVENT_SCORES = (
+    "With gamma effects, a node's events are one observation, so single events have no "
+    "scores. For robust errors, cluster by the nodes that have the effects."
+)
+
 
 @dataclass(frozen=True, eq=False)
 class RateFamily(Family):
@@ -36,13 +42,12 @@ class RateFamily(Family):
 
     @property
     def unavailable(self) -> Mapping[str, str]:
-        table = "A rate has no table. Use evaluate or top_k on a network."
         return {
             "bootstrap": "Events cannot be resampled without their time at risk. Use "
             "fit.parametric_bootstrap.",
             "periods": "For a rate, fit each period with start= and stop=, or use terms in time.",
-            "prediction intervals": table,
-            "predict": table,
+            "prediction intervals": NO_TABLE,
+            "predict": NO_TABLE,
         }
 
     def names(self, spec: Specification) -> list[str]:
@@ -158,10 +163,7 @@ class GammaRate(Objective):
         return float(rises - (k + self.n) @ np.log1p(expected / k))
 
     def by_choice(self, params: Array) -> tuple[Array, Array]:
-        raise NotImplementedError(
-            "With gamma effects, a node's events are one observation, so single events have no "
-            "scores. For robust errors, cluster by the nodes that have the effects."
-        )
+        raise NotImplementedError(NO_EVENT_SCORES)
 
     def intervals(self, params: Array, covariance: Array) -> tuple[Array, Array, Array]:
         """Each fitness, and the ends of a 95% interval.
@@ -184,7 +186,7 @@ class GammaRate(Objective):
 
 
 @dataclass(frozen=True, eq=False)
-class GammaRateFamily(RateFamily):
+class GammaRateFamily(WithGammaEffects, RateFamily):
     """A rate with gamma effects, for the node that acts or else for the one that receives."""
 
     node_effects: Any = None
@@ -232,13 +234,10 @@ class GammaRateFamily(RateFamily):
             .to_numpy()
         )
 
-    def redrawn(self, rule: Rule, rng: np.random.Generator) -> Rule:
-        return with_new_fitness(rule, self.fitness_shape, rng)
-
     def cluster_scores(self, fit: Fit, clusters: Mapping[str, Array]) -> tuple[Array, Array] | None:
         by_node = fit.data.node_clusters(next(iter(clusters)))  # type: ignore[attr-defined]
         if by_node is None or by_node[0] != TARGET:
-            GammaRate(fit.data).by_choice(fit.params)
+            raise NotImplementedError(NO_EVENT_SCORES)
         return super().cluster_scores(fit, clusters)
 
     def node_scores(self, fit: Fit, end: int) -> tuple[Array, Array]:
@@ -250,17 +249,5 @@ class GammaRateFamily(RateFamily):
         scores = np.vstack([(observed - expected * (k + n) / (k + own))[1:], of_shape])
         return scores.T, (own > 0) | (n > 0)
 
-    def notes(self, fit: Fit) -> list[str]:
-        return notes_on_gamma(self.fitness_shape, len(self.node_effects))
-
-    def n_parameters(self, data: Any) -> int:
-        return super().n_parameters(data) + 1
-
-    def completed(self, params: Array, objective: Objective, data: Any) -> Array:
-        return at_best_shape(objective, data, params).params
-
     def null_nesting(self, spec: Specification) -> Nesting | None:
         return super().null_nesting(spec) and Nesting(True, kept=[0])
-
-    def nesting(self, fit: Fit, restricted: Fit) -> Nesting | None:
-        return super().nesting(fit, restricted) and Nesting(restricted.family.node_effects is None)

@@ -82,7 +82,7 @@ class FeatureEvaluator:
         """Whether a feature is a length of time."""
         # A decayed count reads a clock too, but only in half-lives.
         own = [s for n, f in self.features.items() if "decay(" not in n for s in f.statistics]
-        return any(getattr(s, "is_clock", False) or getattr(s, "is_time", False) for s in own)
+        return any(map(_is_in_ticks, own))
 
     @property
     def shapes(self) -> dict[str, Shape]:
@@ -182,7 +182,7 @@ class FeatureEvaluator:
                 raw = self.network.clock.times_at(raw).array
             elif labels is not None:
                 raw = labels.take(raw.astype(np.intp))
-            elif getattr(statistic, "is_clock", False) or getattr(statistic, "is_time", False):
+            elif _is_in_ticks(statistic):
                 raw = raw / self.timeline.ticks_per_unit
             values[statistic] = raw
         return values
@@ -239,3 +239,7 @@ class FeatureEvaluator:
             made_at,
         )
         return graph, Walks(hops, np.array([walk.cap for walk in walks], np.float64))
+
+
+def _is_in_ticks(statistic: Statistic) -> bool:
+    return getattr(statistic, "is_clock", False) or getattr(statistic, "is_time", False)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from netchoice.formula.columns import NamedColumns
@@ -11,7 +11,7 @@ from netchoice.formula.distance import WithDistance
 from netchoice.formula.expression import Expression
 from netchoice.formula.linear import Formula
 from netchoice.formula.nonlinear import Nonlinear
-from netchoice.formula.process import BoundProcess, Process, condition
+from netchoice.formula.process import BoundProcess, Process, both, condition
 
 UTILITIES = {cls.kind: cls for cls in (Formula, NamedColumns, Nonlinear, WithDistance)}
 
@@ -29,6 +29,11 @@ class Specification:
 
     processes: list[BoundProcess]
     among: Expression | None = None
+
+    @classmethod
+    def binder_of_one(cls, process: Process, among: str | None, scope: Mapping[str, Any]) -> Bind:
+        """With one process, its own condition limits the candidates just as `among` does."""
+        return cls.binder([replace(process, among=None)], both(process.among, among), scope)
 
     @classmethod
     def binder(cls, processes: list[Process], among: str | None, scope: Mapping[str, Any]) -> Bind:

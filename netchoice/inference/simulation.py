@@ -73,7 +73,8 @@ def rate_plan(fit: Fit, network: TemporalNetwork | None, target: Fit | None) -> 
         partner = _draws(target, network).rule
     line = network.timeline
     period = data.period[0], max(data.period[1], line.time[-1])
-    draws = Draws(fit.family.rule(fit, data.spec, catalogue), _draws(fit, network).edges)
+    edges = np.concatenate(_modelled(fit, network))
+    draws = Draws(fit.family.rule(fit, data.spec, catalogue), edges)
     own_times = {"choice": data.info.choice, "period": period, "landmarks": data.builder.landmarks}
     return RatePlan(network, draws, partner=partner, **own_times)
 

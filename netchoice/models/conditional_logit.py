@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -15,7 +14,7 @@ from netchoice.families.base import Family
 from netchoice.families.effects.kinds import logit_family
 from netchoice.formula.columns import NamedColumns
 from netchoice.formula.nonlinear import Utility
-from netchoice.formula.process import BoundProcess, Process, both
+from netchoice.formula.process import BoundProcess, Process
 from netchoice.formula.specification import Bind, Specification
 from netchoice.models.base import ChoiceModel, checked_choices
 from netchoice.network import TemporalNetwork
@@ -181,7 +180,6 @@ class ConditionalLogit(ChoiceModel):
 def _family_and_spec(
     formula: Any, among: str | None, node_effects: str | None, scope: Mapping[str, Any]
 ) -> tuple[Family, Bind]:
-    """With one process, its own condition limits the candidates just as `among` does."""
     process = Process.of(formula).with_effects(node_effects)
-    bind = Specification.binder([replace(process, among=None)], both(process.among, among), scope)
+    bind = Specification.binder_of_one(process, among, scope)
     return logit_family(process.node_effects), bind

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from netchoice.data.factory import events_of
 from netchoice.data.network import Options
 from netchoice.families.rate import GammaRateFamily, RateFamily
 from netchoice.formula.nonlinear import Utility
-from netchoice.formula.process import Process, both
+from netchoice.formula.process import Process
 from netchoice.formula.specification import Specification
 from netchoice.inference import rates, simulation
 from netchoice.inference.bootstrap import Bootstrap
@@ -177,8 +176,7 @@ class EventRate(ChoiceModel):
             )
         check_flags(dense=dense)
         family = GammaRateFamily() if process.node_effects else RateFamily()
-        limits = both(process.among, among)
-        bind = Specification.binder([replace(process, among=None)], limits, callers_scope(eval_env))
+        bind = Specification.binder_of_one(process, among, callers_scope(eval_env))
         options = Options(bool(dense), family.by_node)
         data = events_of(checked_network(network), bind, choice, (start, stop), options, client)
         family.check(data)

@@ -42,8 +42,35 @@ OUT_OF_RANGE = (
 )
 
 
+class WithGammaEffects(Family):
+    """What gamma effects add to a family, of choices or of rates. Their shape comes last."""
+
+    def redrawn(self, rule: Rule, rng: np.random.Generator) -> Rule:
+        shape, n = self.fitness_shape, np.size(rule.fitness)  # type: ignore[arg-type]
+        fitness = rng.gamma(shape, 1 / shape, n) if shape < np.inf else np.ones(n)
+        return replace(rule, fitness=fitness)
+
+    def notes(self, fit: Fit) -> list[str]:
+        shape, n_nodes = self.fitness_shape, len(self.node_effects)
+        if not np.isfinite(shape):
+            return ["Gamma node effects: the data show no spread in fitness, so every node has 1."]
+        return [
+            f"Gamma node effects for {n_nodes:,} nodes: shape {shape:.4g}, so fitness has standard "
+            f"deviation {shape**-0.5:.4g}. See fit.node_effects."
+        ]
+
+    def n_parameters(self, data: ChoiceData) -> int:
+        return super().n_parameters(data) + 1
+
+    def completed(self, params: Array, objective: Objective, data: ChoiceData) -> Array:
+        return _at_best_shape(objective, data, params).params
+
+    def nesting(self, fit: Fit, restricted: Fit) -> Nesting | None:
+        return super().nesting(fit, restricted) and Nesting(restricted.family.node_effects is None)
+
+
 @dataclass(frozen=True, eq=False)
-class GammaFamily(EffectsFamily):
+class GammaFamily(WithGammaEffects, EffectsFamily):
     """`adjust` says whether the likelihood is adjusted. A fit decides that for all its refits."""
 
     adjust: bool | None = None
@@ -91,7 +118,7 @@ class GammaFamily(EffectsFamily):
         likelihood.start_from(found.params, state)
         llf, notes = state.value, []
         if adjust:
-            llf = at_best_shape(likelihood, data, found.params[:-1]).llf
+            llf = _at_best_shape(likelihood, data, found.params[:-1]).llf
             notes = [
                 "Few nodes compete at a time, so the estimates maximise the adjusted likelihood."
             ]
@@ -104,23 +131,8 @@ class GammaFamily(EffectsFamily):
         own = {"llf": llf, "notes": notes, "advice": OUT_OF_RANGE * on_ridge, "warm": likelihood}
         return Fit.of(fitted, data, constraints, found, **own)
 
-    def redrawn(self, rule: Rule, rng: np.random.Generator) -> Rule:
-        return with_new_fitness(rule, self.fitness_shape, rng)
-
-    def notes(self, fit: Fit) -> list[str]:
-        return notes_on_gamma(self.fitness_shape, len(self.node_effects))
-
-    def n_parameters(self, data: ChoiceData) -> int:
-        return super().n_parameters(data) + 1
-
-    def completed(self, params: Array, objective: Objective, data: ChoiceData) -> Array:
-        return at_best_shape(objective, data, params).params
-
     def null_nesting(self, spec: Specification) -> Nesting | None:
         return super().null_nesting(spec) and Nesting(on_boundary=True)
-
-    def nesting(self, fit: Fit, restricted: Fit) -> Nesting | None:
-        return super().nesting(fit, restricted) and Nesting(restricted.family.node_effects is None)
 
     def doubt_beside(self, other: Family) -> str | None:
         if other.node_effects is None or other.kind == self.kind:
@@ -160,22 +172,6 @@ class GammaFamily(EffectsFamily):
             return data.info.llnull
 
 
-def with_new_fitness(rule: Rule, shape: float, rng: np.random.Generator) -> Rule:
-    """A rule whose nodes have gamma effects that are drawn afresh."""
-    n = np.size(rule.fitness)  # type: ignore[arg-type]
-    return replace(rule, fitness=rng.gamma(shape, 1 / shape, n) if shape < np.inf else np.ones(n))
-
-
-def notes_on_gamma(shape: float, n_nodes: int) -> list[str]:
-    """What a summary says of gamma effects."""
-    if not np.isfinite(shape):
-        return ["Gamma node effects: the data show no spread in fitness, so every node has 1."]
-    return [
-        f"Gamma node effects for {n_nodes:,} nodes: shape {shape:.4g}, so fitness has standard "
-        f"deviation {shape**-0.5:.4g}. See fit.node_effects."
-    ]
-
-
 def _can_adjust(data: ChoiceData) -> bool:
     return data.lists is None and data.spec.utility.n_components == 1
 
@@ -185,7 +181,7 @@ def _rivals(llf: float, data: ChoiceData) -> float:
     return float(np.exp(-llf / data.info.nobs))
 
 
-def at_best_shape(likelihood: Objective, data: ChoiceData, params: Array) -> Estimate:
+def _at_best_shape(likelihood: Objective, data: ChoiceData, params: Array) -> Estimate:
     """The maximum over the shape, with the other `params` held."""
     space, axes = with_shape(data.parameterization()), np.eye(len(params) + 1)
     start = np.append(params, FIRST_SHAPE)
