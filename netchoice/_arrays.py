@@ -80,3 +80,12 @@ def ranges(first: Array, length: Array) -> tuple[Array, Array]:
     """Runs of `length` numbers from `first` on, laid end to end: each one's run, and the number."""
     run = np.repeat(np.arange(len(length)), length)
     return run, np.arange(len(run)) + (first - np.cumsum(length) + length)[run]
+
+
+def keeps_whole(way: Array, units: Array | None) -> bool:
+    """Whether the choices of each unit, such as a list, all lie in one cluster of a `way`."""
+    if units is None:
+        return True
+    cluster_of = np.empty(units.max() + 1, way.dtype)
+    cluster_of[units] = way
+    return bool((cluster_of[units] == way).all())

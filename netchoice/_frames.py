@@ -30,6 +30,29 @@ def plain_column(values: Any, integers: bool = False) -> pd.Series:
     return column
 
 
+def big_integers(values: Any) -> pd.Series | None:
+    """A column of integers that floats would round, as Python's integers; None for any other.
+
+    Those keep every digit of a 64-bit id, and cannot overflow in a product. Missing ones are NaN.
+    """
+    column = pd.Series(values, copy=False)
+    if column.dtype.kind not in "iuO" or isinstance(column.dtype, pd.CategoricalDtype):
+        return None
+    if pd.api.types.infer_dtype(column) != "integer" or column.isna().all():
+        return None
+    known = column.dropna() if column.hasnans else column
+    if max(-int(known.min()), int(known.max())) <= 2**53:
+        return None
+    return pd.Series(column.to_numpy(object, na_value=np.nan), dtype=object)
+
+
+def as_plain_numbers(values: Any) -> Any:
+    """The result of arithmetic with `big_integers`, in an ordinary type if it has one."""
+    if isinstance(values, np.ndarray) and values.dtype == object and values.ndim == 1:
+        return pd.Series(values).infer_objects().to_numpy()
+    return values.infer_objects() if isinstance(values, pd.Series) else values
+
+
 def owned(values: Any) -> Any:
     """A frame or Series that later changes to `values` do not reach."""
     # From version 3 on, pandas itself copies shared values before it changes them.

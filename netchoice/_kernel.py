@@ -128,23 +128,34 @@ class _Callee(registry.CPUDispatcher):  # type: ignore[misc]
         return super().get_call_template([types.unliteral(arg) for arg in args], keywords)
 
 
-class _Checksummed(caching.CompileResultCacheImpl):  # type: ignore[misc]
-    """Damaged machine code would crash the process or compute wrongly, so it must not load."""
+class _CheckedFiles:
+    """numba's `files` of compiled code, each with its key and a checksum of both.
 
-    def reduce(self, result: Any) -> tuple[int, bytes]:
-        content = serialize.dumps(super().reduce(result))
-        return zlib.crc32(content), content
+    Damaged machine code would crash the process or compute wrongly, so it must not load. Nor must
+    sound code for another signature, to which the index points after a write has failed.
+    """
 
-    def rebuild(self, context: Any, stored: tuple[int, bytes]) -> Any:
-        if zlib.crc32(stored[1]) != stored[0]:
+    def __init__(self, files: Any) -> None:
+        self.files, self.flush = files, files.flush
+
+    def save(self, key: object, code: object) -> None:
+        content = serialize.dumps((key, code))
+        self.files.save(key, (zlib.crc32(content), content))
+
+    def load(self, key: object) -> object:
+        if (stored := self.files.load(key)) is None:
+            return None
+        if zlib.crc32(stored[1]) != stored[0] or (found := pickle.loads(stored[1]))[0] != key:
             raise ValueError("The compiled code is damaged.")
-        return super().rebuild(context, pickle.loads(stored[1]))
+        return found[1]
 
 
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
     """numba's cache, in which a file that is damaged or cannot be written costs only time."""
 
-    _impl_class = _Checksummed
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file: Any = _CheckedFiles(self._cache_file)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:

@@ -68,17 +68,22 @@ def _run(job: Callable[..., T], shared: tuple[Any, ...], generators: list[Any]) 
     return [job(rng, *shared) for rng in generators]
 
 
+def n_threads() -> int:
+    """The most jobs that `run_in_order` runs at a time."""
+    return min(numba.config.NUMBA_NUM_THREADS, MAX_THREADS)  # type: ignore[attr-defined]
+
+
 def _results(job: Callable[[int], T], n_jobs: int) -> Iterator[T]:
-    n_threads = min(numba.config.NUMBA_NUM_THREADS, MAX_THREADS, n_jobs)  # type: ignore[attr-defined]
+    at_once = min(n_threads(), n_jobs)
     # Off the main thread, someone else is already keeping the cores busy.
-    if n_threads <= 1 or threading.current_thread() is not threading.main_thread():
+    if at_once <= 1 or threading.current_thread() is not threading.main_thread():
         yield from map(job, range(n_jobs))
         return
-    with ThreadPoolExecutor(n_threads) as pool:
+    with ThreadPoolExecutor(at_once) as pool:
         running: deque[Future[T]] = deque()
         for index in range(n_jobs):
             running.append(pool.submit(job, index))
-            if len(running) > 2 * n_threads:
+            if len(running) > 2 * at_once:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()

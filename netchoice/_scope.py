@@ -1,7 +1,8 @@
 """The user's own variables and functions, as a formula sees them."""
 
+import gc
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from types import CellType, CodeType, FunctionType
 from typing import Any
@@ -12,6 +13,9 @@ from patsy import EvalEnvironment
 
 from netchoice._frames import owned
 from netchoice._patsy import transform_class
+
+#: A search of a user's variable goes no deeper once it has seen so many objects.
+MOST_OBJECTS = 500
 
 
 def frozen(value: Any, done: dict[int, Any] | None = None) -> Any:
@@ -42,6 +46,32 @@ def frozen(value: Any, done: dict[int, Any] | None = None) -> Any:
             with suppress(ValueError):
                 cell.cell_contents = frozen(original.cell_contents, done)
     return done[id(value)]
+
+
+def frames_within(value: Any, seen: set[int] | None = None) -> Iterator[pd.Series | pd.DataFrame]:
+    """The Series and frames that a user's variable is or holds, or that a function of it names."""
+    seen = set() if seen is None else seen
+    if (
+        pd.api.types.is_scalar(value)
+        or id(value) in seen
+        or inspect.ismodule(value)
+        or inspect.isclass(value)
+    ):
+        return
+    seen.add(id(value))
+    inside: Iterable[Any]
+    if isinstance(value, pd.Series | pd.DataFrame):
+        yield value
+        return
+    if inspect.isfunction(value):
+        named = _names_in(value.__code__) & value.__globals__.keys()
+        defaults = value.__defaults__, value.__kwdefaults__
+        inside = [*(value.__globals__[name] for name in named), *defaults, value.__closure__]
+    else:
+        # That covers containers, the cells of a closure, bound methods and an object's attributes.
+        inside = gc.get_referents(value)
+    for item in inside if len(seen) < MOST_OBJECTS else ():
+        yield from frames_within(item, seen)
 
 
 def _names_in(code: CodeType) -> set[str]:

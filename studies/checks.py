@@ -10,7 +10,6 @@ estimates, fitted again and checked. Gamma effects are simulated both ways: at t
 import sys
 import warnings
 from collections import Counter
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -21,6 +20,7 @@ from networks import read_vis
 
 import netchoice as nc
 from netchoice.inference.simulation import plan_of
+from netchoice.simulate.rule import Rule
 
 FOLDER, N = Path(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 200
 DATA = Path(__file__).parent.parent / "data"
@@ -93,8 +93,7 @@ def flagged(case, seeds):
     for rng in map(np.random.default_rng, seeds):
         plan = plan_of(fit, None)
         if afresh:
-            rule = fit.family.redrawn(plan.target.rule, rng)
-            plan = replace(plan, target=plan.target._replace(rule=rule))
+            plan = plan.with_rules(Rule.from_prior)
         found.append(model(plan.simulate(rng)).check().flagged)
     return found
 

@@ -186,7 +186,10 @@ def _four_cycles(s, i, j, memory):
 
 
 def _similarity(s, i, j):
-    values = [*s.world.x.values(), *s.world.changes.values()]
+    """The range is that of the values known so far. A node without an arrival is always known."""
+    world = s.world
+    values = [x for k, x in world.x.items() if not s.time < world.arrival[k] < math.inf]
+    values += [x for (_, time), x in world.changes.items() if time <= s.time]
     return 1 - abs(s.x(i) - s.x(j)) / (max(values) - min(values) or 1)
 
 

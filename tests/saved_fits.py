@@ -88,6 +88,15 @@ def portable():
         exact("degree", papers, choice=c) for c in ("target", "member")
     )
     fits["table of lists"] = tabled("degree", nc.build_choices(papers, "degree", stop=12))
+    fits["sample of lists"] = tabled(
+        "degree", nc.build_choices(papers, "degree", negatives=3, seed=0)
+    )
+    bare = nc.TemporalNetwork(random_network(0, n_nodes=60, n_edges=300)[0])
+    fits["gamma by entry"] = exact("log1p(degree)", bare, node_effects="gamma")
+    by_day = net.edges.assign(time=net.edges["time"].dt.floor("D"))[["source", "target", "time"]]
+    fits["spread rate"] = nc.EventRate.from_network(
+        "log1p(degree)", nc.TemporalNetwork(by_day, ties="random"), choice="target"
+    )
     for kind in ("bipartite", "outside", "newer"):
         edges, options = random_network(0, kind)
         fits[kind] = exact("degree + x", nc.TemporalNetwork(edges, **options))
@@ -97,7 +106,7 @@ def portable():
     return {name: fit.fit() if hasattr(fit, "fit") else fit for name, fit in fits.items()}
 
 
-def named_functions():
+def named_functions(**options):
     """By name, further kinds of fit. Some name one of the package's own functions."""
     net, specs = dated(None), nc.specs
     people = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 2)), columns=["x", "y"])
@@ -124,7 +133,7 @@ def named_functions():
     }
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", nc.BoundaryWarning)
-        return {name: model.fit() for name, model in models.items()}
+        return {name: model.fit(**options) for name, model in models.items()}
 
 
 def with_code():

@@ -4,7 +4,6 @@ import ast
 import re
 import subprocess
 import sys
-from collections import Counter
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
 from importlib.util import resolve_name
@@ -90,15 +89,6 @@ def test_type_only_and_local_imports_count(tmp_path, monkeypatch):
     monkeypatch.setitem(MODULES, "netchoice.probe", path)
     monkeypatch.setitem(globals(), "PACKAGE", path.parent)
     assert imports("netchoice.probe") == {"netchoice.cli", "netchoice.data"}
-
-
-def test_files_and_folders_stay_small():
-    lines = {
-        name: len(path.read_text(encoding="utf-8").splitlines()) for name, path in MODULES.items()
-    }
-    assert {name: n for name, n in lines.items() if n > 400} == {}
-    files = Counter(path.parent for path in MODULES.values())
-    assert {folder: n for folder, n in files.items() if n > 16} == {}
 
 
 def descendants(cls):

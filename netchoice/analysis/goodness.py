@@ -11,13 +11,14 @@ import pandas as pd
 from netchoice._checks import check_count, checked_alpha
 from netchoice._parallel import replicate
 from netchoice._types import Array
-from netchoice.analysis.labels import in_units
 from netchoice.analysis.plots import axes_or_new
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.models.results import plan_for
 from netchoice.network import TemporalNetwork
+from netchoice.network.clock import in_units
 from netchoice.simulate.plan import SimulationPlan
+from netchoice.simulate.rule import Rule
 
 #: For each statistic: its title, and what its axes show.
 LABELS = {
@@ -105,6 +106,7 @@ def goodness_of_fit(
 ) -> Goodness:
     """Compare degrees, clustering, reciprocity and ages with those of ``fit.simulate()``.
 
+    Gamma effects are drawn afresh for each network, from their estimated distribution.
     Every edge counts, ended or not. Clustering needs a one-mode network, and reciprocity a
     directed one. The parameters were fitted to the same network, so the p-values are on the
     large side: a small one shows a failure, and a large one proves little.
@@ -127,7 +129,7 @@ def goodness_of_fit(
     Goodness
     """
     alpha, nrep = checked_alpha(alpha), check_count(nrep, "nrep")
-    plan = plan_for(fit, network, source, removal)
+    plan = plan_for(fit, network, source, removal).with_rules(Rule.from_prior)
     curves = _Curves(plan)
     observed = curves(plan.network)
     simulated = replicate(_simulated, (plan, curves), nrep, seed, n_jobs, "Simulating")

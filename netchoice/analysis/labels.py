@@ -7,6 +7,8 @@ import re
 from collections.abc import Collection, Mapping
 
 from netchoice.features.calls import counted_in
+from netchoice.formula.names import factors_of
+from netchoice.network.clock import in_units
 
 #: Features whose names are not their words. Others lose their underscores.
 FEATURES = {
@@ -82,7 +84,7 @@ def label_of(
             return f"{given.get(name, name)}: {rest}"
     return " × ".join(
         given.get(own, own if own in parameters else _of_factor(own, given))
-        for own in _factors(term)
+        for own in factors_of(term)
     )
 
 
@@ -92,25 +94,6 @@ def with_unit(feature: object, unit: str | None) -> str:
     if not re.fullmatch(r"(source_)?(age|since_\w+)", counted_in(name)):
         return name
     return f"{name} ({in_units(unit)})"
-
-
-def in_units(unit: str | None) -> str:
-    """A network's unit of time, as the unit of a quantity."""
-    if unit is None:
-        return "the network's units of time"
-    return f"{unit}s" if unit.isalpha() else f"units of {unit}"
-
-
-def _factors(term: str) -> list[str]:
-    """The parts of a term between the colons that are in no brackets."""
-    found, depth = [""], 0
-    for character in term:
-        depth += (character in "([{") - (character in ")]}")
-        if character == ":" and not depth:
-            found.append("")
-        else:
-            found[-1] += character
-    return found
 
 
 def _of_factor(factor: str, given: Mapping[str, str]) -> str:

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, sparse, stats
+from scipy import stats
 
 from netchoice._checks import checked_names
 from netchoice._types import Array
 from netchoice.analysis.compare import coefficients
 from netchoice.analysis.plots import AS_TEXT, MARKERS, _legend, _points, axes_or_new
-from netchoice.families.base import Fit
 from netchoice.features.catalogue import Catalogue
-from netchoice.inference.covariance import Covariance, choice_scores, clustered
+from netchoice.inference.errors.options import errors_of
 from netchoice.models.base import warn_of_problems
 from netchoice.models.results import checked_fit
 from netchoice.network import TemporalNetwork
+from netchoice.optimize.covariance import CovarianceEstimate
 
 #: The most periods that a fit can be cut into.
 MAX_PERIODS = 200
@@ -116,23 +116,22 @@ def by_period(fit: Any, periods: int | Sequence[Any] = 5) -> Periods:
     Periods
     """
     whole = checked_fit(fit).solution
-    data, clusters, fits = whole.data, whole.covariance.clusters, []
+    data, fits = whole.data, []
     network = data.require_network(
         "by_period needs a fit from from_network. For a table, fit the rows of each period."
     )
     whole.family.require("periods", ValueError)
-    edges = data.edges_in(Catalogue(network))
+    edges, errors = data.edges_in(Catalogue(network)), errors_of(whole)
     period = _period_of(network, edges, periods)
     for rows in (period == p for p in range(period[-1] + 1)):
-        groups = {"groups": [codes[rows] for codes in clusters]} if clusters else None
         own = whole.refit(data.subset(rows, "in another period"), warm=False)
-        own = Covariance.parse(own.data, fit.cov_type, groups).applied_to(own)
+        own = errors.for_subset(own.data, rows).applied_to(own)
         warn_of_problems(own)
         fits.append(fit.model.results(own, fit.use_t))
     times = data.chosen_rows(["time"])["time"]
     spans = times.groupby(period).agg(["first", "last"]).rename_axis("period")
     spans["nobs"] = [own.nobs for own in fits]
-    return Periods(fits, spans, _test(fits, clusters))
+    return Periods(fits, spans, _test(fits, errors.across([own.solution for own in fits])))
 
 
 def _period_of(network: TemporalNetwork, edges: Any, periods: Any) -> Array:
@@ -167,35 +166,22 @@ def _period_of(network: TemporalNetwork, edges: Any, periods: Any) -> Array:
     return np.repeat(np.arange(n), sizes)
 
 
-def _test(fits: list[Any], clusters: list[Array]) -> pd.DataFrame:
+def _test(fits: list[Any], covariance: CovarianceEstimate) -> pd.DataFrame:
     """Wald tests that successive periods do not differ."""
     names, n = list(fits[0].params.index), len(fits)
     estimated = np.all([fit.status == "estimated" for fit in fits], axis=0)
     params = np.concatenate([fit.solution.estimate.params for fit in fits])
-    covariance, n_groups = linalg.block_diag(*(fit.solution.covariance.matrix for fit in fits)), 0
-    if clusters:
-        covariance, n_groups = _across_periods([fit.solution for fit in fits], clusters)
     rows = []
     for terms in [*np.diag(estimated), estimated]:
         difference = np.kron(np.diff(np.eye(n), axis=0), np.eye(len(names))[terms])
-        used = difference.any(axis=0)
+        used = np.flatnonzero(difference.any(axis=0))
         difference = difference[:, used]
-        variance = difference @ covariance[np.ix_(used, used)] @ difference.T
-        rows.append(_wald(difference @ params[used], variance, n_groups))
+        variance = covariance.among(used).jointly(difference)
+        rows.append(_wald(difference @ params[used], variance, covariance.df))
     return pd.DataFrame(rows, [*names, "all terms"], ["statistic", "df", "pvalue"])
 
 
-def _across_periods(fits: list[Fit], clusters: list[Array]) -> tuple[Array, int]:
-    """The covariance of all periods' estimates: a cluster's choices lie in several of them."""
-    influence = [sparse.csr_array(choice_scores(fit)[0] @ fit.estimate.covariance) for fit in fits]
-    count = np.concatenate([fit.data.counts for fit in fits])
-    used = count > 0
-    weighted = sparse.csr_array(sparse.block_diag(influence)) * count[used, None]
-    covariance, n_groups = clustered(weighted, [way[used] for way in clusters], corrected=True)
-    return covariance, min(n_groups)
-
-
-def _wald(difference: Array, variance: Array, n_groups: int) -> tuple[float, int, float]:
+def _wald(difference: Array, variance: Array, cluster_df: float | None) -> tuple[float, int, float]:
     """The statistic, its degrees of freedom and its p-value; Hotelling's, if there are clusters."""
     if not len(difference) or not (variance.diagonal() > 0).all():
         return np.nan, 0, np.nan
@@ -205,8 +191,9 @@ def _wald(difference: Array, variance: Array, n_groups: int) -> tuple[float, int
     free = values > 1e-9
     statistic = float(((difference / sd @ axes)[free] ** 2 / values[free]).sum())
     df = int(free.sum())
-    if not n_groups:
+    if cluster_df is None:
         return statistic, df, stats.chi2.sf(statistic, df)
+    n_groups = cluster_df + 1
     if n_groups <= len(difference) or values[0] < -1e-9:
         return np.nan, df, np.nan
     f = statistic * (n_groups - df) / (df * (n_groups - 1))

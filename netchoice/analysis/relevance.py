@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import special
 
 from netchoice._checks import checked_alpha
 from netchoice._types import Array
-from netchoice.analysis.labels import in_units
 from netchoice.analysis.plots import _legend, _points, axes_or_new
 from netchoice.formula.nonlinear import Nonlinear
 from netchoice.inference.decay import at_ages, mean_age
@@ -17,6 +16,7 @@ from netchoice.likelihood.logit import Point, counts, expected_links
 from netchoice.likelihood.parts import Part
 from netchoice.likelihood.softmax import softmaxes
 from netchoice.models.results import checked_fit
+from netchoice.network.clock import in_units
 
 #: Expected links come from evenly spread choices with about this many candidates in all.
 SAMPLED_ROWS = 5_000_000
@@ -36,7 +36,8 @@ def lifetime(fit: Any, alpha: float = 0.05) -> pd.Series:
         changes with a parameter that has no estimate, or if the fit did not converge.
     """
     _ageing(fit)
-    (estimate, error), z = mean_age(fit.solution), stats.norm.isf(checked_alpha(alpha) / 2)
+    estimate, error = mean_age(fit.solution)
+    z = fit.solution.covariance.reference.isf(checked_alpha(alpha) / 2)
     figures = estimate * np.array([1, error, np.exp(-z * error), np.exp(z * error)])
     return pd.Series(figures, ["estimate", "bse", "lower", "upper"], name="lifetime")
 

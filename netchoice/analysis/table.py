@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from netchoice._checks import check_count, check_flags, checked_alpha, unknown_n
 from netchoice.analysis.compare import Fits, by_name
 from netchoice.analysis.labels import label_of
 from netchoice.analysis.layouts import RegressionTable, Rows
-from netchoice.inference.covariance import USE_CLUSTERS
+from netchoice.formula.names import term_key
 from netchoice.models.results import ChoiceResults
 from netchoice.models.summary import constraint_notes
 
@@ -81,11 +82,16 @@ def regression_table(
     if not (isinstance(notes, str) or pd.api.types.is_list_like(notes)):
         raise TypeError("notes= adds your own. To drop the others, edit the list table.notes.")
     named = by_name(fits)
+    key = partial(term_key, classes=_classes(named.values()))
     tables = [_numbers(fit, checked_alpha(alpha), odds_ratios) for fit in named.values()]
+    # An interaction goes by the spelling of the first fit that has it.
+    spelling = {key(term): term for table in tables[::-1] for term in table.index}
+    tables = [table.rename(lambda term: spelling[key(term)]) for table in tables]
     terms = list(dict.fromkeys(term for table in tables for term in table.index))
-    hidden = _matching(omit, terms)
-    shown = [t for t in dict.fromkeys(_matching(order, terms) + terms) if t not in hidden]
-    label = _labels(terms, labels or {}, named.values())
+    labels = {spelling.get(key(name), name): label for name, label in (labels or {}).items()}
+    hidden = _matching(omit, terms, key)
+    shown = [t for t in dict.fromkeys(_matching(order, terms, key) + terms) if t not in hidden]
+    label = _labels(terms, labels, named.values())
 
     estimates: Rows = []
     for term in shown:
@@ -135,11 +141,16 @@ def _line(text: Any) -> str:
     return " ".join(str(text).split())
 
 
-def _matching(names: Sequence[str], terms: list[str]) -> list[str]:
+def _classes(fits: Iterable[ChoiceResults]) -> list[str]:
+    """The names of the classes of any mixtures."""
+    return [name for fit in fits for name in getattr(fit.solution.family, "classes", ())]
+
+
+def _matching(names: Sequence[str], terms: list[str], key: Callable[[str], object]) -> list[str]:
     """The coefficients that some names stand for."""
     found = []
     for name in [names] if isinstance(names, str) else names:
-        if not (own := [t for t in terms if t == name or t.startswith(f"{name}[")]):
+        if not (own := [t for t in terms if key(t) == key(name) or t.startswith(f"{name}[")]):
             raise unknown_name(name, terms, "coefficient")
         found += own
     return found
@@ -150,7 +161,7 @@ def _labels(
 ) -> dict[str, str]:
     processes = [own for fit in fits for own in fit.solution.data.spec.processes]
     parameters = [name for own in processes for name in own.utility.parameters]
-    classes = [name for fit in fits for name in getattr(fit.solution.family, "classes", ())]
+    classes = _classes(fits)
 
     def labelled(own: Mapping[str, str]) -> dict[str, str]:
         return {term: _line(label_of(term, own, parameters, classes)) for term in terms}
@@ -209,6 +220,8 @@ def _facts_of(fit: ChoiceResults) -> dict[str, str]:
     """A row in which no fit has anything to say is left out."""
     info, covariance = fit.solution.data.info, fit.solution.covariance
     errors = covariance.description.split(". ")[0].removeprefix("Standard errors are ")
+    # The default needs no wide column.
+    errors = errors.removeprefix("clustered ") if covariance.cov_type == "chooser" else errors
     penalty = fit.solution.data.spec.processes[0].utility.age_penalty
     plain = {"nonrobust": "model-based", "HC0": "robust"}
     n_outside = sum(info.dropped.get(why, 0) for why in ("before start", "at or after stop"))
@@ -235,7 +248,7 @@ def _doubts(models: list[str], fits: Iterable[ChoiceResults]) -> list[str]:
     found: dict[str, list[str]] = {}
     for name, fit in zip(models, fits, strict=True):
         # Advice in Python is for the author, not for the reader.
-        cautions = [own.removesuffix(f" {USE_CLUSTERS}") for own in fit.cautions]
+        cautions = [own.partition(" Use fit(")[0] for own in fit.cautions]
         for doubt in fit.problems + cautions + constraint_notes(fit.solution):
             found.setdefault(_line(doubt), []).append(name)
     return [f"{', '.join(names)}: {doubt}" for doubt, names in found.items()]

@@ -9,14 +9,14 @@ from scipy import special
 
 from netchoice._parallel import replicate
 from netchoice._scope import callers_scope
-from netchoice.analysis.labels import in_units
 from netchoice.analysis.plots import MARKERS, _legend, axes_or_new
 from netchoice.features.catalogue import Catalogue
 from netchoice.formula.process import Process
 from netchoice.models.conditional_logit import ConditionalLogit
 from netchoice.network import TemporalNetwork
+from netchoice.network.clock import in_units
 from netchoice.network.temporal import checked_network
-from netchoice.optimize.search import Control
+from netchoice.optimize.estimate import Control
 
 #: Windows up to this many choices times nodes take the dense road. On so few links, free
 #: effects run to extremes at which interpolating age saves nothing.

@@ -112,7 +112,7 @@ class Batch:
         The number of candidates that each row stands for, if that is not 1.
     pair : ndarray, optional
         The code of each row's pair, if the candidates are pairs and each has a row.
-    lists, members : ndarray, optional
+    lists, members, sampling_offset : ndarray, optional
         As in `Block`, if the choices are lists.
     other_ends : list of dict
         For undirected pairs, the features with the two ends swapped, if that changes any.
@@ -130,6 +130,7 @@ class Batch:
     lists: Array | None = None
     members: Array | None = None
     other_ends: Sequence[Columns] = ()
+    sampling_offset: Array | None = None
 
 
 def may_hide(arguments: Sequence[Argument], n_cells: int) -> Array:

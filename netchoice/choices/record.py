@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 #: The format of the record. One without a number is format 1.
-FORMAT = 3
+FORMAT = 4
 
 #: By what is chosen, the column that numbers the lists. Like the offset, it needs no record.
 LIST_COLUMNS = {"target": "choice_list", "member": "member_list"}

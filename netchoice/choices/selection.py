@@ -14,6 +14,7 @@ from netchoice.features.catalogue import Catalogue
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.formula.expression import Expression
 from netchoice.formula.process import both
+from netchoice.network.ties import list_numbers
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,9 @@ def select_choices(
         in_time = line.step[selection.edges] < network.locate(stop)[0]
         selection = selection.keep(in_time, "at or after stop")
     if line.group is not None:
-        selection = selection.keep(line.edge_groups[selection.edges] >= 0, "between groups")
+        # Where a node's act is the choice, only the real edge knows its other end.
+        groups = (network.past.timeline if network.outside else line).edge_groups
+        selection = selection.keep(groups[selection.edges] >= 0, "between groups")
     only, among = _split(catalogue, among)
     if only is not None:
         columns: Any = {name: catalogue.event_column(name) for name in only.columns}
@@ -64,6 +67,9 @@ def select_choices(
         evaluator = FeatureEvaluator(catalogue, among.columns)
         meets = holds(among, evaluator.at_ends(*evaluator.raw_edges(edges)), len(edges))
         selection = selection.keep(meets, f"not among {among.code}")
+    if network.acts_by_lists and len(selection.edges):
+        number = list_numbers(network.origin.timeline, selection.edges)
+        selection = selection.keep(np.diff(number, prepend=-1) > 0, "further members of a list")
     if not (len(selection.edges) or may_be_empty):
         reasons = "; ".join(f"{reason}: {count:,}" for reason, count in selection.dropped.items())
         raise ValueError(f"No choice is left to model. Edges not modelled: {reasons}.")

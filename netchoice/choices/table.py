@@ -28,6 +28,7 @@ from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.formula.expression import Expression
 from netchoice.formula.process import both, condition
 from netchoice.network import TemporalNetwork
+from netchoice.network.entries import as_text, entries_of
 from netchoice.network.temporal import checked_network
 from netchoice.network.ties import record_on, shared_lists
 
@@ -194,6 +195,8 @@ class TableBuilder:
             "n_choices": len(selection.edges),
             "dropped": selection.dropped,
             **record_on(self.network, selection.edges),
+            **self.evaluator.record,
+            "entries": as_text(entries_of(self.network, selection.edges)),
         }
 
         conditions = self.strata + ([] if among is None else [among])

@@ -61,11 +61,7 @@ def run_compare(args: argparse.Namespace) -> tuple[str, int]:
             warnings.simplefilter("ignore", ConvergenceWarning)
             # Each of the six has its own kind of effects, or none.
             fits[name] = _fitted(spec, network, args, args.node_effects if spec is name else None)
-        if format_of(args) == "csv":
-            # That table has no errors, so it need not wait for the cautions on them.
-            fits[name] = fits[name].model.results(fits[name].solution.without_data())
-        else:
-            fits[name].remove_data()
+        fits[name].remove_data()
         for problem in fits[name].problems:
             say("warning", f"{name}: {in_flags(problem)}")
         for note in fits[name].solution.notes:
@@ -126,6 +122,8 @@ def _fitted(
     clusters = [column(name) for name in args.cluster]
     if len(clusters) > 2:
         raise ValueError("Errors can be clustered one way or two: give --cluster at most twice.")
+    if args.cov_type in ("nonrobust", "HC0") and clusters:
+        raise ValueError(f"--cov-type {args.cov_type} has no clusters: leave out --cluster.")
     weights = None if args.freq_weights is None else column(args.freq_weights)
     window = {"among": args.among, "start": args.start, "stop": args.stop}
     options: dict[str, Any] = {"node_effects": node_effects, "eval_env": -1}
@@ -154,9 +152,10 @@ def _fitted(
         clusters = [_of_chosen(name, table, network) for name in clusters]
         weights = None if weights is None else _of_chosen(weights, table, network)
         model = ConditionalLogit.from_formula(formula, table, freq_weights=weights, **options)
-    if clusters:
-        return model.fit(maxiter=args.maxiter, cov_type="cluster", cov_kwds={"groups": clusters})
-    return model.fit(maxiter=args.maxiter)
+    cov_type, groups = args.cov_type, {"groups": clusters} if clusters else None
+    return model.fit(
+        maxiter=args.maxiter, cov_type=cov_type or (groups and "cluster"), cov_kwds=groups
+    )
 
 
 def _seed(args: argparse.Namespace) -> int:

@@ -94,6 +94,11 @@ def _add_command(
     text = "model when the events came too: the rate of a pair (default), source or target"
     group.add_argument("--rate", action="store_true", help=text)
     group.add_argument(
+        "--cov-type",
+        choices=["chooser", "nonrobust", "HC0"],
+        help="the kind of standard errors (default: by chooser, where that is known)",
+    )
+    group.add_argument(
         "--cluster",
         action="append",
         default=[],

@@ -22,15 +22,10 @@ from netchoice.likelihood.lists import ListsOfProbabilities
 from netchoice.likelihood.logit import Logit
 from netchoice.likelihood.parts import Part, Parts
 from netchoice.network import TemporalNetwork
+from netchoice.network.clock import in_units
 from netchoice.optimize.parameters import Parameterization
 
 NEEDS_NETWORK = "start=, stop= and n_candidates= need a network: fit.evaluate(network, ...)."
-
-SAMPLED_LISTS = (
-    "In a sample of the candidates, the members of a list are taken as independent picks. That "
-    "approximates the list's likelihood only where no candidate is likely to be in a list, and "
-    "otherwise pulls the estimates toward 0."
-)
 
 BROKEN_LISTS = (
     "Some choices were taken out of the table. If that split a list, its other members count as "
@@ -43,6 +38,9 @@ HINTS = {
     "fof|common_receiver|four_cycle": " A path from the chooser needs earlier edges of its own, "
     "which a paper lacks. For copying and co-citation within a list, use choice='member'.",
 }
+
+#: The kinds of ``choice=`` in which a source chooses for itself.
+CHOOSERS_CHOICES = ("target", "removal", "member")
 
 #: The columns that say which edge a row stands for.
 EDGE = ["source", "time", "target"]
@@ -76,6 +74,8 @@ class ChoiceData:
         How the choices were made from a network, as far as that is known.
     registered : dict
         The user's own features that they read.
+    summed_features : collection of str
+        The features that are added up over the two ends of an undirected pair.
     endog, exog : ndarray or None
         The outcome and the design of each row, if there is a table in memory.
     client : distributed.Client or None
@@ -93,6 +93,7 @@ class ChoiceData:
     registered: Mapping[str, Callable[..., Any]] = {}
     endog: Array | None = None
     exog: Array | None = None
+    summed_features: Collection[str] = ()
     is_sampled = is_survey = False
 
     def __init__(self, spec: Specification, roles: Roles, client: Any = None) -> None:
@@ -123,10 +124,16 @@ class ChoiceData:
             vars(twin).pop(name, None)
         return twin
 
+    def weighted_like(self, other: ChoiceData, rows: Array | slice = slice(None)) -> ChoiceData:
+        """These choices, which are some `rows` of the `other` data, with their kind of weights."""
+        self.is_survey = other.is_survey
+        return self.with_weights(None if other.frequency is None else other.frequency[rows])
+
     @property
     def lists(self) -> Array | None:
         """`list_number`, if the likelihood is that of whole lists."""
-        singly = self.is_sampled or self.record.get("choice") == "member"
+        are_members = self.record.get("choice") == "member"
+        singly = are_members or (self.is_sampled and self.roles.picks_singly)
         return None if singly else self.list_number
 
     @property
@@ -203,9 +210,21 @@ class ChoiceData:
         """The node that each choice picked, as a position among the ids that follow."""
         raise NotImplementedError
 
+    def entries(self) -> tuple[pd.DataFrame, Array] | None:
+        """`entries_of` the network, if any; and the row there of each of the `nodes`, or -1."""
+        raise NotImplementedError
+
     def labels(self, given: Any, what: str) -> pd.Series:
         """A value for each choice, from a column name or from the values themselves."""
         raise NotImplementedError
+
+    def choosers(self) -> tuple[str, Array] | None:
+        """If it is known who chose: the name of that column, and a number for each choice's."""
+        return None
+
+    def cautions_on_choosers(self) -> list[str]:
+        """What a summary says if there seem to be `choosers`, but they are not known."""
+        return []
 
     def is_outcome(self, name: str) -> bool:
         """Whether `labels` of this name would depend on which candidate was chosen."""
@@ -270,12 +289,13 @@ class ChoiceData:
         if not total(size > 1):
             raise ValueError("No choice is left to model: none has more than one candidate.")
         null_log_p, n_lists, notes = self.null_log_p(), 0, list(record.get("notes", []))
+        notes += self._notes_on_terms(
+            record.get("ties") == "random" and bool(record.get("many_tied"))
+        )
         if self.lists is not None:
-            null_log_p = ListsOfProbabilities(null_log_p, self.lists).log_p
+            null_log_p = self._null_of_lists(null_log_p, self.lists)
             notes[:0] = [BROKEN_LISTS] * ("left out of the table" in record["dropped"])
             n_lists = round(total(np.ones(len(size)) / self.list_size))
-        elif self.list_number is not None and record.get("choice") != "member":
-            notes.insert(0, SAMPLED_LISTS)
         return SampleInfo(
             nobs=int(total(size > 0)),
             n_candidates=int(total(size)),
@@ -290,6 +310,25 @@ class ChoiceData:
             time_unit=record.get("time_unit"),
             ties=record.get("ties"),
         )
+
+    def _notes_on_terms(self, is_shuffled: bool) -> list[str]:
+        """The unit of any lengths of time, and the terms that suffer if many ties are shuffled."""
+        clocks, fragile = (
+            ", ".join(name for name in self.record.get(key, ()) if name in self.spec.columns)
+            for key in ("lengths_of_time", "hang_on_order")
+        )
+        notes = [f"Lengths of time ({clocks}) are in {in_units(self.record.get('time_unit'))}."]
+        on_order = (
+            f"A random order weakens the effects that hang on the true order of tied edges: here "
+            f"those of {fragile}. Their errors do not allow for that."
+        )
+        return [on_order] * bool(fragile and is_shuffled) + notes * bool(clocks)
+
+    def _null_of_lists(self, null_log_p: Array, lists: Array) -> Array:
+        """Each member's share of its list's log-probability, from that of a single pick."""
+        if not self.is_sampled:
+            return ListsOfProbabilities(null_log_p, lists).log_p
+        return np.concatenate(list(self.parts.map(_null_of_sampled_lists)))
 
     @property
     def measures(self) -> Measures:
@@ -349,3 +388,8 @@ def _measured(part: Part) -> tuple[Any, ...]:
     sizes = info.sizes()[info.set]
     made = np.concatenate([block.choices for block in part.blocks])
     return info.choices, sizes, made, info.ranges, info.totals
+
+
+def _null_of_sampled_lists(part: Part) -> Array:
+    block = part.blocks[0]
+    return block.lists_with(block.terms.offset).log_p

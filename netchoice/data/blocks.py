@@ -108,9 +108,9 @@ def make_part(
             per_choice = (batch.choices[own], batch.set[own], batch.chosen[own], batch.target[own])
             again = as_rows and partial(as_rows, which)
             lists = None if batch.lists is None else batch.lists[own]
-            blocks.append(
-                Block(operator, terms, *per_choice, which, again, again, lists, batch.members)
-            )
+            sampled = None if batch.sampling_offset is None else batch.sampling_offset[own]
+            of_lists = lists, batch.members, sampled
+            blocks.append(Block(operator, terms, *per_choice, which, again, again, *of_lists))
         info.ranges.append(ranges)
         info.totals.append(total)
     return Part(blocks, info)

@@ -17,12 +17,14 @@ from netchoice.data.rates import NO_TABLE, rate_data
 from netchoice.data.roles import (
     SAMPLING_OFFSET,
     Roles,
+    are_survey_weights,
     checked_frequency,
     with_response,
     with_roles,
 )
 from netchoice.data.tables.disk import DiskData
 from netchoice.data.tables.long_table import LongTable
+from netchoice.data.tables.outside_rows import refuse_other_rows
 from netchoice.data.tables.pieces import is_on_disk, open_table
 from netchoice.data.tables.table import TableData
 from netchoice.features.catalogue import Catalogue
@@ -135,6 +137,7 @@ def _of_table(
         raise ValueError(f"subset= takes rows, not text: write data.eval({subset!r}).")
     else:
         table, names = with_roles(table, **names)
+        is_survey = freq_weights is not None and are_survey_weights(table[names["frequency"]])
         table = table if subset is None else table.loc[subset]
     spec = bind(table.columns, "column")
     if chosen is None:
@@ -142,7 +145,9 @@ def _of_table(
     roles = Roles(**names, missing=missing)
     if on_disk:
         return DiskData(table, roles, spec, True, client, scope)
-    return TableData(with_response(table, roles.chosen, scope or {}), roles, spec, learn=True)
+    data = TableData(with_response(table, roles.chosen, scope or {}), roles, spec, learn=True)
+    data.is_survey = is_survey
+    return data
 
 
 def table_like(own: ChoiceData, table: Any, scored: bool, **given: Any) -> LongTable:
@@ -192,9 +197,10 @@ def table_like(own: ChoiceData, table: Any, scored: bool, **given: Any) -> LongT
         elif role == "chosen" and scored and not on_disk:
             table = with_response(table, name, {})
     if on_disk:
-        return DiskData(table, Roles(**wanted), spec)
+        return DiskData(table, Roles(**wanted, picks_singly=roles.picks_singly), spec)
     frame, names = with_roles(table, **wanted)
-    return TableData(frame, Roles(**names), spec)
+    refuse_other_rows(own, frame)
+    return TableData(frame, Roles(**names, picks_singly=roles.picks_singly), spec)
 
 
 def features_like(own: ChoiceData, network: Any) -> tuple[Catalogue, Specification]:
@@ -226,7 +232,7 @@ def _refuse_another_unit(own: ChoiceData, catalogue: Catalogue) -> None:
     unit = catalogue.network.clock.unit_name
     if unit is None or own.info.time_unit in (None, unit):
         return
-    if own.info.exposure or FeatureEvaluator(catalogue, own.spec.columns).has_time_unit:
+    if own.info.exposure or FeatureEvaluator(catalogue, own.spec.columns).lengths_of_time:
         raise ValueError(
             f"The fit's unit of time is the {own.info.time_unit}, and this network's is the "
             f"{unit}. Make the network with time_unit={own.info.time_unit!r}."
@@ -269,6 +275,4 @@ def whole_sets(table: LongTable, network: TemporalNetwork, listed: bool) -> Choi
     edges, everything = table.own_edges(catalogue), select_choices(catalogue)
     selection = everything.keep(np.isin(everything.edges, edges), "not in the table")
     data = _exact(catalogue, selection, spec, Options(False, table.roles.node is not None, listed))
-    return data.with_weights(
-        None if table.frequency is None else table.frequency[np.argsort(edges)]
-    )
+    return data.weighted_like(table, np.argsort(edges))

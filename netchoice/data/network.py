@@ -18,12 +18,12 @@ from netchoice.choices.selection import Selection, on_candidates, select_choices
 from netchoice.choices.sets import ChoiceSets
 from netchoice.choices.table import MAX_ROWS, TableBuilder
 from netchoice.data import learning
-from netchoice.data.base import EDGE, ChoiceData
+from netchoice.data.base import CHOOSERS_CHOICES, EDGE, ChoiceData
 from netchoice.data.blocks import NotSmooth
 from netchoice.data.cluster import make_parts
 from netchoice.data.roads.batched import BatchedParts
 from netchoice.data.roads.costs import cheapest_road
-from netchoice.data.roles import Roles, checked_frequency
+from netchoice.data.roles import Roles, are_survey_weights, checked_frequency
 from netchoice.data.tables.table import TableData
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.ends import is_undirected_pair
@@ -32,6 +32,7 @@ from netchoice.formula.expression import Expression
 from netchoice.formula.specification import Specification
 from netchoice.likelihood.parts import Parts
 from netchoice.network import TemporalNetwork
+from netchoice.network.entries import entries_of
 from netchoice.network.ties import record_on, shared_lists
 
 #: A fit that is expected to take more seconds than this says so at the start.
@@ -75,12 +76,17 @@ class NetworkData(ChoiceData):
         )
         self.catalogue, self.network, self.selection = catalogue, catalogue.network, selection
         self.options, self.evaluator = options, FeatureEvaluator(catalogue, spec.columns)
-        self.registered = catalogue.used
+        self.registered, self.summed_features = catalogue.used, self.evaluator.summed
         self.record = {"choice": self.network.choice, "dropped": selection.dropped}
         self.record |= {"among": selection.only, **record_on(self.network, selection.edges)}
+        self.record |= self.evaluator.record
         self.list_number = shared_lists(self.network, selection.edges)
         if freq_weights is not None:
             self.frequency = checked_frequency(self.labels(freq_weights, "freq_weights"))
+            named = pd.api.types.is_scalar(freq_weights)
+            self.is_survey = are_survey_weights(
+                self.network.origin.edges.get(freq_weights, ()) if named else freq_weights
+            )
         self._build(learn)
 
     def _build(self, learn: bool) -> None:
@@ -119,15 +125,15 @@ class NetworkData(ChoiceData):
 
     def subset(self, keep: Array, reason: str) -> ChoiceData:
         some = self._with(selection=self.selection.keep(keep, reason))
-        return some.with_weights(None if self.frequency is None else self.frequency[keep])
+        return some.weighted_like(self, keep)
 
     def listed(self) -> ChoiceData:
         options = replace(self.options, listed=True)
-        return self._with(options=options, client=None).with_weights(self.frequency)
+        return self._with(options=options, client=None).weighted_like(self)
 
     def with_spec(self, spec: Specification, by_node: bool = False) -> ChoiceData:
         options = replace(self.options, by_node=by_node or self.options.by_node)
-        return self._with(spec=spec, options=options).with_weights(self.frequency)
+        return self._with(spec=spec, options=options).weighted_like(self)
 
     def stored_parts(self, spec: Specification, listed: bool) -> Parts:
         sets = self._sets("each candidate is wanted" * listed, spec.expressions)
@@ -152,7 +158,7 @@ class NetworkData(ChoiceData):
         values = np.asarray(value(evaluator.of_edges(np.arange(len(network.timeline.step)))))
         network._other_columns = network._other_columns.assign(**{name: values})
         twin = self._with(catalogue=Catalogue(network, self.registered))
-        return twin.with_weights(self.frequency)
+        return twin.weighted_like(self)
 
     def is_constant(self, expression: Expression) -> bool:
         return FeatureEvaluator(self.catalogue, expression.columns).reads_only_chooser(expression)
@@ -196,7 +202,7 @@ class NetworkData(ChoiceData):
             self.catalogue, self.selection, spec.columns, negatives, spec.among, None, seed, scope
         )
         builder.check_size(MAX_ROWS)
-        return TableData(builder.table(), self.roles, spec).with_weights(self.frequency)
+        return TableData(builder.table(), self.roles, spec).weighted_like(self)
 
     def require_network(self, problem: str) -> TemporalNetwork:
         return self.network
@@ -230,6 +236,10 @@ class NetworkData(ChoiceData):
     def nodes(self) -> tuple[Array, pd.Index]:
         return self.sets.target, self.network.nodes.index
 
+    def entries(self) -> tuple[pd.DataFrame, Array] | None:
+        found = entries_of(self.network, self.selection.edges)
+        return None if found is None else (found, found.index.get_indexer(self.nodes()[1]))
+
     def labels(self, given: Any, what: str) -> pd.Series:
         network, edges = self.network, self.selection.edges
         if pd.api.types.is_scalar(given):
@@ -256,6 +266,11 @@ class NetworkData(ChoiceData):
             f"Give {what} as the name of a column of the edges, as a Series with the index of "
             f"the edges, or as a value for each of the {len(edges):,} choices in order of time."
         )
+
+    def choosers(self) -> tuple[str, Array] | None:
+        if self.network.choice not in CHOOSERS_CHOICES or self.network.outside:
+            return None
+        return "source", self.sets.chooser
 
     def is_outcome(self, name: str) -> bool:
         if name != "target" and (name in self.network.edges or name not in self.catalogue.names):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,7 @@ from netchoice.likelihood.parts import Part
 from netchoice.likelihood.rate import RateLikelihood, StartValues
 from netchoice.network import TemporalNetwork
 from netchoice.network.derived.intervals import RATES, at_risk
+from netchoice.network.ties import is_tied
 from netchoice.optimize.parameters import Parameterization
 
 #: Seconds for a part of a million rows, over all the passes of a fit on two cores.
@@ -55,7 +56,7 @@ def select_events(
     time = network.timeline.time[network.timeline.step]
     first, last = (
         own if given is None else network.locate(given)[1]
-        for own, given in ((time[0], start), (time[-1], stop))
+        for own, given in zip(network.span, (start, stop), strict=True)
     )
     if not first < last:
         named = network.clock.times_at(np.array([first, last], np.float64))
@@ -178,23 +179,19 @@ class RateData(NetworkData):
         data = rate_data(catalogue, spec, first, last, self.options, learn=True)
         return data.in_computable_units()
 
-    def rate(self, by: int | None = None) -> RateLikelihood:
-        """The likelihood, in parts that can tell the nodes at the end `by` apart."""
-        builder, parts = self.builder, self.parts
-        if by not in (None, builder.by) and builder.split is None:
-            builder = ExposureParts(self.risk, self.spec, by, False)
-            parts = make_parts(builder.part, len(builder.spans), self.client)
-        intercept, events_in = len(self.spec.utility.parameters), partial(self._events_in, builder)
-        return RateLikelihood(self._events(slice(None)), self.times, parts, intercept, events_in)
+    def rate(self) -> RateLikelihood:
+        """The likelihood."""
+        events, intercept = self._events(slice(None)), len(self.spec.utility.parameters)
+        return RateLikelihood(events, self.times, self.parts, intercept, self._events_in)
 
     def _events(self, which: Any) -> Terms:
         x = (self.measures and self._found["events"])[:, which]
         return self.spec.utility.on_rows(x, x, np.zeros(x.shape[1]))
 
-    def _events_in(self, builder: ExposureParts, parts: list[int]) -> Terms:
+    def _events_in(self, parts: list[int]) -> Terms:
         inside, times, breaks = np.zeros(len(self), bool), self.times, self.risk.breaks
         group_of = self.network.timeline.groups[self.sets.chooser]
-        for group, moments in (builder.spans[index] for index in parts):
+        for group, moments in (self.builder.spans[index] for index in parts):
             during = (times > breaks[moments[0]]) & (times <= breaks[moments[-1] + 1])
             inside |= during & (group_of == group)
         return self._events(inside)
@@ -231,10 +228,8 @@ class RateData(NetworkData):
         each = f"for each {unit} and {network.clock.unit_name or 'unit of time'}"
         notes = [f"The rate is that at which {event}, {each}, from {start} to {stop}."]
         notes += [SUMMED] * bool(self.evaluator.summed)
-        if n_tied := n - int((np.unique(self.times, return_counts=True)[1] == 1).sum()):
-            notes.append(f"Tied times: {n_tied:,} of {n:,} events are taken as simultaneous.")
-            if network.origin.ties == "random" and any(m.last for m in memories_of(self.evaluator)):
-                notes[-1] += f" A shift follows a random one of them, with seed={network.seed}."
+        ties, notes_on_ties = self._on_ties()
+        notes += notes_on_ties + self._notes_on_terms(ties == "random")
         return SampleInfo(
             nobs=n,
             n_candidates=round(
@@ -248,8 +243,25 @@ class RateData(NetworkData):
             notes=notes + network.notes,
             exposure=float(exposure),
             time_unit=network.clock.unit_name,
-            ties="simultaneous" if n_tied else "none",
+            ties=ties,
         )
+
+    def _on_ties(self) -> tuple[str, list[str]]:
+        """The rule for tied events, and what a summary says of it."""
+        network, n = self.network, len(self)
+        if (grid := network.grid) is not None:
+            n_tied = np.count_nonzero(is_tied(grid.number(self.times)))
+            return "random", [
+                f"Tied times (ties='random'): {n_tied:,} of {n:,} events share their time with "
+                f"another. So each event is put at a random moment within its step of {grid.name}, "
+                f"with seed={network.seed}."
+            ]
+        if not (n_tied := np.count_nonzero(is_tied(self.times))):
+            return "none", []
+        note = f"Tied times: {n_tied:,} of {n:,} events are taken as simultaneous."
+        if network.origin.ties == "random" and any(m.last for m in memories_of(self.evaluator)):
+            note += f" A shift follows a random one of them, with seed={network.seed}."
+        return "simultaneous", [note]
 
     def digests(self) -> dict[str, int]:
         own = digest(*(column for _, column in self.chosen_rows(EDGE).items()))
@@ -260,8 +272,17 @@ class RateData(NetworkData):
         }
 
     def labels(self, given: Any, what: str) -> pd.Series:
+        if isinstance(given, str) and given == "time" and (grid := self.network.grid) is not None:
+            # Events that were spread still share their recorded time.
+            return pd.Series(self.network.clock.times_at(grid.ticks(grid.number(self.times))))
         acts = isinstance(given, str) and given == self.network.choice == "source"
         return super().labels("target" if acts else given, what)
+
+    def choosers(self) -> tuple[str, Array] | None:
+        """The nodes whose rate it is or, for directed pairs, their sources."""
+        if self.network.choice != "pair":
+            return self.network.choice, self.sets.target
+        return ("source", self.sets.chooser) if self.network.directed else None
 
     def node_clusters(self, name: str) -> tuple[int, Array] | None:
         """If a name is that of one end's nodes, or of their column: that end, and their labels."""

@@ -23,6 +23,9 @@ class Roles:
 
     A role that is no single column has one of ours, such as ``<groups>``. If that was made from
     several columns or from a level of the index, `made_from` has their names, for new tables.
+
+    With `picks_singly`, the members of a list in a sample of the candidates are independent picks.
+    That is the rule of fits that were saved in format 3 or earlier.
     """
 
     chosen: Any
@@ -32,6 +35,7 @@ class Roles:
     node: Any = None
     missing: str = "raise"
     made_from: dict[str, Any] = field(default_factory=dict)
+    picks_singly: bool = False
 
 
 def with_roles(data: Any, **given: Any) -> tuple[pd.DataFrame, dict[str, Any]]:
@@ -96,3 +100,13 @@ def checked_frequency(values: Any) -> Array:
             "weight in a survey."
         )
     return frequency.copy()
+
+
+def are_survey_weights(values: Any) -> bool:
+    """Whether any of all the weights that were given is no whole number.
+
+    The rows that a fit leaves out count too, or a period could turn a survey into frequencies.
+    """
+    numbers = pd.to_numeric(pd.Series(np.ravel(values)), errors="coerce")
+    weights = numbers.to_numpy(np.float64, na_value=0.0)
+    return bool((weights[np.isfinite(weights)] % 1).any())

@@ -17,9 +17,10 @@ from netchoice.features.catalogue import Catalogue
 from netchoice.formula.specification import Specification
 from netchoice.likelihood.objective import Objective
 from netchoice.likelihood.parts import Part
-from netchoice.optimize.estimate import CovarianceEstimate, Estimate
+from netchoice.optimize.covariance import CovarianceEstimate
+from netchoice.optimize.estimate import Control, Estimate
 from netchoice.optimize.parameters import Constraints, Parameterization
-from netchoice.optimize.search import Control, Search
+from netchoice.optimize.search import Search
 from netchoice.simulate.rule import Rule
 
 
@@ -47,8 +48,6 @@ class Family:
         Its name in a saved fit.
     by_node, listed : bool
         Whether its data must say which node each candidate is, and list every candidate.
-    clusters_choices : bool
-        Whether a cluster's score is just the sum over its choices.
     held : dict
         Parameters that are fixed unless the user says otherwise.
     node_effects, fitness_shape
@@ -61,7 +60,6 @@ class Family:
     kind: ClassVar[str]
     by_node: ClassVar[bool] = False
     listed: ClassVar[bool] = False
-    clusters_choices: ClassVar[bool] = True
     held: ClassVar[Mapping[str, float]] = {}
     # Without a type these are no fields. Families that estimate them make them so.
     node_effects = fitness_shape = fitness = cast(Any, None)
@@ -75,6 +73,11 @@ class Family:
     def effects_name(self) -> str:
         """What a table of several fits calls its node effects."""
         return "none" if self.node_effects is None else self.kind
+
+    @property
+    def unexplained_fitness(self) -> pd.Series:
+        """Each node's fitness, over what the model expected of it before its choices."""
+        return self.node_effects["fitness"]
 
     @property
     def tests_its_objective(self) -> bool:
@@ -131,8 +134,10 @@ class Family:
         starts = self.starts(data, constraints) if start is None else [start]
         search = Search(self.parameterization(data), constraints, starts, control)
         objective = self.objective(data)
+        if control.needs_scores:
+            objective.keep_scores()
         found = search.after_pilot(objective) if start is None else None
-        return Fit.of(self, data, constraints, found or search.best(objective)[0])
+        return Fit.of(self, data, constraints, found or search.best(objective)[0], warm=objective)
 
     def rule(self, fit: Fit, spec: Specification, catalogue: Catalogue) -> Rule:
         """How a simulation makes the choices of the network of `catalogue`."""
@@ -149,10 +154,6 @@ class Family:
     def expected_by_node(self, fit: Fit) -> pd.DataFrame:
         """The links ``observed`` and ``expected`` of each node that could be chosen."""
         raise NotImplementedError
-
-    def redrawn(self, rule: Rule, rng: np.random.Generator) -> Rule:
-        """The rule, with what differs by chance from one network to the next drawn afresh."""
-        return rule
 
     def check(self, data: ChoiceData) -> None:
         """Refuse data that it cannot be fitted to."""
@@ -175,8 +176,17 @@ class Family:
         """For each choice, the unit that it belongs to, if choices are not independent."""
         return data.list_number
 
-    def cluster_scores(self, fit: Fit, clusters: Mapping[str, Array]) -> tuple[Array, Array] | None:
-        """Scores and the cluster of each, if those of the choices will not do for `clusters`."""
+    def choosers(self, data: ChoiceData) -> tuple[str, Array] | None:
+        """The `ChoiceData.choosers` by whom errors are clustered unasked, if they are."""
+        return data.choosers()
+
+    def cluster_scores(
+        self, fit: Fit, clusters: Mapping[str, Array]
+    ) -> tuple[Array, Array, Array] | None:
+        """If the scores of the choices will not do for `clusters`, those of the nodes.
+
+        They come as rows, with each node's cluster and its number of events.
+        """
         return None
 
     def derived(self, spec: Specification) -> list[int]:
@@ -194,6 +204,10 @@ class Family:
     def null_nesting(self, spec: Specification) -> Nesting | None:
         """How the model with all parameters at 0 lies in this one; None if irregularly."""
         return None
+
+    def comparable(self, restricted: Fit) -> Fit:
+        """`restricted`, made again if a fit of this family has settled an option otherwise."""
+        return restricted
 
     def nesting(self, fit: Fit, restricted: Fit) -> Nesting | None:
         """How `restricted` would lie in `fit`, of this family; None if it cannot."""
@@ -225,8 +239,8 @@ class Fit:
         What the search has to say of its result.
     advice : str
         Why it did not converge, where more steps would not help.
-    cautions : list of str or None
-        What a further pass over the data has to say; None until a summary or a file needs it.
+    cautions : list of str
+        Why the standard errors may be too small.
     warm : Objective or None
         The likelihood, if it remembers work of the search. It is not saved.
     """
@@ -241,7 +255,7 @@ class Fit:
     scales: Sequence[str]
     notes: Sequence[str] = ()
     advice: str = ""
-    cautions: Sequence[str] | None = None
+    cautions: Sequence[str] = ()
     warm: Objective | None = None
 
     @classmethod
@@ -308,7 +322,7 @@ class Fit:
     def estimated_covariance(self) -> Array:
         """That of `params`, with 0 for those that have no standard error."""
         k, estimated = len(self.names), self.is_estimated
-        return np.where(np.outer(estimated, estimated), self.covariance.matrix[:k, :k], 0.0)
+        return np.where(np.outer(estimated, estimated), self.covariance.reported[:k, :k], 0.0)
 
     def determines(self, matrix: Array) -> Array:
         """Whether the data settle each combination, as they can a difference of two infinities."""
@@ -317,16 +331,18 @@ class Fit:
 
     def covariance_of(self, left: Any, right: Any = None) -> Array:
         """That of two sets of combinations of `params`; NaN for those that are not determined."""
-        left, right = (
+        left, other = (
             np.where(self.determines(matrix)[..., None], matrix, np.nan)
             for matrix in map(np.asarray, (left, left if right is None else right))
         )
+        if right is None:
+            return self.covariance.of(left)
         k = len(self.names)
-        return left @ self.covariance.matrix[:k, :k] @ right.T
+        return left @ self.covariance.reported[:k, :k] @ other.T
 
     def without_data(self) -> Fit:
         """The same estimates, with nothing that tells of single choices."""
-        covariance = replace(self.covariance, clusters=[])
+        covariance = replace(self.covariance, clusters=[], cluster_names=[])
         return replace(self, data=removed(self.data), covariance=covariance, warm=None)
 
     def state(self) -> dict[str, Any]:

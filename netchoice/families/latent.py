@@ -10,13 +10,15 @@ import pandas as pd
 from scipy import linalg, sparse
 
 from netchoice._types import Array
+from netchoice.data.base import ChoiceData
 from netchoice.families.base import Fit, Nesting
 from netchoice.families.latent_likelihood import LatentLikelihood
 from netchoice.families.logit import LogitFamily
 from netchoice.formula.distance import BLUR, DISTANCE
 from netchoice.network import TemporalNetwork
+from netchoice.optimize.estimate import Control
 from netchoice.optimize.parameters import Constraints
-from netchoice.optimize.search import Control, Search
+from netchoice.optimize.search import Search
 
 #: Limits on nodes times dimensions, and on the square of that times the choices.
 MAX_COORDINATES, MAX_WORK = 2_000, 2e11
@@ -54,6 +56,9 @@ class LatentFamily(LogitFamily):
             "forecast": "The nodes that are still to come have no positions. Use simulate(start=).",
             "prediction intervals": "Intervals for probabilities do not allow for the positions.",
         }
+
+    def choosers(self, data: ChoiceData) -> None:
+        return None
 
     def search(
         self, data: Any, constraints: Constraints, start: Array | None, control: Control

@@ -80,7 +80,9 @@ class LatentLikelihood(Objective):
         """
         z, k = params[self.n_terms :], self.n_terms
         variances = np.linalg.inv(self(params, False).information[k:, k:]).diagonal()
-        return float(np.sqrt(z @ z / (len(z) - self.precision * variances.sum())))
+        n_determined = len(z) - self.precision * variances.sum()
+        # Data that determine no position leave only rounding here.
+        return float(np.sqrt(z @ z / n_determined)) if n_determined > 1e-9 else 0.0
 
     def _of_part(
         self, part: Part, params: Array, distance: Array, unit: Array

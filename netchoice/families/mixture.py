@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from netchoice._arrays import keeps_whole
 from netchoice._types import Array
 from netchoice.choices.selection import select_choices
 from netchoice.data.base import ChoiceData
@@ -22,8 +23,9 @@ from netchoice.formula.terms import LOG_SCALE
 from netchoice.likelihood.logit import Point, row_log_p
 from netchoice.likelihood.parts import Part
 from netchoice.network.derived.rewire import renumbered
+from netchoice.optimize.estimate import Control
 from netchoice.optimize.parameters import Constraints, Parameterization
-from netchoice.optimize.search import Control, Search
+from netchoice.optimize.search import Search
 from netchoice.simulate.rule import Rule
 
 #: Seeded starts for classes with free parameters, beside the one from their own fits.
@@ -76,6 +78,11 @@ class MixtureFamily(Family):
 
     def units(self, data: ChoiceData) -> Array | None:
         return super().units(data) if self.by is None else self._with_one_class(data)
+
+    def choosers(self, data: ChoiceData) -> tuple[str, Array] | None:
+        """None if a class stays with several choosers, who are then one observation."""
+        found = data.choosers()
+        return found if found is not None and keeps_whole(found[1], self.units(data)) else None
 
     def _with_one_class(self, data: ChoiceData) -> Array | None:
         """For each choice, the unit whose class it follows; None if each draws its own."""
@@ -154,7 +161,13 @@ class MixtureFamily(Family):
             for point in (self.starts(data, constraints) if start is None else [start])
         ]
         found = max(ends, key=lambda end: (round(end.llf, 5), end.converged))
-        notes = [] if self.by is None else [f"A class stays with each {self.by}."]
+        notes = []
+        if self.by is not None:
+            shares = self.edge_shares(likelihood, found.params).items()
+            notes = [
+                f"A class stays with each {self.by}, so the table has the shares of those. The "
+                f"shares of the edges are: {', '.join(f'{k} = {v:.4f}' for k, v in shares)}."
+            ]
         return Fit.of(self, data, constraints, found, notes=notes + self._fallbacks(data))
 
     def _fallbacks(self, data: ChoiceData) -> list[str]:
@@ -215,6 +228,13 @@ class MixtureFamily(Family):
         if self.by is not None:
             index = pd.Index(data.labels(self.by, "by").unique(), name=self.by)
         return pd.DataFrame(self.objective(data).posterior(params).T, index, self.classes)
+
+    def edge_shares(self, likelihood: MixtureLikelihood, params: Array) -> pd.Series:
+        """Each class's expected share of the choices, given who made them."""
+        if likelihood.unit is None:
+            return pd.Series(params[-len(self.classes) :], self.classes)
+        by_class = likelihood.posterior(params) @ np.bincount(likelihood.unit)
+        return pd.Series(by_class / by_class.sum(), self.classes)
 
     def total_shares(self, fit: Fit) -> pd.DataFrame:
         """The ``share`` and ``bse`` of each of the `totals`."""

@@ -7,9 +7,9 @@ import numpy as np
 
 from netchoice._types import Array
 from netchoice.families.mixture_likelihood import MixtureLikelihood
-from netchoice.optimize.estimate import Estimate
+from netchoice.optimize.estimate import Control, Estimate
 from netchoice.optimize.parameters import Constraints, Parameterization
-from netchoice.optimize.search import Control, Search
+from netchoice.optimize.search import Search
 
 #: A class has vanished once it is expected to have made fewer choices than this ...
 VANISHED = 1e-3

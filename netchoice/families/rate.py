@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import linalg, special, stats
 
 from netchoice._types import Array
 from netchoice.choices.pairs.cells import SOURCE, TARGET
@@ -16,15 +16,14 @@ from netchoice.data.rates import NO_TABLE
 from netchoice.families.base import Family, Fit, Nesting
 from netchoice.families.effects.family import check_no_penalty, node_table
 from netchoice.families.effects.gamma_family import WithGammaEffects
-from netchoice.families.effects.profile import FIRST_SHAPE, with_shape
+from netchoice.families.effects.prior import GammaPrior, first_values, with_prior
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.ends import is_undirected_pair
 from netchoice.formula.specification import Specification
 from netchoice.likelihood.objective import Objective, Quadratic
-from netchoice.likelihood.rate import RateLikelihood
-from netchoice.optimize.estimate import estimate
+from netchoice.optimize.estimate import Control, estimate
 from netchoice.optimize.parameters import Constraints, Parameterization
-from netchoice.optimize.search import Control, Search
+from netchoice.optimize.search import Search
 from netchoice.simulate.rule import Rule
 
 #: The standard deviations of fitness over which its intervals average, in those of its estimate.
@@ -40,7 +39,7 @@ NO_EVENT_SCORES = (
 class RateFamily(Family):
     """The plain rate. Its data are `RateData`."""
 
-    kind, clusters_choices = "rate", False
+    kind = "rate"
 
     @property
     def unavailable(self) -> Mapping[str, str]:
@@ -105,7 +104,7 @@ class RateFamily(Family):
         ids, fitness = data.network.nodes.index, self.fitness_of(data.catalogue)
         # An undirected pair's events count for both its ends.
         ends = [SOURCE, TARGET] if is_undirected_pair(data.network) else [TARGET]
-        sums = sum(np.array(_by_node(data, data.rate(end), fit.params, end)) for end in ends)
+        sums = sum(np.array(_by_node(data, fit.params, end)) for end in ends)
         observed, expected = sums[:, 0, : len(ids)]  # type: ignore[index]
         expected = expected if fitness is None else expected * fitness
         return pd.DataFrame({"observed": observed, "expected": expected}, ids)
@@ -113,13 +112,18 @@ class RateFamily(Family):
     def units(self, data: Any) -> Array | None:
         return data.rate().gap
 
-    def cluster_scores(self, fit: Fit, clusters: Mapping[str, Array]) -> tuple[Array, Array] | None:
+    def cluster_scores(
+        self, fit: Fit, clusters: Mapping[str, Array]
+    ) -> tuple[Array, Array, Array] | None:
         # The time at risk must go to its cluster too, whether or not an event came of it.
         data: Any = fit.data
         (name, codes), *others = clusters.items()
         if not others and (by_node := data.node_clusters(name)) is not None:
-            scores, at_risk = self.node_scores(fit, by_node[0])
-            return scores[at_risk], by_node[1][at_risk]
+            end, labels = by_node
+            observed, expected = _by_node(data, fit.params, end)
+            at_risk = (expected[0] > 0) | (observed[0] > 0)
+            scores = self.node_scores(fit, observed, expected)
+            return scores[at_risk], pd.factorize(labels[at_risk])[0], observed[0, at_risk]
         if others or np.count_nonzero(np.diff(codes)) > codes.max():
             raise ValueError(
                 "The errors of a rate are clustered one way: by 'source' or 'target', by a column "
@@ -127,62 +131,51 @@ class RateFamily(Family):
             )
         return None
 
-    def node_scores(self, fit: Fit, end: int) -> tuple[Array, Array]:
-        """The score of each node at an `end`, and whether it was ever at risk."""
-        observed, expected = _by_node(fit.data, fit.data.rate(end), fit.params, end)  # type: ignore[attr-defined]
-        return (observed - expected)[1:].T, (expected[0] > 0) | (observed[0] > 0)
+    def node_scores(self, fit: Fit, observed: Array, expected: Array) -> Array:
+        """The score of each node as a row, from the two results of `_by_node`."""
+        return (observed - expected)[1:].T
 
     def null_nesting(self, spec: Specification) -> Nesting | None:
         return Nesting(kept=[0]) if spec.utility.nests_null else None
 
 
-def _by_node(data: Any, rate: RateLikelihood, params: Array, end: int) -> tuple[Array, Array]:
+def _by_node(data: Any, params: Array, end: int) -> tuple[Array, Array]:
     """By node: the number of events and the sums of their terms, and what is expected of those."""
-    n = data.network.timeline.n_nodes
+    n, rate = data.network.timeline.n_nodes, data.rate()
     node = data.sets.chooser if end == SOURCE else data.sets.target
     observed = [np.bincount(node, x, n) for x in (None, *rate.events(params)[-1].gradient)]
     return np.array(observed), rate.by_node(params, end, n)
 
 
 class GammaRate(Objective):
-    """A rate times a gamma fitness of mean 1 for each target. Its shape k is the last parameter.
+    """A rate times a fitness for each target, from a `GammaPrior` whose parameters come last.
 
-    With n events where L are expected, a node adds to the events' utilities
-
-        log Gamma(k + n) - log Gamma(k) + k log k - (k + n) log(k + L),
-
-    and its fitness is then gamma with the shape k + n and the rate k + L.
+    With n events where L are expected, a prior Gamma(a, b) gives the posterior Gamma(a + n, b + L).
+    The likelihood, with each fitness integrated out, is that at the posterior means plus the
+    prior's `value`.
     """
 
-    def __init__(self, data: Any) -> None:
-        self.rate, self.n_nodes = data.rate(TARGET), data.network.timeline.n_nodes
-        self.n = np.bincount(data.sets.target, minlength=self.n_nodes)
-        #: For each i, the nodes with more than i events.
-        self.n_beyond = np.bincount(self.n)[::-1].cumsum()[::-1][1:]
+    def __init__(self, data: Any, prior: GammaPrior) -> None:
+        self.rate, self.prior = data.rate(), prior
+        self.n_nodes = data.network.timeline.n_nodes
 
     def __call__(self, params: Array, observed_information: bool = True) -> Quadratic:
-        beta, k, n, i = params[:-1], params[-1], self.n, np.arange(len(self.n_beyond))
-        own = self.rate.by_node(beta, TARGET, self.n_nodes)
+        prior, n = self.prior, self.prior.n_chosen
         with np.errstate(all="ignore"):
-            expected, slopes = own[0], own[1:]
-            fitness, excess = (k + n) / (k + expected), (expected - n) / (k + expected)
-            given, integral = self.rate.given(beta, fitness, observed_information)
-            value = given.value + integral.total + self.of_shape(k, expected)
-            slope = self.n_beyond @ (1 / (k + i)) + (excess - np.log1p(expected / k)).sum()
-            bend = (
-                self.n_beyond @ (k + i) ** -2.0 - ((expected / k - excess) / (k + expected)).sum()
-            )
-            cross = slopes @ (excess / (k + expected))
-            inner = given.information - slopes * (fitness / (k + expected)) @ slopes.T
-        information = np.block([[inner, cross[:, None]], [cross, bend]])
-        return Quadratic(
-            value, np.append(given.score, slope), information, np.append(given.moments, 0)
-        )
+            expected, fitness = self.given_rates(params)
+            given = self.rate.given(params[: -prior.n_params], fitness, observed_information)[0]
+            value = given.value + n @ np.log(fitness) + prior.value(params, fitness)
+            joint, cross = prior.added_to(given, expected[1:] * fitness, params, fitness)
+            absorbed = cross / (prior.shapes(params) + n) @ cross.T
+        return joint._replace(value=value, information=joint.information - absorbed)
 
-    def of_shape(self, k: float, expected: Array) -> float:
-        """What the nodes add to the events' utilities."""
-        rises = self.n_beyond @ np.log1p(np.arange(len(self.n_beyond)) / k)
-        return float(rises - (k + self.n) @ np.log1p(expected / k))
+    def given_rates(self, params: Array) -> tuple[Array, Array]:
+        """For each target: L and its derivatives, as rows; and its posterior mean fitness."""
+        prior = self.prior
+        expected = self.rate.by_node(params[: -prior.n_params], TARGET, self.n_nodes)
+        expected = expected[:, : len(prior.n_chosen)]
+        fitness = (prior.shapes(params) + prior.n_chosen) / (prior.rates(params) + expected[0])
+        return expected, fitness
 
     def by_choice(self, params: Array) -> tuple[Array, Array]:
         raise NotImplementedError(NO_EVENT_SCORES)
@@ -193,18 +186,21 @@ class GammaRate(Objective):
         The posterior is averaged over the variance of fitness, with a flat prior on that, and gains
         the variance that the coefficients give it.
         """
-        own, n = self.rate.by_node(params[:-1], TARGET, self.n_nodes), self.n
-        expected, best = own[0], 1 / params[-1]
+        prior, (sums, fitness), best = self.prior, self.given_rates(params), 1 / params[-1]
+        expected = sums[0] * prior.means(params)
         error = np.sqrt(2 / max(((expected / (1 + best * expected)) ** 2).sum(), 1e-300))
         error = max(error, best**2 * np.sqrt(max(covariance[-1, -1], 0)))
-        k = 1 / (variances := best + error * SPREADS)[variances > 1e-12, None]
-        weight = special.softmax([self.of_shape(shape, expected) for shape in k[:, 0]])
-        means = (k + n) / (k + expected)
-        mean, slopes = weight @ means, own[1:] / (params[-1] + expected)
-        variance = weight @ (means / (k + expected) + (means - mean) ** 2)
+        shapes = 1 / (variances := best + error * SPREADS)[variances > 1e-12]
+        posteriors = [prior.posterior(np.append(params[:-1], shape), sums[0]) for shape in shapes]
+        log, means, variances = np.stack(posteriors, 1)
+        weight = special.softmax(log.sum(axis=1))
+        mean = weight @ means
+        variance = weight @ (variances + (means - mean) ** 2)
+        cross = np.vstack([sums[1:] * fitness, prior.cross(params, fitness)[:-1]])
+        slopes = cross / (prior.shapes(params) + prior.n_chosen)
         variance += mean**2 * np.einsum("aj,ab,bj->j", slopes, covariance[:-1, :-1], slopes)
         ends = stats.gamma.ppf([[0.025], [0.975]], mean**2 / variance, scale=variance / mean)
-        return (params[-1] + n) / (params[-1] + expected), *ends  # type: ignore[return-value]
+        return fitness, *ends  # type: ignore[return-value]
 
 
 @dataclass(frozen=True, eq=False)
@@ -213,6 +209,8 @@ class GammaRateFamily(WithGammaEffects, RateFamily):
 
     node_effects: Any = None
     fitness_shape: Any = None
+    laws: pd.DataFrame | None = None
+    by_entry: bool | None = None
 
     kind = "gamma rate"
     by_node = True
@@ -228,26 +226,38 @@ class GammaRateFamily(WithGammaEffects, RateFamily):
         super().check(data)
 
     def objective(self, data: Any) -> GammaRate:
-        return GammaRate(data)
+        return GammaRate(data, GammaPrior.of(data, self.by_entry))
 
     def search(
         self, data: Any, constraints: Constraints, start: Array | None, control: Control
     ) -> Fit:
         plain = RateFamily().search(data, constraints, start, Control())
-        likelihood = GammaRate(data)
+        decided = self.decided(data, lambda: plain.params)
+        likelihood = decided.objective(data)
         search = Search(data.parameterization(), constraints, [plain.warm_start], control)
         at = search.directions(data.rate(), search.starts[0])
-        space, k = with_shape(search.space), len(plain.params)
-        directions = np.pad(at.identified, ((0, 1), (0, 1)))
-        directions[k, -1] = 1.0
-        first = np.append(search.starts[0], FIRST_SHAPE)
-        others = np.pad(at.unidentified, ((0, 1), (0, 0)))
-        found = estimate(likelihood, space, first, directions, others, *control)
-        n = data.network.timeline.n_targets
-        table = node_table(
-            data, *(x[:n] for x in likelihood.intervals(found.params, found.covariance))
+        prior = likelihood.prior
+        space = with_prior(search.space, prior.n_params)
+        directions = linalg.block_diag(at.identified, np.eye(prior.n_params))
+        first = np.append(search.starts[0], first_values(prior.n_params))
+        others = np.pad(at.unidentified, ((0, prior.n_params), (0, 0)))
+        found = estimate(likelihood, space, first, directions, others, control)
+        shape, posterior_shapes = (
+            float(found.limit[-1]),
+            prior.shapes(found.params) + prior.n_chosen,
         )
-        return Fit.of(GammaRateFamily(table, float(found.limit[-1])), data, constraints, found)
+        laws = prior.table(found.params, shape == np.inf, posterior_shapes)
+        # An estimate at its limit can have any variance, and leaves the intervals missing.
+        with np.errstate(all="ignore"):
+            fitness, lower, upper = likelihood.intervals(found.params, found.covariance)
+        fitness = fitness if shape < np.inf else np.array(laws["prior_mean"])
+        family = GammaRateFamily(
+            node_table(data, fitness, lower, upper), shape, laws, decided.by_entry
+        )
+        return Fit.of(family, data, constraints, found, notes=family.notes_on_entries(data))
+
+    def rule(self, fit: Fit, spec: Specification, catalogue: Catalogue) -> Rule:
+        return self.with_laws(super().rule(fit, spec, catalogue), catalogue.network.nodes.index)
 
     def fitness_of(self, catalogue: Catalogue) -> Array:
         return (
@@ -256,20 +266,25 @@ class GammaRateFamily(WithGammaEffects, RateFamily):
             .to_numpy()
         )
 
-    def cluster_scores(self, fit: Fit, clusters: Mapping[str, Array]) -> tuple[Array, Array] | None:
+    def choosers(self, data: Any) -> tuple[str, Array] | None:
+        """The nodes that have the effects."""
+        return ("target", data.sets.target) if data.info.choice == "pair" else data.choosers()
+
+    def cluster_scores(
+        self, fit: Fit, clusters: Mapping[str, Array]
+    ) -> tuple[Array, Array, Array] | None:
         by_node = fit.data.node_clusters(next(iter(clusters)))  # type: ignore[attr-defined]
         if by_node is None or by_node[0] != TARGET:
             raise NotImplementedError(NO_EVENT_SCORES)
         return super().cluster_scores(fit, clusters)
 
-    def node_scores(self, fit: Fit, end: int) -> tuple[Array, Array]:
-        observed, expected = _by_node(fit.data, fit.data.rate(end), fit.params, end)  # type: ignore[attr-defined]
-        k, n, own = fit.estimate.params[-1], observed[0], expected[0]
-        of_shape = (
-            special.digamma(k + n) - special.digamma(k) - np.log1p(own / k) + (own - n) / (k + own)
-        )
-        scores = np.vstack([(observed - expected * (k + n) / (k + own))[1:], of_shape])
-        return scores.T, (own > 0) | (n > 0)
+    def node_scores(self, fit: Fit, observed: Array, expected: Array) -> Array:
+        params, prior = fit.estimate.params, GammaPrior.of(fit.data, self.by_entry)
+        n = len(prior.n_chosen)
+        fitness = prior.posterior(params, expected[0, :n])[1]
+        of_rate = observed[1:, :n] - expected[1:, :n] * fitness
+        scores = np.vstack([of_rate, prior.node_scores(params, fitness)])
+        return np.pad(scores.T, ((0, observed.shape[1] - n), (0, 0)))
 
     def null_nesting(self, spec: Specification) -> Nesting | None:
         return super().null_nesting(spec) and Nesting(True, kept=[0])

@@ -63,7 +63,8 @@ def _whole_if_true(function: Callable[..., Any], *values: Any) -> Any:
 
 
 def _call_registered(name: str, function: Callable[..., Any], *values: Any) -> Any:
-    arrays = [np.asarray(value) for value in values]
+    # Copies, since a function may work in place on what other features read too.
+    arrays = [np.array(value) for value in values]
     result = np.asarray(_by_name(function, *arrays))
     if result.shape != arrays[0].shape:
         raise ValueError(f"The feature {name!r} must return one value for each row it is given.")

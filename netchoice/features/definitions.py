@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from netchoice._frames import plain_column
+from netchoice._frames import big_integers, plain_column
 from netchoice._types import Array
 from netchoice.features.attributes import both_sides, changes_of, holds_lists
-from netchoice.features.graph import EACH, LATEST
-from netchoice.features.layers import Edges, Items, Pairs
+from netchoice.features.graph import EACH, LATEST, RANK
+from netchoice.features.layers import Edges, Items, Memory, Pairs
 from netchoice.features.statistics import (
     Attribute,
     Birth,
@@ -24,6 +24,7 @@ from netchoice.features.statistics import (
     EventColumn,
     Group,
     Identity,
+    KnownRange,
     LargeGroup,
     NodeStatistic,
     Since,
@@ -68,6 +69,35 @@ class Feature:
         return [statistic for group in nested for statistic in group]
 
     @property
+    def memories(self) -> list[Memory]:
+        """How the edges behind the feature count."""
+        counts = [part for s in self.statistics for part in getattr(s, "hops", [s])]
+        return [count.memory for count in counts if hasattr(count, "memory")]
+
+    @property
+    def hangs_on_order(self) -> bool:
+        """Whether the true order of a few edges close in time decides much of its value.
+
+        That holds for whether a node has any edge yet, for a chain of edges, and for the time or
+        the rank of the latest edge. A count of many edges, or a reply, survives a random order.
+        """
+        if self.is_composite:
+            return any(need.hangs_on_order for need in self.needs if isinstance(need, Feature))
+        for need in self.needs:
+            hops = [hop for hop in getattr(need, "hops", ()) if isinstance(hop, Edges)]
+            is_latest = any(hop.kind in (LATEST, RANK) or hop.memory.last for hop in hops)
+            is_first = isinstance(need, Degree) and self.compute is any_of
+            is_clock = isinstance(need, Since | Birth) and self.compute is itself
+            if len(hops) > 1 or is_latest or is_first or is_clock:
+                return True
+        return False
+
+    @property
+    def is_composite(self) -> bool:
+        """Whether it is a function of other features, as a user's own feature is."""
+        return any(isinstance(need, Feature) for need in self.needs)
+
+    @property
     def ends(self) -> set[bool]:
         """For each node that it describes, whether that is the chooser."""
         return {own.chooser for own in self.statistics if isinstance(own, NodeStatistic)}
@@ -110,15 +140,19 @@ def _equal(own: Any, choosers: Any) -> Array:
     return (pd.Series(own, dtype=object) == pd.Series(choosers, dtype=object)).to_numpy(np.int64)
 
 
-def _as_floats(function: Callable[..., Array], *columns: Any) -> Array:
-    return function(*(plain_column(column).to_numpy(np.float64) for column in columns))
+def _of_distance(function: Callable[..., Array], own: Any, choosers: Any, *others: Array) -> Array:
+    """A `function` of two columns that reads only their difference, which loses no digits."""
+    if big_integers(own) is None and big_integers(choosers) is None:
+        return function(*(plain_column(x).to_numpy(np.float64) for x in (own, choosers)), *others)
+    ends = [pd.Series(x).to_numpy(object, na_value=np.nan) for x in (own, choosers)]
+    return function((ends[0] - ends[1]).astype(np.float64), np.zeros(len(own)), *others)
 
 
 def _absdiff(own: Array, choosers: Array) -> Array:
     return abs(own.astype(np.float64) - choosers.astype(np.float64))
 
 
-def _similarity(spread: float, own: Any, choosers: Any) -> Array:
+def _similarity(own: Any, choosers: Any, spread: Any) -> Array:
     return 1 - _absdiff(own, choosers) / spread
 
 
@@ -185,12 +219,13 @@ def column_feature(network: TemporalNetwork, prefix: str, column: str) -> Featur
         values = plain_column([*both_sides(network, column), *(() if changes is None else changes)])
         if values.dtype.kind not in "bf":
             raise ValueError(f"{prefix}{column} needs numbers in {column!r}: use same_{column}.")
-        # Nodes that no edge touches count too, or later edges would change earlier rows.
-        listed = network.extremes.get(column, [])
-        ends = [float(values.min()), float(values.max()), *listed]
-        spread = max(ends) - min(ends) or 1.0
-        function = _absdiff if prefix == "absdiff_" else partial(_similarity, spread)
-        return Feature(partial(_as_floats, function), both, arithmetic=function)
+        if prefix == "absdiff_":
+            return Feature(partial(_of_distance, _absdiff), both, arithmetic=_absdiff)
+        if len((known := network.range_of(column)).ticks) > 1:
+            needs = (*both, KnownRange(column))
+            return Feature(partial(_of_distance, _similarity), needs, arithmetic=_similarity)
+        function = partial(_similarity, spread=known.spread[0])
+        return Feature(partial(_of_distance, function), both, arithmetic=function)
     lists = holds_lists(network.nodes[column])
     if lists and prefix == "same_":
         raise ValueError(f"The node column {column!r} holds lists: use shared_{column}.")

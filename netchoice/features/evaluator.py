@@ -78,11 +78,20 @@ class FeatureEvaluator:
         return [q for q, statistic in enumerate(self.of_candidate) if statistic.is_clock]
 
     @property
-    def has_time_unit(self) -> bool:
-        """Whether a feature is a length of time."""
+    def lengths_of_time(self) -> list[str]:
+        """The features that are, or read, a length of time."""
         # A decayed count reads a clock too, but only in half-lives.
-        own = [s for n, f in self.features.items() if "decay(" not in n for s in f.statistics]
-        return any(map(_is_in_ticks, own))
+        return [
+            name
+            for name, feature in self.features.items()
+            if "decay(" not in name and any(map(_is_in_ticks, feature.statistics))
+        ]
+
+    @property
+    def record(self) -> dict[str, list[str]]:
+        """What a summary needs to know of the features, for the record of a fit or a table."""
+        fragile = [name for name, feature in self.features.items() if feature.hangs_on_order]
+        return {"lengths_of_time": self.lengths_of_time, "hang_on_order": fragile}
 
     @property
     def shapes(self) -> dict[str, Shape]:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from netchoice._types import Array
 from netchoice.features.attributes import both_sides, groups, holds_lists, side
-from netchoice.features.graph import EACH, PLAIN, TIES
+from netchoice.features.graph import EACH, PLAIN, RANK, TIES
 from netchoice.network import TemporalNetwork
 from netchoice.network.timeline import Timeline
 
@@ -125,6 +125,10 @@ class Edges(Layer):
         edges = network.layer_edges(self.memory.layer)
         start, end = (edges.source, edges.target)[:: 1 if self.direction == "out" else -1]
         links = Links(start, end, edges.step)
+        if self.kind == RANK and network.ties == "simultaneous":
+            # A rate takes tied events as simultaneous, although its past keeps their order.
+            first_of_time = np.searchsorted(line.time, line.time[edges.step]).astype(np.int32)
+            links = links._replace(step=first_of_time)
         lasting = edges.end is None and replace(memory, layer=None) == Memory()
         if plain := lasting and not self.with_list and self.kind in (TIES, EACH):
             own = None

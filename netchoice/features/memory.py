@@ -115,6 +115,9 @@ def _memory(
         network.clock.ticks_in(options[kind], text) if kind in options else np.inf
         for kind in ("window", "decay")
     )
+    if "window" in options:
+        # An edge that is a window old is out, even if decimal times make it seem a hair younger.
+        window -= network.origin.clock.rounding(max(window, *map(abs, network.origin.span)))
     weight = None
     if "weighted" in options:
         if n_hops > 1:

@@ -237,6 +237,19 @@ class TotalEdges(StepStatistic):
 
 
 @dataclass(frozen=True)
+class KnownRange(StepStatistic):
+    """The range of a node column, over the nodes and the changes that have come so far."""
+
+    column: str
+
+    def by_step(self, network: TemporalNetwork) -> tuple[History, Array]:
+        ticks, spread = network.range_of(self.column)
+        step = np.searchsorted(network.timeline.time, ticks).astype(np.int32)
+        history = History(np.array([[0, len(step)]]), step, spread)
+        return history, np.zeros(network.timeline.n_nodes, np.int32)
+
+
+@dataclass(frozen=True)
 class EventColumn(StepStatistic):
     """A column of the edge that is being made."""
 

@@ -14,7 +14,7 @@ import pandas as pd
 import patsy.builtins
 
 from netchoice._checks import unknown_name
-from netchoice._frames import plain_column
+from netchoice._frames import as_plain_numbers, big_integers, plain_column
 from netchoice._patsy import learnt_by, transform_class
 from netchoice._scope import frozen, overridden
 from netchoice._types import Array, Columns
@@ -148,12 +148,32 @@ class Expression:
     def traced(self, columns: Mapping[str, Any]) -> Any:
         """Its value on `Traced` columns, which raise at what they cannot record, or on arrays."""
         names = {**ALWAYS_IN_SCOPE, **self.variables, "_np": np, "_state": self.transforms}
-        return eval(self.source, names | {"_truth": itself, "_data": columns})
+        return eval(self.source, names | {"_truth": itself, "_data": self._guarded(columns)})
 
     def run(self, source: str, frame: Columns, in_order: bool = True) -> Any:
         """Evaluate a part of `source`, on rows that are `in_order` as the user has them or not."""
         labels = self.code.startswith("C(")
         data = {name: plain_column(frame[name], labels) for name in self.columns if frame}
+        exact = {name: big for name in data if (big := big_integers(frame[name])) is not None}
+        if not exact or self.transforms:
+            return self._run_on(data, source, frame, in_order)
+        try:
+            return as_plain_numbers(self._run_on(data | exact, source, frame, in_order))
+        except ValueError as error:
+            # numpy's functions take no Python integers. Floats will do if they keep them apart.
+            values = pd.concat(exact.values()).dropna().drop_duplicates()
+            if values.astype(np.float64).duplicated().any():
+                raise ValueError(
+                    f"{error}. As decimal numbers, the large integers in {next(iter(exact))!r} "
+                    "would lose digits that tell them apart. Subtract a constant from that column."
+                ) from None
+            return self._run_on(data, source, frame, in_order)
+
+    def _guarded(self, columns: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The columns, safe from any function of the user's that works in place."""
+        return _Copies(columns) if self.variables else columns
+
+    def _run_on(self, data: Columns, source: str, frame: Columns, in_order: bool) -> Any:
         index = None
         if self.aligns and source in self._marked:
             source, index = self._marked[source], frame.get(ROW_LABELS)
@@ -165,7 +185,7 @@ class Expression:
             "_np": np,
             "_truth": _truth,
             "_beside": beside(index, in_order),
-            "_data": data,
+            "_data": self._guarded(data),
             "_state": self.transforms,
         }
         try:
@@ -184,6 +204,14 @@ class Expression:
             if isinstance(error, TypeError) and "^" in self.code:
                 reason += ". For a power, write **"
             raise ValueError(f"Cannot evaluate {self.code!r}: {reason}") from error
+
+
+class _Copies(dict[str, Any]):
+    """Columns, of which each use in an expression gets a copy of its own."""
+
+    def __getitem__(self, name: str) -> Any:
+        column = super().__getitem__(name)
+        return column.copy() if isinstance(column, np.ndarray | pd.Series) else column
 
 
 class _Binder(ast.NodeTransformer):

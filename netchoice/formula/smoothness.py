@@ -6,9 +6,9 @@ located exactly. Anything that cannot be seen through like this is *rough*.
 """
 
 import ast
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -40,6 +40,10 @@ _MONOTONE = (
 _SMOOTH = (*_MONOTONE, np.power, np.square, ast.Div, ast.Pow)
 _STEPS = (np.floor, np.ceil, np.round, np.digitize, np.searchsorted, pd.cut)
 _KINKS = (np.minimum, np.maximum, np.clip, np.abs, abs, *map(transform_class, (patsy.bs, patsy.cr)))
+
+#: Parts of a syntax tree whose insides cannot be run alone, and parts that are no column of values.
+_WITH_OWN_NAMES = (ast.Lambda, ast.ListComp, ast.GeneratorExp, ast.SetComp, ast.DictComp)
+_NO_VALUES = (ast.List, ast.Tuple, ast.Starred, *_WITH_OWN_NAMES)
 
 
 def breakpoint_probes(
@@ -90,13 +94,13 @@ class _Reader:
         self.nonlinear: list[tuple[Callable[..., list[Argument]], list[ast.expr]]] = []
 
     def shape(self, node: Any) -> Shape:
-        if isinstance(node, ast.Subscript) and ast.unparse(node.value) == "_data":
-            return self.shapes[ast.literal_eval(node.slice)]
+        if (column := _column_in(node)) is not None:
+            return self.shapes[column]
         parts = [self.shape(child) for child in ast.iter_child_nodes(node)]
         worst = max(parts, default=Shape.CONSTANT)
         if worst <= Shape.STEPS or worst == Shape.ROUGH or isinstance(node, ast.keyword):
             return worst
-        action = self._action(node)
+        action = self.action(node)
         self._note_nonlinear(node, action)
         alone = worst == Shape.MONOTONE and sum(part > Shape.CONSTANT for part in parts) == 1
         if alone and isinstance(node, ast.Compare):
@@ -128,7 +132,7 @@ class _Reader:
         if not all(isinstance(own, ast.Subscript | ast.Constant) for own in nodes):
             self.nonlinear.append((make, nodes))
 
-    def _action(self, node: Any) -> Any:
+    def action(self, node: Any) -> Any:
         """The operator, function or class of stateful transform at the root of a tree."""
         if isinstance(node, ast.BinOp | ast.UnaryOp):
             return type(node.op)
@@ -137,3 +141,63 @@ class _Reader:
         function = self.expression.run(ast.unparse(node.func), {})
         owner = getattr(function, "__self__", None)
         return type(owner) if any(owner is t for t in self.expression.transforms) else function
+
+
+class Mixing(NamedTuple):
+    """How a term combines a clock with other features, as in ``time.dt.hour == first_hour``.
+
+    Attributes
+    ----------
+    of_clock : list of str
+        The code of its largest parts that read nothing but one clock: ``time.dt.hour``. Those
+        jump at the same times for everybody.
+    mixed : list of str
+        If it may jump or turn at other times for each node or pair, code whose jumps show where.
+        That is the term, each comparison in it, and the sign of each difference.
+    """
+
+    of_clock: list[str]
+    mixed: list[str]
+
+
+def mixing(
+    expression: Expression, clock_of: Mapping[str, Hashable], moving: Collection[str]
+) -> Mixing:
+    """The `Mixing` of an expression, of whose columns some are `moving` between events.
+
+    `clock_of` has the clock of each column that is a function of a single clock.
+    """
+    reader, of_clock, mixed, bends = _Reader(expression, {}), [], [], False
+    tree = ast.parse(expression.source, mode="eval").body
+    called = [node.func for node in ast.walk(tree) if isinstance(node, ast.Call)]
+
+    def has_values(node: ast.AST) -> bool:
+        """Whether a node can be run alone and gives a column, as ``time.dt`` does not."""
+        is_method = isinstance(node, ast.Attribute) and (node in called or node.attr == "dt")
+        return isinstance(node, ast.expr) and not (is_method or isinstance(node, _NO_VALUES))
+
+    waiting: list[ast.AST] = [tree]
+    while waiting:
+        node = waiting.pop()
+        names = {name for part in ast.walk(node) if (name := _column_in(part)) is not None}
+        if _column_in(node) is not None or names.isdisjoint(moving):
+            continue
+        reads_one_clock = names <= set(clock_of) and len({clock_of[name] for name in names}) == 1
+        if reads_one_clock and has_values(node):
+            of_clock.append(ast.unparse(node))
+            continue
+        if not reads_one_clock and not isinstance(node, ast.keyword):
+            bends |= reader.action(node) not in (*_MONOTONE, ast.Div)
+            if isinstance(node, ast.Compare):
+                mixed.append(ast.unparse(node))
+            elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.Sub):
+                mixed.append(ast.unparse(ast.Compare(node.left, [ast.Gt()], [node.right])))
+        if not isinstance(node, _WITH_OWN_NAMES):
+            waiting += ast.iter_child_nodes(node)
+    return Mixing(of_clock, [expression.source, *mixed] if bends else [])
+
+
+def _column_in(node: ast.AST) -> str | None:
+    """The name of the column that a node of an expression's source stands for, if it does."""
+    is_column = isinstance(node, ast.Subscript) and ast.unparse(node.value) == "_data"
+    return ast.literal_eval(node.slice) if is_column else None  # type: ignore[attr-defined]

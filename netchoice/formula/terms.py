@@ -50,6 +50,9 @@ class Component(NamedTuple):
 class Terms:
     """The utility ``params @ x + offset``. An offset of -inf takes a row out of its set."""
 
+    #: For marginal effects, the values of the partners of `Interactions` in these rows.
+    partners: Array
+
     def __init__(self, x: Array, offset: Array) -> None:
         self.x, self.offset = x, offset
         self.nbytes = x.nbytes + offset.nbytes

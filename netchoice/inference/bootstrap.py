@@ -15,7 +15,7 @@ from netchoice._types import Array
 from netchoice._warn import warn
 from netchoice.data.base import ChoiceData
 from netchoice.families.base import Fit
-from netchoice.inference.covariance import cluster_codes, refuse_split_units
+from netchoice.inference.errors.scores import cluster_codes, refuse_split_units
 
 
 class Bootstrap(NamedTuple):

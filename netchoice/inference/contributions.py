@@ -18,7 +18,7 @@ from netchoice._parallel import progress
 from netchoice._warn import warn
 from netchoice.families.base import Fit
 from netchoice.features.calls import counted_in
-from netchoice.optimize.search import Control
+from netchoice.optimize.estimate import Control
 
 NODE_EFFECTS = "node effects"
 

@@ -45,7 +45,7 @@ def mean_age(fit: Fit, determined: bool = True) -> tuple[float, float]:
         toward = np.sign(fit.estimate.limit - fit.estimate.params)[slope != 0]
         return np.inf if (toward * slope[slope != 0] > 0).all() else np.nan, np.nan
     used = np.flatnonzero(slope)
-    variance = slope[used] @ fit.covariance.matrix[np.ix_(used, used)] @ slope[used]
+    variance = fit.covariance.among(used).of(slope[used])
     return np.exp(log_top - log_bottom), float(np.sqrt(variance)) if variance >= 0 else np.nan
 
 

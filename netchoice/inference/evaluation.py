@@ -55,7 +55,7 @@ def _scores(fit: Fit, choices: ChoiceData, ranks: list[int]) -> pd.Series:
     pieces = run_in_order(standings, choices.parts.n_parts, "Evaluating")
     found = np.hstack(list(pieces))
     _, log_p, above, tied, size, count = found[:, np.argsort(found[0])]
-    if choices.lists is not None:
+    if choices.lists is not None and not choices.is_sampled:
         log_p = ListsOfProbabilities(log_p, choices.lists).log_p
 
     def mean(values: Array) -> float:
@@ -79,7 +79,10 @@ def _standings(part: Part, log_p: Array, frequency: Array | None) -> Array:
     live = candidates > 0
     above, tied = count_rivals(operator.begin, set_of, chosen, log_p, live, TIE)
     count = np.ones(len(choices)) if frequency is None else frequency[choices]
-    return np.array([choices, log_p[chosen], above, tied, operator.count(live)[set_of], count])
+    # A member's probability in its own sample does not give that of its list.
+    in_sample = part.blocks[0].sampling_offset is not None
+    own_log_p = part.blocks[0].lists_with(log_p).log_p if in_sample else log_p[chosen]
+    return np.array([choices, own_log_p, above, tied, operator.count(live)[set_of], count])
 
 
 def warn_if_fitted(fitted: ChoiceData, scored: ChoiceData) -> None:

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import stats
 from statsmodels.tools.sm_exceptions import ConvergenceWarning, InvalidTestWarning
 
+from netchoice._types import Array
 from netchoice._warn import warn
 from netchoice.data.base import SampleInfo
 from netchoice.families.base import Fit
+from netchoice.formula.names import term_key
+from netchoice.inference.errors.ratios import design_effects, ratio_pvalue, warn_if_uncorrected
 
 #: A statistic can fall this far below 0 by the tolerance of the two searches.
 ROUNDING = 1e-5
@@ -55,19 +57,6 @@ def _candidates(info: SampleInfo) -> str:
     return f"{info.n_candidates:,} ({', '.join(kinds)})"
 
 
-def lr_pvalue(statistic: float, df: int, on_boundary: bool) -> float:
-    """The tail of chi-square or, where the null is on a boundary, of its mixture with one fewer.
-
-    That is exact for one parameter on a boundary, and an upper bound for several.
-    """
-    if statistic < 1e-7:
-        return 1.0
-    tail = float(stats.chi2.sf(statistic, df))
-    if not on_boundary:
-        return tail
-    return (tail + (float(stats.chi2.sf(statistic, df - 1)) if df > 1 else 0.0)) / 2
-
-
 def _stem(column: object) -> str:
     """What a column measures: the same for ``degree``, ``log_degree`` and ``has_degree``."""
     return str(column).removeprefix("log_").removeprefix("has_").removesuffix("_count")
@@ -85,13 +74,31 @@ def null_pvalue(fit: Fit) -> float:
         or fit.constraints.matrix[:, list(nesting.kept)].any()
     ):
         return np.nan
-    return lr_pvalue(2 * (fit.llf - fit.data.info.llnull), df, nesting.on_boundary)
+    tested = np.delete(np.eye(len(fit.estimate.params)), list(nesting.kept), axis=0)
+    statistic = 2 * (fit.llf - fit.data.info.llnull)
+    return ratio_pvalue(fit, statistic, design_effects(fit, tested, df), nesting.on_boundary)
+
+
+def _tested(fit: Fit, restricted: Fit) -> Array:
+    """As rows, the combinations of a fit's parameters that `restricted` does not let vary.
+
+    Parameters are matched by name. A term that the two fits spell differently counts as tested.
+    """
+    names, others = (
+        [*map(term_key, f.names), *range(len(f.names) - len(f.estimate.params), 0)]
+        for f in (fit, restricted)
+    )
+    shared = np.array([[name == other for name in names] for other in others], float)
+    shared = shared.reshape(len(others), len(names))
+    held = restricted.constraints.matrix @ shared[: len(restricted.names)]
+    return np.vstack([np.eye(len(names))[~shared.any(axis=0)], held])
 
 
 def compare_lr_test(fit: Fit, restricted: Fit) -> tuple[float, float, int]:
     """See `ChoiceResults.compare_lr_test`."""
+    refuse_other_data(fit, restricted, ["this fit", "the restricted one"])
+    restricted = fit.family.comparable(restricted)
     fits = fit, restricted
-    refuse_other_data(*fits, ["this fit", "the restricted one"])
     statistic, df = 2 * (fit.llf - restricted.llf), fit.df_model - restricted.df_model
     if all(f.family.tests_its_objective for f in fits):
         statistic = 2 * (fit.estimate.llf - restricted.estimate.llf)
@@ -116,9 +123,8 @@ def compare_lr_test(fit: Fit, restricted: Fit) -> tuple[float, float, int]:
     if not all(f.estimate.converged for f in fits):
         message = "A fit did not converge, so this is no ratio of maximum likelihoods."
         warn(message, ConvergenceWarning)
-    if any(f.covariance.cov_type != "nonrobust" for f in fits):
-        message = "A likelihood ratio ignores robust and clustered errors: use wald_test."
-        warn(message, InvalidTestWarning)
+    warn_if_uncorrected(fit)
     for doubt in nesting.doubts:
         warn(doubt, InvalidTestWarning)
-    return max(statistic, 0.0), lr_pvalue(statistic, df, nesting.on_boundary), df
+    effects = design_effects(fit, _tested(fit, restricted), df)
+    return max(statistic, 0.0), ratio_pvalue(fit, statistic, effects, nesting.on_boundary), df

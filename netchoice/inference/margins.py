@@ -6,7 +6,7 @@ g (1 - P). Both are sums of a power of the weight, so candidates that look alike
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,15 +15,16 @@ import pandas as pd
 from scipy import special
 
 from netchoice._checks import unknown_name
-from netchoice._types import Array
+from netchoice._types import Array, Columns
 from netchoice.data.blocks import NotSmooth
 from netchoice.families.base import Fit
+from netchoice.formula.interactions import Interactions, reads
 from netchoice.formula.linear import Formula
 from netchoice.formula.terms import Terms
-from netchoice.inference.covariance import STEP, uncorrelated_axes
 from netchoice.likelihood.logit import Point, counts, probabilities
 from netchoice.likelihood.parts import Part
 from netchoice.likelihood.softmax import Softmax
+from netchoice.optimize.covariance import STEP
 
 #: statsmodels' names: "e" in the place of "d" takes the log of the probability, or of the term.
 METHODS = {"dydx": "dy/dx", "eyex": "d(lny)/d(lnx)", "dyex": "dy/d(lnx)", "eydx": "d(lny)/dx"}
@@ -33,13 +34,12 @@ def marginal_effects(fit: Fit, method: str, dummy: bool) -> tuple[pd.Series, Arr
     """The effects by term and their covariance; see `ChoiceResults.get_margeff`."""
     _check(fit, method, dummy)
     data, utility, k = fit.data, fit.data.spec.utility, len(fit.params)
-    covariance = fit.estimated_covariance
-    known = np.isfinite(covariance).all()
-    variances, axes = uncorrelated_axes(np.nan_to_num(covariance))
-    points = fit.params + np.vstack([np.zeros(k), STEP * axes])
+    axes = fit.covariance.axes(fit.is_estimated)
+    points = fit.params + np.vstack([np.zeros(k), STEP * axes.directions])
     dummy = dummy and _may_step(fit)
-    sums = _Sums(utility, points, fit.family.fitness, method, dummy, data.frequency)
-    spec = data.spec.with_utility(_Uncentred(utility))  # type: ignore[arg-type]
+    interactions = Interactions(utility, data.summed_features)
+    sums = _Sums(utility, interactions, points, fit.family.fitness, method, dummy, data.frequency)
+    spec = data.spec.with_utility(_WithPartners(utility, interactions))  # type: ignore[arg-type]
     # A step from 0 to 1, or the log of a weight with two addends, is no power of the weight.
     listed = dummy or (utility.n_components > 1 and method.startswith("e"))
     try:
@@ -57,7 +57,7 @@ def marginal_effects(fit: Fit, method: str, dummy: bool) -> tuple[pd.Series, Arr
     table = table.groupby(level=0, sort=False).agg(lambda own: own.to_numpy().sum())
     with np.errstate(invalid="ignore"):
         slopes = (table.to_numpy()[:, 1:] - table.to_numpy()[:, :1]) / STEP
-        return table[0].rename(None), slopes * variances @ slopes.T * (1 if known else np.nan)
+        return table[0].rename(None), axes.covariance(slopes)
 
 
 def _may_step(fit: Fit) -> bool:
@@ -82,16 +82,41 @@ def _check(fit: Fit, method: str, dummy: bool) -> None:
 
 
 @dataclass
-class _Uncentred:
-    """A `utility` whose rows keep their own values, which an elasticity needs."""
+class _WithPartners:
+    """A `utility` whose matrix ends with the partners of its `interactions`.
+
+    Its rows also keep their own values rather than being centred, which an elasticity needs.
+    """
 
     utility: Formula
+    interactions: Interactions
 
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self).get("utility"), name)
 
+    @property
+    def input_names(self) -> list[str]:
+        names = (":".join(column.factor.code for column in p) for p in self.interactions.partners)
+        return [*self.utility.input_names, *names]
+
+    def term_columns(self) -> Iterator[tuple[slice, list[str]]]:
+        yield from self.utility.term_columns()
+        for row, partner in enumerate(self.interactions.partners, len(self.utility.input_names)):
+            yield slice(row, row + 1), reads(partner)
+
+    def matrix(self, frame: Columns, n_rows: int) -> Array:
+        return self.design(frame, n_rows)(slice(0, n_rows))
+
+    def design(self, frame: Columns, n_rows: int) -> Callable[[slice | Array], Array]:
+        design = self.utility.design(frame, n_rows)
+        partners = self.interactions.values(frame, n_rows)
+        return lambda rows: np.vstack([design(rows), partners[:, rows]])
+
     def on_rows(self, x: Array, centred: Array, offset: Array) -> Terms:
-        return self.utility.on_rows(x, x, offset)
+        x, partners = np.split(x, [len(self.utility.input_names)])
+        terms = self.utility.on_rows(x, x, offset)
+        terms.partners = partners
+        return terms
 
 
 @dataclass
@@ -99,6 +124,7 @@ class _Sums:
     """A pass at each of several `points`, so that a part is built only once."""
 
     utility: Formula
+    interactions: Interactions
     points: Array
     fitness: Array | None
     method: str
@@ -139,6 +165,7 @@ class _Sums:
                 mass = p - weight * others / np.maximum(many, 1)
             # A weight of 0 has no log, and so no slope.
             mass = np.where(component.utility > -np.inf, mass, 0.0)
+            slope = self.interactions.total_slopes(slope, softmax.terms.partners)
             total += _weighted(slope, x if self.method.endswith("ex") else None, mass)
         return total
 
@@ -148,18 +175,22 @@ class _Sums:
         steps, binary = np.zeros((2, len(x)))
         if not self.dummy:
             return steps, binary
-        used, shift = rows > 0, len(utility.parameters) - len(utility.inputs)
+        used, partners = rows > 0, softmax.terms.partners
+        coefficients = np.append(
+            np.zeros(len(utility.inputs)), softmax.params[len(utility.parameters) :]
+        )
+        slopes = self.interactions.total_slopes(coefficients[:, None], partners[:, used])
         log_p = np.minimum(softmax.row_log_p()[used], 0.0)
         log_odds = log_p - np.log(-np.expm1(log_p))
         link = special.log_expit if self.method.startswith("e") else special.expit
         for columns, _ in utility.term_columns():
-            levels, beta = x[columns][:, used], softmax.params[columns.start + shift :]
+            levels = x[columns][:, used]
             if ((levels == 0) | (levels == 1)).all():
                 # A level is compared with the reference, at which all the term's columns are 0.
-                base = log_odds - beta[: len(levels)] @ levels
-                for a, coefficient in enumerate(beta[: len(levels)]):
-                    step = link(base + coefficient) - link(base)
-                    step[base == -np.inf] = coefficient * self.method.startswith("e")
+                base = log_odds - (slopes[columns] * levels).sum(axis=0)
+                for a, slope in enumerate(slopes[columns]):
+                    step = link(base + slope) - link(base)
+                    step = np.where(base == -np.inf, slope * self.method.startswith("e"), step)
                     steps[columns.start + a] = step @ rows[used]
                 binary[columns] = 1.0
         for a, name in enumerate(utility.inputs):
@@ -167,7 +198,9 @@ class _Sums:
                 # The feature steps among the linear terms too, if it is one of them.
                 same = np.array(utility.input_names) == name
                 low, high = (
-                    self._log_weight(softmax, np.where(same[:, None], value, x))[used]
+                    self._log_weight(
+                        softmax, self.interactions.with_value(x, same, value, partners)
+                    )[used]
                     for value in (0.0, 1.0)
                 )
                 rivals = self._log_weight(softmax, x)[used] - log_odds

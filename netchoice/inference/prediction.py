@@ -19,9 +19,9 @@ from netchoice.data.roles import Roles
 from netchoice.data.tables.long_table import LongTable
 from netchoice.data.tables.table import TableData
 from netchoice.families.base import Family, Fit
-from netchoice.inference.covariance import STEP, uncorrelated_axes
 from netchoice.likelihood.parts import Part
 from netchoice.network import TemporalNetwork
+from netchoice.optimize.covariance import STEP
 
 
 def table_log_p(family: Family, table: LongTable, params: Array) -> Array:
@@ -45,6 +45,7 @@ class Prediction:
     se: Array
     index: pd.Index
     _se_of_logit: Array
+    _reference: stats.rv_continuous
 
     @property
     def predicted_mean(self) -> Array:
@@ -58,7 +59,7 @@ class Prediction:
 
     def conf_int(self, alpha: float = 0.05) -> Array:
         """Intervals, made on the logit scale so that they stay between 0 and 1."""
-        margin = stats.norm.isf(checked_alpha(alpha) / 2) * self._se_of_logit
+        margin = self._reference.isf(checked_alpha(alpha) / 2) * self._se_of_logit
         return special.expit(special.logit(self.predicted)[:, None] + np.outer(margin, [-1, 1]))
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -74,18 +75,21 @@ def get_prediction(fit: Fit, table: Any, **given: Any) -> Prediction:
     data, params = table_like(fit.data, table, False, **given), fit.params
     log_p_at = partial(table_log_p, fit.family, data)
     log_p = log_p_at(params)
-    # Slopes by central differences, which suits every utility.
-    variance = np.zeros(len(log_p))
-    for weight, axis in zip(*uncorrelated_axes(fit.covariance.matrix), strict=True):
-        up, down = (log_p_at(params + sign * STEP * axis) for sign in (1, -1))
+
+    def slope(direction: Array) -> Array:
+        """By central differences, which suits every utility."""
+        up, down = (log_p_at(params + sign * STEP * direction) for sign in (1, -1))
         with np.errstate(invalid="ignore"):
-            variance += weight * np.where(up == down, 0.0, (up - down) / (2 * STEP)) ** 2
+            return np.where(up == down, 0.0, (up - down) / (2 * STEP))
+
+    axes = fit.covariance.axes(np.ones(len(params), bool))
+    variance = axes.variance(map(slope, axes.directions))
     p = np.minimum(np.exp(log_p), 1.0)
     with np.errstate(all="ignore"):
         relative = np.sqrt(variance)
         # Nearer to 1 than this, both are the rounding of the differences.
         of_logit = np.where(1 - p > 1e-12, relative / (1 - p), 0)
-        return Prediction(p, p * relative, data.row_index, of_logit)
+        return Prediction(p, p * relative, data.row_index, of_logit, fit.covariance.reference)
 
 
 def top_k(

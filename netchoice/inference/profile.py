@@ -8,12 +8,13 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-from scipy import optimize, special, stats
-from statsmodels.tools.sm_exceptions import ConvergenceWarning, InvalidTestWarning
+from scipy import optimize, special
+from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from netchoice._checks import checked_alpha, checked_names
 from netchoice._warn import warn
 from netchoice.families.base import Fit
+from netchoice.inference.errors.ratios import critical_root, warn_if_uncorrected
 
 #: An end that this many steps outward have not passed is taken to be the end of the range.
 MAX_STEPS = 18
@@ -78,15 +79,13 @@ def profile_conf_int(fit: Fit, alpha: float, names: Sequence[str] | None) -> pd.
     names = checked_names(names, known)
     if not fit.estimate.converged:
         raise ValueError("A profile starts from the maximum, and this fit did not converge.")
-    if fit.covariance.cov_type != "nonrobust":
-        message = "Profile intervals ignore robust and clustered errors: use conf_int."
-        warn(message, InvalidTestWarning)
-    z, derived = stats.norm.isf(checked_alpha(alpha) / 2), fit.family.derived(fit.data.spec)
+    warn_if_uncorrected(fit)
+    alpha, derived = checked_alpha(alpha), fit.family.derived(fit.data.spec)
     intervals = pd.DataFrame(np.nan, names, [0, 1])
     for row, name in enumerate(names):
         a = known.index(name)
         if fit.estimate.status[a] in ("estimated", "boundary") and a not in derived:
-            intervals.iloc[row] = _interval(fit, a, z)
+            intervals.iloc[row] = _interval(fit, a, critical_root(fit, a, alpha))
     return intervals
 
 

@@ -14,6 +14,7 @@ from netchoice.features.catalogue import Catalogue
 from netchoice.inference.bootstrap import Bootstrap, refits
 from netchoice.network import TemporalNetwork
 from netchoice.network.derived.rewire import renumbered
+from netchoice.network.derived.spread import spread
 from netchoice.simulate.pairs import PairPlan
 from netchoice.simulate.plan import Draws, Removals, SimulationPlan
 from netchoice.simulate.rates import RatePlan
@@ -93,11 +94,11 @@ def rate_plan(
             raise ValueError("A simulated event has no columns of its own for target= to read.")
         partner = rule_in(target, network)
     first = data.period[0] if start is None else network.locate(start)[1]
-    period = first, max(data.period[1], network.timeline.time[-1])
+    period = first, max(data.period[1], data.network.span[1])
     if not period[0] < period[1]:
         raise ValueError(NOTHING_AFTER.format(start))
     own_times = {"choice": data.info.choice, "period": period, "landmarks": data.builder.landmarks}
-    return RatePlan(network, _draws(fit, network, start), partner=partner, **own_times)
+    return RatePlan(spread(network), _draws(fit, network, start), partner=partner, **own_times)
 
 
 def rate_bootstrap(
@@ -105,13 +106,12 @@ def rate_bootstrap(
 ) -> Bootstrap:
     """`parametric_bootstrap` for a rate."""
     plan = replace(rate_plan(fit, None, target), period=fit.data.period)  # type: ignore[attr-defined]
-    return refits(fit, partial(_simulated_events, fit, plan), nrep, seed, n_jobs)
+    return refits(
+        fit, partial(_simulated_events, fit, plan.with_rules(Rule.from_prior)), nrep, seed, n_jobs
+    )
 
 
 def _simulated_events(fit: Any, plan: RatePlan, rng: np.random.Generator) -> Any:
-    plan = replace(
-        plan, target=plan.target._replace(rule=fit.family.redrawn(plan.target.rule, rng))
-    )
     return lambda: fit.data.in_period(plan.simulate(rng))
 
 
@@ -125,14 +125,12 @@ def parametric_bootstrap(fit: Fit, nrep: int, seed: Any, n_jobs: int | None) -> 
     plan = plan_of(fit, None)
     # What comes after the fit's own choices has no bearing on a refit.
     own = Draws(plan.target.rule, _modelled(fit, plan.network)[0])
-    plan = replace(plan, network=renumbered(plan.network), target=own)
+    plan = replace(plan, network=renumbered(plan.network), target=own).with_rules(Rule.from_prior)
     return refits(fit, partial(_simulated, fit, plan), nrep, seed, n_jobs)
 
 
 def _simulated(fit: Any, plan: SimulationPlan, rng: np.random.Generator) -> Any:
-    rule, edges = plan.target
-    network = replace(plan, target=Draws(fit.family.redrawn(rule, rng), edges)).simulate(rng)
-    return partial(fit.data.in_network, network, edges)
+    return partial(fit.data.in_network, plan.simulate(rng), plan.target.edges)
 
 
 def _modelled(fit: Fit, network: TemporalNetwork) -> tuple[Array, Array]:

@@ -1,5 +1,6 @@
 """statsmodels' Wald tests, made safe for infinite estimates and for columns of any scale."""
 
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
@@ -25,24 +26,30 @@ def linear_constraint(names: list[str], constraints: Any) -> tuple[Array, Array]
     return parsed.coefs, parsed.constants[:, 0]
 
 
-def _finite_twin(fit: Fit, r_matrix: Any, cov_p: Any) -> tuple[Any, Array, Array, Array]:
-    """Plain results with finite numbers, the constraints, and whether each can be tested."""
+def _tested(
+    fit: Fit, r_matrix: Any, cov_p: Any, covariance_of: Callable[[Array], Array]
+) -> tuple[Any, Array, Array, Array]:
+    """Plain results whose parameters are the tested combinations, which are finite numbers.
+
+    The matrix and values of the constraints follow, and whether each can be tested.
+    """
     (matrix, values), k = linear_constraint(fit.names, r_matrix), len(fit.names)
-    covariance = fit.covariance.matrix[:k, :k] if cov_p is None else np.asarray(cov_p)
-    model = SimpleNamespace(data=SimpleNamespace(cov_names=fit.names))
-    twin = LikelihoodModelResults(model, fit.params, covariance)
+    whole = fit.covariance.reported[:k, :k] if cov_p is None else np.asarray(cov_p)
+    covariance = covariance_of(matrix) if cov_p is None else matrix @ whole @ matrix.T
+    names = [f"c{i}" for i in range(len(matrix))]
+    model = SimpleNamespace(data=SimpleNamespace(cov_names=names))
+    twin = LikelihoodModelResults(model, matrix @ fit.params, covariance)
     twin.df_resid = fit.covariance.df or fit.data.info.nobs - fit.df_model
-    variance = np.einsum("ij,jk,ik->i", matrix, covariance, matrix)
     # Below this, the variance of a combination that is held fixed is only rounding.
-    least = 1e-14 * np.einsum("ij,j,ij->i", matrix, abs(covariance.diagonal()), matrix)
-    return twin, matrix, values, fit.determines(matrix) & (variance > least)
+    least = 1e-14 * np.einsum("ij,j,ij->i", matrix, abs(whole.diagonal()), matrix)
+    return twin, matrix, values, fit.determines(matrix) & (covariance.diagonal() > least)
 
 
 def t_test(fit: Fit, r_matrix: Any, cov_p: Any, use_t: bool) -> ContrastResults:
     """A test of each constraint; NaN for one on an estimate without a standard error."""
-    twin, matrix, values, testable = _finite_twin(fit, r_matrix, cov_p)
+    twin, matrix, values, testable = _tested(fit, r_matrix, cov_p, fit.covariance.of)
     with np.errstate(all="ignore"):
-        result = twin.t_test((matrix, values), use_t=use_t)
+        result = twin.t_test((np.eye(len(matrix)), values), use_t=use_t)
     if testable.all():
         return result
     with np.errstate(invalid="ignore"):
@@ -61,7 +68,8 @@ def t_test(fit: Fit, r_matrix: Any, cov_p: Any, use_t: bool) -> ContrastResults:
 
 def wald_test(fit: Fit, r_matrix: Any, cov_p: Any, invcov: Any, **options: Any) -> ContrastResults:
     """A joint test of the constraints; NaN if one is on an estimate without a standard error."""
-    twin, matrix, values, testable = _finite_twin(fit, r_matrix, cov_p)
+    twin, _, values, testable = _tested(fit, r_matrix, cov_p, fit.covariance.jointly)
+    matrix = np.eye(len(values))
     if not testable.all():
         twin.params = np.full(len(twin.params), np.nan)
         invcov = np.eye(len(matrix))

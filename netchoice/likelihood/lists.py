@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from netchoice._types import Array
 from netchoice.likelihood.kernels.lists import grids, integrate, times_covariance
@@ -81,3 +82,35 @@ class ListsOfProbabilities(Lists):
         begin = np.flatnonzero(np.diff(self._number, prepend=-1))
         size = np.diff(begin, append=len(self._number))
         return np.repeat(np.add.reduceat(x, begin, axis=-1), size, axis=-1)
+
+
+class SampledLists(Lists):
+    """The same, where each member has its own sample of the candidates outside its list.
+
+    A member's row has a sampling `offset`, log c, like any other row: it stands for c candidates.
+    So c - 1 candidates like the member join the estimate of the weight outside the list. For a
+    list of one that is McFadden's exact correction, and for a whole set it changes nothing.
+    Without those c - 1, a sample that misses the few heavy candidates would inflate the estimates.
+    """
+
+    def __init__(
+        self, log_odds: Array, number: Array, counted: Array | None, offset: Array
+    ) -> None:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            against, stand_ins = offset - log_odds, np.log(np.expm1(offset))
+            super().__init__(-np.logaddexp(against, stand_ins), number, counted)
+            # The derivative of the estimated log-odds in those of the sample.
+            self._gain = np.where(offset > 0, special.expit(against - stand_ins), 1.0)
+        self.log_p[self._own] += offset[self._own]
+        self.slope = self.slope * self._gain
+
+    def information_times(self, x: Array) -> Array:
+        inner = super().information_times(self._gain * x)
+        return self._gain * inner + self.slope * (1 - self._gain) * x
+
+
+def lists_of(log_odds: Array, number: Any, counted: Array | None, offset: Array | None) -> Lists:
+    """`Lists` among whole sets or, given the members' sampling `offset`, among samples."""
+    if offset is None:
+        return Lists(log_odds, number, counted)
+    return SampledLists(log_odds, number, counted, offset)

@@ -27,6 +27,14 @@ KEPT_ROWS = 1_000_000
 PILOT_STRIDE = 8
 
 
+#: A search may end at a point that is this near to the one before, as a squared number of standard
+#: errors. Scores are kept only from there on, since they take memory.
+LAST_STEPS = 10.0
+
+#: The last step of a search is shorter than this, in the same measure, and leaves the scores alone.
+SAME_POINT = 1e-8
+
+
 class Point(NamedTuple):
     """Where a pass over one `process` is made. Passes with one `key` share their probabilities.
 
@@ -53,6 +61,19 @@ class Contribution(NamedTuple):
     slope: Array | None = None
     bend: Array | None = None
     coupling: Callable[[Array], Array] | None = None
+
+
+class _Pass(NamedTuple):
+    """A pass at `params`. Its `pieces` are those of `by_member`, if they were kept."""
+
+    params: Array
+    information: Array
+    pieces: list[tuple[Array, Array, Array]]
+
+    def distance(self, params: Array) -> float:
+        """The square of the distance to other `params`, in standard errors."""
+        with np.errstate(all="ignore"):
+            return abs(float((params - self.params) @ self.information @ (params - self.params)))
 
 
 def log_probability(softmax: Softmax, count: Array) -> Contribution:
@@ -97,6 +118,8 @@ class Logit(Objective):
 
     function = staticmethod(log_probability)
     fitness: Array | None = None
+    _keeps_scores = False
+    _last_pass: _Pass | None = None
 
     def __init__(
         self,
@@ -111,7 +134,24 @@ class Logit(Objective):
         self._frequency = parts.share(frequency)
 
     def __call__(self, params: Array, observed_information: bool = True) -> Quadratic:
-        return self.at(self._point(params), self._frequency, observed_information)
+        point, last = self._point(params), self._last_pass
+        if not self._keeps_scores:
+            return self.at(point, self._frequency, observed_information)
+        is_near, self._last_pass = last is not None and last.distance(params) < LAST_STEPS, None
+        given = (self.function, point, self._frequency, observed_information, is_near)
+        *sums, pieces = self.parts.sum(_quadratic_and_scores, *given)
+        found = Quadratic(*sums)
+        self._last_pass = _Pass(params.copy(), found.information, pieces)
+        return found
+
+    def keep_scores(self) -> None:
+        self._keeps_scores = True
+
+    def scores(self, params: Array) -> Array:
+        last, self._last_pass, self._keeps_scores = self._last_pass, None, False
+        if last is None or not last.pieces or not last.distance(params) < SAME_POINT:
+            return super().scores(params)
+        return self._collect(iter([last.pieces]), len(params))[1]
 
     def value(self, params: Array) -> float:
         point = self._point(params)
@@ -262,6 +302,22 @@ def _quadratic(
         yield quadratic(
             softmax, function(softmax, counts(softmax, frequency)), observed_information
         )
+
+
+def _quadratic_and_scores(
+    part: Part,
+    function: Any,
+    point: Point,
+    frequency: Array | None,
+    observed_information: bool,
+    with_scores: bool,
+) -> Iterator[tuple[Any, ...]]:
+    """`_quadratic`, and then a list that holds the result of `by_member` if that is wanted."""
+    for softmax in probabilities(part, point, derivatives=True):
+        count = counts(softmax, frequency)
+        sums = quadratic(softmax, function(softmax, count), observed_information)
+        with np.errstate(all="ignore"):
+            yield *sums, [by_member(softmax, softmax.scores, count > 0)] if with_scores else []
 
 
 def _value(part: Part, function: Any, point: Point, frequency: Array | None) -> Iterator[Any]:

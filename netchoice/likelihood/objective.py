@@ -46,6 +46,13 @@ class Objective:
         """Each choice's term of l, and its gradient as a row; neither counts frequency weights."""
         raise NotImplementedError
 
+    def scores(self, params: Array) -> Array:
+        """The gradients of `by_choice`, at `params` or at a point within a search's rounding."""
+        return self.by_choice(params)[1]
+
+    def keep_scores(self) -> None:
+        """Prepare for `scores` to be asked for where a search ends, if that saves a pass."""
+
     def unscored(self, params: Array) -> Array:
         """The part of the variance of the score that belongs to no single choice."""
         return np.zeros((len(params), len(params)))

@@ -40,6 +40,9 @@ INSIDE = 1e-10
 #: Halving stops after so many rounds, or at so many pieces more than 8 times as many.
 MAX_ROUNDS, SPARE_PIECES = 60, 100_000
 
+#: The most cuts of one part at times that differ between cells. Each takes about 1 kB for a moment.
+MAX_CUTS = 2_000_000
+
 #: Gives the matrix of a utility at some cells and times, and the offset of each row.
 Design = Callable[[Array, Array], tuple[Array, Array]]
 
@@ -71,14 +74,33 @@ class Pieces(NamedTuple):
         """The same members, in shorter pieces."""
         pieces = self
         for origin, ages in cuts:
-            first, n = pieces.n_cuts(origin, ages)
-            whole, place = ranges(first, n + 1)
-            own, is_last = pieces.take(whole), place == (first + n)[whole]
-            point = np.clip(origin[own.cell] + np.append(ages, 0)[place], own.start, own.stop)
-            stop = np.where(is_last, own.stop, point)
-            start = np.where(np.roll(is_last, 1), own.start, np.roll(stop, 1))
-            pieces = own._replace(start=start, stop=stop).take(start < stop)
+            pieces = pieces._cut_at(*pieces.n_cuts(origin, ages), origin, ages)
         return pieces
+
+    def cut_by_kind(self, kind: Array, of_kind: Array, times: Array) -> Pieces:
+        """The same members, cut at `times` that each hold for the cells of one `kind`."""
+        distinct = np.unique(times)
+        keys = of_kind * (len(distinct) + 1) + np.searchsorted(distinct, times)
+        order, base = np.argsort(keys), kind[self.cell].astype(np.int64) * (len(distinct) + 1)
+        first, last = (
+            np.searchsorted(keys[order], base + np.searchsorted(distinct, time, side=side))  # type: ignore[call-overload]
+            for time, side in ((self.start, "right"), (self.stop, "left"))
+        )
+        if (n := np.maximum(last - first, 0)).sum() > MAX_CUTS:
+            raise ValueError(
+                f"A term jumps over {MAX_CUTS:,} times in all, at other times for each node or "
+                "pair, which is the limit. Use a coarser term, or a shorter period."
+            )
+        return self._cut_at(np.asarray(first), n, np.zeros(len(kind)), times[order])
+
+    def _cut_at(self, first: Array, n: Array, origin: Array, ages: Array) -> Pieces:
+        """Cut each piece at `n` of the `ages`, from its `first` on."""
+        whole, place = ranges(first, n + 1)
+        cut, is_last = self.take(whole), place == (first + n)[whole]
+        point = np.clip(origin[cut.cell] + np.append(ages, 0)[place], cut.start, cut.stop)
+        stop = np.where(is_last, cut.stop, point)
+        start = np.where(np.roll(is_last, 1), cut.start, np.roll(stop, 1))
+        return cut._replace(start=start, stop=stop).take(start < stop)
 
     def halves(self) -> Pieces:
         middle = self.start + (self.stop - self.start) / 2
@@ -195,6 +217,42 @@ class Mesh:
         _add_integrals(
             own.start, own.stop, np.searchsorted(times, own.start, "right"), powers, times, out
         )
+        return out
+
+    def within(self, values: Array, label: Array, spans: Pieces) -> Array:
+        """The integrals of some rows of `values`, for one member, over each of the `spans`.
+
+        The cell of a span is a `label`, which each cell of the mesh has. The pieces of one label
+        must not overlap, and time that none of them covers adds nothing.
+        """
+        pieces, n = _joined([self.steady.pieces, self.curved.pieces]), self.n_steady
+        if not len(pieces.cell):
+            return np.zeros((len(values), len(spans.cell)))
+        times = np.unique(np.concatenate([pieces.start, spans.start, spans.stop]))
+
+        def key(labels: Array, time: Array) -> Array:
+            return labels.astype(np.int64) * len(times) + np.searchsorted(times, time)
+
+        keys = key(label[pieces.cell], pieces.start)
+        order, length = np.argsort(keys), pieces.stop - pieces.start
+        # For both ends of every span: the last piece to begin by then, and how much of it is over.
+        time, labels = np.append(spans.start, spans.stop), np.tile(spans.cell, 2)
+        place = np.searchsorted(keys[order], key(labels, time), side="right") - 1
+        piece = order[place]
+        done = np.minimum((time - pieces.start[piece]) / length[piece], 1)
+        done = np.where(label[pieces.cell[piece]] == labels, done, 1.0) * (place >= 0)
+        bent = np.flatnonzero((piece >= len(self.row)) & (done > 0) & (done < 1))
+        partly = np.vander(2 * done[bent] - 1, N_KNOTS + 1, increasing=True) @ TO_INTEGRAL.T
+
+        out = np.empty((len(values), len(spans.cell)))
+        for row, value in zip(out, values, strict=True):
+            at_knots = value[n:].reshape(-1, N_KNOTS)
+            whole = np.append(value[self.row], at_knots @ WEIGHTS) * length
+            running = whole[piece] * done
+            knots = at_knots[piece[bent] - len(self.row)]
+            running[bent] = (knots * partly).sum(axis=1) * length[piece[bent]]
+            running += np.append(0, whole[order].cumsum())[np.maximum(place, 0)]
+            row[:] = running[len(row) :] - running[: len(row)]
         return out
 
     def first_event(

@@ -38,13 +38,16 @@ class Integral(NamedTuple):
 class Exposure(Part):
     """Some time at risk, as a `mesh` of cells, with `unit` ticks to the unit of time.
 
-    `node` has that of each cell, at one end. `peaks` gives the cuts that some parameters need.
+    `node` has the target of each cell, if no two targets share a cell. `peaks` gives the cuts that
+    some parameters need. `node_integrals` takes a mesh, some rows of values on it, an end and the
+    number of nodes, and integrates those values for each node at that end.
     """
 
     mesh: Any = None
     unit: float = 1.0
     node: Any = None
     peaks: Callable[[Array], Cuts] | None = None
+    node_integrals: Callable[[Mesh, Array, int, int], Array] = None  # type: ignore[assignment]
 
     @property
     def nbytes(self) -> int:
@@ -68,8 +71,7 @@ class Exposure(Part):
     def by_node(self, params: Array, end: int, n_nodes: int) -> Array:
         """The same for each node at an `end`, without any fitness."""
         mesh, own, rate, _ = self._rates(params)
-        node, mass = self.node[mesh.cell], rate * mesh.exposure
-        return np.array([np.bincount(node, x * mass, n_nodes) for x in (1.0, *own.gradient)])
+        return self.node_integrals(mesh, np.vstack([rate, own.gradient * rate]), end, n_nodes)
 
     def not_finite(self, params: Array) -> Array | None:
         """The inputs of a row whose utility is not finite, if there is one."""
@@ -203,7 +205,7 @@ class RateLikelihood(Objective):
         return sum(self.parts.map(_call, "by_gap", params, fitness, times))  # type: ignore[return-value]
 
     def by_node(self, params: Array, end: int, n_nodes: int) -> Array:
-        """`Exposure.by_node`, if the parts can tell the nodes at that end apart."""
+        """`Exposure.by_node`, over all the parts."""
         return sum(self.parts.map(_call, "by_node", params, end, n_nodes))  # type: ignore[return-value]
 
     def with_best_intercept(self, params: Array) -> tuple[Array, float]:

@@ -24,7 +24,7 @@ import numpy as np
 from netchoice._types import Array
 from netchoice.formula.terms import Component, Terms
 from netchoice.likelihood.kernels.rows import gram
-from netchoice.likelihood.lists import Lists
+from netchoice.likelihood.lists import Lists, lists_of
 from netchoice.likelihood.weights import Weighed
 
 
@@ -45,6 +45,8 @@ class Block:
         nothing is subtracted or interpolated, if their sums can be ill-conditioned.
     lists, members : ndarray, optional
         The number of each choice's list, and the rows of each set that are members of its list.
+    sampling_offset : ndarray, optional
+        That of each chosen row, if the choices are lists among sampled candidates.
     """
 
     operator: Any
@@ -58,6 +60,7 @@ class Block:
     exactly: Callable[[Array], Iterator[Block]] | None = None
     lists: Array | None = None
     members: Any = None
+    sampling_offset: Array | None = None
 
     @property
     def rivals(self) -> Any:
@@ -65,6 +68,15 @@ class Block:
         if self.lists is None:
             return self.operator
         return self.operator.outside(self.members, self.chosen, self.set, self.target)
+
+    def lists_with(self, log_weight: Array) -> Lists:
+        """Its lists, if it has a row for each candidate and those have these modest logs."""
+        outside = np.exp(log_weight)
+        outside[self.members] = 0.0
+        with np.errstate(divide="ignore"):
+            rest = np.log(np.add.reduceat(outside, self.operator.begin[:-1]))
+        log_odds = log_weight[self.chosen] - rest[self.set]
+        return lists_of(log_odds, self.lists, None, self.sampling_offset)
 
     def singly(self) -> Block:
         """The same choices, each on its own among all candidates even if it is in a list."""
@@ -142,6 +154,7 @@ class Softmax:
                 self.shares = [np.exp(part - np.maximum(chosen, -1e300)) for part in parts]
             self.log_p = chosen - self.peak[self.set] - np.log(self.total[self.set])
         self.lists = None if block.lists is None else block.lists[sure]
+        self._sampling_offset = block.sampling_offset
         self._as_lists: dict[bytes, Lists] = {}
         if self.lists is not None:
             # A list with nobody outside it is certain.
@@ -150,7 +163,7 @@ class Softmax:
     def as_lists(self, counted: Array) -> Lists:
         """The lists of those choices that are `counted`."""
         if (key := np.packbits(counted).tobytes()) not in self._as_lists:
-            self._as_lists = {key: Lists(self.log_p, self.lists, counted)}  # type: ignore[arg-type]
+            self._as_lists = {key: lists_of(self.log_p, self.lists, counted, self._sampling_offset)}
         return self._as_lists[key]
 
     @cached_property

@@ -33,8 +33,9 @@ class AssessedResults(FamiliarResults):
     ) -> MarginalEffects:
         """How a candidate's probability moves with each of its own terms, on average.
 
-        The average is over all candidates of all choices: the rows of the long table. Each term
-        moves alone. For a `Utility`, so does each feature of its expression.
+        The average is over all candidates of all choices: the rows of the long table. A term moves
+        the interactions that contain it, and no other term. For a `Utility`, so does each feature
+        of its expression.
 
         Parameters
         ----------
@@ -67,7 +68,8 @@ class AssessedResults(FamiliarResults):
         note += " A term that is 0 or 1 steps from one to the other." * bool(dummy)
         if self.solution.family.effects_name != "none":
             note += " The errors take what was estimated for each node as known."
-        return MarginalEffects(list(effects.index), effects.to_numpy(), covariance, method, note)
+        names, reference = list(effects.index), self.solution.covariance.reference
+        return MarginalEffects(names, effects.to_numpy(), covariance, method, note, reference)
 
     def contributions(self, groups: Mapping[str, Any] | None = None) -> pd.DataFrame:
         """Split the gain in log-likelihood over the null model among mechanisms.

@@ -18,8 +18,8 @@ from netchoice.data.factory import choice_data, table_like
 from netchoice.data.tables.long_table import LongTable
 from netchoice.families.base import Family, Fit
 from netchoice.formula.specification import Bind
-from netchoice.inference.covariance import Covariance
 from netchoice.inference.decay import limit_of_decay
+from netchoice.inference.errors.options import chosen_errors
 from netchoice.inference.prediction import table_log_p
 from netchoice.inference.wald import linear_constraint
 from netchoice.likelihood.objective import Objective
@@ -27,8 +27,8 @@ from netchoice.models import storage
 from netchoice.models._statsmodels import ChoiceResultsWrapper, set_names
 from netchoice.models.results import ChoiceResults
 from netchoice.models.summary import problems
+from netchoice.optimize.estimate import Control
 from netchoice.optimize.parameters import Constraints
-from netchoice.optimize.search import Control
 
 #: statsmodels' names for its optimisers. All of them mean the same maximum.
 METHODS = ("newton", "nm", "bfgs", "lbfgs", "powell", "cg", "ncg", "basinhopping", "minimize")
@@ -225,14 +225,17 @@ class ChoiceModel(GenericLikelihoodModel):
             Print how the search ended.
         callback : callable, optional
             Called with the parameters after each step.
-        cov_type : {"nonrobust", "HC0", "cluster"}, optional
-            By default ``"nonrobust"`` or, with survey weights, ``"HC0"``.
+        cov_type : {"chooser", "nonrobust", "HC0", "cluster"}, optional
+            By default the errors are clustered by ``"chooser"`` wherever it is known who chose.
+            Elsewhere they are the model's own, ``"nonrobust"``, or ``"HC0"`` with survey weights.
         cov_kwds : dict, optional
             For ``"cluster"``: ``groups``, which is a column name, a label for each row or for
             each choice, or a list of two of those; and ``use_correction`` and
-            ``df_correction``, as in statsmodels.
+            ``df_correction``, as in statsmodels. For ``"chooser"``: ``groups``, the column of a
+            table that says who chose.
         use_t : bool, optional
-            Use t and F distributions rather than normal and chi-square ones.
+            Use t and F distributions rather than normal and chi-square ones. That is the default
+            for errors by chooser.
         fixed : dict, optional
             Parameters to hold at given values.
         constraints : str or tuple, optional
@@ -244,15 +247,14 @@ class ChoiceModel(GenericLikelihoodModel):
         """
         if method not in METHODS:
             raise unknown_name(method, METHODS, "method")
-        if cov_type is not None and str(cov_type).lower() != "nonrobust":
-            self.family.require("robust errors", ValueError)
-        covariance = Covariance.parse(self.choices, cov_type, cov_kwds)
+        errors = chosen_errors(self.family, self.choices, cov_type, cov_kwds, use_t)
         held = self.holding({**self.family.held, **dict({} if fixed is None else fixed)})
         if constraints is not None:
             held = held.plus(*linear_constraint(self.exog_names, constraints))
         start = None if start_params is None else self._checked(start_params)
-        control = Control(maxiter, callback and (lambda params: callback(params[: self.nparams])))
-        fit = covariance.applied_to(self.family.search(self.choices, held, start, control))
+        report = callback and (lambda params: callback(params[: self.nparams]))
+        control = Control(maxiter, report, errors.needs_scores)
+        fit = errors.applied_to(self.family.search(self.choices, held, start, control))
         if limit := limit_of_decay(fit):
             advice = fit.advice or "The decay is on its way to a limit, which a note describes."
             fit = replace(fit, notes=[*limit, *fit.notes], advice=advice)
@@ -260,7 +262,7 @@ class ChoiceModel(GenericLikelihoodModel):
         if disp:
             ending = "Converged" if fit.estimate.converged else "Stopped"
             print(f"{ending} after {fit.estimate.iterations} steps at {fit.llf:.4f}.")
-        return self.results(fit, bool(use_t))
+        return self.results(fit, bool(use_t) or fit.covariance.use_t)
 
     def holding(self, fixed: Mapping[str, float]) -> Constraints:
         """The constraints that hold parameters, by name, at given values."""

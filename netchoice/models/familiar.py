@@ -12,9 +12,11 @@ from netchoice._types import Array
 from netchoice.families.base import Fit
 from netchoice.formula.linear import Formula
 from netchoice.inference import wald
-from netchoice.inference.covariance import Covariance, independent_scores
+from netchoice.inference.errors.kinds import Robust
+from netchoice.inference.errors.scores import independent_scores
 from netchoice.inference.likelihood_ratio import null_pvalue
 from netchoice.models._statsmodels import patsy_engine, set_llf
+from netchoice.optimize.covariance import uncorrelated_axes
 
 
 def _not_offered(advice: str) -> Callable[..., Any]:
@@ -39,7 +41,7 @@ class FamiliarResults(GenericLikelihoodModelResults):
         found, info, covariance = solution.estimate, solution.data.info, solution.covariance
         self.solution, self.finite_params, k = solution, solution.params, model.nparams
         self.status = pd.Series(found.status[:k], model.exog_names, dtype=object)
-        visible = self._where_estimated(covariance.matrix)
+        visible = self._where_estimated(covariance.reported)
         LikelihoodModelResults.__init__(self, model, found.limit[:k], visible, use_t=use_t)
         set_llf(self, solution.llf)
         self.nobs, self.n_candidates, self.llnull = info.nobs, info.n_candidates, info.llnull
@@ -191,7 +193,7 @@ class FamiliarResults(GenericLikelihoodModelResults):
     def covjhj(self) -> Array:
         """The sandwich covariance, as ``cov_type="HC0"`` gives it."""
         self.solution.family.require("robust errors")
-        robust = Covariance("HC0").applied_to(self.solution)
+        robust = Robust().applied_to(self.solution)
         return self._where_estimated(robust.covariance.matrix)
 
     @property
@@ -207,7 +209,12 @@ class FamiliarResults(GenericLikelihoodModelResults):
             raise NotImplementedError("covjac needs every estimate to be finite.")
         # A weighted score holds its weight once, and the product must too.
         scores, first = independent_scores(solution, self.score_obsv[count > 0])
-        return np.linalg.inv(scores.T / count[first] @ scores)
+        product = scores.T / count[first] @ scores
+        if len(uncorrelated_axes(product)[0]) < len(product):
+            raise ValueError(
+                "covjac needs more choices: their scores are collinear. Use cov_params."
+            )
+        return np.linalg.inv(product)
 
     def t_test_pairwise(
         self, term_name: str, method: str = "hs", alpha: float = 0.05, factor_labels: Any = None

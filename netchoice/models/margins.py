@@ -29,6 +29,8 @@ class MarginalEffects:
     method : str
     note : str
         What was averaged.
+    reference : distribution
+        That of `tvalues`: normal, or t where the fit uses t for its choosers.
     """
 
     names: list[str]
@@ -36,6 +38,7 @@ class MarginalEffects:
     margeff_cov: Array
     method: str
     note: str
+    reference: stats.rv_continuous
 
     @property
     def margeff_se(self) -> Array:
@@ -48,11 +51,11 @@ class MarginalEffects:
 
     @property
     def pvalues(self) -> Array:
-        return 2 * stats.norm.sf(abs(self.tvalues))
+        return 2 * self.reference.sf(abs(self.tvalues))
 
     def conf_int(self, alpha: float = 0.05) -> Array:
         """A row for each term, with the ends of its interval."""
-        margin = stats.norm.isf(checked_alpha(alpha) / 2) * self.margeff_se
+        margin = self.reference.isf(checked_alpha(alpha) / 2) * self.margeff_se
         return self.margeff[:, None] + np.outer(margin, [-1, 1])
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -65,7 +68,8 @@ class MarginalEffects:
         """The same as a table to print, with ``as_latex`` and ``as_html``."""
         formats = ["#.4g", "#.3g", ".2f", ".3f", "#.4g", "#.4g"]
         cells = [list(map(format, row, formats)) for row in self.summary_frame(alpha).to_numpy()]
-        headings = [METHODS[self.method], "std err", "z", "P>|z|"]
+        statistic = "z" if self.reference.dist.name == "norm" else "t"
+        headings = [METHODS[self.method], "std err", statistic, f"P>|{statistic}|"]
         headings += [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
         table = Summary()
         table.tables.append(SimpleTable(cells, headings, self.names, "Average Marginal Effects"))

@@ -1,5 +1,6 @@
 """From each format of saved fits to the next. A step that is released never changes."""
 
+import re
 from typing import Any
 
 
@@ -79,5 +80,20 @@ def _from_2(old: dict[str, Any]) -> dict[str, Any]:
     return old | {"fit": fit}
 
 
+def _from_3(old: dict[str, Any]) -> dict[str, Any]:
+    # Such a fit keeps the rules that it was made with.
+    fit, covariance = old["fit"], old["fit"]["covariance"]
+    covariance["corrects_ratios"] = False
+    # Only the description held the names of the clusters.
+    names = re.findall(r"(?:clustered by|\) and) (.*?) \([\d,]+(?=\))", covariance["description"])
+    covariance["cluster_names"] = names[: len(covariance["clusters"])]
+    fit["cautions"] = fit["cautions"] or []
+    if fit["family"]["kind"] in ("gamma", "gamma rate"):
+        fit["family"]["fields"]["by_entry"] = False
+    fit["data"]["roles"]["picks_singly"] = True
+    (fit["data"]["content"] or {}).get("network", {})["keeps_old_rules"] = True
+    return old
+
+
 #: The step from format 1, and then from each later one.
-STEPS = [_from_1, _from_2]
+STEPS = [_from_1, _from_2, _from_3]

@@ -29,8 +29,13 @@ class MixtureResults(ChoiceResults):
 
     @property
     def shares(self) -> pd.Series:
-        """The share of each class."""
+        """Each class's share of the edges or, with ``by=``, of the choosers."""
         return self._by_class(self.params)
+
+    @property
+    def edge_shares(self) -> pd.Series:
+        """Each class's share of the edges. With ``by=``, active choosers count for more here."""
+        return self.model.family.edge_shares(self.model.objective, self.finite_params)
 
     @property
     def shares_bse(self) -> pd.Series:

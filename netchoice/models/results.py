@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from abc import ABCMeta
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,10 +12,8 @@ from statsmodels.base import wrapper
 
 from netchoice._scope import callers_scope
 from netchoice.choices.sampling import Stratified
-from netchoice.families.base import Fit
 from netchoice.inference import evaluation, likelihood_ratio, prediction, profile, simulation
 from netchoice.inference.bootstrap import Bootstrap, bootstrap
-from netchoice.inference.covariance import caution_on_clusters
 from netchoice.inference.sampling_check import check_sampling
 from netchoice.models import storage, summary
 from netchoice.models._statsmodels import ChoiceResultsWrapper
@@ -74,7 +70,7 @@ class ChoiceResults(AssessedResults, metaclass=ABCMeta):
     @property
     def cautions(self) -> list[str]:
         """Why the standard errors may be too small."""
-        return list(self._looked_over().cautions or [])
+        return list(self.solution.cautions)
 
     @property
     def default_model_infos(self) -> dict[str, Any]:
@@ -88,17 +84,7 @@ class ChoiceResults(AssessedResults, metaclass=ABCMeta):
     @property
     def notes(self) -> list[str]:
         """The sentences under the summary's table: the `problems`, and then all else."""
-        return summary.notes(self._looked_over())
-
-    def _looked_over(self) -> Fit:
-        """The fit with its cautions, which take a pass over the data that most fits never need."""
-        if self.solution.cautions is None:
-            cautions = []
-            # The data may be gone, or have no scores by choice. That must not hold up a summary.
-            with suppress(ValueError, OSError, NotImplementedError):
-                cautions = caution_on_clusters(self.solution)
-            self.solution = replace(self.solution, cautions=cautions)
-        return self.solution
+        return summary.notes(self.solution)
 
     def profile_conf_int(
         self, alpha: float = 0.05, params: Sequence[str] | None = None
@@ -164,7 +150,8 @@ class ChoiceResults(AssessedResults, metaclass=ABCMeta):
         """Let the observed choosers choose again, at the observed times, by the fitted model.
 
         Choices after a fit's ``stop`` are made again too. Edges before its ``start``, and those
-        that are no choices, stay as they are. Nodes have their estimated fitness.
+        that are no choices, stay as they are. With gamma effects, each node's fitness is drawn
+        from its posterior. Free effects keep their estimates.
 
         Parameters
         ----------
@@ -273,7 +260,7 @@ class ChoiceResults(AssessedResults, metaclass=ABCMeta):
 
     def remove_data(self) -> None:
         """Let go of the data. The summary, tests and predictions on other data still work."""
-        self.solution = self._looked_over().without_data()
+        self.solution = self.solution.without_data()
         self.model = self.model.on(self.solution.family, self.solution.data)
 
     def save(self, fname: Any, remove_data: bool = False) -> None:
@@ -289,7 +276,7 @@ class ChoiceResults(AssessedResults, metaclass=ABCMeta):
 
     def state(self, with_data: bool = True) -> dict[str, Any]:
         """What a file holds of the results."""
-        fit = self._looked_over() if with_data else self._looked_over().without_data()
+        fit = self.solution if with_data else self.solution.without_data()
         return {"model": self.model.state(), "fit": fit.state(), "use_t": self.use_t}
 
     def summary(

@@ -15,7 +15,7 @@ from netchoice._files import write_whole
 from netchoice.models.migrations import STEPS
 from netchoice.models.plain import from_plain, to_plain
 
-FORMAT = 3
+FORMAT = 4
 
 #: The model classes by their `kind`. Each adds itself.
 MODELS: dict[str, Any] = {}

@@ -78,7 +78,7 @@ def notes(fit: Fit) -> list[str]:
         found.append("AICc is undefined: there are too few choices for so many parameters.")
     if fit.covariance.cov_type != "nonrobust":
         found.append(fit.covariance.description)
-    found += fit.cautions or []
+    found += fit.cautions
     if info.dropped:
         counts = "; ".join(f"{reason}: {count:,}" for reason, count in info.dropped.items())
         found.append(f"Dropped or not modelled: {counts}.")

@@ -12,7 +12,8 @@ from netchoice._kernel import kernel
 from netchoice._sorting import rank, seen_before, stable_order
 from netchoice.network.clock import Clock
 from netchoice.network.columns import first_row
-from netchoice.network.ties import Rules, default_rule, shuffled
+from netchoice.network.pattern import EdgeRows, default_rule
+from netchoice.network.ties import Rules, shuffled
 from netchoice.network.timeline import Timeline, first_steps
 
 
@@ -121,15 +122,19 @@ def arrange(
         del ends
     dropped["listed from both ends"] = int(mirror.sum())
     dropped["repeats of an earlier edge"] = int((~keep & ~mirror).sum())
-    if repeats and rules.ties == "lists":
-        twice = keep & seen_before(mirror, time, source, target)
+    given, ties = (source, target, time), rules.ties
+    source, target, time = source[keep], target[keep], time[keep]
+    if ties is None:
+        given_once = EdgeRows(*(column[~mirror] if mirror.any() else column for column in given))
+        ties, doubts = default_rule(EdgeRows(source, target, time), given_once, rules)
+        notes += doubts
+        del given_once
+    del given
+    rows, tied, disputed = rows[keep], tied[keep], disputed[keep]
+    if repeats and ties == "lists" and (twice := seen_before(time, source, target)).any():
         dropped["repeats within a list"] = int(twice.sum())
-        keep &= ~twice
-    rows, source, target, time = rows[keep], source[keep], target[keep], time[keep]
-    tied, disputed = tied[keep], disputed[keep]
-
-    ties, doubts = (rules.ties, []) if rules.ties else default_rule(source, target, time, rules)
-    notes += doubts
+        rows, source, target, time = rows[~twice], source[~twice], target[~twice], time[~twice]
+        tied, disputed = tied[~twice], disputed[~twice]
     if ties == "random":
         columns = partial(_other_columns, others, rows)
         order = shuffled((source, target), time, ids, columns, directed, rules.seed)

@@ -5,17 +5,26 @@ from bisect import bisect_left
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 
 from netchoice._types import Array, fields_of
 from netchoice.network.clock import Clock
+from netchoice.network.covariates import extremes
+from netchoice.network.grid import Grid
 from netchoice.network.layers import LayerEdges, OwnEdges, layer_states, layers_from
 from netchoice.network.timeline import Timeline, first_steps
 
 N = TypeVar("N", bound="Network")
+
+
+class KnownRanges(NamedTuple):
+    """From each of some `ticks` on, the values of a column so far have this `spread`."""
+
+    ticks: Array
+    spread: Array
 
 
 @dataclass(repr=False, eq=False)
@@ -60,9 +69,19 @@ class Network:
     layers: dict[str, Any] = field(default_factory=dict)
     within: Hashable = None
     _from_start: Array | None = None
+    #: For each numeric node column, the clock values from which it has each of its ranges.
+    ranges: Mapping[Hashable, tuple[Array, Array]] = field(default_factory=dict)
+    #: Whether the user said what to do with repeats, rather than leave it to the default.
+    repeats_said: bool = True
+    #: Whether it comes from a fit that was saved in format 3 or earlier. Its rates then leave tied
+    #: events simultaneous, and each edge of a list is an act.
+    keeps_old_rules: bool = False
 
     #: What its edges are choices of; see `for_choice`.
     choice = "target"
+
+    #: The steps of the record, if its events have been spread over those for a rate.
+    grid = cast(Grid | None, None)
 
     def state(self) -> dict[str, Any]:
         """What a saved fit holds of the network."""
@@ -182,6 +201,40 @@ class Network:
     def past(self: N) -> N:
         """The network whose edges make the features: this one, unless it came from `for_choice`."""
         return self.__dict__.get("_past", self)
+
+    @property
+    def acts_by_lists(self) -> bool:
+        """Whether its events are the acts of nodes, of which a whole list is one."""
+        return self.choice == "source" and self.origin.timeline.lists and not self.keeps_old_rules
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The ticks at which the record begins and ends."""
+        time = self.timeline.time
+        return (time[0], time[-1]) if self.grid is None else self.grid.span
+
+    def range_of(self, column: Hashable) -> KnownRanges:
+        """The range of a numeric node column over time. It is 1 while all values are equal."""
+        if column in self.ranges:
+            values, spread = self.ranges[column]
+            ticks = np.append(-np.inf, self.clock.ticks(values))
+        else:
+            # A network from an older file has one range throughout.
+            tables = [self.nodes, self.source_nodes, self.changes]
+            found = extremes([table for table in tables if table is not None]).get(column, [])
+            ticks, spread = np.array([-np.inf]), np.ptp([*found, *self.extremes.get(column, [])])
+        return KnownRanges(ticks, np.where(spread > 0, spread, 1.0).reshape(-1))
+
+    def require_repeats_said(self, model: str) -> None:
+        """Raise if most rows were dropped as repeats by default, which a `model` would miss."""
+        n_repeats = self.dropped.get("repeats of an earlier edge", 0)
+        if not self.repeats_said and n_repeats > self.n_edges:
+            raise ValueError(
+                f"{n_repeats:,} of {n_repeats + self.n_edges:,} edges repeat an earlier edge and "
+                f"were dropped, so {model} would miss most of what happened. To count every edge, "
+                "make the network with repeats=True. To model only the first edge of each pair, "
+                "say so with repeats=False."
+            )
 
     @property
     def step_times(self) -> pd.Index:

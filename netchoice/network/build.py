@@ -18,7 +18,13 @@ from netchoice.network import checks
 from netchoice.network.arrange import arrange
 from netchoice.network.clock import UNIX_UNITS, Clock, parse_times
 from netchoice.network.columns import find_column, first_row, fold, is_given, match_column
-from netchoice.network.covariates import Changes, extremes, group_numbers, pair_table
+from netchoice.network.covariates import (
+    Changes,
+    extremes,
+    group_numbers,
+    pair_table,
+    ranges_over_time,
+)
 from netchoice.network.edges import EdgeTable, check_complete
 from netchoice.network.layers import LayerTable, OwnEdges
 from netchoice.network.sides import Side
@@ -195,6 +201,7 @@ class Builder:
         line, others = replace(line, group=group), self.others.take(done.rows)
         layers = self._layers(number, clock, others)
         removals = {"rows that end a tie": self.n_removals} if self.n_removals else {}
+        first = done.time[0]
         listed = [side.table for side in sides] + [c.values for c in self.changed.values()]
         return {
             **rules._replace(ties=done.ties)._asdict(),
@@ -213,6 +220,7 @@ class Builder:
             "dropped": removals | done.dropped,
             "notes": self.notes + done.notes + self._remarks(line, len(born) - line.n_nodes),
             "extremes": extremes(listed),
+            "ranges": ranges_over_time(self._dated_tables(born, clock, first), first),
             "_date_options": self.dates,
             "_step_values": done.time,
             "_birth_values": done.birth,
@@ -239,6 +247,15 @@ class Builder:
                     checks.check_levels(column, "the node table")
         if ask_if_bipartite and not (self.rules.outside or tables.roster):
             checks.check_sides_mix(self.sources, self.targets, self.n_targets)
+
+    def _dated_tables(self, born: Array, clock: Clock, first: Any) -> list[tuple[Any, Array]]:
+        """The node tables and their changes, each with the times from which its rows are known.
+
+        A node without an arrival is known from the `first` time, whenever its edges come.
+        """
+        since = np.split(np.where(born == clock.never, first, born), [self.n_targets])
+        tables = [(s.table, t[s.table.index]) for s, t in zip(self.sides, since, strict=False)]
+        return tables + [(c.values, clock.values(c.times)) for c in self.changed.values()]
 
     def _on_roster(self) -> Array:
         """The nodes that their side's table lists; all of a side that has none."""

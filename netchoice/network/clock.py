@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta, tzinfo
 from typing import Any
 
@@ -215,6 +215,10 @@ class Clock:
         values = [cls(kind, dtype, zone).values(t) for t in times]
         origin = min(int(v.min()) for v in values)
         tick = int(np.gcd.reduce([np.gcd.reduce((v - origin).view(np.uint64)) for v in values]))
+        if zone is not None and zone.utcoffset(None) is None:
+            # Days that are still to come may lie across a change of the clocks.
+            half_hour = pd.Timedelta("30min") // pd.Timedelta(1, resolution)
+            tick = tick if tick % (48 * half_hour) else half_hour
         return cls(kind, dtype, zone, origin, tick or 1, unit / (tick or 1))
 
     def state(self) -> dict[str, Any]:
@@ -251,10 +255,34 @@ class Clock:
     def ticks(self, values: NDArray[Any]) -> NDArray[np.float64]:
         """Return the ticks of the network's own values."""
         if self.dtype.kind == "f":
-            return values
+            return (
+                values if (self.origin, self.tick) == (0, 1) else (values - self.origin) / self.tick
+            )
         # Unsigned, because the span of int64 values may not fit an int64.
-        ticks = (values - self.origin).view(np.uint64) // np.uint64(self.tick)
-        return np.where(values == self.never, np.inf, ticks)
+        elapsed, tick = (values - self.origin).view(np.uint64), np.uint64(self.tick)
+        ticks = elapsed // tick
+        return np.where(values == self.never, np.inf, ticks + (elapsed - ticks * tick) / self.tick)
+
+    def rounding(self, ticks: float) -> float:
+        """How far rounding can move a difference of two times of up to so many `ticks`."""
+        return 4 * float(np.spacing(ticks)) if self.dtype.kind == "f" else 0.0
+
+    def between_ticks(self) -> Clock:
+        """The same ticks, with values that can also lie between them."""
+        return replace(self, dtype=np.dtype(np.float64)) if self.kind == "numbers" else self
+
+    def values_at(self, ticks: NDArray[np.float64]) -> NDArray[Any]:
+        """The inverse of `ticks`, to the nearest value."""
+        if self.dtype.kind == "f":
+            return self.origin + ticks * self.tick
+        known = np.where(ticks < np.inf, ticks, 0.0)
+        whole, fraction = known.astype(np.int64), np.rint(known % 1 * self.tick).astype(np.int64)
+        return np.where(ticks < np.inf, self.origin + whole * self.tick + fraction, self.never)
+
+    @property
+    def resolution(self) -> Any:
+        """What a value counts, if the times are no numbers: "us" or "ns"."""
+        return np.datetime_data(self.dtype)[0]
 
     def times(self, values: NDArray[Any]) -> pd.Index:
         """Return values as the user knows them."""
@@ -266,7 +294,7 @@ class Clock:
         """The unit of ages and rates, in words. Numbers have none."""
         if self.kind == "numbers":
             return None
-        unit = pd.Timedelta(round(self.ticks_per_unit * self.tick), np.datetime_data(self.dtype)[0])  # type: ignore[arg-type]
+        unit = pd.Timedelta(round(self.ticks_per_unit * self.tick), self.resolution)
         names = ("second", "minute", "hour", "day", *DAYS_IN)
         return next((name for name in names if _duration(name) == unit), str(unit))
 
@@ -286,13 +314,14 @@ class Clock:
                     "above 0. If they are Unix times, read them with date_format='unix'."
                 )
             return float(length) / self.tick  # type: ignore[arg-type]
-        if is_number or NUMBER.fullmatch(str(length)):
+        if not isinstance(length, str | timedelta | np.timedelta64) or NUMBER.fullmatch(
+            str(length)
+        ):
             raise ValueError(
                 f"The network's times are {self.kind}, so the length in {what} needs a unit, as "
                 f"in '{length}D'."
             )
-        resolution = np.datetime_data(self.dtype)[0]
-        return _duration(length, what) / pd.Timedelta(self.tick, resolution)  # type: ignore[arg-type]
+        return _duration(length, what) / pd.Timedelta(self.tick, self.resolution)
 
     def value_of(self, time: object, dayfirst: bool | None, date_format: str | None) -> float:
         """Return the value of one time. A date without a zone is in the network's zone."""
@@ -312,6 +341,13 @@ class Clock:
                 f"The network's times are {self.kind}, and {time!r} is not like them.{advice}"
             )
         return (times.to_numpy() if self.kind == "numbers" else self.values(times))[0].item()
+
+
+def in_units(unit: str | None) -> str:
+    """A network's unit of time, as the unit of a quantity."""
+    if unit is None:
+        return "the network's units of time"
+    return f"{unit}s" if unit.isalpha() else f"units of {unit}"
 
 
 def _nanoseconds_reach(columns: dict[str, pd.Series]) -> bool:
@@ -357,7 +393,9 @@ def _as_dates(largest: float) -> str:
     return " If the numbers are years, date_format='%Y' reads each as 1 January."
 
 
-def _duration(unit: str | timedelta | None, what: str = "time_unit=") -> pd.Timedelta:
+def _duration(
+    unit: str | timedelta | np.timedelta64 | None, what: str = "time_unit="
+) -> pd.Timedelta:
     given = unit
     if isinstance(unit, str) and re.fullmatch(r"[\d.\s]*[mM]", unit):
         raise ValueError(f"{unit!r} in {what} may be minutes or months: write 'min', or days, 'D'.")

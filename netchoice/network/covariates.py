@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from netchoice._frames import big_integers
 from netchoice.network.columns import find_column, first_row, fold, match_column
 from netchoice.network.io.rows import COLLECTIONS
 from netchoice.network.sides import Side
@@ -171,6 +172,34 @@ def extremes(tables: list[pd.DataFrame]) -> dict[Hashable, list[float]]:
             values = column.dropna().infer_objects()
             if len(values) and values.dtype.kind in "biuf":
                 found.setdefault(label, []).extend([float(values.min()), float(values.max())])
+    return found
+
+
+def ranges_over_time(
+    tables: list[tuple[pd.DataFrame, NDArray[Any]]], first: Any
+) -> dict[Hashable, tuple[NDArray[Any], NDArray[np.float64]]]:
+    """For each column of numbers: the times at which its range grows, and its ranges.
+
+    Each table comes with the time from which each row is known. The ranges begin with the range at
+    the time `first`, so there is one more of them.
+    """
+    found = {}
+    for label in extremes([table for table, _ in tables]):
+        parts = [(table[label], times) for table, times in tables if label in table]
+        known = np.concatenate([column.notna().to_numpy() for column, _ in parts])
+        values = pd.concat([column.dropna().infer_objects() for column, _ in parts])
+        if values.infer_objects().dtype.kind not in "biuf":
+            continue
+        times = np.maximum(np.concatenate([times for _, times in parts])[known], first)
+        exact = big_integers(values)
+        values = (values if exact is None else exact - exact.min()).to_numpy(np.float64)
+        order = np.argsort(times, kind="stable")
+        times, values = times[order], values[order]
+        spread = np.maximum.accumulate(values) - np.minimum.accumulate(values)
+        last_of_time = np.append(times[1:] != times[:-1], True)
+        times, spread = times[last_of_time], spread[last_of_time]
+        grows = np.diff(spread, prepend=-1) > 0
+        found[label] = times[grows][1:], spread[grows]
     return found
 
 

@@ -79,6 +79,10 @@ class OwnEdges:
         """What was known of the layer just before these ticks."""
         return self
 
+    def lasting_through_end(self) -> OwnEdges:
+        """The layer as a removal sees it: an edge is still there at the very time of its end."""
+        return self
+
     def under(self, directed: bool, repeats: bool) -> OwnEdges:
         """The same layer in a network with these rules."""
         return self
@@ -120,6 +124,9 @@ class OtherEdges:
         end = None if self.end is None else np.where(self.end < stop, self.end, np.inf)[keep]
         source, target, columns = self.source[keep], self.target[keep], self.columns[keep]
         return replace(self, source=source, target=target, time=time, end=end, columns=columns)
+
+    def lasting_through_end(self) -> OtherEdges:
+        return self if self.end is None else replace(self, end=np.nextafter(self.end, np.inf))
 
     def under(self, directed: bool, repeats: bool) -> OtherEdges:
         if self.has_rules:

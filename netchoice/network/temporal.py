@@ -79,13 +79,14 @@ class TemporalNetwork(Network):
     bipartite : bool, optional
         Sources and targets have separate ids, and only targets are candidates. False is the
         default, but must be said if no source is ever a target.
-    repeats : bool
-        Whether every edge of a pair counts, rather than only the earliest.
+    repeats : bool, optional
+        Whether every edge of a pair counts, rather than only the earliest. False is the default,
+        but must be said for a rate, or a model of who acts, if most edges are repeats.
     ties : {"lists", "random", "simultaneous", "ordered"}, optional
         What edges with equal times are: for each chooser one unordered list; in an order that is
-        lost; independent and blind to each other; or in the order of their rows. The default is
-        lists where nearly every chooser makes its edges at one time, as a paper does. Otherwise
-        it is random or, in an undirected network, simultaneous.
+        lost; independent and blind to each other; or in the order of their rows. The default
+        follows their pattern. It is lists for a paper's references and for messages to several
+        people, simultaneous for teams in an undirected network, and otherwise random.
     seed : int
         Decides the order under ``ties="random"``.
     split : dict, optional
@@ -159,7 +160,7 @@ class TemporalNetwork(Network):
         directed: bool | None = None,
         chooser: str | None = None,
         bipartite: bool | None = None,
-        repeats: bool = False,
+        repeats: bool | None = None,
         ties: str | None = None,
         seed: int = 0,
         split: Mapping[Any, str] | None = None,
@@ -191,7 +192,7 @@ class TemporalNetwork(Network):
         table.settle(tables.split, rules.directed, dates)
         builder = Builder(table, tables, rules, dates)
         builder.check(ask_if_bipartite=bipartite is None)
-        super().__init__(**builder.attributes(time_unit))
+        super().__init__(**builder.attributes(time_unit), repeats_said=repeats is not None)
 
     def for_choice(self, choice: str) -> TemporalNetwork:
         """The network whose `edges` are the events that a ``choice=`` models.

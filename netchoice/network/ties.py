@@ -10,18 +10,14 @@ import numpy as np
 import pandas as pd
 
 from netchoice._checks import check_flags
-from netchoice._sorting import rank, seen_before, stable_order
+from netchoice._sorting import stable_order
 from netchoice._types import Array
 from netchoice.network.timeline import Timeline
 
 RULES = ("lists", "random", "simultaneous", "ordered")
 
-#: Edges are lists if this share of them lies at their chooser's main time, and this share of the
-#: choosers has no other. A revised paper or a wrong date should not change the rule.
-EDGES_IN_LISTS, CHOOSERS_WITH_ONE_LIST = 0.95, 0.9
-
-#: From these two shares on, a network that gets another rule says that it was close.
-NEARLY_LISTS = 0.8, 0.5
+#: Below this share of tied edges, ties are coincidences, and the rule hardly moves an estimate.
+MANY_TIED = 0.1
 
 #: Tied rows are just sorted if this share of at least so many neighbours is in order of id. By
 #: chance, that has a probability below 1e-8.
@@ -73,29 +69,10 @@ class Rules(NamedTuple):
         return cls(outside, bipartite, directed, repeats, chooser, ties, int(seed))
 
 
-def default_rule(source: Array, target: Array, time: Array, rules: Rules) -> tuple[str, list[str]]:
-    """The rule for edges in order of time, under these other `rules`; and a note on a near miss."""
-    other = "random" if rules.directed else "simultaneous"
-    if rules.outside or not (rules.directed or rules.chooser):
-        return other, []
-    first = np.full(source.max() + 1, len(source), np.int32)
-    np.minimum.at(first, source, np.arange(len(source), dtype=np.int32))
-    n_late = np.bincount(source, time != time[first[source]])[first < len(source)]
-    if (with_one_list := (n_late == 0).mean()) < NEARLY_LISTS[1]:
-        return other, []
-    in_list = rank(source, time)
-    longest = np.zeros(len(first), np.int64)
-    np.maximum.at(longest, source, np.bincount(in_list)[in_list])
-    in_lists = longest.sum() / len(source)
-    # A list names no node twice.
-    twice = rules.repeats and seen_before(in_list, target).any()
-    if in_lists >= EDGES_IN_LISTS and with_one_list >= CHOOSERS_WITH_ONE_LIST and not twice:
-        return "lists", []
-    note = (
-        f"{in_lists:.0%} of the edges lie at their chooser's main time. If they are lists, as a "
-        "paper's references are, set ties='lists'."
-    )
-    return other, [note] * bool(in_lists >= NEARLY_LISTS[0] and longest.sum() >= 2 * len(n_late))
+def is_tied(time: Array) -> Array:
+    """Which of some sorted times equal another."""
+    same = np.concatenate([[False], time[1:] == time[:-1], [False]])
+    return same[1:] | same[:-1]
 
 
 def shuffled(
@@ -129,6 +106,16 @@ def shuffled(
         key[alike] = _mixed(key[alike] + copy_number.to_numpy(np.uint64))
     order[tied] = tied[stable_order(moment, key)]
     return order
+
+
+def uniform_by_time(time: Array, seed: int) -> Array:
+    """Uniform numbers above 0 and below 1, in rising order among equal values of a sorted `time`.
+
+    Like the order of `shuffled`, they come from a hash, so that later edges leave them alone.
+    """
+    key = _mixed(np.arange(len(time), dtype=np.uint64) + _mixed(np.array([seed], np.uint64)))
+    uniform = ((key >> np.uint64(12)) + 0.5) / 2.0**52
+    return uniform[np.lexsort((uniform, time))]
 
 
 def _mixed(numbers: Array) -> Array:
@@ -172,11 +159,12 @@ def record_on(network: Any, edges: Array) -> dict[str, Any]:
     """What a fit reports of a network, and first of the tied times among some modelled `edges`."""
     # Removals of one time are always simultaneous.
     rule = "simultaneous" if network.choice == "removal" else network.ties
-    note = _on_ties(network, edges, rule)
+    note, line = _on_ties(network, edges, rule), network.timeline
     return {
         "notes": [*filter(None, [note]), *network.notes],
         "ties": rule if note else "none",
         "time_unit": network.clock.unit_name,
+        "many_tied": bool(note) and bool(is_tied(line.time[line.step])[edges].mean() >= MANY_TIED),
     }
 
 
@@ -189,9 +177,7 @@ def _on_ties(network: Any, edges: Array, rule: str) -> str:
             f"tied, in unordered lists. There are {len(size):,} lists, and a node that arrives at "
             "a list's own time is no candidate for it."
         )
-    time = line.time[line.step]
-    same = np.concatenate([[False], time[1:] == time[:-1], [False]])
-    if not (n_tied := np.count_nonzero((same[1:] | same[:-1])[edges])):
+    if not (n_tied := np.count_nonzero(is_tied(line.time[line.step])[edges])):
         return ""
     meaning = {
         "random": f"are taken in a random order, with seed={network.seed}",
@@ -216,3 +202,9 @@ def shared_lists(network: Any, edges: Array) -> Array | None:
         return None
     number = list_numbers(network.timeline, edges)
     return None if number[-1] == len(edges) - 1 and network.choice != "member" else number
+
+
+def act_numbers(network: Any) -> Array:
+    """For each edge behind the events of a network, a number that those of one event share."""
+    edges = np.arange(network.origin.n_edges)
+    return list_numbers(network.origin.timeline, edges) if network.acts_by_lists else edges

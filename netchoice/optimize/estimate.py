@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,22 @@ from netchoice.optimize.parameters import Parameterization, on_search_scale
 #: A share of its second moment below which a term has no variance within choices, and a
 #: correlation this close to 1 is collinearity. Rounding is about a thousand times smaller.
 NO_VARIANCE = 1e-11
+
+
+#: Where one standard error of a coefficient moves a utility by more than this, that utility is an
+#: outlier, and says nothing of the coefficient's scale.
+LARGEST_SCALE = 1e3
+
+
+class Control(NamedTuple):
+    """The most steps of a search, and what to call with the parameters after each.
+
+    It `needs_scores` if the errors will be made from the scores of the choices.
+    """
+
+    maxiter: int = 200
+    callback: Callable[[Array], None] | None = None
+    needs_scores: bool = False
 
 
 @dataclass(frozen=True)
@@ -65,18 +82,6 @@ class Estimate:
             covariance=self.covariance[np.ix_(positions, positions)],
             flat=self.flat[positions],
         )
-
-
-@dataclass(frozen=True)
-class CovarianceEstimate:
-    """A covariance matrix and how it was made; `df` is for t and F tests, if clusters set it."""
-
-    matrix: Array
-    cov_type: str = "nonrobust"
-    description: str = "Standard errors assume the model is true."
-    n_groups: list[int] = field(default_factory=list)
-    df: int | None = None
-    clusters: list[Array] = field(default_factory=list)
 
 
 def identified(
@@ -131,11 +136,11 @@ def estimate(
     start: Array,
     directions: Array,
     unidentified: Array,
-    maxiter: int,
-    callback: Callable[[Array], None] | None = None,
+    control: Control,
     at_start: Quadratic | None = None,
 ) -> Estimate:
     """Search from `start` along `directions`, and leave the `unidentified` ones alone."""
+    maxiter, callback = control.maxiter, control.callback
 
     def objective(x: Array) -> Quadratic:
         params = space.natural(x)
@@ -156,8 +161,8 @@ def estimate(
         found = maximize(
             objective, x, here, directions, space.scale, maxiter, report, logs, precise
         )
-        for _ in range(len(x) * linear):
-            if (again := false_limit(objective, found, space.scale)) is None:
+        for _ in range(len(x)):
+            if (again := false_limit(objective, found, space)) is None:
                 break
             # Measure that direction anew, now that the huge value no longer counts.
             (axis, x), moves = again, space.scale[:, None] * directions
@@ -171,6 +176,10 @@ def estimate(
             found = maximize(
                 objective, x, here, directions, space.scale, maxiter, report, logs, precise
             )
+    with np.errstate(all="ignore"):
+        # One huge value of a term would make the rounding in another's way to a limit look large.
+        bound = LARGEST_SCALE / np.sqrt(found.covariance.diagonal())
+    space = replace(space, scale=np.fmin(space.scale, np.where(bound > 0, bound, np.inf)))
     params = space.natural(found.params)
     unidentified = space.balanced(params, unidentified)
     flat = np.hstack([space.balanced(params, found.flat), unidentified])

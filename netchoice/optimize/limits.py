@@ -8,7 +8,7 @@ from scipy.linalg import null_space, qr
 from netchoice._types import Array
 from netchoice.likelihood.objective import Quadratic, is_finite
 from netchoice.optimize.newton import Optimum, maximize
-from netchoice.optimize.parameters import INVOLVED
+from netchoice.optimize.parameters import INVOLVED, Parameterization
 
 #: Two searches have reached the same limit if they differ by less. Each stops about 1e-8 short.
 SAME_LIMIT = 1e-5
@@ -21,21 +21,26 @@ FURTHER = 10.0 ** np.arange(0, 16, 2)
 
 
 def false_limit(
-    objective: Callable[[Array], Quadratic], found: Optimum, scale: Array
+    objective: Callable[[Array], Quadratic], found: Optimum, space: Parameterization
 ) -> tuple[Array, Array] | None:
-    """A flat direction of a concave likelihood that leads to no limit, and a point to go on from.
+    """A flat direction that leads to no limit, and a point to go on from.
 
     One huge value of a term sets its scale, on which all the other choices seem indifferent. But
     beyond a true limit the likelihood stays as it is, and beyond this one it falls or rises.
+    A positive parameter is searched in its log, whose scale no value can set.
     """
+    scale = space.scale
     if not (weak := np.hstack([found.flat, found.crawling])).size:
         return None
     # Each direction gets a term of its own, which keeps a true limit apart from a false one.
     moves = scale[:, None] * weak
     terms = qr(moves.T, mode="r", pivoting=True)[1][: moves.shape[1]]
-    axes, gone = weak @ np.linalg.inv(moves[terms]), (scale * found.params)[terms]
+    axes, gone = weak @ np.linalg.pinv(moves[terms]), (scale * found.params)[terms]
     # Far out, the slight share of other terms in a direction would cost more than it gains.
     pure = np.where(abs(scale[:, None] * axes) < INVOLVED, 0.0, axes)
+    if not (plain := pure.any(axis=0) & ~pure[space.positive].any(axis=0)).any():
+        return None
+    axes, pure, gone = axes[:, plain], pure[:, plain], gone[plain]
 
     def way_on(lengths: Array) -> Array | None:
         if abs(objective(found.params + axes @ lengths).value - found.value) > SAME_LIMIT:

@@ -197,7 +197,9 @@ def _within(radius: float, slope: Array, stiffness: Array, moves: Array) -> Arra
     if np.linalg.norm(moves @ step) <= radius:
         return step
     # In these coordinates the region is a ball, and damping shortens the step monotonically.
-    to_ball = np.linalg.inv(np.linalg.qr(moves, mode="r"))
+    _, lengths, turn = np.linalg.svd(moves, full_matrices=False)
+    # A direction can shrink to the rounding of the others, on its way to a limit.
+    to_ball = turn.T / np.maximum(lengths, 1e-15 * lengths[0])
     curvature, axes = np.linalg.eigh(to_ball.T * stiffness @ to_ball)
     curvature, pull = np.maximum(curvature, 0), axes.T @ to_ball.T @ slope
     high = np.linalg.norm(pull) / radius

@@ -1,6 +1,5 @@
 """The search for a maximum under constraints, from one start or several."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from netchoice._types import Array
 from netchoice.likelihood.objective import Objective, Quadratic, is_finite
-from netchoice.optimize.estimate import Estimate, estimate, identified, refuse_unidentified
+from netchoice.optimize.estimate import Control, Estimate, estimate, identified, refuse_unidentified
 from netchoice.optimize.parameters import (
     Constraints,
     Parameterization,
@@ -29,13 +28,6 @@ SAME_LLF = 6
 
 #: Beyond this power of ten, either way, the square of a parameter's scale leaves the floats.
 LAST_POWER = 140
-
-
-class Control(NamedTuple):
-    """The most steps of a search, and what to call with the parameters after each."""
-
-    maxiter: int = 200
-    callback: Callable[[Array], None] | None = None
 
 
 class Directions(NamedTuple):
@@ -111,7 +103,7 @@ class Search:
                 break
             params, point = moved, there
         found = estimate(
-            likelihood, self.space, params, directions, free[:, :0], *self.control, point
+            likelihood, self.space, params, directions, free[:, :0], self.control, point
         )
         return found if found.converged and found.regular.all() else None
 
@@ -122,7 +114,7 @@ class Search:
             directions, others, at_start = self.directions(likelihood, start)
             if found is not None and directions.shape[1] <= n_found:
                 return found
-            found = estimate(likelihood, self.space, start, directions, others, *control, at_start)
+            found = estimate(likelihood, self.space, start, directions, others, control, at_start)
             # A start can be special: at beta = 1, node effects absorb a stretched decay's theta.
             if not others.size or not found.converged:
                 return found

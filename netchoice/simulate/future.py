@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from netchoice._sorting import seen_before
 from netchoice._types import Array
 from netchoice.network import TemporalNetwork
 from netchoice.network.derived.periods import Period
@@ -17,6 +18,9 @@ from netchoice.network.derived.rebuild import Edges, Nodes, parts_of, rebuilt
 
 #: The most edges of a future. Each simulation holds them all.
 MAX_EDGES = 20_000_000
+
+#: So many tries find a new source for nearly every edge, unless most sources have its target.
+MAX_REDRAWS = 10
 
 
 class Future(NamedTuple):
@@ -41,7 +45,8 @@ def future_of(
     """The `past`, and then a `period` with `volume` edges from the value `counted_from` on.
 
     By default they are as frequent as of late. One that is like an edge that `is_drawn` is open.
-    Any other, such as one that brings in a node, is repeated as it was.
+    Any other, such as one that brings in a node, is repeated as it was or, if its pair cannot link
+    again, from another source.
     """
     (nodes, edges), start, stop = parts_of(past), period.start, period.boundary(1)
     edges, born, never = _with_ends(past, edges, start, rng), past._birth_values, past.clock.never
@@ -74,6 +79,11 @@ def future_of(
     by_other = drawn & ~is_new[source] & (not past.outside)
     source, target = stand_in[copy, source], stand_in[copy, target]
     source[by_other] = rng.choice(_active(past, recent, stop), unit[-1] + 1)[unit[by_other]]
+    if not past.repeats:
+        # A stand-in's edge is new already.
+        is_old = ~drawn & (source < len(born)) & (target < len(born))
+        active = _active(past, recent, stop)
+        source = _with_new_pairs(past, edges, (source, target), is_old, active, rng)
     # Until it is drawn, an open edge has any target that was there already.
     target[drawn] = np.where(source[drawn] == edges.target[0], edges.source[0], edges.target[0])
     new = Edges(like, source, target, *(period.repeated(x, repeats[copy]) for x in (time, end)))
@@ -93,6 +103,33 @@ def future_of(
     network, which = rebuilt(past, nodes, Edges(*map(np.append, edges, new.take(kept))))
     is_open = np.append(np.zeros(past.n_edges, bool), drawn[kept])[network._other_columns.index]
     return Future(network, np.flatnonzero(is_open), np.where(which < len(born), which, -1))
+
+
+def _with_new_pairs(
+    past: TemporalNetwork,
+    edges: Edges,
+    ends: tuple[Array, Array],
+    is_given: Array,
+    active: Array,
+    rng: np.random.Generator,
+) -> Array:
+    """The sources of some new edges, of which those `is_given` must not link a pair again.
+
+    Such an edge keeps its target, and takes another source from among the `active` ones.
+    """
+    source, target, given = ends[0].copy(), ends[1], np.flatnonzero(is_given)
+    lasting = edges.take(edges.end >= past._step_values[-1])
+    for _ in range(MAX_REDRAWS * bool(len(given))):
+        pairs = np.array(
+            [np.append(lasting.source, source[given]), np.append(lasting.target, target[given])]
+        )
+        taken = seen_before(*(pairs if past.directed else np.sort(pairs, axis=0)))
+        again = given[taken[len(lasting.source) :] | (source == target)[given]]
+        if not len(again):
+            break
+        source[again] = rng.choice(active, len(again))
+    # A pair that is still taken is left out as a repeat. A loop must not be made at all.
+    return np.where(source == target, ends[0], source)
 
 
 def _with_ends(past: TemporalNetwork, edges: Edges, now: Any, rng: np.random.Generator) -> Edges:

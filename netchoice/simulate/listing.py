@@ -182,6 +182,8 @@ class OpenListing(Listing):
         for steps, order, due, done in self.held:
             steps[order[slice(*np.searchsorted(due, [self.step, step], side="right"))]] = done
         self.step, past, graph = step, self.past, self.graph
+        anyone, at = np.zeros(1, np.int32), np.array([step], np.int32)
+        past.known[:, event] = np.ravel(self.evaluator.step_values(anyone, at))
         while self.deadlines and self.deadlines[0][0] <= now:
             _, m, e = heapq.heappop(self.deadlines)
             # The edge must be linked before it can go.

@@ -15,7 +15,7 @@ from netchoice.simulate.plan import SimulationPlan, with_notes
 class PairPlan(SimulationPlan):
     """A plan whose rule draws both ends of its edges."""
 
-    def simulate(self, rng: np.random.Generator) -> TemporalNetwork:
+    def _simulated(self, rng: np.random.Generator) -> TemporalNetwork:
         network, (rule, drawn) = self.network, self.target
         line, rows = network.timeline, np.arange(network.n_edges)
         until = (

@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from netchoice._parallel import progress
+from netchoice._sorting import seen_before
 from netchoice._types import Array
 from netchoice.network import TemporalNetwork
 from netchoice.network.derived.rewire import rewired, with_pauses
+from netchoice.network.ties import act_numbers
 from netchoice.simulate.engine import Engine
 from netchoice.simulate.past import DRAW, NEVER, NOBODY, REPEAT, Events
 from netchoice.simulate.rule import Rule
 
 #: Events between two looks at the progress bar, and at the keyboard.
 STRIDE = 5000
+
+
+Plan = TypeVar("Plan", bound="SimulationPlan")
 
 
 class Draws(NamedTuple):
@@ -50,6 +56,15 @@ class SimulationPlan:
 
     def simulate(self, rng: np.random.Generator) -> TemporalNetwork:
         """A simulated network, whose edges keep their labels and other columns."""
+        return self.with_rules(lambda rule: rule.drawn(rng))._simulated(rng)
+
+    def with_rules(self: Plan, change: Callable[[Rule], Rule]) -> Plan:
+        """The same plan, with a `change` to each of its rules."""
+        parts = {"target": self.target, "source": self.source, "removal": self.removal}
+        changed = {name: p._replace(rule=change(p.rule)) for name, p in parts.items() if p}
+        return replace(self, **changed)  # type: ignore[arg-type]
+
+    def _simulated(self, rng: np.random.Generator) -> TemporalNetwork:
         return _Simulation(self, rng).result()
 
 
@@ -107,17 +122,18 @@ class _Simulation:
         plan, events, line = self.plan, self.events, self.network.timeline
         actor = np.full(len(self.rows), NOBODY, np.int32)
         if plan.source is not None:
-            if line.lists and line.repeats:
-                raise ValueError("With repeats, lists need their choosers: leave out source=.")
             # The network of who acts numbers the choosers first, and has one outside chooser.
             shift = line.n_targets if self.network.bipartite else 0
             network, rule = self.network.for_choice("source"), plan.source.rule
             actors = self._engine(network, rule, np.roll(numbers, shift))
             outsider = network.timeline.source[self.rows]
             actors_class = self._classes(rule, outsider)
-            actor[self.is_edge & np.isin(self.rows, plan.source.edges)] = DRAW
+            act = act_numbers(network)[self.rows]
+            actor[self.is_edge & np.isin(act, act_numbers(network)[plan.source.edges])] = DRAW
         if plan.removal is not None:
-            self.droppers = self._engine(self.network, plan.removal.rule, numbers)
+            seen = self.network._twin()
+            seen.layers = {name: layer.lasting_through_end() for name, layer in seen.layers.items()}
+            self.droppers = self._engine(seen, plan.removal.rule, numbers)
             self.droppers_class = self._classes(plan.removal.rule, events.source)
         self.ties: dict[int, list[int]] = defaultdict(list)
         for e in progress(range(len(actor)), "Simulating"):
@@ -125,7 +141,10 @@ class _Simulation:
                 self._drop(e)
                 continue
             if actor[e] == DRAW:
-                actors.run(outsider, actors_class.of(e, e + 1), actor, e, e + 1)
+                if e and self.is_edge[e - 1] and act[e] == act[e - 1]:
+                    actor[e] = actor[e - 1]
+                else:
+                    actors.run(outsider, actors_class.of(e, e + 1), actor, e, e + 1)
                 if actor[e] < 0:
                     events.target[e] = NOBODY
                     continue
@@ -133,6 +152,9 @@ class _Simulation:
             self._link(e, e + 1)
             if events.target[e] >= 0:
                 self.ties[events.source[e]].append(e)
+        if line.lists:
+            # Two lists of one time are one list if the same node has been drawn for both.
+            events.target[seen_before(events.step, *events[:2]) & (events.target >= 0)] = REPEAT
 
     def _drop(self, e: int) -> None:
         """End a tie. If no source is given, any node that has a tie is as likely to drop one."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -22,6 +23,7 @@ from netchoice.network import TemporalNetwork
 from netchoice.network.derived.events import unlisted
 from netchoice.network.derived.intervals import at_risk, breakpoints, with_intervals
 from netchoice.network.derived.rewire import retimed
+from netchoice.network.ties import act_numbers
 from netchoice.simulate.listing import OpenListing
 from netchoice.simulate.past import NEVER, NOBODY, REPEAT, Events
 from netchoice.simulate.plan import SimulationPlan, with_notes
@@ -43,7 +45,10 @@ class RatePlan(SimulationPlan):
     landmarks: Any
     partner: Rule | None = None
 
-    def simulate(self, rng: np.random.Generator) -> TemporalNetwork:
+    def with_rules(self, change: Callable[[Rule], Rule]) -> RatePlan:
+        return replace(super().with_rules(change), partner=self.partner and change(self.partner))
+
+    def _simulated(self, rng: np.random.Generator) -> TemporalNetwork:
         return _Process(self, rng).run()
 
 
@@ -57,14 +62,17 @@ class _Process:
         self.lasts = (
             np.full(network.n_edges, np.inf) if line.end is None else line.end - self.made_at
         )
-        self.kept = np.setdiff1d(np.flatnonzero(self.made_at <= plan.period[1]), replaced)
-        room = network.n_edges + EXPLOSION * len(replaced) + SPARE_EVENTS
+        self.view = at_risk(network, plan.choice)
+        self.act = act_numbers(self.view)
+        is_replaced = np.isin(self.act, self.act[replaced])
+        self.kept = np.flatnonzero((self.made_at <= plan.period[1]) & ~is_replaced)
+        room = network.n_edges + EXPLOSION * int(is_replaced.sum()) + SPARE_EVENTS
         self.time, self.rows = np.zeros(room), np.zeros(room, np.intp)
         columns = (0, NOBODY, np.arange(room), NEVER, -1)
         self.events = Events(*(np.full(room, own, np.int32) for own in columns))
 
         self.shift = line.n_targets if network.bipartite and plan.choice == "source" else 0
-        views = [(at_risk(network, plan.choice), rule, self.shift)]
+        views = [(self.view, rule, self.shift)]
         if plan.choice != "pair" and not network.outside:
             views.append((unlisted(network), plan.partner or _ANYONE, 0))
         memories = []
@@ -115,7 +123,10 @@ class _Process:
                 )
                 if pair is not None:
                     now = time
-                    self._add(time, self.rng.choice(replaced), *self._both_ends(time, pair))
+                    act = self.act[self.rng.choice(replaced)]
+                    rows = range(*np.searchsorted(self.act, [act, act + 1]))
+                    for row, ends in zip(rows, self._edges(time, pair, len(rows)), strict=True):
+                        self._add(time, row, *ends)
                     bar.update()
 
     def _reach(self, now: float) -> int:
@@ -135,7 +146,8 @@ class _Process:
         spec = Specification([BoundProcess(fitted.utility)], *fitted.conditions)
         design = partial(design_at, listing.evaluator, spec, rows, of_step)
         pieces = Pieces(np.arange(n), np.full(n, now), np.full(n, until), np.ones(n))
-        mesh = Mesh.of(pieces.cut(landmarks.cuts(rows)), design, fitted.utility, moves)
+        pieces = landmarks.cut(pieces, listing.evaluator, rows, of_step)
+        mesh = Mesh.of(pieces, design, fitted.utility, moves)
         if fitted.utility.inputs:
             mesh = mesh.cut(landmarks.peaks(fitted.utility, rows, fitted.params))
         scale = np.ones(n) if listing.rule.fitness is None else listing.rule.fitness[pairs[1]]
@@ -146,16 +158,20 @@ class _Process:
             )
         return max(time, self.time[self.n]), until, None if cell < 0 else pairs[:, cell]
 
-    def _both_ends(self, time: float, pair: Array) -> tuple[int, int]:
+    def _edges(self, time: float, pair: Array, n_edges: int) -> list[tuple[int, int]]:
+        """Both ends of each edge of an event, which has several edges if it is a list."""
         if len(self.listings) == 1:
             outside = self.plan.network.timeline.n_targets
-            return pair[0] if self.plan.choice == "pair" else outside, pair[1]
+            return [(pair[0] if self.plan.choice == "pair" else outside, pair[1])]
         self.time[self.n], listing, node = time, self.listings[1], pair[1] + self.shift
         if self.plan.choice == "source":
             found = listing.candidates(self.n, np.array([node], np.int32))
         else:
             found = listing.candidates(self.n, listing.sources(), node)
-        return listing.draw(self.n, found, self.rng) or (0, NOBODY)
+        made: list[tuple[int, int]] = []
+        for _ in range(n_edges):
+            made.append(listing.draw(self.n, found, self.rng, made) or (0, NOBODY))
+        return made
 
     def _add(self, time: float, row: int, source: int, target: int) -> None:
         if self.n + 2 == len(self.time):
@@ -178,8 +194,9 @@ class _Process:
         if self.plan.choice == "pair" and not network.directed:
             network = network._twin(replace(network.timeline, pairs=True))
         rows, time = self.rows[made], self.time[made]
+        ends = np.array([source[made], target[made]])
         result = retimed(
-            network, rows, np.array([source[made], target[made]]), time, time + self.lasts[rows]
+            network, rows, ends, time, time + self.lasts[rows], self.view.acts_by_lists
         )
         return with_notes(result, target[: self.n])
 

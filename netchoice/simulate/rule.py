@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -91,6 +91,20 @@ class FittedUtility:
             return utility.log_weights(x, self.params)
 
 
+class FitnessLaw(NamedTuple):
+    """A gamma distribution for each node's fitness. With an infinite shape, that is its mean."""
+
+    mean: Array
+    shape: Array
+
+    def draw(self, rng: np.random.Generator) -> Array:
+        """A fitness for each node."""
+        varies = np.isfinite(self.shape)
+        shape = np.where(varies, self.shape, 1.0)
+        # A small shape can give a number too small for a float, and no node's fitness is quite 0.
+        return self.mean * np.where(varies, np.maximum(rng.gamma(shape) / shape, 1e-100), 1.0)
+
+
 @dataclass(frozen=True)
 class Rule:
     """How one kind of choice is made.
@@ -103,6 +117,10 @@ class Rule:
         What keeps its class: each chooser, or each unit in a list that has one for each edge.
     fitness : ndarray or None
         For each node that can be chosen.
+    fitness_shape : ndarray or None
+        If each simulation draws the fitnesses, their shapes. `fitness` then has their means.
+    prior : FitnessLaw or None
+        What the fitnesses of another such network would be drawn from.
     registered : dict
         The user's own features.
     """
@@ -112,6 +130,21 @@ class Rule:
     by: str | Array | None = None
     fitness: Array | None = None
     registered: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    fitness_shape: Array | None = None
+    prior: FitnessLaw | None = None
+
+    def drawn(self, rng: np.random.Generator) -> Rule:
+        """The rule of one simulation, with its fitnesses settled."""
+        if self.fitness is None or self.fitness_shape is None:
+            return self
+        fitness = FitnessLaw(self.fitness, self.fitness_shape).draw(rng)
+        return replace(self, fitness=fitness, fitness_shape=None)
+
+    def from_prior(self) -> Rule:
+        """The rule that draws fitnesses as if no choice had been seen, where it knows how."""
+        if self.prior is None:
+            return self
+        return replace(self, fitness=self.prior.mean, fitness_shape=self.prior.shape)
 
     @classmethod
     def of(

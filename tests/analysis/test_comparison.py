@@ -43,21 +43,22 @@ def test_the_ratio_against_plain_likelihoods(table):
 
 
 def test_a_null_on_the_boundary_halves_the_p_value(net):
-    plain = exact("fof", net).fit()
+    plain = exact("fof", net).fit(cov_type="nonrobust")
     mixture = nc.MixtureLogit.from_network({"uniform": "1", "fof": nc.Process("1", "fof")}, net)
-    pairs = [(exact("fof", net, node_effects="gamma"), plain), (mixture, exact("1", net).fit())]
+    pairs = [
+        (exact("fof", net, node_effects="gamma"), plain),
+        (mixture, exact("1", net).fit(cov_type="nonrobust")),
+    ]
     for larger, smaller in pairs:
-        statistic, pvalue, df = larger.fit().compare_lr_test(smaller)
+        statistic, pvalue, df = larger.fit(cov_type="nonrobust").compare_lr_test(smaller)
         assert df == 1 and statistic > 1
         assert_allclose(pvalue, stats.norm.sf(statistic**0.5), rtol=1e-9)
 
 
-def test_ratios_that_are_not_chi_square_say_so(net, table):
+def test_ratios_that_are_not_chi_square_say_so(net):
     mixture = nc.MixtureLogit.from_network({"a": "1", "b": nc.Process("log_degree", "fof")}, net)
     with pytest.warns(InvalidTestWarning, match="added class"):
         mixture.fit().compare_lr_test(exact("1", net).fit())
-    with pytest.warns(InvalidTestWarning, match="wald_test"):
-        tabled("x0 + x1", table).fit(cov_type="HC0").compare_lr_test(tabled("x0", table).fit())
 
 
 def test_a_restricted_fit_must_be_smaller(table):
@@ -82,7 +83,8 @@ def test_every_constructor_gives_the_same_data(net):
     arrays = nc.ConditionalLogit(table.chosen, table[FEATURES], table.choice).fit()
     small = tabled(SMALL, table).fit()
     assert_allclose(
-        arrays.compare_lr_test(small), tabled(LARGE, table).fit().compare_lr_test(small)
+        arrays.compare_lr_test(small),
+        tabled(LARGE, table).fit(cov_type="nonrobust").compare_lr_test(small),
     )
 
 

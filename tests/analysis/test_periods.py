@@ -25,7 +25,11 @@ def fit(net):
 def test_periods_are_one_fit_with_interactions(net, groups):
     edges = net.edges.assign(block=net.edges["time"] % 40, n=net.edges["time"] % 3)
     net = nc.TemporalNetwork(edges, nodes=net.nodes, repeats=True)
-    options = {"cov_type": "cluster", "cov_kwds": {"groups": groups}} if groups else {}
+    options = (
+        {"cov_type": "cluster", "cov_kwds": {"groups": groups}}
+        if groups
+        else {"cov_type": "nonrobust"}
+    )
     periods = nc.by_period(exact("x + repeat", net, freq_weights="n").fit(**options), [400, 1001])
 
     table = nc.build_choices(net, ["x", "repeat"]).merge(edges[["time", "block", "n"]])

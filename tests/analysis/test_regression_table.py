@@ -45,7 +45,7 @@ def test_the_cells_are_the_fits_numbers(fits):
     assert list(frame.loc["Choices"]) == [f"{a.nobs:,}"] * 2
     assert list(frame.loc["AIC"]) == [f"{a.aic:,.1f}", f"{b.aic:,.1f}"]
     assert list(frame.loc["Log-likelihood"]) == [f"{a.llf:,.1f}", f"{b.llf:,.1f}"]
-    errors = ["model-based", f"clustered by source ({b.n_groups})"]
+    errors = [f"by chooser ({a.n_groups})", f"clustered by source ({b.n_groups})"]
     assert list(frame.loc["Standard errors"]) == errors
     assert set(frame.loc[["Node effects", "Tied times"]].to_numpy().ravel()) == {"none"}
     # A tiny coefficient keeps its digits.

@@ -56,7 +56,9 @@ def papers():
 def test_a_fit_is_a_logit_with_errors_by_list(papers):
     features = ["degree", "fof_count", "common_receiver_count", "four_cycle_count", "age"]
     table = nc.build_choices(papers, features, choice="member")
-    fit = exact(COPYING, papers, choice="member").fit()
+    fit = exact(COPYING, papers, choice="member").fit(
+        cov_type="cluster", cov_kwds={"use_correction": False}
+    )
     x = np.log1p(
         [
             table["degree"],
@@ -70,7 +72,9 @@ def test_a_fit_is_a_logit_with_errors_by_list(papers):
     sums = pd.DataFrame(scores).groupby(table.query("chosen == 1")["source"].to_numpy()).sum()
     bread = np.linalg.inv(hessian)
     # A table that has lost its record, as in a CSV file, still knows its lists.
-    plain = nc.ConditionalLogit.from_formula(COPYING, pd.DataFrame(table.to_dict("list"))).fit()
+    plain = nc.ConditionalLogit.from_formula(COPYING, pd.DataFrame(table.to_dict("list"))).fit(
+        cov_type="cluster", cov_kwds={"use_correction": False}
+    )
     for own in (fit, plain):
         assert own.llf == pytest.approx(log_p.sum())
         assert_allclose(own.cov_params(), bread @ (sums.T @ sums) @ bread, rtol=1e-6)

@@ -81,7 +81,8 @@ def test_csv_is_a_tidy_table_with_the_notes_beside_it(run):
     assert status == 0 and list(table) == [*columns, "status"]
     expected = np.column_stack([fit.params, fit.bse, fit.tvalues, fit.pvalues, fit.conf_int()])
     assert_allclose(table[columns], expected, rtol=1e-9)
-    assert err == ["netchoice: note: Dropped or not modelled: target not yet a candidate: 20."]
+    assert len(err) == 2 and "clustered by chooser (196)" in err[0]
+    assert err[1] == "netchoice: note: Dropped or not modelled: target not yet a candidate: 20."
 
 
 def test_a_spreadsheet_would_run_no_name():

@@ -334,7 +334,9 @@ def test_a_missing_extra_gives_the_install_command(network, tmp_path, monkeypatc
 
 
 def test_a_table_of_the_first_format_opens():
-    found = nc.ConditionalLogit.from_formula("log_degree + fof", SAVED / "table-1").fit()
+    found = nc.ConditionalLogit.from_formula("log_degree + fof", SAVED / "table-1").fit(
+        cov_type="nonrobust"
+    )
     expected = nc.load(SAVED / "format-1" / "stratified.pickle")
     assert str(found.summary()) == str(expected.summary())
     without = pd.read_parquet(SAVED / "table-1").drop(columns="sampling_offset")
@@ -358,7 +360,7 @@ def test_a_record_has_its_format_and_says_whether_it_is_stratified(tmp_path):
         )
         manifest = json.loads((folder / parquet.MANIFEST).read_text())
         for own in (manifest, pd.read_parquet(folder).attrs["netchoice"]):
-            assert (own["format"], own["stratified"]) == (3, name == "strata")
+            assert (own["format"], own["stratified"]) == (4, name == "strata")
 
 
 def test_a_fit_of_the_first_format_finds_its_table(monkeypatch):

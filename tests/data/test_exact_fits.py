@@ -142,7 +142,9 @@ def test_an_exact_fit_matches_the_plain_loops_from_end_to_end():
     edges, options = random_network(2, n_nodes=15, n_edges=80, span=300, whole=False)
     features = ["log_degree", "fof", "reciprocal", "age", "same_team"]
     table = oracle.long_table(edges, features, **options)
-    fit = from_network(" + ".join(features), nc.TemporalNetwork(edges, **options)).fit()
+    fit = from_network(" + ".join(features), nc.TemporalNetwork(edges, **options)).fit(
+        cov_type="nonrobust"
+    )
     log_p, scores, hessian = oracle.logit(
         table[features], table["chosen"], table["choice"], fit.params
     )
@@ -368,9 +370,9 @@ def test_the_thread_count_changes_nothing(monkeypatch, dense):
 
 def passes_and_fit(monkeypatch, model, **options):
     """How often a fit goes over all the choices, and the fit."""
-    passes, at = [], Logit.at
+    passes, at = [], Logit.__call__
     with monkeypatch.context() as patch:
-        patch.setattr(Logit, "at", lambda *a: passes.append(1) or at(*a))
+        patch.setattr(Logit, "__call__", lambda *a, **k: passes.append(1) or at(*a, **k))
         fit = model.fit(**options)
     return len(passes), fit
 
@@ -456,6 +458,6 @@ def test_choosers_who_act_in_bursts(formula):
     )
     assert fast.choices.parts[0].blocks[0].operator.runs is not None
     assert fast.choices.size.tolist() == dense.choices.size.tolist()
-    ours, theirs = (m.objective(np.array([0.5, 0.7, 2])) for m in (fast, dense))
+    ours, theirs = (m.objective(np.array([0.5, 0.7, -0.2, 2])) for m in (fast, dense))
     assert ours.value == pytest.approx(theirs.value, abs=1e-8)
     assert_allclose(np.vstack(ours[1:3]), np.vstack(theirs[1:3]), rtol=1e-6)

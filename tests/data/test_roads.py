@@ -185,8 +185,10 @@ def every_pass_is_dear(monkeypatch):
 @pytest.mark.usefixtures("every_pass_is_dear")
 def test_a_sample_saves_passes_and_changes_no_estimate(grown, monkeypatch):
     dense, listed = models(f"{CLOCKS} + fof", grown, ["dense"])
-    passes, at = [], Logit.at
-    monkeypatch.setattr(Logit, "at", lambda own, *a: passes.append(own.parts) or at(own, *a))
+    passes, at = [], Logit.__call__
+    monkeypatch.setattr(
+        Logit, "__call__", lambda own, *a, **k: passes.append(own.parts) or at(own, *a, **k)
+    )
     assert_same_fits(dense, listed)
     assert passes.count(dense.choices.sample) > 0
     assert passes.count(dense.choices.parts) < passes.count(listed.choices.parts)

@@ -75,7 +75,7 @@ def test_a_fit_with_its_errors_and_null(papers, monkeypatch, small_batches):
     # Small batches, whose cuts must not split a list.
     small_batches(500, 200)
     monkeypatch.setattr(table_module, "PART_ROWS", 150)
-    fits = [model.fit() for model in models(net)]
+    fits = [model.fit(cov_type="nonrobust") for model in models(net)]
     assert all(fit.model.choices.parts.n_parts > 3 for fit in fits)
     point = fits[0].params.to_numpy()
     scores = approx_fprime(point, lambda x: by_list(table, x), centered=True)
@@ -209,7 +209,6 @@ def test_tables_on_disk(papers, tmp_path, rows_per_file):
 def test_samples_and_damaged_tables(papers):
     net, _ = papers
     sampled = tabled(FORMULA, nc.build_choices(net, FEATURES, negatives=5, seed=0)).fit()
-    assert any("independent picks" in note for note in sampled.notes)
     assert_allclose(sampled.check_sampling(net)["refit"], exact(FORMULA, net).fit().params)
     some = nc.build_choices(net, FEATURES, n_choices=30, seed=0).query("chosen == 1")
     size = some.groupby("source").size()

@@ -101,7 +101,7 @@ def test_errors_are_those_of_the_free_parameters(fixed):
         classes, {"popular:log_degree": 1.3}, shares=shares, nodes=600, m=4, directed=False, seed=0
     )
     model = mixture(classes, net)
-    fit = model.fit(fixed=fixed)
+    fit = model.fit(fixed=fixed, cov_type="nonrobust")
     moves = np.array([[1, 0, 0, 0], [0, 0, 1, -1], [0, 1, 0, -1]][: 3 - len(fixed)], float).T
 
     def slope(x):
@@ -170,11 +170,15 @@ def avoiding_friends():
 def test_a_share_on_the_boundary_has_no_error():
     net = avoiding_friends()
     with pytest.warns(nc.BoundaryWarning, match=r"share\[closure\] = 0"):
-        fit = mixture(TWO, net).fit()
+        fit = mixture(TWO, net).fit(cov_type="nonrobust")
     assert fit.shares.tolist() == [1, 0] and (fit.status == "boundary").all() and fit.converged
     assert fit.bse.isna().all() and fit.conf_int().isna().all(axis=None)
     assert np.isnan(fit.t_test([0, 1]).pvalue)
-    assert fit.compare_lr_test(exact("1", net).fit()) == (pytest.approx(0, abs=1e-8), 1, 1)
+    assert fit.compare_lr_test(exact("1", net).fit(cov_type="nonrobust")) == (
+        pytest.approx(0, abs=1e-8),
+        1,
+        1,
+    )
     lower, upper = fit.profile_conf_int().loc["share[closure]"]
     drop = fit.llf - fit.model.loglike([1 - upper, upper])
     assert lower == 0 and 2 * drop == pytest.approx(stats.chi2.ppf(0.95, 1), rel=1e-4)
@@ -193,7 +197,11 @@ def test_the_parameters_of_a_vanished_class_have_no_estimate():
 
 def test_the_likelihood_ratio_has_the_boundary_distribution():
     net = nc.simulate.rp_model(300, 0.98, 1, seed=0)
-    statistic, p, df = mixture(TWO, net).fit().compare_lr_test(exact("1", net).fit())
+    statistic, p, df = (
+        mixture(TWO, net)
+        .fit(cov_type="nonrobust")
+        .compare_lr_test(exact("1", net).fit(cov_type="nonrobust"))
+    )
     assert statistic > 0 and df == 1 and p == pytest.approx(stats.chi2.sf(statistic, 1) / 2)
 
 

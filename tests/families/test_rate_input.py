@@ -92,8 +92,7 @@ def test_numbers_of_rows_are_no_times_even_with_gaps():
 
 def test_a_shift_among_tied_events_names_its_seed():
     net = network(messages(300).assign(time=lambda f: f["time"].dt.floor("h")), seed=7)
-    for formula, said in (("shift('AB-XA')", True), ("repeat", False)):
-        assert any("seed=7" in note for note in rate(formula, net).notes) == said
+    assert any("seed=7" in note for note in rate("shift('AB-XA')", net).notes)
 
 
 def test_a_condition_may_join_events_and_pairs_either_way():

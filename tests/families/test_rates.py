@@ -69,7 +69,7 @@ def test_the_likelihood_is_that_of_a_fine_grid(kind, choice, seed, repeats, move
             own = model.choices.network
             ids = (own.source_nodes if end == SOURCE else own.nodes).index
             first = own.timeline.n_targets * (own.bipartite and end == SOURCE)
-            found = model.choices.rate(end).by_node(params, end, own.timeline.n_nodes)[:, first:]
+            found = model.choices.rate().by_node(params, end, own.timeline.n_nodes)[:, first:]
             expected = [np.bincount(ids.get_indexer(grid[role]), own, len(ids)) for own in sums]
             assert_allclose(found[:, : len(ids)], expected, rtol=1e-6, atol=1e-6)
 
@@ -91,7 +91,7 @@ def counts():
 def test_constant_rates_are_a_poisson_regression(counts):
     net, n, options, team = counts
     model, theirs = rate("x", net, choice="target", start=0, stop=10), sm.Poisson(n, **options)
-    ours, plain = model.fit(), theirs.fit(disp=0)
+    ours, plain = model.fit(cov_type="nonrobust"), theirs.fit(disp=0)
     assert_allclose([ours.params, ours.bse], [plain.params, plain.bse], rtol=1e-6)
     assert (ours.llr, ours.llr_pvalue) == pytest.approx((plain.llr, plain.llr_pvalue), rel=1e-4)
     for name, groups in (("target", np.arange(150)), ("team", team)):
@@ -221,12 +221,14 @@ def test_a_rate_has_what_other_fits_have(fit, talk, tmp_path):
     assert fit.compare_lr_test(smaller)[2] == 3
     assert list(fit.wald_test_terms().table.index) == list(TRUTH)
     assert "No. Events:" in str(fit.summary())
+    smaller = smaller.model.fit(cov_type="nonrobust")
     bounds = smaller.profile_conf_int()
     assert_allclose(bounds, smaller.conf_int(), atol=0.01)
     period, scores = talk.edges["time"] // 5, pd.DataFrame(fit.score_obsv)
     assert_allclose(scores.sum(), 0, atol=1e-6)
     spread = (
-        sums := scores.groupby(period.to_numpy()).sum() @ fit.cov_params().to_numpy()
+        sums := scores.groupby(period.to_numpy()).sum()
+        @ fit.model.fit(cov_type="nonrobust").cov_params().to_numpy()
     ).T @ sums
     own = fit.model.fit(cov_type="cluster", cov_kwds={"groups": period, "use_correction": False})
     assert_allclose(own.cov_params(), spread, rtol=1e-5)

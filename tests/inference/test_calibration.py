@@ -77,7 +77,10 @@ def test_a_list_expects_what_its_picks_in_turn_would(papers):
 
 
 def test_the_band_allows_for_the_estimates(growing):
-    fit, table = fit_of(FORMULA, growing).fit(), nc.build_choices(growing, COLUMNS)
+    fit, table = (
+        fit_of(FORMULA, growing).fit(cov_type="nonrobust"),
+        nc.build_choices(growing, COLUMNS),
+    )
     p = fit.predict(table)
     x = table[["log_degree", "x"]].assign(age=np.log1p(table["age"]), old=table["age"] >= 10) * 1.0
     x -= x.mul(p, axis=0).groupby(table["choice"]).transform("sum")
@@ -126,17 +129,22 @@ def test_pairs(chat):
 
 @pytest.mark.parametrize("kind", ["formula", "arrays", "disk", "saved"])
 def test_tables_and_saved_fits_agree_with_the_network(growing, tmp_path, kind):
-    table, exact = nc.build_choices(growing, COLUMNS), fit_of("log_degree + x", growing).fit()
+    table, exact = (
+        nc.build_choices(growing, COLUMNS),
+        fit_of("log_degree + x", growing).fit(cov_type="nonrobust"),
+    )
     if kind == "arrays":
         x = table[["log_degree", "x"]]
-        fit = nc.ConditionalLogit(table["chosen"], x, groups=table["choice"]).fit()
+        fit = nc.ConditionalLogit(table["chosen"], x, groups=table["choice"]).fit(
+            cov_type="nonrobust"
+        )
     elif kind == "saved":
         exact.save(tmp_path / "fit")
         fit = nc.load(tmp_path / "fit")
     else:
         table.to_parquet(tmp_path / "table.parquet")
         data = tmp_path / "table.parquet" if kind == "disk" else table
-        fit = nc.ConditionalLogit.from_formula("log_degree + x", data).fit()
+        fit = nc.ConditionalLogit.from_formula("log_degree + x", data).fit(cov_type="nonrobust")
     for by in ["x"] + ["time", "target", "team"] * (kind != "arrays"):
         ours, theirs = (own.calibration(by).sort_index() for own in (fit, exact))
         np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-7)
@@ -210,7 +218,10 @@ def test_bands_follow_clustered_errors(growing):
     model = nc.ConditionalLogit.from_formula("x", copies.reset_index(drop=True))
     plain, by_real = (
         np.diff(fit.calibration("fof")[["lower", "upper"]]) - 1
-        for fit in (model.fit(), model.fit(cov_type="cluster", cov_kwds={"groups": "real"}))
+        for fit in (
+            model.fit(cov_type="nonrobust"),
+            model.fit(cov_type="cluster", cov_kwds={"groups": "real"}),
+        )
     )
     assert (by_real / plain > 1.8).all()
 

@@ -59,20 +59,19 @@ def test_drift_says_what_changes_and_when(effects):
 
 def test_choosers_who_differ_need_clusters():
     model = fit_of("x", talk({"x:source_keen": 1}, np.arange(1500)))
-    assert verdict(model.fit(), "clustering")["verdict"] == "flag"
+    assert verdict(model.fit(cov_type="nonrobust"), "clustering")["verdict"] == "flag"
     clustered = model.fit(cov_type="cluster", cov_kwds={"groups": "source"})
     assert verdict(clustered, "clustering")["verdict"] == "ok"
+    assert verdict(model.fit(), "clustering")["verdict"] == "ok"
 
 
-def test_ties_that_saw_each_other_are_not_simultaneous():
+def test_a_rule_for_ties_is_never_flagged_for_its_likelihood():
     truth, times = {"log_degree": 0.5, "reciprocal": 3.5}, np.arange(1800) // 600
-    edges = talk(truth, times).edges
-    for ties, flagged in (("simultaneous", True), ("ordered", False)):
-        net = nc.TemporalNetwork(edges, repeats=True, roster=True, ties=ties)
-        found = verdict(fit_of(" + ".join(truth), net).fit(), "order of ties")
-        assert (found["verdict"] == "flag") == flagged
-    blind = talk(truth, times, ties="simultaneous")
-    assert verdict(fit_of(" + ".join(truth), blind).fit(), "order of ties")["verdict"] != "flag"
+    net = nc.TemporalNetwork(
+        talk(truth, times).edges, repeats=True, roster=True, ties="simultaneous"
+    )
+    found = verdict(fit_of(" + ".join(truth), net).fit(), "order of ties")
+    assert found["verdict"] == "note" and "rest on ties='simultaneous'" in " ".join(map(str, found))
 
 
 def test_a_record_that_starts_late():
@@ -108,7 +107,7 @@ def test_every_kind_of_fit_gets_what_checks_it_can(chat, papers, growing):
     for fit, skipped in [
         (
             nc.EventRate.from_network("reciprocal + x", chat).fit(),
-            {"clustering", "fitness and arrival"},
+            {"fitness and arrival"},
         ),
         (
             fit_of("reciprocal + x", chat, choice="pair").fit(),

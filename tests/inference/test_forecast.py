@@ -86,7 +86,7 @@ def test_misfit_is_recovered():
     mu = 0.7 * mean + 0.3 * recent * mean.sum() / recent.sum()
     extra = 0.8 * mu + 0.1 * mu**2
     observed = rng.poisson(rng.gamma(mu**2 / extra, extra / mu))
-    np.testing.assert_allclose(Misfit.of(simulated, observed), truth, rtol=0.15)
+    np.testing.assert_allclose(Misfit.of(simulated, observed, 1.0), truth, rtol=0.15)
 
 
 @pytest.mark.parametrize("effects", [None, "gamma-profile"])

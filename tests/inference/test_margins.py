@@ -73,7 +73,7 @@ def test_a_utility_whose_fitness_scales_a_part(fading, effects, method):
     utility = nc.Utility(
         "log(degree + 0.5 + I * exp(-age / theta))", start, [*start], per_node=effects and "I"
     )
-    fit = fit_of(utility + "fof", fading, node_effects=effects).fit()
+    fit = fit_of(utility + "fof", fading, node_effects=effects).fit(cov_type="nonrobust")
     table, names = nc.build_choices(fading, COLUMNS), ["degree", "age", "fof"]
     fitness = fitness_in(fit, table) if effects else 1
 

@@ -8,7 +8,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, stats
 from simulators import grow, random_table
-from statsmodels.tools.sm_exceptions import InvalidTestWarning
 
 import netchoice as nc
 
@@ -73,7 +72,7 @@ def test_an_infinite_estimate_is_bounded_from_one_side(table, sign, sizes):
 
 
 def test_the_profile_of_a_positive_parameter(net):
-    fit = exact(nc.Utility("log(degree + A)", positive=["A"]), net).fit()
+    fit = exact(nc.Utility("log(degree + A)", positive=["A"]), net).fit(cov_type="nonrobust")
     whole = nc.build_choices(net, ["degree"])
     ends = fit.profile_conf_int().loc["A"]
     assert 0 < ends[0] < fit.params["A"] < ends[1]
@@ -105,8 +104,6 @@ def test_what_has_no_profile(table):
         model.fit().profile_conf_int(params=["x2"])
     with pytest.raises(ValueError, match="alpha"):
         model.fit().profile_conf_int(95)
-    with pytest.warns(InvalidTestWarning):
-        model.fit(cov_type="HC0").profile_conf_int()
 
 
 @pytest.mark.parametrize("groups", [None, "person"])

@@ -116,7 +116,7 @@ def test_a_network_and_its_periods():
     cut = edges["time"].median()
     periods = nc.by_period(fit(), [cut])
     for own, expected in zip(periods.fits, [fit(stop=cut), fit(start=cut)], strict=True):
-        assert (own.nobs, own.cov_type) == (expected.nobs, "HC0")
+        assert (own.nobs, own.cov_type) == (expected.nobs, "chooser")
         assert_allclose(own.bse, expected.bse, rtol=1e-7)
 
 

@@ -26,7 +26,7 @@ def said(fit, words):
 
 def test_intervals_stay_in_range(net):
     classes = {"pa": nc.specs.pa() + "I(age < 9)", "closure": nc.Process("1", "fof")}
-    fit = nc.MixtureLogit.from_network(classes, net).fit()
+    fit = nc.MixtureLogit.from_network(classes, net).fit(cov_type="nonrobust")
     (A, b, *shares), z = fit.params, np.array([-1.959964, 1.959964])
     expected = [np.exp(np.log(A) + z * fit.bse.iloc[0] / A), b + z * fit.bse.iloc[1]]
     expected += [
@@ -47,15 +47,15 @@ def test_choosers_with_tastes_of_their_own_call_for_clusters(net):
         **tastes, shares={"a": 0.5, "b": 0.5}, nodes=nodes, edges=1500, repeats=True, seed=0
     )
     model = exact("x", mixed)
-    fit, clustered = model.fit(), model.fit(cov_type="cluster", cov_kwds={"groups": "source"})
-    words = f"up to {clustered.bse['x'] / fit.bse['x']:.1f} times as large"
-    light = model.fit()
-    light.remove_data()
-    table = nc.ConditionalLogit.from_formula("x", nc.build_choices(mixed, "x")).fit()
-    assert all(said(own, words) for own in (fit, light, copy.deepcopy(model.fit()), table))
-    assert words in " ".join(str(fit.summary()).split())
-    assert not said(clustered, "as large")
-    assert not said(exact("log1p(degree) + fof", net).fit(), "as large")
+    assert model.fit().bse["x"] > 2 * model.fit(cov_type="nonrobust").bse["x"]
+    table = nc.build_choices(mixed, "x")
+    assert_allclose(nc.ConditionalLogit.from_formula("x", table).fit().bse, model.fit().bse)
+    own_table = nc.ConditionalLogit.from_formula(
+        "x", pd.DataFrame(table[["choice", "chosen", "source", "x"]].to_dict("list"))
+    )
+    assert said(own_table.fit(), "cov_type='chooser'")
+    named = own_table.fit(cov_type="chooser", cov_kwds={"groups": "source"})
+    assert_allclose(named.bse, model.fit().bse)
 
 
 def test_free_effects_beside_past_links(net):

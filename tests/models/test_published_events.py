@@ -94,7 +94,7 @@ def setting(name):
         net = nc.read_network("events/class_events.csv", nodes="events/class_actors.csv", **roster)
         return net, RELEVENT | CLASS, {"start": 0, "stop": 50.92}
     net = nc.read_network(
-        "events/enron_emails.csv.gz", nodes="events/enron_employees.csv", **roster
+        "events/enron_emails.csv.gz", nodes="events/enron_employees.csv", ties="random", **roster
     )
     terms = {a: f"I(1 * ({own}))" for a, own in ENRON.items()}
     terms |= {
@@ -115,7 +115,7 @@ def test_a_published_fit_is_reproduced(public_data, name):
     ]
     formula = " + ".join(term.replace("Intercept", "1") for term in terms)
     model = nc.EventRate if kind.startswith("timed") else nc.ConditionalLogit
-    fit = model.from_network(formula, net, choice=choice, **options).fit()
+    fit = model.from_network(formula, net, choice=choice, **options).fit(cov_type="nonrobust")
     # The paper has two decimals. The packages stop their searches within a hundredth of an error.
     rounding = 0.005 if name == "enron_static" else 0
     assert (abs(fit.params[terms] - published["params"]) <= rounding + 0.01 * fit.bse[terms]).all()

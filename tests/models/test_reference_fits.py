@@ -34,7 +34,7 @@ def reference(public_data):
 
 
 def assert_reproduces(expected, net):
-    fit = nc.ConditionalLogit.from_network(expected["formula"], net).fit()
+    fit = nc.ConditionalLogit.from_network(expected["formula"], net).fit(cov_type="nonrobust")
     assert not fit.model.choices.sets.dense
     assert (fit.nobs, fit.n_candidates) == (expected["nobs"], expected["candidates"])
     assert fit.llf == pytest.approx(expected["llf"], abs=1e-3)
@@ -79,7 +79,9 @@ def test_sampled_exponents_of_collegemsg(collegemsg_minutes, negatives, exponent
 def test_reference_fit_of_lists(public_data, entry, file, choice):
     expected, (_, path, options) = json.loads(Path("lists.json").read_text())[entry], FILES[file]
     net = nc.read_network(path, **options)
-    fit = nc.ConditionalLogit.from_network(expected["formula"], net, choice=choice).fit()
+    by_list = {"cov_type": "cluster", "cov_kwds": {"use_correction": False}}
+    errors = by_list if choice == "member" else {"cov_type": "nonrobust"}
+    fit = nc.ConditionalLogit.from_network(expected["formula"], net, choice=choice).fit(**errors)
     assert fit.nobs == expected["nobs"] and f"{expected['lists']:,} lists" in " ".join(
         str(fit.summary()).split()
     )

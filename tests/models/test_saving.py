@@ -176,14 +176,15 @@ def test_other_files_are_refused(fits, monkeypatch):
 
 @pytest.mark.slow
 def test_other_kinds_of_fit_come_back_as_they_were():
-    for name, fit in saved_fits.named_functions().items():
+    for name, fit in saved_fits.named_functions(cov_type="nonrobust").items():
         assert isinstance(fit, nc.ChoiceResults)
         old = nc.load(SAVED / "format-1" / f"{name.replace(' ', '-')}.pickle")
         for again in (copy.deepcopy(fit), old, copy.deepcopy(old)):
             assert type(again.model) is type(fit.model)
             # The first format kept no notes on the input, and its intervals were symmetric.
             own = {
-                key: getattr(again.solution, key) for key in ("scales", "cautions", "covariance")
+                key: getattr(again.solution, key)
+                for key in ("scales", "cautions", "covariance", "notes")
             }
             # A nonlinear search takes its errors one short step before its end, wherever that is.
             assert_allclose(again.bse, fit.bse, rtol=1e-5, err_msg=name)

@@ -43,10 +43,10 @@ def revised(n_late):
         (revised(9), {}, "lists"),
         (revised(60), {}, "random"),
         (pd.concat([papers()] * 2), {"repeats": True}, "random"),
-        (papers(), {"directed": False}, "simultaneous"),
+        (papers(), {"directed": False}, "random"),
         (papers().drop(columns="source"), {"source": None}, "random"),
         (messages(), {}, "random"),
-        (messages(), {"directed": False, "chooser": "source", "repeats": True}, "simultaneous"),
+        (messages(), {"directed": False, "chooser": "source", "repeats": True}, "random"),
     ],
 )
 def test_the_default_rule(edges, options, rule):

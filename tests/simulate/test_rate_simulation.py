@@ -42,18 +42,18 @@ def test_a_simulation_sees_what_a_fit_of_it_does(kind, choice, repeats, monkeypa
         *["window(on(fof_count, None, 'friend'), 3)"] * (choice == "pair" and kind != "undirected"),
     ]
     names += ["shift('AB-BY')", "shift('AB-XY')"] * (choice == "pair" and kind != "undirected")
-    seen, both_ends = {}, rates._Process._both_ends
+    seen, edges_of = {}, rates._Process._edges
 
-    def spy(self, time, pair):
+    def spy(self, time, pair, n_edges):
         own, listing = self.listings[0].evaluator, self.listings[0]
         pairs, rows, of_step = listing.candidates(self.n, listing.sources())
         cell = np.flatnonzero((pair == pairs.T).all(axis=1))
         seen[time] = own.evaluate(
             *rows.raw(own, cell, np.array([time]), [x[cell] for x in of_step])
         )
-        return both_ends(self, time, pair)
+        return edges_of(self, time, pair, n_edges)
 
-    monkeypatch.setattr(rates._Process, "_both_ends", spy)
+    monkeypatch.setattr(rates._Process, "_edges", spy)
     formula = f"I({' + '.join(names)})"
     drawn = held(formula, net, {"Intercept": -0.5}, choice=choice, start=1).simulate(0)
     events, scale = at_risk(drawn, choice), net.clock.tick

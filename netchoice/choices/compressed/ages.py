@@ -72,7 +72,9 @@ class Ages:
 
 def as_numbers(values: Any) -> Array:
     """A row for each column of `values`. Labels get numbers that change where they do."""
-    array = np.asarray(unboxed(values))
+    values = unboxed(values)
+    is_time = getattr(getattr(values, "dtype", None), "kind", None) in ("m", "M")
+    array = np.asarray(values.astype(np.int64) if is_time else values)
     if array.dtype.kind not in "biuf":
         array = pd.util.hash_array(array.astype(str).astype(object)) % 2**20
     return array.astype(np.float64).T

@@ -222,7 +222,7 @@ class PairStates:
         piece, b, start, stop = targets.cut(spans[1][span], start, stop)
         span, a = span[piece], a[piece]
 
-        all_a, all_b, *all_pairs = _products(*(side.counts(self.n_moments) for side in self.sides))
+        all_a, all_b, *all_pairs = products(*(side.counts(self.n_moments) for side in self.sides))
         a, b, n_b = np.append(all_a, a), np.append(all_b, b), targets.values.shape[1]
         if self.is_folded:
             a, b = np.minimum(a, b), np.maximum(a, b)
@@ -246,7 +246,7 @@ class PairStates:
         return cells, cell[n:]
 
 
-def _products(a: Spans, b: Spans) -> tuple[Array, ...]:
+def products(a: Spans, b: Spans) -> tuple[Array, ...]:
     """For every two spans that overlap: their cells, the overlap, and their counts' product."""
     found = []
     # Of two spans that overlap, one begins within the other.

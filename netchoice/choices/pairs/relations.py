@@ -13,6 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 from netchoice._arrays import cut, group_order, ranges
+from netchoice._memory import spare_bytes
 from netchoice._sorting import running_totals
 from netchoice._types import Array
 from netchoice.features.ends import is_undirected_pair
@@ -22,8 +23,17 @@ from netchoice.features.layers import Links, once_for_each_pair
 from netchoice.features.statistics import Time
 from netchoice.network.derived.events import source_lives
 
-#: The most paths of one walk, which take about 100 bytes each for a moment.
-MAX_PATHS = 40_000_000
+#: The most paths of one walk, and the bytes that each takes for a moment, as measured.
+MAX_PATHS, PATH_BYTES = 40_000_000, 220
+
+#: The bytes of a related pair while a part is built from it, as measured.
+PAIR_BYTES = 150
+
+#: Fewer bytes than this are taken without asking the system.
+NO_BURDEN = 100_000_000
+
+SMALLER_MODEL = "Use fewer coefficients or fewer terms of two-paths, or a shorter period."
+FEWER_PATHS = "Leave out fof and its like, or count them in a window()."
 
 #: The most values of a walk that has to be counted again at each change, and those of one batch.
 MAX_RECOUNTS, BATCH_RECOUNTS = 500_000_000, 2_000_000
@@ -37,6 +47,13 @@ class TooManyPairs(ValueError):
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return ValueError, (str(self),)
+
+
+def require_memory(n_bytes: float, advice: str) -> None:
+    """Raise if a step of a model of pairs would take more memory than there is."""
+    if n_bytes > NO_BURDEN and n_bytes > (spare := spare_bytes()):
+        needs = f"It would take about {n_bytes / 1e9:.1f} GB."
+        raise TooManyPairs(f"{max(spare, 0) / 1e9:.1f} GB of memory here", f"{needs} {advice}")
 
 
 class Relations(NamedTuple):
@@ -189,7 +206,8 @@ class _Axis:
             then = self._lives(hops[1])
             begin, order = group_order(then[0].astype(np.int32), self.n)
             if (n_paths := np.diff(begin)[target]).sum() > MAX_PATHS:
-                raise TooManyPairs(f"{MAX_PATHS:,} two-paths", "Leave out fof and its like.")
+                raise TooManyPairs(f"{MAX_PATHS:,} two-paths", FEWER_PATHS)
+            require_memory(PATH_BYTES * float(n_paths.sum()), FEWER_PATHS)
             first, second = ranges(begin[target], n_paths)
             second = order[second]
             source, target = source[first], then[1][second]
@@ -215,6 +233,7 @@ class _Axis:
                 "Counts of edges and of two-paths, without weights or decay, have no such limit."
             )
             raise TooManyPairs(f"{MAX_RECOUNTS:,} values of a pair's feature", advice)
+        require_memory(PATH_BYTES * float(reach.nnz), FEWER_PATHS)
         batches = cut(np.arange(len(work)), work + 1, BATCH_RECOUNTS)
         found = [self._changes(w, own, steps[own], reach[own]) for own in batches]
         key, value, as_of = map(np.concatenate, zip(*found, strict=True))

@@ -11,10 +11,18 @@ import pandas as pd
 
 from netchoice._arrays import cut, thin
 from netchoice._frames import take
+from netchoice._parallel import n_threads
 from netchoice._types import Array, Columns
 from netchoice.choices.ends import holds
 from netchoice.choices.pairs.cells import TARGET, PairRows, PairStates
-from netchoice.choices.pairs.relations import TooManyPairs, find_relations
+from netchoice.choices.pairs.relations import (
+    PAIR_BYTES,
+    SMALLER_MODEL,
+    TooManyPairs,
+    find_relations,
+    require_memory,
+)
+from netchoice.choices.pairs.shares import NodeShares
 from netchoice.data.blocks import design_of, refuse_not_finite
 from netchoice.data.roads.factored import MOMENT, Factoring, Split
 from netchoice.data.roads.landmarks import Landmarks, memories_of, origins
@@ -32,6 +40,12 @@ from netchoice.network.derived.intervals import breakpoints, with_intervals
 #: The rows of a part, the most that may stand at one time, and the most in all.
 BATCH_ROWS, MAX_ROWS_AT_ONCE, MAX_ROWS = 1_000_000, 20_000_000, 1_000_000_000
 
+#: A part with more terms than this has fewer rows.
+USUAL_TERMS = 16
+
+#: The bytes of a row while a part is built, and those that each term adds: four copies of a float.
+ROW_BYTES, TERM_BYTES = 100, 32
+
 #: The most rows that a part may take to be integrated without subtraction, where that is needed.
 MAX_EXACT_ROWS = 20_000_000
 
@@ -44,6 +58,20 @@ class Span(NamedTuple):
 
     group: int
     moments: Array
+
+
+class TimeAtRisk(NamedTuple):
+    """Some `pieces` of time at risk, and what is known of each of their cells.
+
+    That is its statistics, in `rows` and `of_step`; its `node`, at an end whose nodes are told
+    apart; and its `pair_cell` among the cells of `PairStates`, which know nothing of the step.
+    """
+
+    pieces: Pieces
+    rows: PairRows
+    of_step: list[Array]
+    node: Array | None
+    pair_cell: Array
 
 
 class AtRisk:
@@ -87,27 +115,34 @@ class AtRisk:
                 for x in (spans.start, spans.stop)
             )
             limits[clock] = first.min(initial=np.inf), last.max(initial=-np.inf)
-        return Landmarks(own, expressions, limits, self.examples, self.breaks)
+        landmarks = Landmarks(own, expressions, limits, self.examples, self.breaks)
+        if own.network.grid is not None:
+            landmarks.refuse_finer_than(own.network.grid, expressions)
+        return landmarks
 
-    def spans(self, within: list[Span], by: int | None, times: Any, most: float) -> list[Span]:
+    def spans(
+        self, within: list[Span], by: int | None, times: Any, most: float, n_terms: int
+    ) -> list[Span]:
         """The same moments in batches of cells, which will also be cut at some `times`."""
-        found, total = [], 0.0
+        found, total, n_knots = [], 0.0, N_KNOTS if self.moves else 1
+        batch_rows = BATCH_ROWS * min(1, USUAL_TERMS / max(n_terms, 1))
         for group, moments in within:
-            new, standing, _ = PairStates(
-                self.evaluator, self.relations, self.steps[moments], group, None, by
-            ).work()
+            new, standing, n_cells = self.states(Span(group, moments), by).work()
             edges = np.searchsorted(times, self.breaks[moments[0] : moments[-1] + 2])
             n_cuts = np.diff(edges) + np.diff(self._eras(Span(group, moments))[0], prepend=0)
-            work = (new + standing * n_cuts) * (N_KNOTS if self.moves else 1)
+            work = (new + standing * n_cuts) * n_knots
             total += work.sum()
-            if standing.max() * (N_KNOTS if self.moves else 1) > MAX_ROWS_AT_ONCE or total > most:
+            if standing.max() * n_knots > MAX_ROWS_AT_ONCE or total > most:
                 raise TooManyPairs(
                     f"{most:,} rows, or {MAX_ROWS_AT_ONCE:,} at one time",
                     "A formula without clocks and decay needs no rows: window() is a memory that "
                     "has none. With start= and stop=, less time is modelled.",
                 )
             # Each batch begins with all that stands.
-            runs = cut(moments, work.cumsum() + 1, max(BATCH_ROWS, 4 * standing.max()))
+            runs = cut(moments, work.cumsum() + 1, max(batch_rows, 4 * standing.max()))
+            n_rows = max(min(batch_rows, work.sum()), (n_cells * (1 + n_cuts)).max() * n_knots)
+            n_bytes = PAIR_BYTES * standing.max() + n_rows * (ROW_BYTES + TERM_BYTES * n_terms)
+            require_memory(min(n_threads(), len(runs)) * n_bytes, SMALLER_MODEL)
             found += [Span(group, run) for run in runs]
         return found
 
@@ -127,11 +162,14 @@ class AtRisk:
         )
         return bool(origins(own, PairRows(*(np.zeros((n, 1)) for n in sizes))))
 
-    def pieces(self, span: Span, by: int | None) -> tuple[Pieces, PairRows, list[Array], Any]:
-        """The time at risk by cell; the statistics of the cells and of their steps; their nodes."""
-        states = PairStates(
-            self.evaluator, self.relations, self.steps[span.moments], span.group, None, by
-        )
+    def states(self, span: Span, by: int | None) -> PairStates:
+        """The nodes and relations of a span. At the end `by`, no two nodes are of one kind."""
+        steps = self.steps[span.moments]
+        return PairStates(self.evaluator, self.relations, steps, span.group, None, by)
+
+    def pieces(self, span: Span, by: int | None) -> TimeAtRisk:
+        """The time at risk of a span, by cell."""
+        states = self.states(span, by)
         cells, n = states.cells()[0], len(span.moments)
         spans, (era, of_step) = cells.spans.netted(n), self._eras(span)
         pieces = Pieces(*spans[:3], spans.count / (1 + states.is_folded))  # type: ignore[call-arg]
@@ -146,12 +184,8 @@ class AtRisk:
             node = node[cells.kinds[by, own]]
         time = self.breaks[span.moments[0] :]
         rows = PairRows(*(x[:, own] for x in cells.rows))
-        return (
-            Pieces(cell, time[start], time[stop], pieces.count),
-            rows,
-            [x[moment] for x in of_step],
-            node,
-        )
+        pieces = Pieces(cell, time[start], time[stop], pieces.count)
+        return TimeAtRisk(pieces, rows, [x[moment] for x in of_step], node, own)
 
     def frames(self, expressions: list[Expression]) -> Iterator[tuple[list[Columns], Array]]:
         """Features at the ends and the middle of each piece, and each one's time at risk.
@@ -162,9 +196,9 @@ class AtRisk:
         if Time() in own.of_step:
             even = np.linspace(self.breaks[0], self.breaks[-1], LEARNING_TIMES)
             marks.points[Time()] = np.union1d(marks.points[Time()], even)
-        for span in self.spans(self.whole, None, marks.points.get(Time(), []), MAX_ROWS):
-            pieces, rows, of_step, _ = self.pieces(span, None)
-            cell, start, stop, _ = pieces = pieces.cut(marks.cuts(rows))
+        for span in self.spans(self.whole, None, marks.points.get(Time(), []), MAX_ROWS, 0):
+            pieces, rows, of_step, *_ = self.pieces(span, None)
+            cell, start, stop, _ = pieces = marks.cut(pieces, own, rows, of_step)
             time = np.concatenate([start, (start + stop) / 2, np.nextafter(stop, start)])
             cell = np.tile(cell, 3)
             raw = rows.raw(own, cell, time, [x[cell] for x in of_step])
@@ -192,7 +226,7 @@ class ExposureParts:
         self.times = self.landmarks.points.get(Time(), np.empty(0))
         self.split = Split.of(self.evaluator, spec) if factored else None
         if self.split is None:
-            self.spans = risk.spans(risk.whole, by, self.times, MAX_ROWS)
+            self.spans = risk.spans(risk.whole, by, self.times, MAX_ROWS, len(spec.utility.names))
         else:
             self.factoring = Factoring(self.evaluator, risk.relations, spec, self.split)
             self.spans = [
@@ -207,12 +241,40 @@ class ExposureParts:
         return self._by_cell(span, self.by) if self.split is None else self._factored(span)
 
     def _by_cell(self, span: Span, by: int | None) -> Exposure:
-        (pieces, rows, of_step, node), utility = self.risk.pieces(span, by), self.spec.utility
+        pieces, rows, of_step, node, pair_cell = self.risk.pieces(span, by)
+        utility = self.spec.utility
         design = partial(design_at, self.evaluator, self.spec, rows, of_step)
-        mesh = Mesh.of(pieces.cut(self.landmarks.cuts(rows)), design, utility, self.risk.moves)
+        pieces = self.landmarks.cut(pieces, self.evaluator, rows, of_step)
+        mesh = Mesh.of(pieces, design, utility, self.risk.moves)
         live, peaks = mesh.offset == 0, partial(self.landmarks.peaks, utility, rows)
         facts = mesh.exposure @ live, *_extremes(mesh.x[:, live])
-        return Exposure([], facts, {}, mesh, self._unit, node, peaks if utility.inputs else None)
+        by_node = partial(self._node_integrals, span, by, node, pair_cell)
+        return Exposure(
+            [], facts, {}, mesh, self._unit, node, peaks if utility.inputs else None, by_node
+        )
+
+    def _node_integrals(
+        self,
+        span: Span,
+        by: int | None,
+        node: Array | None,
+        pair_cell: Array,
+        mesh: Mesh,
+        values: Array,
+        end: int,
+        n_nodes: int,
+    ) -> Array:
+        """See `Exposure`. The first four arguments describe the part, as in `TimeAtRisk`."""
+        if node is not None and end == by:
+            nodes = node[mesh.cell]
+            return np.array([np.bincount(nodes, x * mesh.exposure, n_nodes) for x in values])
+        shares, time = (
+            NodeShares(self.risk.states(span, by), end),
+            self.risk.breaks[span.moments[0] :],
+        )
+        cell, start, stop, count = shares.spans
+        integrals = mesh.within(values, pair_cell, Pieces(cell, time[start], time[stop], count))
+        return np.array([shares.by_node(row, n_nodes) for row in integrals])
 
     def _factored(self, span: Span) -> Exposure:
         risk, own, columns = self.risk, self.evaluator, self.factoring.split.columns[MOMENT]
@@ -243,7 +305,9 @@ class ExposureParts:
     def _exactly(self, span: Span, by_target: bool) -> Iterator[Exposure] | None:
         by = TARGET if by_target else None
         try:
-            spans = self.risk.spans([span], by, self.times, MAX_EXACT_ROWS)
+            spans = self.risk.spans(
+                [span], by, self.times, MAX_EXACT_ROWS, len(self.spec.utility.names)
+            )
         except TooManyPairs:
             return None
         return (self._by_cell(own, by) for own in spans)

@@ -12,10 +12,18 @@ import pandas as pd
 
 from netchoice._arrays import cut, group_order
 from netchoice._frames import take
+from netchoice._parallel import n_threads
 from netchoice._types import Array
 from netchoice.choices.ends import holds
 from netchoice.choices.pairs.cells import SOURCE, TARGET, Cells, PairStates, Side, Spans
-from netchoice.choices.pairs.relations import Relations, TooManyPairs, walk_motion
+from netchoice.choices.pairs.relations import (
+    PAIR_BYTES,
+    SMALLER_MODEL,
+    Relations,
+    TooManyPairs,
+    require_memory,
+    walk_motion,
+)
 from netchoice.choices.pairs.sets import PairSets
 from netchoice.data.blocks import NotSmooth, PartInfo, design_of, refuse_not_finite
 from netchoice.data.roads.batched import BatchedParts
@@ -122,7 +130,7 @@ class Factoring:
     def batches(self, steps: Array, group: int) -> list[Array]:
         """Runs of the positions of some steps."""
         states = PairStates(self.evaluator, self.relations, steps, group, self.split.joint)
-        new, standing, _ = states.work()
+        new, standing, n_cells = states.work()
         n_sums = (sum(map(len, self.split.columns[:MOMENT])) + 2) ** 2 / 2
         work = np.maximum(new / max(BATCH_SPANS, standing.max()), n_sums / BATCH_SUMS)
         work[0] = work[1:].min(initial=0)
@@ -133,6 +141,13 @@ class Factoring:
                 f"{MAX_STANDING:,} cells and related pairs at a time, or {MAX_SPANS:,} in all",
                 advice,
             )
+        # A sweep holds all products of two terms: a few copies for each cell, six for each node.
+        *of_ends, of_cell = ((len(own) + 2) ** 2 / 2 for own in self.split.columns[:MOMENT])
+        n_numbers = n_cells.max() * (4 * of_cell + max(of_ends)) + 6 * max(of_ends) * len(
+            states.members
+        )
+        at_once = min(n_threads(), max(total, 1))
+        require_memory(at_once * (PAIR_BYTES * standing.max() + 8 * n_numbers), SMALLER_MODEL)
         # Later moments have more links to visit.
         work = work / max(work.sum(), 1e-300) + standing / max(standing.sum(), 1) * (total <= 2)
         return cut(

@@ -8,35 +8,46 @@ from typing import Any
 
 import numpy as np
 
+from netchoice._arrays import ranges, thin
+from netchoice._sorting import rank
 from netchoice._types import Array, Columns
 from netchoice.choices.compressed.ages import as_numbers
 from netchoice.choices.pairs.cells import PairRows
 from netchoice.choices.pairs.relations import walk_motion
+from netchoice.data.roads.probing import Points, turns_and_jumps
+from netchoice.features.definitions import mirrored
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.features.layers import Memory
 from netchoice.features.statistics import Time
 from netchoice.formula.expression import Expression
 from netchoice.formula.linear import Formula
+from netchoice.formula.smoothness import Mixing, mixing
+from netchoice.likelihood.quadrature import Pieces
+from netchoice.network.grid import Grid
 
 #: Terms are looked at in so many even steps over the whole period, and over all ages. Ages also get
 #: as many steps of one ratio, from this share of the oldest on.
 TIMES, AGES, YOUNGEST = 2**18, 2**13, 1e-9
 
 #: The steps are halved while that brings new jumps or turns to light, until there are so many: 32
-#: years in minutes, and a few seconds of work. So many are looked at in one go.
-FINEST, AT_ONCE = 2**24, 2**18
+#: years in minutes, and a few seconds of work.
+FINEST = 2**24
+
+#: Terms that jump at other times for each node are first looked at in so many points in all, and in
+#: no fewer than so many for each kind of node.
+MIXED_POINTS, FEWEST_POINTS = 2**22, 4
+
+#: A term is finer than the step of a record if over this share of its variance lies within steps.
+#: That share is 1 for the hour of a day, and at most a quarter for a trend.
+WITHIN_STEPS = 1 / 3
 
 #: What fades is cut after so many half-lives.
 HALF_LIVES = 2.0 ** np.arange(6)
 
-#: A change below this share of a term's range is rounding.
-FLAT = 1e-9
-
 
 def memories_of(evaluator: FeatureEvaluator) -> list[Memory]:
     """How the edges behind an evaluator's statistics count."""
-    own: list[Any] = [*evaluator.of_candidate, *evaluator.of_chooser, *evaluator.layers]
-    return [statistic.memory for statistic in own if hasattr(statistic, "memory")]
+    return [memory for feature in evaluator.features.values() for memory in feature.memories]
 
 
 def origins(evaluator: FeatureEvaluator, rows: PairRows) -> dict[Any, Array]:
@@ -71,20 +82,120 @@ class Landmarks:
         extreme = np.unique([0, *np.vstack(examples).argmax(axis=1)])
         self.examples = [own[:, extreme] for own in examples]
         half_lives = [own.half_life for own in memories_of(evaluator) if own.half_life < np.inf]
+        parts = [(expression, self._mixing(expression)) for expression in expressions]
+        self.mixed = [(expression, found.mixed) for expression, found in parts if found.mixed]
         for clock in limits:
             found = [np.outer(half_lives, HALF_LIVES).ravel()[: None if clock != Time() else 0]]
-            for own in expressions:
-                if own.code not in own.columns and self._runs(clock, own.columns):
-                    found.append(self._along(clock, own.columns, partial(_numbers, own)))
+            for expression, (of_clock, _) in parts:
+                if self._may_bend(expression) and self._runs(clock, expression.columns):
+                    probes = partial(_numbers, expression, [expression.source, *of_clock])
+                    found.append(self._along(clock, expression.columns, probes))
             self.points[clock] = np.unique(np.concatenate(found))
 
-    def cuts(
-        self, rows: PairRows, points: dict[Any, Array] | None = None
-    ) -> Iterator[tuple[Array, Array]]:
-        """The landmarks, or other `points`, as the `Cuts` of some cells."""
+    def cut(
+        self, pieces: Pieces, evaluator: FeatureEvaluator, rows: PairRows, of_step: list[Array]
+    ) -> Pieces:
+        """The `pieces`, cut at every landmark. Their cells have these statistics of `evaluator`."""
+        for expression, sources in self.mixed if len(pieces.cell) else ():
+            probes = partial(_numbers, expression, sources)
+            kind = _kinds(evaluator, expression.columns, rows, of_step)
+            pieces = pieces.cut_by_kind(
+                kind, *self._by_kind(probes, pieces, kind, evaluator, rows, of_step)
+            )
+        return pieces.cut(self._cuts(rows, self.points))
+
+    def refuse_finer_than(self, grid: Grid, expressions: list[Expression]) -> None:
+        """Raise if a term in time, or a memory, is finer than the steps of the record."""
+        advice = "The record does not say when in a step an event came, so use a coarser term."
+        for name, feature in self.evaluator.features.items():
+            memories = feature.memories
+            # A month of 30 days, or a twelfth of a year in two digits, is still a step.
+            if any(min(memory.window, memory.half_life) < 0.9 * grid.step for memory in memories):
+                raise ValueError(f"{name} is shorter than the times' step of {grid.name}. {advice}")
+        # The golden ratio's multiples fall evenly within a step, and in time with no clock.
+        number, offset = thin(grid.n_steps, 500)[:, None], np.arange(1, 65) * 0.618034 % 1
+        times = grid.ticks(number) + offset * (grid.ticks(number + 1) - grid.ticks(number))
+        times = np.clip(times, *self.breaks[[0, -1]])
+        for expression in (e for e in expressions if self._runs(Time(), e.columns)):
+            probes = partial(_numbers, expression, [expression.source])
+            values = self._at(Time(), expression.columns, probes, times.ravel())
+            values = values.reshape(-1, *times.shape)
+            if (
+                values.var(axis=2).mean(axis=1).sum()
+                > WITHIN_STEPS * values.var(axis=(1, 2)).sum()
+                > 0
+            ):
+                raise ValueError(
+                    f"The term {expression.code!r} changes mostly within the times' step of "
+                    f"{grid.name}. {advice}"
+                )
+
+    def _cuts(self, rows: PairRows, points: dict[Any, Array]) -> Iterator[tuple[Array, Array]]:
+        """Some `points` on each clock, as the `Cuts` of some cells."""
         for clock, origin in origins(self.evaluator, rows).items():
-            if len(own := (self.points if points is None else points).get(clock, np.empty(0))):
-                yield origin, own
+            if len(ages := points.get(clock, np.empty(0))):
+                yield origin, ages
+
+    def _may_bend(self, expression: Expression) -> bool:
+        """Whether it is more than a plain feature. A user's own feature can be any function."""
+        features = self.evaluator.features
+        return expression.code not in expression.columns or features[expression.code].is_composite
+
+    def _mixing(self, expression: Expression) -> Mixing:
+        evaluator, clock_of, moving = self.evaluator, {}, []
+        for name in expression.columns:
+            statistics = set(evaluator.features[name].statistics)
+            if statistics & set(self.limits):
+                moving.append(name)
+                if len(statistics) == 1 and self._runs(clock := statistics.pop(), [name]):
+                    clock_of[name] = clock
+        found = mixing(expression, clock_of, moving)
+        if any(evaluator.features[name].is_composite for name in set(moving) - set(clock_of)):
+            return found._replace(mixed=found.mixed or [expression.source])
+        return found
+
+    def _by_kind(
+        self,
+        probes: Callable[[Columns], Array],
+        pieces: Pieces,
+        kind: Array,
+        evaluator: FeatureEvaluator,
+        rows: PairRows,
+        of_step: list[Array],
+    ) -> Points:
+        """The times at which some `probes` jump for each `kind` of cell, while it is at risk."""
+        example, first, last = (np.full(kind.max() + 1, x) for x in (0, np.inf, -np.inf))
+        example[kind] = np.arange(len(kind))
+        np.minimum.at(first, kind[pieces.cell], pieces.start)
+        np.maximum.at(last, kind[pieces.cell], pieces.stop)
+        length = np.maximum(last - first, 0)
+
+        def values(points: Points) -> Array:
+            cell = example[points.curve]
+            raw = rows.raw(evaluator, cell, points.at, [x[cell] for x in of_step])
+            with np.errstate(all="ignore"):
+                found = np.vstack([probes(end) for end in evaluator.at_ends(*raw)])
+            return np.where(np.isfinite(found), found, 0.0)
+
+        def found_in(n: Array) -> Points:
+            curve, place = ranges(np.zeros(len(n), np.intp), n)
+            at = first[curve] + length[curve] * place / (n[curve] - 1)
+            at = np.clip(at, np.nextafter(first[curve], np.inf), np.nextafter(last[curve], -np.inf))
+            jumps = turns_and_jumps(values, Points(curve, at), True)[1]
+            # A jump that all cells share has been found already.
+            return jumps.take(~np.isin(jumps.at, self.points.get(Time(), [])))
+
+        step = max(np.ptp(self.breaks) / TIMES * 2, length.sum() / MIXED_POINTS)
+        n = np.where(length > 0, np.maximum(length / step, FEWEST_POINTS), 0).astype(np.int64)
+        found = found_in(n)
+        while len((finer := found_in(n := 2 * n)).at) > len(found.at):
+            if 2 * n.sum() > FINEST:
+                raise ValueError(
+                    "A term jumps too often, and at other times for each node or pair, to be "
+                    "integrated. Use a coarser term, or a shorter period."
+                )
+            found = finer
+        return found
 
     def peaks(
         self, utility: Formula, rows: PairRows, params: Array
@@ -96,7 +207,7 @@ class Landmarks:
             return utility.jets(inputs, params, False)[-1].value + 0 * inputs[0]
 
         own = (clock for clock in self.limits if self._runs(clock, utility.inputs))
-        return self.cuts(
+        return self._cuts(
             rows, {clock: self._along(clock, utility.inputs, values, False) for clock in own}
         )
 
@@ -105,21 +216,26 @@ class Landmarks:
         is_read = any(clock in self.evaluator.features[name].statistics for name in names)
         return is_read and getattr(clock, "is_time", True)
 
+    def _at(self, clock: Any, names: Any, function: Callable[..., Array], ages: Array) -> Array:
+        """A function of some features at these `ages` of a clock, in rows for each example."""
+        evaluator = self.evaluator
+        row = [*evaluator.of_candidate, *evaluator.of_chooser, *evaluator.of_pair].index(clock)
+        alone = all(evaluator.features[name].statistics == [clock] for name in names)
+        examples = np.vstack(self.examples)[:, : 1 if alone else None]
+        raw = np.repeat(examples, len(ages), axis=1)
+        raw[row] = np.tile(ages, examples.shape[1])
+        parts = np.split(raw, np.cumsum([len(evaluator.of_candidate), len(evaluator.of_chooser)]))
+        with np.errstate(all="ignore"):
+            found = function(evaluator.evaluate(*parts)).reshape(-1, len(ages))
+        return np.where(np.isfinite(found), found, 0.0)
+
     def _along(
         self, clock: Any, names: Any, function: Callable[..., Array], jumps: bool = True
     ) -> Array:
-        own, (low, high) = self.evaluator, self.limits[clock]
-        row = [*own.of_candidate, *own.of_chooser, *own.of_pair].index(clock)
-        alone = all(own.features[name].statistics == [clock] for name in names)
-        examples = np.vstack(self.examples)[:, : 1 if alone else None]
+        low, high = self.limits[clock]
 
-        def values(ages: Array) -> Array:
-            raw = np.repeat(examples, len(ages), axis=1)
-            raw[row] = np.tile(ages, examples.shape[1])
-            parts = np.split(raw, np.cumsum([len(own.of_candidate), len(own.of_chooser)]))
-            with np.errstate(all="ignore"):
-                found = function(own.evaluate(*parts)).reshape(-1, len(ages))
-            return np.where(np.isfinite(found), found, 0.0)
+        def values(points: Points) -> Array:
+            return self._at(clock, names, function, points.at)
 
         def found_in(n: int) -> tuple[Array, Array]:
             more = (
@@ -129,7 +245,9 @@ class Landmarks:
             )
             grid = np.union1d(np.linspace(low, high, n), more[(more > low) & (more < high)])
             # An age of 0 lasts no time.
-            return _landmarks(values, grid[1:-1], jumps)
+            points = Points(np.zeros(len(grid) - 2, np.int8), grid[1:-1])
+            turns, found = turns_and_jumps(values, points, jumps)
+            return turns.at, np.unique(found.at)
 
         if not low < high:
             return np.empty(0)
@@ -148,30 +266,23 @@ class Landmarks:
         return np.union1d(*found)
 
 
-def _numbers(expression: Expression, frame: Columns) -> Array:
-    return as_numbers(expression(frame))
+def _numbers(expression: Expression, sources: list[str], frame: Columns) -> Array:
+    """The values of some parts of an expression, as rows."""
+    return np.vstack([as_numbers(expression.run(code, frame)) for code in dict.fromkeys(sources)])
 
 
-def _landmarks(values: Callable[[Array], Array], grid: Array, jumps: bool) -> tuple[Array, Array]:
-    """Where some `values` turn on a grid, and where they jump."""
-    at = np.hstack([values(own) for own in np.split(grid, range(AT_ONCE, len(grid), AT_ONCE))])
-    scale = np.maximum(np.ptp(at, axis=1), 1e-3 * abs(at).max(axis=1) + 1e-300)[:, None]
-    change = np.diff(at) / scale
-    change[abs(change) < FLAT] = 0
-    turns, found = grid[1:-1][(change[:, 1:] * change[:, :-1] < 0).any(axis=0)], [np.empty(0)]
-    gap = np.flatnonzero(change.any(axis=0) & jumps)
-    low, high, left, right = grid[gap], grid[gap + 1], at[:, gap], at[:, gap + 1]
-    # Halving a step halves a smooth change, and leaves a jump whole on one side.
-    while len(low):
-        middle = low + (high - low) / 2
-        there = values(middle)
-        whole, first, second = (
-            abs((b - a) / scale).max(axis=0)
-            for a, b in ((left, right), (left, there), (there, right))
-        )
-        narrow, early = (middle <= low) | (middle >= high), first > second
-        found.append(high[narrow])
-        keep = ~narrow & (np.maximum(first, second) > 0.75 * whole)
-        low, high = np.where(early, low, middle)[keep], np.where(early, middle, high)[keep]
-        left, right = np.where(early, left, there)[:, keep], np.where(early, there, right)[:, keep]
-    return turns, np.unique(np.concatenate(found))
+def _kinds(
+    evaluator: FeatureEvaluator, names: list[str], rows: PairRows, of_step: list[Array]
+) -> Array:
+    """A number for each cell, which cells share if the features `names` run alike in them."""
+    read = {s for name in names for s in evaluator.features[name].statistics}
+    read |= {mirrored(s) for s in read if evaluator.summed}
+    read |= {own for walk, own in evaluator.walk_for.items() if walk in read}
+    read -= {Time()}
+    values = [
+        *zip(evaluator.of_candidate, rows.target, strict=True),
+        *zip(evaluator.of_chooser, [*rows.source, *of_step], strict=True),
+        *zip(evaluator.of_pair, rows.value[1:], strict=True),
+        *zip(evaluator.of_pair, rows.as_of[1:], strict=True),
+    ]
+    return rank(np.zeros(rows.value.shape[1]), *(row for s, row in values if s in read))

@@ -38,6 +38,7 @@ class _Checked(NamedTuple):
     null_log_p: Array
     lists: Any
     sampled: bool
+    is_survey: bool
     sample: pd.DataFrame
 
 
@@ -98,8 +99,11 @@ class DiskData(LongTable):
             for name in table.unordered
             if name in spec.columns
         ]
-        ids, size, frequency, null_log_p, lists, sampled, samples = zip(*found, strict=True)
+        ids, size, frequency, null_log_p, lists, sampled, surveys, samples = zip(
+            *found, strict=True
+        )
         self.index, self.is_sampled = ids[0].append(list(ids[1:])), any(sampled)
+        self.is_survey = any(surveys)
         self._first = np.cumsum([0, *map(len, size)])
         self.size, self._null_log_p = np.concatenate(size), np.concatenate(null_log_p)
         self.frequency = None if roles.frequency is None else np.concatenate(frequency)
@@ -145,8 +149,7 @@ class DiskData(LongTable):
         twin = DiskData(self.table, self._roles_for(by_node), spec, False, self.client, self.scope)
         if len(twin) != len(self):
             raise ValueError(f"One of the columns {spec.columns} has missing values. Fill them in.")
-        twin.is_survey = self.is_survey
-        return twin.with_weights(self.frequency)
+        return twin.weighted_like(self)
 
     def is_constant(self, expression: Expression) -> bool:
         job = partial(TableChoices.is_constant, expression=expression)
@@ -257,7 +260,11 @@ class DiskData(LongTable):
         rows = [*thin(len(frame), 20), *(f(x) for x in numbers for f in (np.argmin, np.argmax))]
         per_choice = (plain_index(piece.index), piece.size, piece.frequency, piece.null_log_p())
         checked = _Checked(
-            *per_choice, piece.list_number, piece.is_sampled, frame.iloc[np.unique(rows)]
+            *per_choice,
+            piece.list_number,
+            piece.is_sampled,
+            piece.is_survey,
+            frame.iloc[np.unique(rows)],
         )
         return checked, piece.record["dropped"]
 

@@ -11,10 +11,11 @@ import pandas as pd
 from netchoice._arrays import thin
 from netchoice._types import Array, Columns
 from netchoice.choices.kinds import SETS
-from netchoice.data.base import ChoiceData
-from netchoice.data.roles import Roles, columns_of
+from netchoice.data.base import CHOOSERS_CHOICES, ChoiceData
+from netchoice.data.roles import SAMPLING_OFFSET, Roles, columns_of
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.evaluator import FeatureEvaluator
+from netchoice.network.entries import from_text
 
 #: The choices whose features are compared with a network's: enough to show any changed column.
 N_COMPARED = 20_000
@@ -40,6 +41,38 @@ class LongTable(ChoiceData):
 
     def chosen_features(self, names: list[str]) -> list[Columns]:
         return [columns_of(self.chosen_rows(names), names)]
+
+    def entries(self) -> tuple[pd.DataFrame, Array] | None:
+        if self.roles.node != "target" or (found := from_text(self.record.get("entries"))) is None:
+            return None
+        return found, found.index.get_indexer(list(map(str, self.node_ids.tolist())))
+
+    def choosers(self) -> tuple[str, Array] | None:
+        """The column ``source`` of a table from `build_choices`, even if that has been a file."""
+        return self._sources() if self._is_built else None
+
+    def cautions_on_choosers(self) -> list[str]:
+        if self._sources() is None:
+            return []
+        return [
+            "If the column 'source' says who chose, errors that take each choice as independent "
+            "can be several times too small. Use fit(cov_type='chooser')."
+        ]
+
+    @property
+    def _is_built(self) -> bool:
+        return "n_choices" in self.record or SAMPLING_OFFSET in self.offered
+
+    def _sources(self) -> tuple[str, Array] | None:
+        """The column ``source``, if each choice has one value of it."""
+        if self.info.choice not in CHOOSERS_CHOICES or "source" not in self.offered:
+            return None
+        try:
+            codes = pd.factorize(self.labels("source", "the chooser"))[0]
+        except ValueError:
+            # It differs within a choice, as the source of a pair does.
+            return None
+        return ("source", codes) if codes.min() >= 0 else None
 
     def _roles_for(self, by_node: bool) -> Roles:
         if not by_node or self.roles.node is not None:

@@ -19,9 +19,17 @@ from netchoice.choices.record import list_column, record_of
 from netchoice.choices.rowwise import PROBE_ROWS, refuse_whole_column
 from netchoice.data.base import EDGE, ChoiceData
 from netchoice.data.blocks import make_part
-from netchoice.data.roles import SAMPLING_OFFSET, Roles, checked_frequency, columns_of, with_roles
+from netchoice.data.roles import (
+    SAMPLING_OFFSET,
+    Roles,
+    are_survey_weights,
+    checked_frequency,
+    columns_of,
+    with_roles,
+)
 from netchoice.data.tables.long_table import LongTable
-from netchoice.data.tables.table_lists import by_list, member_rows
+from netchoice.data.tables.outside_rows import refuse_series_by_position
+from netchoice.data.tables.table_lists import by_list, member_rows, refuse_other_candidates
 from netchoice.formula.expression import Expression
 from netchoice.formula.specification import Specification
 from netchoice.likelihood.operators import RowOperator
@@ -79,6 +87,7 @@ class TableChoices(LongTable):
         self.chosen = self.begin[:-1] if roles.chosen is None else self._chosen_rows()
         if roles.frequency is not None:
             self.frequency = checked_frequency(self.labels(roles.frequency, "freq_weights"))
+            self.is_survey = are_survey_weights(self.given[roles.frequency])
         self.offset = np.zeros(len(frame))
         for name in self._offsets:
             column = plain_column(frame[name])
@@ -273,6 +282,8 @@ class TableData(TableChoices):
                     f"{len(frame):,} rows by {len(utility.input_names):,} terms are more than "
                     f"the limit of {MAX_DESIGN:,} numbers. Use from_network, or a table on disk."
                 )
+            for expression in utility.expressions:
+                refuse_series_by_position(expression, self.columns)
             self.designs.append(utility.design(self.columns, len(frame)))
         ends = np.searchsorted(self.begin, np.arange(0, len(frame), PART_ROWS))
         if self.list_number is not None:
@@ -300,8 +311,8 @@ class TableData(TableChoices):
         # A choice with a missing value in a new column must not just be left out.
         roles = replace(self._roles_for(by_node), missing="raise")
         twin = TableData(self.frame, roles, spec)
-        twin.record, twin.is_survey = self.record, self.is_survey
-        return twin.with_weights(self.frequency)
+        twin.record = self.record
+        return twin.weighted_like(self)
 
     def _content(self) -> dict[str, Any]:
         return {"table": self.given}
@@ -325,8 +336,18 @@ class TableData(TableChoices):
         batch = Batch(layout, features, high - low, n_before + first + sets, sets, chosen, target)
         if self.lists is not None:
             lists, own = self.lists[first:last], self.frame.iloc[rows]
-            members = member_rows(own, layout.begin, chosen, lists, self.index[first:last])
+            members = member_rows(own, layout.begin, chosen, lists)
             batch = replace(batch, lists=lists, members=members)
+            if self.is_sampled and SAMPLING_OFFSET in own:
+                offsets = plain_column(own[SAMPLING_OFFSET].array).to_numpy()
+                batch = replace(batch, sampling_offset=offsets[chosen])
+            elif self.is_sampled:
+                raise ValueError(
+                    "This table is a sample, and its choices come in lists, whose likelihood "
+                    f"needs the column {SAMPLING_OFFSET!r}. Keep that column."
+                )
+            else:
+                refuse_other_candidates(layout.begin, members, lists, self.index[first:last])
 
         def matrix(which: int, keep: Array) -> Array:
             x = self.designs[which](rows)

@@ -7,6 +7,8 @@ import pandas as pd
 
 from netchoice._types import Array
 
+FOR_PICKS = "For independent picks, build the table from a network with ties='simultaneous'."
+
 
 def by_list(column: pd.Series, group: Array, ids: pd.Index) -> tuple[Array, pd.Index, Array]:
     """Each row's choice, numbered anew so that a list's are neighbours; their ids, and lists."""
@@ -21,21 +23,21 @@ def by_list(column: pd.Series, group: Array, ids: pd.Index) -> tuple[Array, pd.I
     return np.argsort(order)[group], ids[order], of_choice[order]
 
 
-def member_rows(
-    frame: pd.DataFrame, begin: Array, chosen: Array, lists: Array, ids: pd.Index
-) -> Array:
+def member_rows(frame: pd.DataFrame, begin: Array, chosen: Array, lists: Array) -> Array:
     """The rows whose target is `chosen` by any choice of their list. Each set has its `begin`."""
-    advice = "For independent picks, build the table from a network with ties='simultaneous'."
     if "target" not in frame:
-        raise ValueError(f"A table of lists needs its column 'target'. {advice}")
-    size, lists = np.diff(begin), lists - lists[0]
+        raise ValueError(f"A table of lists needs its column 'target'. {FOR_PICKS}")
     node, nodes = pd.factorize(frame["target"], use_na_sentinel=False)
-    key = np.repeat(lists * len(nodes), size) + node
-    is_member = pd.Series(key).isin(key[chosen]).to_numpy()
-    bad = np.add.reduceat(is_member, begin[:-1], dtype=np.int64) != np.bincount(lists)[lists]
-    if (bad := bad | (size != size[np.searchsorted(lists, lists)])).any():
+    key = np.repeat((lists - lists[0]) * len(nodes), np.diff(begin)) + node
+    return np.flatnonzero(pd.Series(key).isin(key[chosen]).to_numpy())
+
+
+def refuse_other_candidates(begin: Array, members: Array, lists: Array, ids: pd.Index) -> None:
+    """Raise unless each whole set of a list has the same size, and the rows of all `members`."""
+    size, lists = np.diff(begin), lists - lists[0]
+    lacks_member = np.diff(np.searchsorted(members, begin)) != np.bincount(lists)[lists]
+    if (bad := lacks_member | (size != size[np.searchsorted(lists, lists)])).any():
         raise ValueError(
             f"The choices of a list must have the same candidates, and choice {ids[bad.argmax()]} "
-            f"has others. Remove a candidate from all of them, or none. {advice}"
+            f"has others. Remove a candidate from all of them, or none. {FOR_PICKS}"
         )
-    return np.flatnonzero(is_member)

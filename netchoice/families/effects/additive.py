@@ -22,7 +22,7 @@ from scipy import special
 from netchoice._arrays import cut
 from netchoice._parallel import MAX_THREADS, run_in_order
 from netchoice._types import Array
-from netchoice.families.effects.gamma import GammaEffects, stirling
+from netchoice.families.effects.gamma import GammaEffects
 from netchoice.families.effects.joint import EffectsState
 from netchoice.formula.jets import Jet, difference
 from netchoice.formula.terms import NO_WEIGHT
@@ -77,8 +77,8 @@ class AdditiveGamma(GammaEffects):
         pull = joint.observed / joint.level
         exposure = np.maximum(joint.offered + self._by_node(links.share) / fitness - pull, 0)
         spared = self._by_node(links.share**2) - pull / joint.level * fitness**2
-        log, mean, variance = self._posteriors(links, params[-1], exposure, fitness)
-        value = joint.value + (log - stirling(params[-1:])[0] + exposure * fitness).sum()
+        log, mean, variance = self._posteriors(links, params, exposure, fitness)
+        value = joint.value + (log + exposure * fitness).sum()
         # The gamma density with these moments has the slope and curvature that a search needs.
         by_node = fitness, mean**2 / variance, mean / variance
         none = np.zeros(self.n_nodes, bool)
@@ -86,9 +86,8 @@ class AdditiveGamma(GammaEffects):
         return AdditiveState(joint.point, value, *by_node, none, ~none, offered=exposure, **others)
 
     def posterior(self, shape: float, state: Any, params: Array) -> Array:
-        found = self._posteriors(state.links, shape, state.offered, state.point.fitness)
-        found[0] -= stirling(np.array([shape]))[0]
-        return found
+        moved = np.append(params[:-1], shape)
+        return self._posteriors(state.links, moved, state.offered, state.point.fitness)
 
     def _prior(self, params: Array, fitness: Array, exposure: Array) -> tuple[float, Any, Any]:
         return 0.0, 0.0, 0.0
@@ -100,15 +99,16 @@ class AdditiveGamma(GammaEffects):
         self, joint: Quadratic, cross: Array, params: Array, state: EffectsState
     ) -> tuple[Quadratic, Array]:
         score, information, with_fitness = self._of_nodes(params, state)
-        total = np.pad(joint.information, (0, 1)) + information
-        moments = np.append(joint.moments, 0.0) + abs(information.diagonal())
-        quadratic = Quadratic(joint.value, np.append(joint.score, 0.0) + score, total, moments)
-        return quadratic, np.pad(cross, ((0, 1), (0, 0))) + with_fitness
+        more = 0, self.n_prior_params
+        total = np.pad(joint.information, more) + information
+        moments = np.pad(joint.moments, more) + abs(information.diagonal())
+        quadratic = Quadratic(joint.value, np.pad(joint.score, more) + score, total, moments)
+        return quadratic, np.pad(cross, (more, (0, 0))) + with_fitness
 
     def _variance_of_nodes(self, params: Array, state: Any, response: Array) -> Array:
-        _, information, cross = self._of_nodes(params, state)
-        own, shared = state.expected - self._by_node(state.links.share**2), cross[:-1] @ response.T
-        variance = information[:-1, :-1] - shared - shared.T + (response * own) @ response.T
+        (_, information, cross), k = self._of_nodes(params, state), len(response)
+        own, shared = state.expected - self._by_node(state.links.share**2), cross[:k] @ response.T
+        variance = information[:k, :k] - shared - shared.T + (response * own) @ response.T
         scale = np.sqrt(np.maximum(abs(variance.diagonal()), 1e-300))
         values, axes = np.linalg.eigh(variance / scale / scale[:, None])
         return (axes * np.maximum(values, 0)) @ axes.T * np.outer(scale, scale)
@@ -121,41 +121,63 @@ class AdditiveGamma(GammaEffects):
         used, gradient = abs(jet.value) < -NO_WEIGHT, np.zeros((k, len(share)))
         for a, derivative in jet.first.items():
             np.copyto(gradient[a], derivative, where=used)
-        given = (state.links, params[-1], state.offered, fitness, gradient.T.copy())
+        prior, n_prior = self.prior, self.n_prior_params
+        shapes, means = prior.shapes(params), prior.means(params)
+        given = (state.links, shapes, state.offered * means, fitness / means, gradient.T.copy())
         *sums, slopes, covariances = zip(*self._in_runs(posterior_scores, *given), strict=True)
         mean_p, mean_bend, covariance = (np.sum(own, axis=0) for own in sums)
-        in_shape, with_fitness = np.hstack(slopes), np.hstack(covariances)
-        _, slope, bend = stirling(params[-1:])[:, 0]
         gained, mean = count * (mean_p - share), state.observed / state.exposure
+        _, slope, bend = prior.stirling_of_shapes(params)
+
+        # The kernel knows the scores of the utility and the shape at a fixed mean. Through the
+        # mean, each parameter of the prior adds a multiple of r, the fitness over that mean.
+        known = [*range(k), k + n_prior - 1]
+        hessian, with_ratio = np.zeros((k + n_prior,) * 2), np.zeros((k + n_prior, self.n_nodes))
+        hessian[np.ix_(known, known)], with_ratio[known] = covariance, np.hstack(covariances)
+        loadings, ratio = np.pad(prior.loadings(params), ((k, 0), (0, 0))), mean / means
+        own_score = loadings @ (ratio - 1)
+        own_score[known] += np.append(gradient @ gained, (np.hstack(slopes) - slope).sum())
+        hessian += loadings @ with_ratio.T
+        with_ratio += loadings * ratio**2 / state.observed
+        hessian += with_ratio @ loadings.T
+        hessian[k:, k:] += prior.curvature(params, ratio)
+
+        with_fitness = with_ratio * means
         per_fitness = with_fitness * state.exposure / mean
-        own_score = np.append(gradient @ gained, (in_shape - slope).sum())
-        hessian = covariance - per_fitness @ with_fitness.T
+        hessian -= per_fitness @ with_fitness.T
         hessian[:k, :k] += gram(gradient, count * (mean_bend - share * rest))
-        hessian[k, k] -= self.n_nodes * bend
+        hessian[-1, -1] -= bend.sum()
         for (a, b), derivative in (jet.second or {}).items():
             hessian[a, b] += gained @ np.where(used, derivative, 0.0)
             hessian[b, a] = hessian[a, b]
         direct = [self._by_node(share * rest * row) for row in gradient]
         # A formula's terms multiply both parts, so they have no share in any of this.
-        own, n = [*range(k), len(params) - 1], len(params)
+        own, n = [*range(k), *range(len(params) - n_prior, len(params))], len(params)
         score, information, cross = np.zeros(n), np.zeros((n, n)), np.zeros((n, self.n_nodes))
         score[own] = own_score + per_fitness @ (fitness - mean)
         information[np.ix_(own, own)] = -hessian
-        cross[own] = np.vstack([*direct, np.zeros(self.n_nodes)]) - per_fitness * fitness
+        cross[own] = np.vstack([*direct, np.zeros((n_prior, self.n_nodes))]) - per_fitness * fitness
         return score, information, cross
 
-    def _posteriors(self, *given: Any) -> Array:
-        return np.hstack(self._in_runs(posteriors, *given))
+    def _posteriors(
+        self, links: NodeLinks, params: Array, exposure: Array, fitness: Array
+    ) -> Array:
+        """`posterior`. The kernel takes each fitness over its prior mean, so that the mean is 1."""
+        shapes, means = self.prior.shapes(params), self.prior.means(params)
+        found = self._in_runs(posteriors, links, shapes, exposure * means, fitness / means)
+        log, mean, variance = np.hstack(found)
+        log -= self.prior.stirling_of_shapes(params)[0]
+        return np.array([log, mean * means, variance * means**2])
 
     def _in_runs(
-        self, job: Any, links: NodeLinks, shape: float, exposure: Array, fitness: Array, *more: Any
+        self, job: Any, links: NodeLinks, shapes: Array, exposure: Array, fitness: Array, *more: Any
     ) -> list[Any]:
         """A kernel's results for each run of nodes, on all cores."""
 
         def of_run(index: int) -> Any:
             first, stop = self._runs[index][[0, -1]] + [0, 1]
             own = links._replace(begin=links.begin[first : stop + 1])
-            return job(own, shape, exposure[first:stop], fitness[first:stop], *more)
+            return job(own, shapes[first:stop], exposure[first:stop], fitness[first:stop], *more)
 
         return list(run_in_order(of_run, len(self._runs), "Integrating over fitness"))
 

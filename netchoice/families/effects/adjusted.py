@@ -57,20 +57,23 @@ class AdjustedGamma(GammaEffects):
 
     def adjustment(self, params: Array, state: EffectsState) -> tuple[float, Array, Array]:
         """Its value and gradient at the best fitnesses, and how fast their logs fall."""
-        shape, fitness, frequency = params[-1], state.point.fitness, self._frequency
+        fitness, frequency = state.point.fitness, self._frequency
         shared, cross = self.parts.sum(_products, state.point, frequency)
         # At the best fitnesses, m + a fitness is a + d.
-        total = shape + self.n_chosen
+        total = self.prior.shapes(params) + self.n_chosen
         scale = np.outer(total, total) ** -0.5
         try:
             factor = linalg.cho_factor(np.eye(len(total)) - shared * scale)
         except ValueError:
             return np.nan, params * np.nan, np.zeros((len(params), len(total)))
         inverse = linalg.cho_solve(factor, np.eye(len(total))) * scale
-        response = np.vstack([cross, fitness - 1]) @ inverse
+        response = np.vstack([cross, self.prior.cross(params, fitness)]) @ inverse
         direct, by_node = self.parts.sum(_overlap_slopes, state.point, frequency, inverse)
         in_shape = (inverse * shared).sum(axis=1) @ (1 / total) / 2
-        slope = np.append(direct, -in_shape) - response @ by_node
+        slope = (
+            np.concatenate([direct, np.zeros(self.n_prior_params - 1), [-in_shape]])
+            - response @ by_node
+        )
         # Unlike the profile, this changes to first order with what the fitnesses have yet to move.
         left = by_node @ inverse @ (state.observed - state.expected)
         return left - np.log(factor[0].diagonal()).sum(), slope, response

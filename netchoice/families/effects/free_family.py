@@ -24,9 +24,9 @@ from netchoice.families.effects.penalty import PenalisedEffects
 from netchoice.families.effects.profile import Profile
 from netchoice.features.definitions import OF_PAST_LINKS
 from netchoice.formula.specification import Specification
-from netchoice.optimize.estimate import Estimate
+from netchoice.optimize.estimate import Control, Estimate
 from netchoice.optimize.parameters import Constraints, Parameterization
-from netchoice.optimize.search import Control, Search
+from netchoice.optimize.search import Search
 
 #: Stands for an unbounded fitness in predictions, relative to the largest other one; and the
 #: most that all ranks of such nodes may span together.
@@ -154,6 +154,9 @@ class MeanFieldFamily(FreeFamily):
 
     kind, listed, likelihood = "mean-field", True, MeanField
 
+    def choosers(self, data: ChoiceData) -> None:
+        return None
+
     def check(self, data: ChoiceData) -> None:
         check_no_penalty(data.spec.utility)
         if data.spec.utility.n_components > 1:
@@ -231,7 +234,7 @@ def _at_mean_one(
         status[scaled] = "estimated"
         block = np.ix_(*[np.isin(status, ["estimated"])] * 2)
         covariance = np.zeros_like(covariance)
-        covariance[block] = np.linalg.inv(information[block]) * np.outer(slope, slope)[block]
+        covariance[block] = np.linalg.pinv(information[block], 0) * np.outer(slope, slope)[block]
     for effects in {final, likelihood}:
         effects.hold_mean(params, state.point.fitness / mean)
     return replace(found, params=params, limit=limit, status=status, covariance=covariance)

@@ -18,12 +18,12 @@ from netchoice._types import Array
 from netchoice.families.effects.fitness import GAIN_TOLERANCE, FitnessSearch
 from netchoice.families.effects.joint import EffectsState, JointLikelihood
 from netchoice.families.effects.passes import derivatives, projected_scores
-from netchoice.formula.terms import LOG_SCALE
+from netchoice.families.effects.prior import first_values, with_prior
 from netchoice.likelihood.objective import Objective, Quadratic
 from netchoice.likelihood.parts import Parts
 from netchoice.optimize.estimate import Estimate, identified, linear_part
 from netchoice.optimize.newton import FIRST_RADIUS
-from netchoice.optimize.parameters import Parameterization, on_search_scale
+from netchoice.optimize.parameters import on_search_scale
 from netchoice.optimize.search import SAME_LLF, Directions, Search
 
 #: The rows that a trial point may redo in one part, beyond a multiple of those of the start.
@@ -35,9 +35,6 @@ LONG_STEP = 100
 
 #: The share of a term's information that must survive the node effects.
 NOT_ABSORBED = 1e-9
-
-#: The shape of the gamma effects from which the search starts.
-FIRST_SHAPE = 2.0
 
 #: The most steps of the fit without node effects that gives a start for the fit with them.
 START_STEPS = 5
@@ -94,6 +91,7 @@ class Profile(JointLikelihood):
         self.start: Array = np.ones(n_nodes)
         self._last: _Last | None = None
         self._trials: _Trials | None = None
+        self._for_scores: tuple[Array, tuple[Any, EffectsState, Array]] | None = None
 
     def __call__(self, params: Array, observed_information: bool = True) -> Quadratic:
         # A prior keeps the effects from absorbing a term.
@@ -105,11 +103,17 @@ class Profile(JointLikelihood):
 
     def by_choice(self, params: Array) -> tuple[Array, Array]:
         """Log-probabilities, and scores less what the fitnesses would absorb of them."""
-        _, state, response = self.profile(params, True, FOR_SCORES)
+        _, state, response = self.for_scores(params)
         results = self.parts.map(
             projected_scores, state.point, self._frequency, state.level * response
         )
         return self._collect(results, len(params))
+
+    def for_scores(self, params: Array) -> tuple[Any, EffectsState, Array]:
+        """`profile`, as exact as scores need it. A sandwich asks for it several times."""
+        if self._for_scores is None or not np.array_equal(self._for_scores[0], params):
+            self._for_scores = params.copy(), self.profile(params, True, FOR_SCORES)
+        return self._for_scores[1]
 
     def solve(self, params: Array) -> EffectsState:
         """The best fitnesses for `params`."""
@@ -164,7 +168,7 @@ class Profile(JointLikelihood):
 
     def hold_mean(self, params: Array, fitness: Array) -> None:
         """From now on keep the mean of `fitness`, which is the best for `params`."""
-        self.start, self._mean_is_held = fitness, True
+        self.start, self._mean_is_held, self._for_scores = fitness, True, None
         state = replace(self.state(params, fitness), settled=True)
         self._last = _Last(params.copy(), state, np.zeros((len(params), self.n_nodes)), True)
 
@@ -174,7 +178,7 @@ class Profile(JointLikelihood):
         A `guide` without node effects is fitted first, for a better start and to check the terms.
         """
         starts = search.starts if guide is None else _guided(search, guide)
-        points = [np.append(start, [FIRST_SHAPE] * self.n_prior_params) for start in starts]
+        points = [np.append(start, first_values(self.n_prior_params)) for start in starts]
         with self._on_trial(0):
             states = [self._roughly(point) for point in points]
         if not any(np.isfinite(state.value) for state in states):
@@ -255,7 +259,7 @@ class _EffectsSearch(Search):
     """A search with `n_prior` more parameters, whose rank is judged beside the node effects."""
 
     def __init__(self, plain: Search, n_prior: int) -> None:
-        self.space, self.control = with_shape(plain.space, n_prior), plain.control
+        self.space, self.control = with_prior(plain.space, n_prior), plain.control
         self.free = np.pad(plain.free, ((0, n_prior), (0, 0)))
         self.of_prior = np.eye(len(self.free))[:, len(plain.free) :]
         self.moving = self.free.any(axis=1) | self.of_prior.any(axis=1)
@@ -287,11 +291,6 @@ class _EffectsSearch(Search):
         status = np.where(along, "not identified", found.status).tolist()
         flat = np.hstack([found.flat, np.eye(len(along))[:, along]])
         return replace(found, status=status, limit=np.where(along, np.nan, found.limit), flat=flat)
-
-
-def with_shape(space: Parameterization, n: int = 1) -> Parameterization:
-    """`space` and, unless `n` is 0, the shape of the gamma effects."""
-    return space.plus(["shape of the node effects"] * n, True, LOG_SCALE)
 
 
 def _guided(search: Search, guide: Objective) -> list[Array]:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from netchoice._frames import plain_column
+from netchoice._frames import big_integers, plain_column
 from netchoice._patsy import unboxed
 from netchoice._types import Array, Columns
 from netchoice.features.evaluator import FeatureEvaluator
@@ -152,6 +152,8 @@ class Inputs:
                 values = own[need] if need in own else need.evaluate(own)
                 if (column := plain_column(values, integers=True)).dtype.kind not in "biuf":
                     raise TypeError("Labels cannot be traced.")
+                if big_integers(column) is not None:
+                    raise TypeError("A program's floats would round these integers.")
                 self._traced[need] = self._input(kind, column.to_numpy())
         return self._traced[need]
 

@@ -123,7 +123,7 @@ class _Nodes(NamedTuple):
             return cls(
                 birth[table.index].to_numpy(), table["observed"].to_numpy(), expected, expected
             )
-        fitness: Any = fit.family.node_effects["fitness"]
+        fitness: Any = fit.family.unexplained_fitness
         fitness = fitness[np.isfinite(fitness) & (birth <= fit.data.times[-1])]  # type: ignore[attr-defined]
         mean, variance = np.outer([fitness.mean(), fitness.var()], np.ones(len(fitness)))
         return cls(birth[fitness.index].to_numpy(), fitness.to_numpy(), mean, variance)

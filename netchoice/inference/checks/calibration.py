@@ -9,12 +9,12 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from netchoice._checks import checked_alpha
 from netchoice._types import Array
@@ -22,8 +22,8 @@ from netchoice.data.base import ChoiceData
 from netchoice.families.base import Fit
 from netchoice.formula.expression import Expression
 from netchoice.inference.checks.bins import Bin, bins_of, chosen_values, expression_of
-from netchoice.inference.covariance import clustered, independent_scores, uncorrelated_axes
-from netchoice.likelihood.objective import Objective
+from netchoice.inference.errors.options import errors_of
+from netchoice.optimize.covariance import uncorrelated_axes
 
 #: The bins of a second feature by default, and the most of two features together.
 INNER_BINS, MAX_CELLS = 3, 100
@@ -139,25 +139,16 @@ def _counts(fit: Fit, data: ChoiceData, terms: list[Expression]) -> tuple[Array,
     axes = uncorrelated_axes(free)[1]
     inner = np.linalg.pinv(axes @ point.information @ axes.T, 1e-12, hermitian=True)
     residual = np.eye(len(params))[new] - point.information[new] @ axes.T @ inner @ axes
-    variance = np.einsum("ba,ac,bc->b", residual, point.information, residual)
-    if not data.info.is_likelihood:
-        variance = _robust_variance(fit, objective, params, residual)
-    elif fit.covariance.clusters and fit.family.clusters_choices:
+    model = residual @ point.information @ residual.T
+    widened = replace(
+        fit, data=wider, estimate=replace(fit.estimate, params=params), warm=objective
+    )
+    variance = abs(errors_of(fit).of(widened, residual, model).reported.diagonal())
+    if data.info.is_likelihood:
         # A bin that was seldom chosen has too few scores to show their spread.
-        variance = np.maximum(variance, _robust_variance(fit, objective, params, residual))
+        variance = np.maximum(variance, model.diagonal())
     variance[variance < FITTED * (observed + expected)] = 0.0
     return observed, np.maximum(expected, 0), observed - residual @ point.score, variance
-
-
-def _robust_variance(fit: Fit, objective: Objective, params: Array, residual: Array) -> Array:
-    """With clusters, survey weights or a pseudo-likelihood, the information is no variance."""
-    count, ways = fit.data.counts, fit.covariance.clusters
-    scores = (objective.by_choice(params)[1] @ residual.T)[count > 0]
-    # What a bin is off by in all choices alike is misfit, not chance.
-    scores = (scores - count[count > 0] @ scores / count.sum()) * count[count > 0, None]
-    if ways:
-        return abs(clustered(scores, [way[count > 0] for way in ways], True)[0].diagonal())
-    return (independent_scores(fit, scores)[0] ** 2).sum(axis=0)
 
 
 def _with_bands(
@@ -166,7 +157,8 @@ def _with_bands(
     """A count's power 2/3 is close to normal, as Anscombe found. Half a count makes it whole."""
     observed, centre = table["observed"].to_numpy(), np.maximum(centre, EMPTY)
     sd = 2 / 3 * np.sqrt(variance) / np.cbrt(centre)
-    margin = stats.norm.isf(alpha / 2) * np.outer([-1, 1], sd)
+    reference = fit.covariance.reference
+    margin = reference.isf(alpha / 2) * np.outer([-1, 1], sd)
     lower, upper = np.maximum(centre ** (2 / 3) + margin, 0) ** 1.5 + [[-0.5], [0.5]]
     nearer = observed - np.clip(observed - centre, -0.5, 0.5)
     with np.errstate(all="ignore"):
@@ -175,7 +167,7 @@ def _with_bands(
             lower=np.maximum(lower, 0),
             upper=upper,
             ratio=observed / table["expected"].to_numpy(),
-            pvalue=2 * stats.norm.sf(abs(z)),
+            pvalue=2 * reference.sf(abs(z)),
         )
     if not fit.data.info.is_survey:
         table["observed"] = table["observed"].round().astype(np.int64)

@@ -15,7 +15,7 @@ from scipy import stats
 from netchoice._frames import shown
 from netchoice.families.base import Fit
 from netchoice.inference.checks.findings import FEWEST, MATTERS, SMALL, Finding
-from netchoice.inference.covariance import weighted_scores
+from netchoice.inference.errors.scores import weighted_scores
 
 
 class Bridges(NamedTuple):
@@ -47,7 +47,7 @@ class Bridges(NamedTuple):
         # Under a constraint or a penalty, the sum does not end at 0.
         z = (running - share * running.iloc[-1]) / np.sqrt(variance.iloc[-1])
         if fit.covariance.clusters:
-            ratio = fit.covariance.matrix.diagonal() / np.maximum(
+            ratio = fit.covariance.reported.diagonal() / np.maximum(
                 fit.estimate.covariance.diagonal(), 1e-300
             )
             z /= np.sqrt(np.fmax(ratio[: len(estimated)][estimated], 1))

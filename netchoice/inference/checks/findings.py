@@ -9,17 +9,14 @@ import numpy as np
 import pandas as pd
 
 from netchoice.families.base import Fit
-from netchoice.inference.covariance import (
-    LEAST_CHOOSERS,
-    MUCH_LARGER,
-    USE_CLUSTERS,
-    clustering_ratios,
-    how_much_larger,
-)
+from netchoice.inference.errors.options import chosen_errors
 
 #: Among many choices any misfit is significant. It matters from this factor on.
 MATTERS = 1.1
 SMALL = "That is more than chance, but small."
+
+#: Errors by chooser that are this many times as large as the fit's own are flagged.
+MUCH_LARGER = 1.5
 
 #: With fewer observations or nodes than this, the normal approximations are not to be trusted.
 FEWEST = 20
@@ -87,13 +84,18 @@ def _in_words(feature: str, label: object) -> str:
 
 
 def clustering(fit: Fit) -> Finding:
-    """Whether errors clustered by chooser would be much larger."""
-    if fit.covariance.cov_type == "cluster":
+    """Whether errors clustered by chooser would be much larger, if the fit has other errors."""
+    if fit.covariance.clusters:
         return Finding(fit.covariance.description)
-    fit.family.require("robust errors")
-    if (ratios := clustering_ratios(fit)) is None:
-        if fit.data.info.choice not in ("target", "removal") or fit.data.info.exposure:
-            return skipped("This fit has no choosers. Try clusters of your own, with cov_type=.")
-        return skipped(f"This needs a column 'source' with at least {LEAST_CHOOSERS} choosers.")
+    by_chooser = chosen_errors(fit.family, fit.data, "chooser", None, None).applied_to(fit)
+    if by_chooser.covariance.n_groups[0] < FEWEST or not fit.is_estimated.any():
+        return skipped(f"This needs an estimate, and at least {FEWEST} choosers.")
+    with np.errstate(all="ignore"):
+        variances = (f.estimated_covariance.diagonal() for f in (by_chooser, fit))
+        ratios = pd.Series(np.sqrt(np.divide(*variances)), fit.names).fillna(1.0)
+    text = (
+        f"Errors clustered by chooser would be up to {ratios.max():.1f} times as large, for "
+        f"{ratios.idxmax()}."
+    )
     verdict = "flag" if ratios.max() > MUCH_LARGER else "ok"
-    return Finding(f"{how_much_larger(ratios)}.", USE_CLUSTERS, verdict=verdict)
+    return Finding(text, "Use fit(cov_type='chooser').", verdict=verdict)

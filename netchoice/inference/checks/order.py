@@ -18,12 +18,13 @@ N_ORDERS = 4
 #: A move of so many standard errors takes an estimate out of its own interval.
 FAR = 2.0
 
-#: Another order fits clearly better if its gain is so many times the gain's standard deviation.
-CLEARLY = 3.0
-
 
 def order_of_ties(fit: Fit, rng: np.random.Generator) -> Finding:
-    """A move alone is no fault, since any order but the true one moves the estimates."""
+    """A move is no fault, since any order but the true one moves the estimates.
+
+    Nor does a higher likelihood speak for an order: within a team, any order lets the first edges
+    foretell the last, and so invents closure.
+    """
     data: Any = fit.data
     if data.info.ties in ("none", "lists"):
         return Finding(
@@ -54,13 +55,4 @@ def order_of_ties(fit: Fit, rng: np.random.Generator) -> Finding:
     text = f"In other orders, {name} moves most: by {abs(shift[name]):.1f} standard errors."
     if abs(shift[name]) <= FAR:
         return Finding(text)
-    gain = (_log_p(other, other.data.own_labels) - _log_p(fit, own)).dropna()
-    if gain.sum() > CLEARLY * np.sqrt(gain @ gain):
-        advice = f"They also fit better than ties={network.ties!r}. Try the default rule."
-        return Finding(text, advice, verdict="flag")
     return Finding(f"{text} So the estimates rest on ties={network.ties!r}.", verdict="note")
-
-
-def _log_p(fit: Fit, labels: pd.Index) -> pd.Series:
-    objective = fit.warm or fit.family.objective(fit.data)
-    return pd.Series(objective.by_choice(fit.estimate.params)[0], labels)

@@ -14,18 +14,18 @@ from netchoice._frames import shown
 from netchoice._types import Array
 from netchoice.data.factory import features_like
 from netchoice.families.base import Fit
-from netchoice.inference.covariance import uncorrelated_axes
 from netchoice.inference.simulation import choices_from, rule_in
 from netchoice.network import TemporalNetwork
 from netchoice.network.derived.periods import Period, just_after, next_date
 from netchoice.network.derived.rebuild import before
-from netchoice.optimize.estimate import CovarianceEstimate
-from netchoice.optimize.search import Control
+from netchoice.network.derived.spread import spread
+from netchoice.optimize.covariance import CovarianceEstimate, uncorrelated_axes
+from netchoice.optimize.estimate import Control
 from netchoice.simulate.future import Future, future_of
 from netchoice.simulate.pairs import PairPlan
 from netchoice.simulate.plan import Draws, SimulationPlan
 from netchoice.simulate.rates import RatePlan
-from netchoice.simulate.rule import Rule
+from netchoice.simulate.rule import FitnessLaw, Rule
 
 #: A positive parameter is drawn within this factor's log of its estimate. On a ridge its standard
 #: error is no guide that far out.
@@ -34,9 +34,6 @@ LARGEST_MOVE = 2.0
 #: A silence before the start is the end of the record if the past has none as long. Below this
 #: share of the period it makes no difference.
 SHORT_GAP = 0.05
-
-#: A gamma distribution of this shape has no spread to speak of.
-CERTAIN = 1e12
 
 
 @dataclass(frozen=True)
@@ -93,7 +90,10 @@ class Forecaster:
         return (0.5 + width**-2).where(np.isfinite(width) & (width > 0))
 
     def links(self, rng: np.random.Generator, volumes: Sequence[int] | None) -> Array:
-        """In a future with one of these `volumes`: each node's links, and then all edges."""
+        """In a future with one of these `volumes`: each node's links, and then two totals.
+
+        Those are the edges that were made, and the edges that were planned.
+        """
         volume = None if volumes is None else int(rng.choice(volumes))
         future = future_of(self.past, self.is_drawn, self.future, self.period.start, volume, rng)
         grown = future.network
@@ -102,8 +102,17 @@ class Forecaster:
         start, stop = self.period.times
         counts, n = links_of(self.fit, grown, start, stop), self.past.timeline.n_nodes
         known = future.known >= 0
-        total = np.count_nonzero(grown.step_times[grown.timeline.step] >= start)
-        return np.append(np.bincount(future.known[known], counts[known], n), total)
+        # A rate decides for itself how many events there are.
+        networks = grown, grown if self.fit.data.info.exposure else future.network
+        totals = [_n_edges_from(network, start) for network in networks]
+        return np.append(np.bincount(future.known[known], counts[known], n), totals)
+
+    @property
+    def usual_volume(self) -> int:
+        """The edges of the period, if they are as frequent as of late."""
+        rng = np.random.default_rng(0)
+        future = future_of(self.past, self.is_drawn, self.future, self.period.start, None, rng)
+        return _n_edges_from(future.network, self.period.times[0])
 
     def _rule(self, future: Future, rng: np.random.Generator) -> Rule:
         fit = self.fit
@@ -112,10 +121,11 @@ class Forecaster:
         if rule.fitness is None:
             return rule
         numbers, ids = counted_nodes(fit, future.network)
-        shape = self._shapes.reindex(ids).fillna(CERTAIN).to_numpy()
-        own, fresh = rule.fitness * rng.gamma(shape) / shape, fit.family.redrawn(rule, rng).fitness
-        is_known = future.known[numbers] >= 0
-        return replace(rule, fitness=np.where(is_known, own, np.asarray(fresh)))
+        known = FitnessLaw(rule.fitness, self._shapes.reindex(ids).fillna(np.inf).to_numpy())
+        fresh, is_known = rule.from_prior().drawn(rng), future.known[numbers] >= 0
+        return replace(
+            fresh, fitness=np.where(is_known, known.draw(rng), np.asarray(fresh.fitness))
+        )
 
     def _plan(self, future: Future, rule: Rule) -> SimulationPlan:
         data: Any = self.fit.data
@@ -128,7 +138,11 @@ class Forecaster:
             self.past.clock.ticks(np.array([self.future.start, self.future.boundary(1)]))
         )
         own = {"choice": data.info.choice, "period": period, "landmarks": data.builder.landmarks}
-        return RatePlan(future.network, draws, **own)
+        return RatePlan(spread(future.network), draws, **own)
+
+
+def _n_edges_from(network: TemporalNetwork, start: Any) -> int:
+    return int(np.count_nonzero(network.step_times[network.timeline.step] >= start))
 
 
 def links_of(

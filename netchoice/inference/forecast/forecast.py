@@ -28,6 +28,10 @@ TRIAL_SHARE = 0.25
 #: The trial pools all nodes, so it needs only this share of the simulations.
 TRIAL_EFFORT = 0.5
 
+#: A forecast warns if its futures lack over this share of their edges. Below it, the lack is small
+#: beside any doubt about the volume itself.
+SHORTFALL = 0.03
+
 #: A rate is simulated event by event, and so many totals show their spread well enough.
 N_VOLUMES = 20
 
@@ -47,15 +51,24 @@ def forecast(
     if not isinstance(nrep, Integral) or nrep < 2:
         raise ValueError(f"nrep must be a whole number of at least 2, not {nrep!r}.")
     rng, (coming, (start, stop)) = np.random.default_rng(seed), _forecaster(fit, start, stop)
+    # The trial has its own stream, so that nothing in volume= can move its result.
+    for_trial = np.random.default_rng(rng.integers(2**63))
     volumes = _volumes(coming, volume, rng, n_jobs)
     try:
-        simulated, total = _simulated(coming, volumes, nrep, rng, n_jobs)
+        simulated, total, planned = _simulated(coming, volumes, nrep, rng, n_jobs)
     except ValueError as error:
         raise ValueError(
             f"The period cannot be simulated from the edges before it. {error}"
         ) from None
+    if total < (1 - SHORTFALL) * planned:
+        warn(
+            f"The futures have {total:,.0f} of the {planned:,.0f} edges that were planned. The "
+            "others could not be made, since their choosers had no candidate left or their pairs "
+            "were linked already."
+        )
     try:
-        misfit = _tried(coming, volume is not None, max(2, int(TRIAL_EFFORT * nrep)), rng, n_jobs)
+        n_trials = max(2, int(TRIAL_EFFORT * nrep))
+        misfit = _tried(coming, volume is not None, n_trials, for_trial, n_jobs)
     except ValueError as error:
         warn(
             "No earlier period could be forecast as a trial, so the intervals take the model as "
@@ -125,7 +138,7 @@ def _volumes(
     if not rate.past.edges["time"].array.equals(coming.past.edges["time"].array):
         raise ValueError("The rate in volume= must be fitted to the same network.")
     draws = replicate(_links, (rate, None), N_VOLUMES, rng, n_jobs, "Drawing volumes")
-    return [int(own[-1]) for own in draws]
+    return [int(own[-2]) for own in draws]
 
 
 def _links(rng: np.random.Generator, forecaster: Forecaster, volumes: Any) -> Any:
@@ -138,10 +151,10 @@ def _simulated(
     nrep: int,
     rng: np.random.Generator,
     n_jobs: int | None,
-) -> tuple[Simulated, float]:
-    """The nodes' links, and the mean number of all edges."""
+) -> tuple[Simulated, float, float]:
+    """The nodes' links; and the mean numbers of all edges that were made, and that were planned."""
     draws = np.array(replicate(_links, (forecaster, volumes), nrep, rng, n_jobs, "Forecasting"))
-    past, links, period = forecaster.past, draws[:, :-1], forecaster.period
+    past, links, period = forecaster.past, draws[:, :-2], forecaster.period
     last = replace(period, start=forecaster.future.start)
     span = np.array([max(last.boundary(-1), past._step_values[0]), last.start])
     times = past._step_values[past.timeline.step]
@@ -151,7 +164,8 @@ def _simulated(
     first, stop = past.clock.times(span)
     recent, repeatable = (links_of(forecaster.fit, past, first, stop, own) for own in (None, again))
     simulated = Simulated(links.mean(axis=0), links.var(axis=0, ddof=1), recent, repeatable, nrep)
-    return simulated, float(draws[:, -1].mean())
+    made, planned = draws[:, -2:].mean(axis=0)
+    return simulated, float(made), float(planned)
 
 
 def _tried(
@@ -184,7 +198,10 @@ def _trial(
     fit, past = coming.fit, coming.past
     trial = Forecaster.of(fit, start, coming.future.start)
     n_edges = int(np.count_nonzero(past._step_values[past.timeline.step] >= start))
-    simulated = _simulated(trial, [n_edges] if knows_volume else None, nrep, rng, n_jobs)[0]
+    # The trial has the true volume, so that the blend weighs only who gets the links.
+    draws_volume = bool(fit.data.info.exposure)
+    simulated = _simulated(trial, None if draws_volume else [n_edges], nrep, rng, n_jobs)[0]
+    usual = n_edges if knows_volume or draws_volume else trial.usual_volume
 
     (then, ids), (now, later_ids) = counted_nodes(fit, trial.past), counted_nodes(fit, past)
     observed = pd.Series(links_of(fit, past, *trial.period.times)[now], later_ids).reindex(
@@ -192,4 +209,4 @@ def _trial(
     )
     there = trial.past._birth_values[then] < start
     own = Simulated(*(x[then[there]] for x in simulated[:-1]), nrep)  # type: ignore[call-arg]
-    return Misfit.of(own, observed.to_numpy()[there])
+    return Misfit.of(own, observed.to_numpy()[there], usual / n_edges if n_edges else 1.0)

@@ -44,11 +44,18 @@ class Misfit(NamedTuple):
     quadratic: float = 0.0
 
     @classmethod
-    def of(cls, simulated: Simulated, observed: Array) -> Misfit:
-        """w by least squares, and then a and b by maximum likelihood."""
+    def of(cls, simulated: Simulated, observed: Array, guess: float) -> Misfit:
+        """w by least squares, and then a and b by maximum likelihood.
+
+        `guess` is the volume that a forecast would have assumed, over that of the simulations. Its
+        error widens the intervals, and has no bearing on w.
+        """
         gap = simulated.repeated - simulated.mean
         weight = gap @ (observed - simulated.mean) / (gap @ gap) if gap.any() else 0.0
         weight = float(np.clip(weight, 0, 1))
+        simulated = simulated._replace(
+            mean=guess * simulated.mean, variance=guess * simulated.variance
+        )
 
         def surprise(logs: Array) -> float:
             return -cls(weight, *np.exp(logs)).distribution(simulated).logpmf(observed).sum()

@@ -98,11 +98,11 @@ def _grid(
 
 
 @kernel
-def posteriors(links: NodeLinks, shape: float, exposure: Array, fitness: Array) -> Array:
+def posteriors(links: NodeLinks, shape: Array, exposure: Array, fitness: Array) -> Array:
     """Rows for each node's log-integral, and the mean and variance of its fitness."""
     out, u, weight = np.empty((3, len(fitness))), np.empty(2 * SIDE), np.empty(2 * SIDE)
     for j in range(len(fitness)):
-        n, out[0, j] = _grid(links, j, shape, exposure[j], fitness[j], u, weight)
+        n, out[0, j] = _grid(links, j, shape[j], exposure[j], fitness[j], u, weight)
         # About the centre, since a fitness may hardly vary.
         mean = square = 0.0
         for q in range(n):
@@ -114,7 +114,7 @@ def posteriors(links: NodeLinks, shape: float, exposure: Array, fitness: Array) 
 
 @vector_kernel
 def posterior_scores(
-    links: NodeLinks, shape: float, exposure: Array, fitness: Array, gradient: Array
+    links: NodeLinks, shape: Array, exposure: Array, fitness: Array, gradient: Array
 ) -> tuple[Array, Array, Array, Array, Array]:
     """The moments that give the derivatives of the log-integrals.
 
@@ -129,7 +129,7 @@ def posterior_scores(
     u, weight, scores = np.empty(2 * SIDE), np.empty(2 * SIDE), np.empty((k + 2, 2 * SIDE))
     ratio, p = np.empty(2 * SIDE), np.empty(2 * SIDE)
     for j in range(len(fitness)):
-        n, _ = _grid(links, j, shape, exposure[j], fitness[j], u, weight)
+        n, _ = _grid(links, j, shape[j], exposure[j], fitness[j], u, weight)
         scores[:, :n] = 0.0
         for q in range(n):
             ratio[q] = max(np.exp(u[q]) / fitness[j], 1e-300)

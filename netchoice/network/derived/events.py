@@ -42,6 +42,8 @@ def for_choice(network: Network, choice: str) -> Any:
         return network
     if network.outside:
         raise ValueError(f"choice={choice!r} needs edges with a source, so not source=None.")
+    if choice == "source":
+        network.require_repeats_said("a model of who acts")
     if choice == "member":
         return _members(network)
     return {"source": actors, "removal": _removals, "pair": _pairs}[choice](unlisted(network))
@@ -180,6 +182,7 @@ def _removals(network: Network) -> Network:
     past, step = network._with_steps(ends[rows])
     # A tie is still there for the choice that ends it.
     past.timeline = replace(past.timeline, end=np.nextafter(line.end, np.inf))
+    past.layers = {name: layer.lasting_through_end() for name, layer in past.layers.items()}
     source, target = line.source[rows], line.target[rows]
     events = replace(
         past.timeline, source=source, target=target, step=step, repeats=False, end=None

@@ -9,6 +9,7 @@ import numpy as np
 from netchoice._types import Array
 from netchoice.network.base import Network
 from netchoice.network.derived import events
+from netchoice.network.derived.spread import spread
 from netchoice.network.timeline import Timeline
 
 #: What each kind of rate is of, as a summary says it, and what is at risk.
@@ -29,8 +30,10 @@ def at_risk(network: Network, choice: str) -> Any:
     """The network of the events of a rate. Each lies at the first step of its time."""
     if not isinstance(choice, str) or choice not in RATES:
         raise ValueError(f"For a rate, choice= must be one of {list(RATES)}, not {choice!r}.")
-    network = network.origin
-    _refuse_mere_order(network)
+    origin = network.origin
+    _refuse_mere_order(origin)
+    origin.require_repeats_said("a rate")
+    network = spread(origin)
     own = events.for_choice(network, choice)
     if choice == "target":
         own = events.actors(events.unlisted(network), "target")
@@ -39,6 +42,7 @@ def at_risk(network: Network, choice: str) -> Any:
     twin = own._twin(events.with_sources(own, tied) if line.pairs else tied)
     twin.ties, twin.n_choices = "simultaneous", int(twin.timeline.is_choice.sum())
     absent = twin.timeline.absences("source" if choice == "source" else "target")
+    twin._origin = origin
     twin.dropped = {reason: n for reason, n in (own.dropped | absent).items() if n}
     return twin
 
@@ -65,8 +69,8 @@ def breakpoints(
 
     `memories` has the layer and the window of each kind of edge that is counted.
     """
-    ticks, origin = network.clock.ticks, network.origin
-    found = [ticks(origin._birth_values), ticks(origin._departure_values), network.change_ticks]
+    ticks, past = network.clock.ticks, network.past
+    found = [ticks(past._birth_values), ticks(past._departure_values), network.change_ticks]
     for layer, window in set(memories):
         edges = network.layer_edges(layer)
         time = np.empty(0) if edges.time is None else edges.time()
@@ -94,11 +98,11 @@ def with_intervals(network: Network, breaks: Array) -> tuple[Any, Array]:
     if network._from_start is not None:
         entry[network._from_start[:n]] = 0
 
-    def spread(own: Timeline) -> Timeline:
+    def widened(own: Timeline) -> Timeline:
         return replace(own, step=moved[own.step].astype(np.int32), time=time)
 
-    twin = network._twin(replace(spread(line), entry=entry))
-    twin._past = network.past._twin(spread(network.past.timeline))
+    twin = network._twin(replace(widened(line), entry=entry))
+    twin._past = network.past._twin(widened(network.past.timeline))
     twin._step_values = twin._past._step_values = network._step_values.take(
         np.searchsorted(line.time, time), mode="clip"
     )

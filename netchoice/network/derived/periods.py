@@ -1,4 +1,4 @@
-"""Periods on a network's clock. One of whole months follows the calendar, whatever its days."""
+"""Periods on a network's clock. Whole months and days follow the local calendar."""
 
 from __future__ import annotations
 
@@ -10,30 +10,33 @@ import pandas as pd
 
 from netchoice._types import Array
 from netchoice.network.clock import Clock
+from netchoice.network.grid import days_after, fraction_grid, month_number, months_after
 
 #: Fewer distinct times than this show no pattern.
 FEWEST_DATES = 3
 
-#: Times that were rounded, as 2004.08 is for a month, lie within this share of a step of their own.
-ROUNDED = 0.1
-
 
 @dataclass(frozen=True)
 class Period:
-    """From the value `start` on, for a `length` in values or else in `months`."""
+    """From the value `start` on, for a `length` in values or else in `months` or local `days`."""
 
     clock: Clock
     start: Any
     length: Any
     months: int = 0
+    days: int = 0
 
     @classmethod
     def of(cls, clock: Clock, start: Any, stop: Any) -> Period:
         """That up to `stop`."""
         first, last = clock.times(np.array([start, stop]))
-        if clock.dtype.kind != "M" or (first.day, first.time()) != (last.day, last.time()):
+        if clock.dtype.kind != "M" or first.time() != last.time():
             return cls(clock, start, stop - start)
-        return cls(clock, start, stop - start, _month(last) - _month(first))
+        if first.day == last.day:
+            return cls(clock, start, stop - start, int(month_number(last) - month_number(first)))
+        # Without a zone, all days are equally long.
+        days = 0 if clock.zone is None else (last.date() - first.date()).days
+        return cls(clock, start, stop - start, days=days)
 
     @property
     def times(self) -> pd.Index:
@@ -42,9 +45,9 @@ class Period:
 
     def boundary(self, n: int) -> Any:
         """The value that is `n` such periods after the start, or before it."""
-        if not self.months:
+        if not (n_units := self.months or self.days):
             return self.start + n * self.length
-        return int(self._after(np.array([n * self.months]))[0])
+        return int(self._after(np.array([n * n_units]))[0])
 
     def at_most(self, length: float) -> Period:
         """The period or, if it is longer, its first part of about this `length`."""
@@ -54,26 +57,31 @@ class Period:
             # Edges that are dated by year need whole years.
             months -= months % 12 * (months > 12 and not self.months % 12)
             return replace(self, length=self.length * (months / self.months), months=months)
+        if days := int(self.days * (length / self.length)):
+            return replace(self, length=self.length * (days / self.days), days=days)
         return Period(self.clock, self.start, on_grid(self.clock, self.start + length) - self.start)
 
     def repeated(self, values: Array, n: Array) -> Array:
         """Where `values` from the period before fall in the `n`-th from the start on, from 0."""
-        never, tick, months = self.clock.never, self.clock.tick, self.months
+        never, tick, n_units = self.clock.never, self.clock.tick, self.months or self.days
         known = values != never
         values = np.where(known, values, self.start)
-        if not months:
+        if not n_units:
             return np.where(known, values + (n + 1) * self.length, never)
-        # Each month is stretched onto its counterpart, which keeps the order of all times.
-        firsts = self._after(np.arange(-months, (n.max() + 1) * months + 2))
-        old = np.clip(np.searchsorted(firsts, values, side="right") - 1, 0, months)
-        new, lengths = old + (n + 1) * months, np.diff(firsts)
-        stretch = np.where(old < months, lengths[new] / np.maximum(lengths[old], 1), 1)
+        # Each month or day is stretched onto its counterpart, which keeps the order of all times.
+        firsts = self._after(np.arange(-n_units, (n.max() + 1) * n_units + 2))
+        old = np.clip(np.searchsorted(firsts, values, side="right") - 1, 0, n_units)
+        new, lengths = old + (n + 1) * n_units, np.diff(firsts)
+        stretch = np.where(old < n_units, lengths[new] / np.maximum(lengths[old], 1), 1)
         ticks = np.floor((values - firsts[old]) // tick * stretch).astype(np.int64)
         return np.where(known, firsts[new] + ticks * tick, never)
 
-    def _after(self, months: Array) -> Array:
+    def _after(self, n_units: Array) -> Array:
+        """The values so many months, or days, after the start."""
         first = self.clock.times(np.array([self.start]))[0]
-        return _months_after(self.clock, first, months, first.day)
+        if self.months:
+            return _months_after(self.clock, first, n_units, first.day)
+        return on_grid(self.clock, days_after(self.clock, first, n_units))
 
 
 def on_grid(clock: Clock, value: Any) -> Any:
@@ -103,38 +111,37 @@ def next_date(clock: Clock, values: Array, value: Any) -> tuple[Any, Any]:
     if clock.dtype.kind == "f":
         return _next_fraction(values, value)
     times = clock.times(values)
-    if clock.dtype.kind != "M" or not (gaps := np.diff(_month(times))).all():
+    if clock.dtype.kind != "M":
         return value, value
-    if not ((at_end := times.is_month_end.all()) or np.ptp(times.day) == 0):
-        return value, value
+    gaps, at_end = np.diff(month_number(times)), times.is_month_end.all()
+    if not (gaps.all() and (at_end or np.ptp(times.day) == 0)):
+        return (_next_day(clock, times, value),) * 2
     step, last = int(np.gcd.reduce(gaps)), times[-1]
-    n = max((_month(clock.times(np.array([value]))[0]) - _month(last)) // step, 1)
+    n = max((month_number(clock.times(np.array([value]))[0]) - month_number(last)) // step, 1)
     months = np.array([n, n + 1]) * step
     dates = _months_after(clock, last, months, 31 if at_end else last.day)
     which = int(dates[0] < value)
     return int(dates[which]), int(_months_after(clock, last.normalize(), months, 1)[which])
 
 
+def _next_day(clock: Clock, times: pd.DatetimeIndex, value: int) -> int:
+    """That of a record whose dates are local days, of which some are longer; else the `value`."""
+    local = times.tz_localize(None)
+    if clock.zone is None or (np.diff(local) % np.timedelta64(1, "D")).any():
+        return value
+    step = int(np.gcd.reduce(np.diff(local) // np.timedelta64(1, "D")))
+    n_steps = (clock.times(np.array([value]))[0].tz_localize(None) - local[-1]) / pd.Timedelta(
+        days=step
+    )
+    return int(days_after(clock, times[-1], np.array([max(np.ceil(n_steps), 1) * step]))[0])
+
+
 def _next_fraction(values: Array, value: float) -> tuple[float, float]:
-    gaps = np.diff(values)
-    steps = np.append(0, np.cumsum(np.round(gaps / gaps.min())))
-    step = (values[-1] - values[0]) / steps[-1]
-    if (error := abs((values - values[0]) / step - steps).max()) > ROUNDED:
+    if (grid := fraction_grid(values)) is None:
         return value, value
-    n = max(np.ceil((value - values[-1]) / step - 2 * error - 1e-6), 1)
-    return float(values[-1] + n * step), float(values[-1] + (n - 0.5) * step)
+    n = max(np.ceil((value - values[-1]) / grid.step - grid.slack), 1)
+    return float(values[-1] + n * grid.step), float(values[-1] + (n - 0.5) * grid.step)
 
 
 def _months_after(clock: Clock, time: pd.Timestamp, months: Array, day: int) -> Array:
-    """That `day` and time of day, so many `months` later; or the last day of a shorter month."""
-    time = time.tz_localize(None)
-    month = time.to_datetime64().astype("M8[M]") + months
-    days = np.minimum(month.astype("M8[D]") + (day - 1), (month + 1).astype("M8[D]") - 1)
-    times = pd.DatetimeIndex(days) + (time - time.normalize())
-    # Summer time can skip that hour, or have it twice.
-    times = times.tz_localize(clock.zone, np.ones(len(times), bool), "shift_forward")
-    return on_grid(clock, clock.values(pd.Series(times)))
-
-
-def _month(times: Any) -> Any:
-    return 12 * times.year + times.month
+    return on_grid(clock, months_after(clock, time, months, day))

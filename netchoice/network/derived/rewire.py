@@ -8,6 +8,7 @@ import numpy as np
 from netchoice._sorting import stable_order
 from netchoice._types import Array
 from netchoice.network.temporal import TemporalNetwork
+from netchoice.network.timeline import first_steps
 
 
 def rewired(
@@ -94,11 +95,12 @@ def _end_column(network: TemporalNetwork) -> Any:
 
 
 def retimed(
-    network: TemporalNetwork, rows: Array, ends: Array, time: Array, end: Array
+    network: TemporalNetwork, rows: Array, ends: Array, time: Array, end: Array, lists: bool
 ) -> TemporalNetwork:
     """A network of edges with the columns of `rows`, between two rows of `ends`, at any ticks.
 
     They are in order of `time`. Every node arrives when it did, whatever its edges now are.
+    Edges of one time are in their given order, unless they are `lists`.
     """
     old, line, twin = network.clock, network.timeline, network._twin()
     dated = old.kind != "numbers"
@@ -123,21 +125,25 @@ def retimed(
     twin._has_arrival = np.ones(len(born), bool)
     twin._departure_values = values(old.ticks(network._departure_values))
     twin._step_values, twin._end_values = values(time), None if line.end is None else values(end)
+    step, twin.grid = np.arange(len(rows)), None
+    if lists:
+        twin._step_values, step = np.unique(twin._step_values, return_inverse=True)
+    step_time = clock.ticks(twin._step_values)
     birth = clock.ticks(twin._birth_values[: line.n_targets])
-    entry = np.searchsorted(ticks(time), birth).astype(np.int32)
+    entry = first_steps(step_time, birth, lists).astype(np.int32)
     if network._from_start is not None:
         entry[network._from_start[: line.n_targets]] = 0
     twin.timeline = replace(
         line,
-        step=np.arange(len(rows), dtype=np.int32),
-        time=ticks(time),
+        step=step.astype(np.int32),
+        time=step_time,
         entry=entry,
         birth=birth,
         ticks_per_unit=clock.ticks_per_unit,
         departure=ticks(line.departure),
-        lists=False,
+        lists=lists,
     )
-    twin.ties, twin.change_ticks = "ordered", ticks(network.change_ticks)
+    twin.ties, twin.change_ticks = "lists" if lists else "ordered", ticks(network.change_ticks)
     twin.layers = {name: own.converted(lambda x: x, ticks) for name, own in network.layers.items()}
     twin._other_columns = network._other_columns.take(rows).reset_index(drop=True)
     if line.end is not None:

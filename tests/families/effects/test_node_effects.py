@@ -130,8 +130,8 @@ def test_an_always_chosen_node_in_a_network(road):
     late = pd.DataFrame({"source": [1, 2], "target": 30, "time": [500, 501]})
     options["nodes"].loc[30, "arrival"] = 500
     net = nc.TemporalNetwork(pd.concat([edges, late]), **options)
-    fit = model_on(road, FORMULA, net, "fixed").fit()
-    rest = model_on(road, FORMULA, net, "fixed", stop=500).fit()
+    fit = model_on(road, FORMULA, net, "fixed").fit(cov_type="nonrobust")
+    rest = model_on(road, FORMULA, net, "fixed", stop=500).fit(cov_type="nonrobust")
     assert fit.node_effects.loc[30, "fitness"] == np.inf
     assert_allclose(fit.params, rest.params, atol=1e-6)
     assert_allclose(fit.bse, rest.bse, atol=1e-6)
@@ -292,7 +292,10 @@ def varied(seed):
 
 def test_gamma_effects_match_a_dense_implementation():
     net, truth = varied(0)
-    fits = [model_on(road, "log_degree + fof + age", net, "gamma").fit() for road in ROADS]
+    fits = [
+        model_on(road, "log_degree + fof + age", net, "gamma").fit(cov_type="nonrobust")
+        for road in ROADS
+    ]
     dense = DenseGamma(nc.build_choices(net, FEATURES), ["log_degree", "fof", "age"])
     point = np.array([*fits[0].params, fits[0].fitness_shape])
     covariance = np.linalg.inv(-approx_fprime(point, lambda at: dense(at)[1], 2e-6, centered=True))

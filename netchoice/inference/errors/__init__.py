@@ -1,0 +1,1 @@
+"""Standard errors: the scores behind them, their kinds, and their effect on likelihood ratios."""

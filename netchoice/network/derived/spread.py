@@ -1,0 +1,74 @@
+"""A rate on coarse times: each event is moved to a random moment of its day, month or other step.
+
+With all of a day's events at midnight, every event would come just as the past week's count is at
+its lowest, and a rate would find memory in events that have none.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from netchoice._types import Array
+from netchoice.network.base import N
+from netchoice.network.grid import Grid, grid_of
+from netchoice.network.ties import MANY_TIED, is_tied, uniform_by_time
+
+
+def spread(network: N) -> N:
+    """The network with its events spread over their steps, if its clock is coarse; else itself.
+
+    The edges keep their order, and the clock keeps its ticks, which are no longer whole.
+    """
+    line = network.timeline
+    if network.ties != "random" or network.keeps_old_rules:
+        return network
+    if is_tied(line.time).mean() < MANY_TIED:
+        return network
+    if (grid := grid_of(network.clock, network._step_values)) is None:
+        return network
+    number = grid.number(line.time)
+    start, stop = grid.ticks(number), grid.ticks(number + 1)
+    return _at_times(network, grid, start + uniform_by_time(number, network.seed) * (stop - start))
+
+
+def _at_times(network: N, grid: Grid, ticks: Array) -> N:
+    """The network with its edges at new `ticks`, and all else placed so that nothing leaks."""
+    old, line, twin = network.clock, network.timeline, network._twin()
+    clock = twin.clock = old.between_ticks()
+
+    def on_grid(values: Array) -> Array:
+        """An arrival or departure within a step came after the edges that bear its date."""
+        return clock.values_at(grid.rounded_up(old.ticks(values)))
+
+    times = twin._step_values = clock.values_at(ticks)
+    first_edge = np.full(line.n_nodes, len(times) - 1)
+    for node in (line.source, line.target):
+        np.minimum.at(first_edge, node, line.step)
+    born = np.where(network._has_arrival, on_grid(network._birth_values), times[first_edge])
+    twin._birth_values, twin._departure_values = born, on_grid(network._departure_values)
+    if network._end_values is not None:
+        twin._end_values = np.maximum(on_grid(network._end_values), times)
+
+    n, time = line.n_targets, clock.ticks(times)
+    twin.timeline = replace(
+        line,
+        time=time,
+        birth=clock.ticks(born[:n]),
+        end=None if twin._end_values is None else clock.ticks(twin._end_values),
+        departure=None if line.departure is None else clock.ticks(twin._departure_values[:n]),
+    )
+    twin.change_ticks, twin.grid = grid.rounded_up(network.change_ticks), grid
+
+    def after_step(own: Array | None) -> Array | None:
+        """A layer's edge may have come after any event of its step, so none of those sees it."""
+        return (
+            None if own is None else np.where(own < np.inf, grid.ticks(grid.number(own) + 1), own)
+        )
+
+    twin.layers = {
+        name: layer.converted(lambda node: node, after_step)
+        for name, layer in network.layers.items()
+    }
+    return twin
