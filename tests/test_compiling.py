@@ -62,6 +62,14 @@ def test_a_damaged_cache_is_made_again_and_a_person_is_told_of_the_wait(kernels)
     assert (done.stdout, done.stderr) == ("20 1\n", "")
 
 
+def test_sound_code_for_another_signature_is_not_loaded(kernels):
+    code = "from inner import inner; print(inner(1), inner(1.5))"
+    assert run(code, kernels).stdout == "2 2.5\n"
+    first, second = (kernels / "cache").rglob("*.nbc")
+    second.write_bytes(first.read_bytes())
+    assert run(code, kernels).stdout == "2 2.5\n"
+
+
 def test_no_folder_has_to_be_writable(kernels):
     # A file in a folder's place stops even a user who may write anywhere.
     for name in ("__pycache__", "cache", "home"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +15,7 @@ from netchoice._types import Array
 from netchoice.analysis.plots import axes_or_new
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.evaluator import FeatureEvaluator
-from netchoice.models.results import plan_for
+from netchoice.models.results import checked_fit, plan_for
 from netchoice.network import TemporalNetwork
 from netchoice.network.clock import in_units
 from netchoice.simulate.plan import SimulationPlan
@@ -48,6 +49,8 @@ class Goodness:
     alpha : float
     time_unit : str or None
         That of the ages, if the times are dates.
+    note : str
+        What the networks were grown from, if that is not the fit itself.
     """
 
     pvalues: pd.Series
@@ -55,10 +58,12 @@ class Goodness:
     draws: pd.DataFrame
     alpha: float
     time_unit: str | None = None
+    note: str = ""
 
     def __repr__(self) -> str:
         head = f"Monte Carlo p-values from {self.draws.shape[1]:,} simulated networks"
-        return f"{head}\n{self.pvalues.rename_axis(None).to_string(float_format='{:.3g}'.format)}"
+        table = self.pvalues.rename_axis(None).to_string(float_format="{:.3g}".format)
+        return "\n".join([head, table, *textwrap.wrap(self.note, 78)])
 
     def plot(self, axes: Any = None) -> Any:
         """Draw each observed curve over its envelope, and return the figure.
@@ -107,6 +112,7 @@ def goodness_of_fit(
     """Compare degrees, clustering, reciprocity and ages with those of ``fit.simulate()``.
 
     Gamma effects are drawn afresh for each network, from their estimated distribution.
+    A fit with free effects is tested by way of gamma effects, which the result says.
     Every edge counts, ended or not. Clustering needs a one-mode network, and reciprocity a
     directed one. The parameters were fitted to the same network, so the p-values are on the
     large side: a small one shows a failure, and a large one proves little.
@@ -129,7 +135,8 @@ def goodness_of_fit(
     Goodness
     """
     alpha, nrep = checked_alpha(alpha), check_count(nrep, "nrep")
-    plan = plan_for(fit, network, source, removal).with_rules(Rule.from_prior)
+    tested, note = checked_fit(fit).solution.family.for_goodness(fit.solution)
+    plan = plan_for(tested, network, source, removal).with_rules(Rule.from_prior)
     curves = _Curves(plan)
     observed = curves(plan.network)
     simulated = replicate(_simulated, (plan, curves), nrep, seed, n_jobs, "Simulating")
@@ -152,7 +159,7 @@ def goodness_of_fit(
     distance = pd.DataFrame(squares, curves.index).groupby("statistic", sort=False).sum()
     pvalues = distance.ge(distance[0] * (1 - 1e-12), axis=0).mean(axis=1).rename("pvalue")
     unit = plan.network.clock.unit_name
-    return Goodness(pvalues, pd.DataFrame(columns, curves.index), draws, alpha, unit)
+    return Goodness(pvalues, pd.DataFrame(columns, curves.index), draws, alpha, unit, note)
 
 
 def _simulated(rng: np.random.Generator, plan: SimulationPlan, curves: _Curves) -> Array:

@@ -143,6 +143,10 @@ class Family:
         """How a simulation makes the choices of the network of `catalogue`."""
         raise NotImplementedError("This kind of model cannot be simulated.")
 
+    def for_goodness(self, fit: Fit) -> tuple[Fit, str]:
+        """The fit whose networks a test of goodness of fit grows, and a note if that is another."""
+        return fit, ""
+
     def without_effects(self) -> Family:
         """The same kind of model without node effects."""
         return self

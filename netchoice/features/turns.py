@@ -58,7 +58,7 @@ def shift(call: ast.Call, network: TemporalNetwork) -> Feature:
             f"{text} needs one previous edge, but with ties={network.origin.ties!r} several are "
             f"simultaneous, first at time {network.past.step_times[line.step[tied.argmax()]]}. "
             "Make the network with ties='ordered' if its rows are in their true order, or else "
-            "'random'."
+            "ties='random'."
         )
     signs, needs = zip(*_AS_SUMS[name], strict=True)
     return Feature(partial(_signed_sum, signs), needs, is_linear=True)

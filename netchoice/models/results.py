@@ -12,6 +12,7 @@ from statsmodels.base import wrapper
 
 from netchoice._scope import callers_scope
 from netchoice.choices.sampling import Stratified
+from netchoice.families.base import Fit
 from netchoice.inference import evaluation, likelihood_ratio, prediction, profile, simulation
 from netchoice.inference.bootstrap import Bootstrap, bootstrap
 from netchoice.inference.sampling_check import check_sampling
@@ -164,7 +165,7 @@ class ChoiceResults(AssessedResults, metaclass=ABCMeta):
         source, removal : fit, optional
             Fits with ``choice="source"`` and ``"removal"``: draw who acts, and which tie ends.
         """
-        plan = plan_for(self, network, source, removal, start)
+        plan = plan_for(self.solution, network, source, removal, start)
         return plan.simulate(np.random.default_rng(seed))
 
     def parametric_bootstrap(
@@ -315,8 +316,8 @@ def checked_fit(fit: Any) -> ChoiceResults:
 
 
 def plan_for(
-    fit: Any, network: Any, source: Any, removal: Any, start: Any = None
+    fit: Fit, network: Any, source: Any, removal: Any, start: Any = None
 ) -> SimulationPlan:
     """The plan of ``fit.simulate``, for the same arguments."""
     source, removal = (None if f is None else checked_fit(f).solution for f in (source, removal))
-    return simulation.plan_of(checked_fit(fit).solution, network, source, removal, start)
+    return simulation.plan_of(fit, network, source, removal, start)

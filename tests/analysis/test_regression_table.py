@@ -184,3 +184,12 @@ def test_a_reader_learns_what_differs_between_the_fits():
     rows = table.frame.loc[["Choice of", "Edges outside the period", "mine"]]
     assert rows.to_numpy().tolist() == [["target", "source"], ["100", ""], ["", "1"]]
     assert r"$\lambda$: The estimates are under linear constraints." in table.as_latex()
+
+
+def test_an_interaction_has_one_row_however_it_is_spelt(chat):
+    fits = [
+        nc.ConditionalLogit.from_network(f, chat).fit() for f in ("x:reciprocal", "reciprocal:x")
+    ]
+    frame = nc.regression_table(fits, labels={"reciprocal:x": "Both"}).frame
+    assert list(frame.index[:3]) == ["Both", "", "Choices"]
+    assert frame.iloc[0, 0] == frame.iloc[0, 1] != ""

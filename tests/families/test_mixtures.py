@@ -287,3 +287,17 @@ def test_a_saved_mixture_is_the_same(closure, by):
     assert str(loaded.summary()) == str(fit.summary())
     pd.testing.assert_frame_equal(loaded.posterior, fit.posterior)
     pd.testing.assert_frame_equal(loaded.model.fit().total_shares, fit.total_shares)
+
+
+def test_classes_of_choosers_have_shares_of_the_edges_too():
+    """Five choosers of twenty like x, and they make three quarters of the edges."""
+    rng, x = np.random.default_rng(0), np.linspace(-1, 1, 10)
+    source = rng.permutation(np.repeat(np.arange(20), [180] * 5 + [20] * 15))
+    target = (np.where(source < 5, 3, -3)[:, None] * x + rng.gumbel(size=(1200, 10))).argmax(axis=1)
+    edges = pd.DataFrame({"source": source, "target": target, "time": np.arange(1200)})
+    net = nc.TemporalNetwork(
+        edges, nodes=pd.DataFrame({"x": x}), bipartite=True, repeats=True, roster=True
+    )
+    fit = nc.MixtureLogit.from_network({"a": "x", "b": "x"}, net, by="source").fit(fixed={"a:x": 3})
+    assert (fit.shares["a"], fit.edge_shares["a"]) == pytest.approx((0.25, 0.75), abs=1e-4)
+    assert "a = 0.7500" in " ".join(fit.notes)

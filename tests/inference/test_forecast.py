@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import DATA
 from scipy import stats
 
 import netchoice as nc
@@ -289,3 +290,23 @@ def test_each_date_of_a_period_has_its_edges(chat, dates):
     if dates.dtype.kind == "M":
         eve = dates[42] - pd.Timedelta(days=1)
         assert fit.forecast(dates[40], eve, nrep=2).attrs["volume"] == 20
+
+
+def test_edges_outside_the_model_keep_the_volume():
+    net = nc.read_network(DATA / "example-messages.csv", nodes=DATA / "example-people.csv")
+    fit = nc.ConditionalLogit.from_network("log1p(degree)", net, among="same_team").fit()
+    usual, busy = (
+        fit.forecast("2024-10-01", "2024-11-01", volume=volume, nrep=6, seed=0)
+        for volume in (None, 350)
+    )
+    assert busy.attrs["volume"] == pytest.approx(350, rel=0.03)
+    assert usual.attrs["misfit"]["weight"] == busy.attrs["misfit"]["weight"]
+
+
+def test_a_period_of_days_follows_a_change_of_the_clocks(chat):
+    days = pd.date_range("2024-02-25", periods=40, tz="Europe/Paris")
+    net = nc.TemporalNetwork(chat.edges.assign(time=days.repeat(10)), repeats=True)
+    fit = nc.ConditionalLogit.from_network("log1p(degree)", net).fit()
+    for start, stop in (("2024-03-28", "2024-04-03"), ("2024-04-02", "2024-04-08")):
+        coming = fit.forecast(start, stop, nrep=2, seed=0)
+        assert coming["recent"].sum() == coming.attrs["volume"] == 60

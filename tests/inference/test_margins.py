@@ -187,3 +187,14 @@ def test_a_feature_of_an_expression_steps_as_a_term_does(fading):
     one, other = (fit.get_margeff(dummy=True).summary_frame() for fit in fits)
     np.testing.assert_allclose(one.iloc[:, :2], other.iloc[:, :2], rtol=1e-3)
     assert abs(one.iloc[1, 0] / fits[0].get_margeff().margeff[1] - 1) > 0.05
+
+
+@pytest.mark.parametrize("formula", ["log_degree * fof", "fof:log_degree + log_degree + fof"])
+def test_a_term_moves_its_interactions(growing, formula):
+    fit, table = fit_of(formula, growing).fit(), nc.build_choices(growing, COLUMNS)
+    (product,) = fit.params.filter(like=":")
+    p = fit.predict(table)
+    found = fit.get_margeff().summary_frame()["dy/dx"]
+    for name, other in (("log_degree", "fof"), ("fof", "log_degree")):
+        slope = fit.params[name] + product * table[other]
+        assert found[name] == pytest.approx((p * (1 - p) * slope).mean(), rel=1e-6)

@@ -125,3 +125,35 @@ def test_a_huge_value_beside_true_separation(size):
     found = at_limit(from_formula("x + z + giveaway", table))
     assert found.params["giveaway"] == np.inf
     assert_allclose(found.params[["x", "z"]], expected.params, rtol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["utility", "gamma"])
+def test_one_huge_value_is_no_limit_in_any_family(growing, kind):
+    table = nc.build_choices(growing, ["x", "log_degree"], stop=40)
+    row = table.query("chosen == 1").index[50]
+    rest = table[table["choice"] != table["choice"][row]]
+    table.loc[row, "x"] = 1e8
+    utility = nc.Utility("b * x + c * log_degree", {"b": 0, "c": 0})
+    spec, effects = (utility, None) if kind == "utility" else ("x + log_degree", "gamma-profile")
+    fit, expected = (
+        nc.ConditionalLogit.from_formula(spec, own, node_effects=effects).fit()
+        for own in (table, rest)
+    )
+    assert (fit.status == "estimated").all()
+    np.testing.assert_allclose(fit.params, expected.params, atol=0.01)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("choice", ["target", "member", "source"])
+def test_a_tiny_fit_ends_in_a_table_or_in_a_plain_error(choice):
+    n_fitted = 0
+    for rng in map(np.random.default_rng, range(25)):
+        edges = pd.DataFrame(rng.integers(6, size=(9, 3)), columns=["source", "target", "time"])
+        nodes = pd.DataFrame({"x": rng.normal(size=6), "y": rng.integers(2, size=6)})
+        try:
+            net = nc.TemporalNetwork(edges, nodes=nodes, roster=True, ties="lists", repeats=True)
+            model = nc.ConditionalLogit.from_network("x + y + degree", net, choice=choice, start=4)
+            n_fitted += bool(model.fit().summary())
+        except ValueError as error:
+            assert not isinstance(error, np.linalg.LinAlgError)
+    assert n_fitted >= 10

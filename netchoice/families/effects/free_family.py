@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,7 @@ from netchoice.families.effects.family import (
     with_mean_one,
 )
 from netchoice.families.effects.fixed import FixedEffects
+from netchoice.families.effects.gamma_family import GammaFamily
 from netchoice.families.effects.joint import EffectsState
 from netchoice.families.effects.mean_field import MeanField
 from netchoice.families.effects.penalty import PenalisedEffects
@@ -117,6 +118,22 @@ class FreeFamily(EffectsFamily):
         listed = ", ".join(f"{n:,} {status}" for status, n in counts)
         doubt = self.doubt_on(fit.data.spec.utility.columns)
         return [f"Free node effects: {listed}. See fit.node_effects.", *filter(None, [doubt])]
+
+    def for_goodness(self, fit: Fit) -> tuple[Fit, str]:
+        """Free effects take up chance too, so their networks are more unequal than the real one.
+
+        Gamma effects shrink the chance away. They are drawn given each node's own links, since
+        whoever fits free effects does not vouch for one distribution.
+        """
+        gamma = GammaFamily().search(fit.data, fit.constraints, None, Control())
+        fitted = cast(GammaFamily, gamma.family)
+        posterior = cast(pd.DataFrame, fitted.laws)
+        laws = posterior.assign(prior_mean=fitted.fitness, prior_shape=posterior["shape"])
+        note = (
+            "Free effects would fail this test even if the model were true, so the networks come "
+            "from the same terms with gamma effects."
+        )
+        return replace(gamma, family=replace(fitted, laws=laws)), note
 
     def doubt_on(self, features: Sequence[str]) -> str | None:
         terms = [repr(name) for name in dict.fromkeys(features) if OF_PAST_LINKS.search(str(name))]
