@@ -178,6 +178,7 @@ def _record(fit: Any, ties: str, args: argparse.Namespace) -> dict[str, Any]:
         "formula": fit.model.formula,
         "coefficients": coefficients(fit).to_dict("records"),
         **{name: getattr(fit, name) for name in [*facts, "converged", "cov_type", "dropped"]},
+        "df_t": fit.solution.covariance.df if fit.use_t else None,
         "ties": ties,
         "negatives": args.negatives,
         "seed": None if args.negatives is None and ties != "random" else _seed(args),

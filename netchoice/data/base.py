@@ -218,6 +218,10 @@ class ChoiceData:
         """A value for each choice, from a column name or from the values themselves."""
         raise NotImplementedError
 
+    def doubts_on_entries(self) -> list[str]:
+        """What a fit with gamma effects says if the data may have lost their `entries`."""
+        return []
+
     def choosers(self) -> tuple[str, Array] | None:
         """If it is known who chose: the name of that column, and a number for each choice's."""
         return None

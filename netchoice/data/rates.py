@@ -251,10 +251,11 @@ class RateData(NetworkData):
         network, n = self.network, len(self)
         if (grid := network.grid) is not None:
             n_tied = np.count_nonzero(is_tied(grid.number(self.times)))
-            return "random", [
-                f"Tied times (ties='random'): {n_tied:,} of {n:,} events share their time with "
-                f"another. So each event is put at a random moment within its step of {grid.name}, "
-                f"with seed={network.seed}."
+            rule = network.origin.ties
+            return rule, [
+                f"Tied times (ties={rule!r}): {n_tied:,} of {n:,} events share their time with "
+                f"another. So each {'list' if rule == 'lists' else 'event'} is put at a random "
+                f"moment within its step of {grid.name}, with seed={network.seed}."
             ]
         if not (n_tied := np.count_nonzero(is_tied(self.times))):
             return "none", []

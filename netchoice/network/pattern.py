@@ -27,6 +27,9 @@ OWN_TIES = 0.8
 #: 0.9 for co-authors by year, and under 0.1 for messages by day.
 IN_TRIANGLES = 0.5
 
+#: From this share on, a network in a random order says that it may hold teams.
+SOME_TRIANGLES = 0.2
+
 
 class EdgeRows(NamedTuple):
     """Edges between numbered nodes, in order of `time`."""
@@ -37,7 +40,7 @@ class EdgeRows(NamedTuple):
 
 
 def default_rule(kept: EdgeRows, given: EdgeRows, rules: Rules) -> tuple[str, list[str]]:
-    """The rule for tied times, and a note if the edges were nearly lists.
+    """The rule for tied times, and a note if the edges were nearly lists or teams.
 
     The edges that are `kept` lack the repeats among those `given`. A team that meets again still
     shows that the record is one of teams, so the pattern is that of all the given edges.
@@ -52,9 +55,14 @@ def default_rule(kept: EdgeRows, given: EdgeRows, rules: Rules) -> tuple[str, li
     is_common = len(tied.time) >= MANY_TIED * len(given.time)
     if has_chooser and is_common and _are_messages(tied, rules.repeats):
         return "lists", []
-    if not rules.directed and len(tied.time) and share_in_triangles(tied) > IN_TRIANGLES:
+    share = share_in_triangles(tied) if not rules.directed and len(tied.time) else 0.0
+    if share > IN_TRIANGLES:
         return "simultaneous", notes
-    return "random", notes
+    note = (
+        f"{share:.0%} of the tied edges lie in a triangle of their own time. If those are teams, a "
+        "random order finds closure where there is none: set ties='simultaneous'."
+    )
+    return "random", notes + [note] * (share >= SOME_TRIANGLES)
 
 
 def _one_list_each(edges: EdgeRows, can_repeat: bool) -> tuple[bool, list[str]]:

@@ -159,13 +159,22 @@ def record_on(network: Any, edges: Array) -> dict[str, Any]:
     """What a fit reports of a network, and first of the tied times among some modelled `edges`."""
     # Removals of one time are always simultaneous.
     rule = "simultaneous" if network.choice == "removal" else network.ties
-    note, line = _on_ties(network, edges, rule), network.timeline
+    note = _on_ties(network, edges, rule)
     return {
         "notes": [*filter(None, [note]), *network.notes],
         "ties": rule if note else "none",
         "time_unit": network.clock.unit_name,
-        "many_tied": bool(note) and bool(is_tied(line.time[line.step])[edges].mean() >= MANY_TIED),
+        "many_tied": bool(note) and bool(_tied_events(network)[edges].mean() >= MANY_TIED),
     }
+
+
+def _tied_events(network: Any) -> Array:
+    """Which events share their time with another. The edges of one act do not count as that."""
+    time = network.timeline.time[network.timeline.step]
+    if not network.acts_by_lists:
+        return is_tied(time)
+    act = act_numbers(network)
+    return is_tied(time[np.diff(act, prepend=-1) > 0])[act]
 
 
 def _on_ties(network: Any, edges: Array, rule: str) -> str:
@@ -177,7 +186,7 @@ def _on_ties(network: Any, edges: Array, rule: str) -> str:
             f"tied, in unordered lists. There are {len(size):,} lists, and a node that arrives at "
             "a list's own time is no candidate for it."
         )
-    if not (n_tied := np.count_nonzero(is_tied(line.time[line.step])[edges])):
+    if not (n_tied := np.count_nonzero(_tied_events(network)[edges])):
         return ""
     meaning = {
         "random": f"are taken in a random order, with seed={network.seed}",

@@ -77,6 +77,9 @@ def future_of(
     like, source, target, time, end = recent.take(row)
     unit, drawn = _units(past, source, time, copy), is_drawn[like]
     by_other = drawn & ~is_new[source] & (not past.outside)
+    if past.timeline.lists:
+        # Two lists of one time would merge if they drew the same chooser, so each keeps its own.
+        by_other &= (copy >= n_repeats) | (past._departure_values[source] < stop)
     source, target = stand_in[copy, source], stand_in[copy, target]
     source[by_other] = rng.choice(_active(past, recent, stop), unit[-1] + 1)[unit[by_other]]
     if not past.repeats:

@@ -67,6 +67,34 @@ def test_a_term_finer_than_the_step_is_refused(term):
         rate(term, network(floored(memoryless(600, 30), "D")), choice="source").fit()
 
 
+def test_a_stray_time_does_not_make_the_step_finer():
+    edges = floored(memoryless(600, 30), "D")
+    edges.loc[[7, 599], "time"] += pd.Timedelta("3723s")
+    assert "step of 1 day" in " ".join(rate("1", network(edges), choice="source").fit().notes)
+
+
+@pytest.mark.parametrize("choice", ["target", "pair"])
+def test_lists_dated_by_year_show_no_memory(choice):
+    rng = np.random.default_rng(0)
+    rows = [(i, j, 2000 + i // 40) for i in range(400) for j in rng.permutation(30)[:3]]
+    edges = pd.DataFrame(rows, columns=["source", "target", "time"])
+    net = network(edges, bipartite=True, source_nodes=list(range(400)))
+    assert net.ties == "lists"
+    constant = rate("1", net, choice=choice).fit()
+    n_at_risk = 30 * (400 if choice == "pair" else 1)
+    assert np.exp(constant.params.iloc[0]) == pytest.approx(1200 / 10 / n_at_risk)
+    fit = rate("log1p(window(degree, 2))", net, choice=choice).fit()
+    assert abs(fit.tvalues.iloc[1]) < 3 and "each list" in " ".join(fit.notes)
+
+
+@pytest.mark.parametrize("ties", ["random", "lists"])
+def test_a_rate_on_whole_years_can_be_simulated_and_forecast(ties):
+    edges = memoryless(100, 200).assign(time=2001 + np.arange(100) // 10)
+    fit = rate("1", network(edges, ties=ties), choice="source").fit()
+    assert 60 < fit.simulate(seed=0).n_edges < 140
+    assert 5 < fit.forecast(2011, 2012, nrep=10, seed=0).attrs["volume"] < 15
+
+
 def test_a_layer_of_the_same_day_is_not_seen():
     edges = floored(memoryless(600, 30), "D")
     net = network(edges, layers={"copy": edges})

@@ -67,6 +67,14 @@ def test_triangles_are_those_of_a_plain_loop(rows):
     assert share_in_triangles(EdgeRows(source, target, time)) == pytest.approx(np.mean(closed))
 
 
+def test_a_few_teams_among_pairs_are_pointed_out():
+    pairs = pd.DataFrame(
+        np.random.default_rng(1).integers(300, size=(600, 3)) // [1, 1, 10], columns=COLUMNS
+    )
+    net = nc.TemporalNetwork(pd.concat([teams(), pairs]), directed=False)
+    assert net.ties == "random" and "If those are teams" in " ".join(net.notes)
+
+
 def test_a_list_is_one_act():
     edges = mail()
     net, single = (
@@ -79,6 +87,7 @@ def test_a_list_is_one_act():
         )
         assert fit.nobs == 200 and sum(fit.dropped.values()) == len(edges) - 200
         pd.testing.assert_series_equal(fit.params, expected.params, rtol=1e-6)
+        assert "Tied times" not in " ".join(fit.notes)
     again = fit.simulate(seed=0).edges.groupby("time")
     assert again["source"].nunique().max() == 1 and 2 < again.size().mean() < 3
 

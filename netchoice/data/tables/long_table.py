@@ -47,6 +47,14 @@ class LongTable(ChoiceData):
             return None
         return found, found.index.get_indexer(list(map(str, self.node_ids.tolist())))
 
+    def doubts_on_entries(self) -> list[str]:
+        doubt = (
+            "This table does not record how its nodes entered, as after a CSV file. If some had no "
+            "arrival time, gamma effects overstate the effect of degree. Fit the network itself, "
+            "or build the table again and keep it as Parquet."
+        )
+        return [doubt] * (self._is_built and "entries" not in self.record)
+
     def choosers(self) -> tuple[str, Array] | None:
         """The column ``source`` of a table from `build_choices`, even if that has been a file."""
         return self._sources() if self._is_built else None

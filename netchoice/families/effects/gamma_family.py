@@ -77,7 +77,8 @@ class WithGammaEffects(Family):
             "Nodes without an arrival time are older than their age says, which understates how "
             "fast they fade. Give the arrivals if they are known."
         )
-        return [note] * (not self.by_entry and data.entries() is not None)
+        is_left_out = not self.by_entry and data.entries() is not None
+        return [note] * is_left_out + data.doubts_on_entries()
 
     def comparable(self, restricted: Fit) -> Fit:
         other = restricted.family

@@ -52,7 +52,7 @@ class Forecaster:
     def of(cls, fit: Fit, start: Any, stop: Any) -> Forecaster:
         """If the fit has seen anything from the value `start` on, it is made again without that."""
         data: Any = fit.data
-        past, clock = before(data.network.origin, start), data.network.clock
+        past, clock = before(data.network.origin, start), data.network.origin.clock
         if data.last_seen >= (ticks := clock.ticks(np.array([start]))[0]):
             try:
                 catalogue, spec = features_like(data, past)

@@ -96,6 +96,11 @@ def test_a_table_keeps_the_entries(small, tmp_path):
         fit = nc.ConditionalLogit.from_formula(DEGREE, table, node_effects="gamma-profile").fit()
         assert (fit.llf, fit.df_model) == pytest.approx((expected.llf, 3))
         assert_allclose([fit.params, fit.bse], [expected.params, expected.bse], rtol=1e-4)
+        assert "does not record" not in " ".join(fit.notes)
+    pd.read_parquet(folder).to_csv(tmp_path / "table.csv")
+    table = pd.read_csv(tmp_path / "table.csv")
+    fit = nc.ConditionalLogit.from_formula(DEGREE, table, node_effects="gamma-profile").fit()
+    assert "does not record how its nodes entered" in " ".join(fit.notes)
 
 
 def test_arrival_times_leave_one_prior_for_all():
