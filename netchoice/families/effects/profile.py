@@ -40,8 +40,9 @@ NOT_ABSORBED = 1e-9
 START_STEPS = 5
 
 
-#: The relative error of inv(K) B for a step of the search, for judging rank, and for scores.
-FOR_STEPS, FOR_RANK, FOR_SCORES = 1e-9, 1e-12, 1e-16
+#: The squared relative error of inv(K) B for a step of the search, for judging rank, and for
+#: scores. The last leaves robust errors right to seven digits.
+FOR_STEPS, FOR_RANK, FOR_SCORES = 1e-9, 1e-12, 1e-14
 
 #: A start is far from the maximum if its score is this many standard errors.
 FAR = 3
@@ -164,7 +165,8 @@ class Profile(JointLikelihood):
 
     def start_from(self, params: Array, state: EffectsState) -> None:
         """Begin the next search for the fitnesses with those of `state`, at `params`."""
-        self._last = _Last(params.copy(), state, np.zeros((len(params), self.n_nodes)))
+        if self._last is None or self._last.state is not state:
+            self._last = _Last(params.copy(), state, np.zeros((len(params), self.n_nodes)))
 
     def hold_mean(self, params: Array, fitness: Array) -> None:
         """From now on keep the mean of `fitness`, which is the best for `params`."""
