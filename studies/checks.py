@@ -3,8 +3,8 @@
     python studies/checks.py FOLDER [number of networks] [words of the cases to run]
 
 FOLDER holds the public networks of data/README.md. Each model is fitted, simulated from its
-estimates, fitted again and checked. Gamma effects are simulated both ways: at their estimates, as
-`simulate` has them, and drawn afresh, as the model says.
+estimates, fitted again and checked. Gamma effects are drawn both ways: from their posterior, as
+`simulate` draws them, and afresh from their prior, as the model says.
 """
 
 import sys
@@ -54,7 +54,7 @@ def rate(network, **options):
 CASES = {
     "VIS, lists": (vis, logit(CITING), False),
     "VIS, simultaneous": (lambda: vis("simultaneous"), logit(CITING), False),
-    "VIS, gamma effects as estimated": (vis, logit(CITING, node_effects="gamma"), False),
+    "VIS, gamma effects from the posterior": (vis, logit(CITING, node_effects="gamma"), False),
     "VIS, gamma effects afresh": (vis, logit(CITING, node_effects="gamma"), True),
     "VIS, a utility": (vis, logit(nc.specs.pa_rd(node_effects=None)), False),
     "VIS, a utility with gamma effects": (vis, logit(nc.specs.pa_rd()), True),

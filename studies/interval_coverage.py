@@ -41,7 +41,7 @@ def trial(seed: int) -> pd.Series:
     """Whether each interval covered the truth, and whether each test rejected it."""
     network, formula = grow(np.random.default_rng(seed)), " + ".join(TRUTH.index)
     model = nc.ConditionalLogit.from_network(formula, network)
-    fit = model.fit()
+    fit = model.fit(cov_type="nonrobust")
     intervals = {
         "Wald": fit.conf_int(),
         "HC0": model.fit(cov_type="HC0").conf_int(),
@@ -53,7 +53,8 @@ def trial(seed: int) -> pd.Series:
         for kind, ends in intervals.items()
         for term, (lower, upper) in ends.iterrows()
     }
-    larger = nc.ConditionalLogit.from_network(f"{formula} + {NO_EFFECT}", network).fit()
+    larger = nc.ConditionalLogit.from_network(f"{formula} + {NO_EFFECT}", network)
+    larger = larger.fit(cov_type="nonrobust")
     found["LR test rejects", NO_EFFECT] = larger.compare_lr_test(fit)[1] < 0.05
     at_truth = model.fit(fixed=TRUTH.to_dict())
     found["LR test rejects", "all three at the truth"] = fit.compare_lr_test(at_truth)[1] < 0.05

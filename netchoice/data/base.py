@@ -323,7 +323,7 @@ class ChoiceData:
         )
         notes = [f"Lengths of time ({clocks}) are in {in_units(self.record.get('time_unit'))}."]
         on_order = (
-            f"A random order weakens the effects that hang on the true order of tied edges: here "
+            f"A random order biases the effects that hang on the true order of tied edges: here "
             f"those of {fragile}. Their errors do not allow for that."
         )
         return [on_order] * bool(fragile and is_shuffled) + notes * bool(clocks)
