@@ -1,10 +1,12 @@
 """Helpers for columns and frames that every layer shares."""
 
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from netchoice._checks import needing
 from netchoice._parallel import run_in_order
 from netchoice._types import Array, Columns
 
@@ -44,6 +46,36 @@ def big_integers(values: Any) -> pd.Series | None:
     if max(-int(known.min()), int(known.max())) <= 2**53:
         return None
     return pd.Series(column.to_numpy(object, na_value=np.nan), dtype=object)
+
+
+def keeping_digits(
+    frame: pd.DataFrame, cells_of: Callable[[Hashable], Iterable[object]]
+) -> pd.DataFrame:
+    """A new `frame`, with the digits back that large integers lost by standing beside a blank.
+
+    pandas makes floats of such a column. `cells_of` gives a column's cells as they were before.
+    """
+    for label, column in frame.items():
+        if column.dtype == np.float64 and (abs(column.to_numpy()) >= 2**53).any():
+            exact = big_integers(pd.Series(list(cells_of(label)), dtype=object))
+            if exact is not None:
+                known = exact.dropna()
+                fits = known.min() >= -(2**63) and known.max() < 2**63
+                frame[label] = pd.array(exact.to_numpy(), "Int64" if fits else object)
+    return frame
+
+
+def as_frame(table: Any) -> Any:
+    """A table or a column of polars or Arrow as that of pandas. Anything else stays as it is."""
+    if isinstance(table, pd.DataFrame | pd.Series) or not hasattr(table, "to_pandas"):
+        return table
+    with needing("pyarrow", "parquet"):
+        import pyarrow
+
+        frame = table.to_pandas()
+    if not isinstance(frame, pd.DataFrame):
+        return frame
+    return keeping_digits(frame, lambda label: pyarrow.array(table[str(label)]).to_pylist())
 
 
 def as_plain_numbers(values: Any) -> Any:

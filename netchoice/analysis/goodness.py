@@ -206,6 +206,7 @@ class _Curves:
             directed=False,
             chooser="source",
             bipartite=False,
+            within=None,
             date_format="number",
         )
         evaluator = FeatureEvaluator(Catalogue(simple), ["fof_count", "degree", "source_degree"])

@@ -14,7 +14,7 @@ from netchoice.analysis.compare import compare
 from netchoice.analysis.table import regression_table
 from netchoice.choices.table import build_choices
 from netchoice.cli.messages import DOUBTFUL, in_flags, say
-from netchoice.cli.options import NETWORK_OPTIONS, NETWORK_SWITCHES
+from netchoice.cli.options import NETWORK_LISTS, NETWORK_OPTIONS, NETWORK_SWITCHES
 from netchoice.cli.output import as_csv, as_json, coefficients, format_of
 from netchoice.features.catalogue import Catalogue
 from netchoice.formula.process import Process
@@ -99,7 +99,7 @@ def run_compare(args: argparse.Namespace) -> tuple[str, int]:
 
 def _network(args: argparse.Namespace) -> TemporalNetwork:
     switched = (keyword for keyword, _, _ in NETWORK_SWITCHES.values())
-    keywords = {*NETWORK_OPTIONS, *switched, "verbatim", "max_rows"}
+    keywords = {*NETWORK_OPTIONS, *NETWORK_LISTS, *switched, "max_rows"}
     options = {keyword: value for keyword, value in vars(args).items() if keyword in keywords}
     if _seed(args) < 0:
         raise ValueError(f"--seed must be 0 or more, not {args.seed}.")

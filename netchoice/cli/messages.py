@@ -3,8 +3,16 @@
 import re
 import shlex
 import sys
+from collections.abc import Sequence
 
-from netchoice.cli.options import MODEL_OPTIONS, NETWORK_OPTIONS, NETWORK_SWITCHES, flag_of
+from netchoice.cli.options import (
+    MODEL_OPTIONS,
+    NETWORK_LISTS,
+    NETWORK_OPTIONS,
+    NETWORK_SWITCHES,
+    flag_of,
+)
+from netchoice.network.questions import Question, answered, offered
 
 FAILED, BAD_USAGE, DOUBTFUL, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
 
@@ -16,19 +24,26 @@ _KEYWORD = re.compile(
 )
 
 
-def in_flags(message: str) -> str:
-    """A message of the library, with flags in the place of its Python keywords."""
-    switches = {(key, str(value)): flag for flag, (key, value, _) in NETWORK_SWITCHES.items()}
-    flagged = {*NETWORK_OPTIONS, *MODEL_OPTIONS}
-    flagged |= {"split", "verbatim", "negatives", "maxiter", "dense"}
+_SWITCHES = {(key, str(value)): flag for flag, (key, value, _) in NETWORK_SWITCHES.items()}
+
+
+def in_flags(message: str, unflagged: Sequence[str] = ("missing",)) -> str:
+    """A message of the library, with flags in the place of its Python keywords.
+
+    A model's ``missing=`` is `unflagged`, because ``--missing`` is that of the network.
+    """
+    flagged = {*NETWORK_OPTIONS, *NETWORK_LISTS, *MODEL_OPTIONS}
+    flagged = (flagged | {"split", "symmetric_pairs", "negatives", "maxiter", "dense"}) - {
+        *unflagged
+    }
 
     def reworded(match: re.Match[str]) -> str:
         keyword, value = match["keyword"], match["value"] or ""
         if match["call"]:
             flags = {"build_choices": "--negatives", "EventRate": "--rate"}
             return flags.get(match["call"], "a run without sampling")
-        if (keyword, value) in switches:
-            return switches[keyword, value]
+        if (keyword, value) in _SWITCHES:
+            return _SWITCHES[keyword, value]
         if keyword in flagged:
             words = map(shlex.quote, re.findall("'([^']*)'", value) or value.split())
             return " ".join([flag_of(keyword), *words])
@@ -41,6 +56,29 @@ def in_flags(message: str) -> str:
         return match[0]
 
     return _KEYWORD.sub(reworded, message)
+
+
+def ask(question: Question, argv: Sequence[str]) -> None:
+    """Say the questions on the input. If there are several, end with a command to paste."""
+    first, *others = in_flags(question.listing, unflagged=()).split("\n")
+    say("error", first)
+    if others:
+        answers = answered({}, offered(question.parts))
+        flags = [word for keyword, value in answers.items() for word in _flags(keyword, value)]
+        command = shlex.join(["netchoice", *argv, *flags])
+        print(*others, f"    {command}", sep="\n", file=sys.stderr)
+
+
+def _flags(keyword: str, value: object) -> list[str]:
+    """The words that give a keyword this value. A later flag overrules an earlier one."""
+    flag = flag_of(keyword)
+    if isinstance(value, dict):
+        return [word for column, mark in value.items() for word in (flag, str(column), mark)]
+    if isinstance(value, list):
+        return [word for item in value for word in (flag, str(item))]
+    if isinstance(value, bool | None):
+        return [_SWITCHES[keyword, str(value)]]
+    return [flag, str(value)]
 
 
 def say(kind: str, message: str) -> None:

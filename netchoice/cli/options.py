@@ -26,10 +26,18 @@ NETWORK_OPTIONS: Options = {
     "ties": (list(RULES), "what edges with equal times are (default: by their pattern)"),
     "time_unit": ("UNIT", "of age, if times are dates: hours, years, 30D, ... (default: days)"),
     "date_format": ("FORMAT", "such as %%d/%%m/%%Y, or unix, unix_ms, partial or number"),
+    "time_zone": ("ZONE", "whose clocks calendar terms read, such as Europe/Paris"),
+    "missing": (["raise", "drop"], "drop leaves out, and counts, rows without an id or a time"),
     "sep": ("CHARACTER", "the separator of the edge file (default: from the file)"),
     "decimal": ("MARK", "a point or a comma (default: from the file)"),
     "encoding": ("NAME", "of the text files (default: UTF-8)"),
     "sheet": ("NAME", "the sheet of a spreadsheet that holds the edges (default: the first)"),
+}
+
+#: Flags that are given once for each column.
+NETWORK_LISTS: Options = {
+    "verbatim": ("COLUMN", "a column in which no value is a list, a placeholder or a misspelling"),
+    "censored": (["time", "end"], "the first time means any earlier, or the last end any later"),
 }
 
 #: Flags without a value: the keyword that each sets, to what, and the help.
@@ -37,11 +45,16 @@ NETWORK_SWITCHES = {
     "--no-source": ("source", None, "links come from outside the network"),
     "--no-time": ("time", None, "an edge takes its source's arrival"),
     "--no-arrival": ("arrival", None, "ignore the node column called arrival"),
+    "--no-departure": ("departure", None, "no node column says when a node leaves"),
     "--directed": ("directed", True, "edges have a direction, whatever a column says"),
     "--undirected": ("directed", False, "edges have no direction; see --chooser and --choice"),
     "--bipartite": ("bipartite", True, "sources and targets have separate ids"),
     "--no-bipartite": ("bipartite", False, "they do not, although no source is ever a target"),
     "--roster": ("roster", True, "every listed node is a candidate from the start"),
+    "--within-components": ("within", True, "choices stay within the parts that never link"),
+    "--no-within": ("within", None, "anyone could be chosen, although some parts never link"),
+    "--symmetric-pairs": ("symmetric_pairs", True, "a row of --pairs holds both ways"),
+    "--no-symmetric-pairs": ("symmetric_pairs", False, "it holds only from source to target"),
     "--no-end": ("end", None, "no column says when an edge is gone"),
     "--no-removed": ("removed", None, "no row is the end of a tie"),
     "--no-flipped": ("flipped", None, "the source of every row chose"),

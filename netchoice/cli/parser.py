@@ -9,7 +9,14 @@ from typing import Any, NoReturn
 
 from netchoice.cli.commands import run_compare, run_fit
 from netchoice.cli.messages import BAD_USAGE, say
-from netchoice.cli.options import MODEL_OPTIONS, NETWORK_OPTIONS, NETWORK_SWITCHES, Options, flag_of
+from netchoice.cli.options import (
+    MODEL_OPTIONS,
+    NETWORK_LISTS,
+    NETWORK_OPTIONS,
+    NETWORK_SWITCHES,
+    Options,
+    flag_of,
+)
 from netchoice.formula.specs.relevance import DECAYS, pa_rd_family
 from netchoice.network.io.files import MAX_ROWS
 
@@ -61,7 +68,9 @@ def _add_command(
     parser.usage = "%(prog)s EDGES FORMULA [options]"
     parser.set_defaults(run=run)
     parser.add_argument(
-        "edges", metavar="EDGES", help="text, a spreadsheet, Stata, Parquet, GraphML or GEXF"
+        "edges",
+        metavar="EDGES",
+        help="text, a spreadsheet, Stata, Parquet, GraphML, GEXF, GML or Pajek",
     )
 
     # An option that was not given stays out of the call, so the defaults are the library's.
@@ -82,8 +91,7 @@ def _add_command(
         metavar=("NAME", "EDGES"),
         help="another relation, for on(): a file, or a condition such as 'rating < 0'",
     )
-    text = "a column in which no value is a list, a placeholder or another's spelling"
-    group.add_argument("--verbatim", action="append", metavar="COLUMN", help=text)
+    _add_options(group, NETWORK_LISTS, "append")
     text = f"refuse a file with more rows (default: {MAX_ROWS:,})"
     group.add_argument("--max-file-rows", dest="max_rows", type=int, metavar="N", help=text)
     for flag, (keyword, value, text) in NETWORK_SWITCHES.items():
@@ -131,7 +139,7 @@ def _add_command(
     return parser
 
 
-def _add_options(group: Any, options: Options) -> None:
+def _add_options(group: Any, options: Options, action: str = "store") -> None:
     for keyword, (value, text) in options.items():
         shape = {"metavar": value} if isinstance(value, str) else {"choices": value}
-        group.add_argument(flag_of(keyword), help=text, **shape)
+        group.add_argument(flag_of(keyword), action=action, help=text, **shape)

@@ -23,9 +23,10 @@ from netchoice.data.roles import (
     with_roles,
 )
 from netchoice.data.tables.disk import DiskData
+from netchoice.data.tables.levels import refuse_twin_levels, refuse_twins_compared
 from netchoice.data.tables.long_table import LongTable
 from netchoice.data.tables.outside_rows import refuse_other_rows
-from netchoice.data.tables.pieces import is_on_disk, open_table
+from netchoice.data.tables.pieces import in_pandas, is_on_disk, open_table
 from netchoice.data.tables.table import TableData
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.ends import at_end
@@ -143,10 +144,17 @@ def _of_table(
     if chosen is None:
         names["chosen"] = spec.utility.response or "chosen"
     roles = Roles(**names, missing=missing)
+    data: LongTable
     if on_disk:
-        return DiskData(table, roles, spec, True, client, scope)
-    data = TableData(with_response(table, roles.chosen, scope or {}), roles, spec, learn=True)
-    data.is_survey = is_survey
+        data = DiskData(table, roles, spec, True, client, scope)
+    else:
+        data = TableData(with_response(table, roles.chosen, scope or {}), roles, spec, learn=True)
+        data.is_survey = is_survey
+    # The levels of a table from build_choices were settled when its network was read.
+    if "n_choices" not in record_of(table):
+        refuse_twin_levels(spec)
+        if not on_disk:
+            refuse_twins_compared(spec, table)
     return data
 
 
@@ -165,6 +173,7 @@ def table_like(own: ChoiceData, table: Any, scored: bool, **given: Any) -> LongT
         if given:
             raise ValueError(f"{next(iter(given))}= describes a new table, so pass that too.")
         return own.require_table()
+    table = in_pandas(table)
     spec, roles, choice, on_disk = own.spec, own.roles, own.info.choice, is_on_disk(table)
     table = open_table(table) if on_disk else spec.utility.as_table(table)
     if (held := record_of(table).get("choice", choice)) != choice:

@@ -172,7 +172,7 @@ class Factor(patsy.EvalFactor):
             return
         text = pd.Series(column.dropna().unique()).astype(str)
         is_word = pd.to_numeric(text, errors="coerce").isna()
-        bare = pd.to_numeric(text.str.strip("%$€£ "), errors="coerce")
+        bare = pd.to_numeric(text.str.replace(r"[%$€£,\s]", "", regex=True), errors="coerce")
         if is_word.any() and bare.notna().sum() > max(len(text) / 2, 2):
             raise ValueError(
                 f"The term {self.code!r} holds numbers but also text, such as "

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from netchoice._frames import by_row, frame_of
+from netchoice._frames import as_frame, by_row, frame_of
 from netchoice._scope import callers_scope
 from netchoice.data.tables.pieces import checked_table
 from netchoice.families.base import Family
@@ -62,6 +62,7 @@ class ConditionalLogit(ChoiceModel):
         node_effects: str | None = None,
         node: Any = None,
     ) -> None:
+        exog = as_frame(exog)
         labelled = isinstance(exog, pd.DataFrame | pd.Series)
         frame = pd.DataFrame(exog, copy=False) if labelled else frame_of(exog)
         frame = frame.rename(columns=str if labelled else lambda column: f"x{column + 1}")
@@ -104,9 +105,9 @@ class ConditionalLogit(ChoiceModel):
         formula : str, Utility or Process
             A patsy formula. Its left side is ``chosen`` if there is none.
         data : DataFrame, Dask DataFrame or path
-            A column ``sampling_offset`` is added to the utility without being named. A path is
-            that of a Parquet file or folder, which is read in pieces; the options below must
-            then name columns.
+            A column ``sampling_offset`` is added to the utility without being named. A frame may
+            be of pandas, polars or Arrow. A CSV, spreadsheet or Stata file is read whole. A
+            Parquet file or folder is read in pieces; the options below must then name columns.
         subset : array_like, optional
             The rows to use, as for ``data.loc``.
         groups, offset, freq_weights, node : column name or array_like

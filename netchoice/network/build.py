@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from datetime import timedelta
-from functools import partial
 from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -14,10 +14,17 @@ import pandas as pd
 from netchoice._checks import check_flags
 from netchoice._sorting import stable_order
 from netchoice._types import Array
-from netchoice.network import checks
+from netchoice.network import checks, lives, spellings
 from netchoice.network.arrange import arrange
-from netchoice.network.clock import UNIX_UNITS, Clock, parse_times
-from netchoice.network.columns import find_column, first_row, fold, is_given, match_column
+from netchoice.network.clock import UNIX_UNITS, Clock
+from netchoice.network.columns import (
+    find_column,
+    first_row,
+    is_among,
+    is_given,
+    match_column,
+    quoted,
+)
 from netchoice.network.covariates import (
     Changes,
     extremes,
@@ -25,14 +32,17 @@ from netchoice.network.covariates import (
     pair_table,
     ranges_over_time,
 )
-from netchoice.network.edges import EdgeTable, check_complete
+from netchoice.network.edges import CellOptions, EdgeTable
+from netchoice.network.io.frames import side_of_rows
 from netchoice.network.layers import LayerTable, OwnEdges
-from netchoice.network.sides import Side
+from netchoice.network.sides import NodeSide
 from netchoice.network.ties import Rules, refuse_sorted
 from netchoice.network.timeline import Timeline
 
 
-def checked_dates(dayfirst: bool | None, date_format: str | None) -> dict[str, Any]:
+def checked_dates(
+    dayfirst: bool | None, date_format: str | None, time_zone: str | None
+) -> dict[str, Any]:
     """The options that say how to read dates."""
     check_flags(dayfirst=dayfirst)
     if date_format not in (None, "number", "partial", *UNIX_UNITS) and "%" not in str(date_format):
@@ -40,10 +50,16 @@ def checked_dates(dayfirst: bool | None, date_format: str | None) -> dict[str, A
             f"date_format= must be like '%d/%m/%Y', or 'unix', 'unix_ms', 'partial' or "
             f"'number', not {date_format!r}."
         )
-    return {"dayfirst": dayfirst, "date_format": date_format}
+    try:
+        ZoneInfo("UTC" if time_zone is None else time_zone)
+    except (LookupError, OSError, TypeError, ValueError):
+        raise ValueError(
+            f"time_zone= must be like 'Europe/Paris' or 'UTC', not {time_zone!r}."
+        ) from None
+    return {"dayfirst": dayfirst, "date_format": date_format, "time_zone": time_zone}
 
 
-class Tables(NamedTuple):
+class NetworkInput(NamedTuple):
     """The tables beside the edges, and the options that name their columns."""
 
     nodes: Any
@@ -53,46 +69,59 @@ class Tables(NamedTuple):
     pairs: Any
     arrival: Hashable
     departure: Hashable
-    split: Mapping[Any, str]
+    cells: CellOptions
     roster: bool
-    verbatim: Sequence[Hashable]
     layers: Mapping[str, Any]
     within: Hashable
+    symmetric_pairs: bool | None
 
     def is_verbatim(self, *labels: Hashable) -> bool:
         """Whether the user has said that one of these columns means what it says."""
-        return any(fold(label) == fold(name) for label in labels for name in self.verbatim)
+        return is_among(self.cells.verbatim, *labels)
 
-    def check(self, ends: list[Hashable], time: Hashable, rules: Rules) -> None:
+    def check(self, edges: EdgeTable, rules: Rules) -> None:
         """Refuse tables that do not suit the rules, or lack a column that was named."""
-        check_flags(roster=self.roster)
-        for name, table in (("nodes", self.source_nodes), ("changes", self.source_changes)):
+        check_flags(roster=self.roster, symmetric_pairs=self.symmetric_pairs)
+        if self.cells.missing not in ("raise", "drop"):
+            raise ValueError(f"missing= must be 'raise' or 'drop', not {self.cells.missing!r}.")
+        times = ["time", "end", *(edges.columns[r] for r in ("time", "end") if r in edges.columns)]
+        if wrong := [name for name in self.cells.censored if not is_among(times, name)]:
+            raise ValueError(f"censored= must be 'time', 'end' or both, not {wrong[0]!r}.")
+        if self.symmetric_pairs and rules.bipartite:
+            raise ValueError(
+                "In a bipartite network a pair has one way: leave out symmetric_pairs=."
+            )
+        for kind, table in (("nodes", self.source_nodes), ("changes", self.source_changes)):
             if table is not None and not rules.bipartite:
                 raise ValueError(
-                    f"source_{name}= needs bipartite=True. Otherwise use {name}= alone."
+                    f"source_{kind}= needs bipartite=True. Otherwise use {kind}= alone."
                 )
         if self.pairs is not None and rules.outside:
             raise ValueError("pairs= needs edges with a source, so not source=None.")
-        tables, split = [t for t in (self.nodes, self.source_nodes) if t is not None], self.split
+        tables, split = (
+            [t for t in (self.nodes, self.source_nodes) if t is not None],
+            self.cells.split,
+        )
         for table in tables:
             check_frame(table)
         if not (
             isinstance(split, Mapping) and all(s and isinstance(s, str) for s in split.values())
         ):
             raise ValueError("split= must map columns to separators, as in {'authors': ';'}.")
+        ends = list(dict.fromkeys([*edges.ends, *edges.ends.values()]))
         named = [("split", column) for column in split if match_column(ends, column) is None]
         changes = [t for t in (self.changes, self.source_changes) if isinstance(t, pd.DataFrame)]
-        known = dict.fromkeys([*ends, *(label for table in tables + changes for label in table)])
-        for label in (name for name in self.verbatim if fold(name) not in ("time", fold(time))):
-            find_column(known, label, "verbatim", "the ends of the edges, or the node table")
-        if self.arrival is not None and is_given(self.arrival):
-            named.append(("arrival", self.arrival))
-        if self.departure is not None:
-            named.append(("departure", self.departure))
-        if self.within is not None:
-            if rules.outside:
-                raise ValueError("within= needs edges with a source, so not source=None.")
-            named.append(("within", self.within))
+        known = dict.fromkeys(
+            [*ends, *edges.frame, *(c for table in tables + changes for c in table)]
+        )
+        for label in (label for label in self.cells.verbatim if not is_among(times, label)):
+            find_column(known, label, "verbatim", "the edges or the node table")
+        if self.within is not None and is_given(self.within) and rules.outside:
+            raise ValueError("within= needs edges with a source, so not source=None.")
+        options = {"arrival": self.arrival, "departure": self.departure, "within": self.within}
+        named += [
+            (o, c) for o, c in options.items() if is_given(c) and c is not None and c is not True
+        ]
         for option, name in named:
             if not tables:
                 raise ValueError(
@@ -119,14 +148,14 @@ class Builder:
     """
 
     def __init__(
-        self, table: EdgeTable, tables: Tables, rules: Rules, dates: dict[str, Any]
+        self, table: EdgeTable, tables: NetworkInput, rules: Rules, parse: Callable[..., pd.Series]
     ) -> None:
         columns = self.columns = table.columns
-        self.edges, self.tables, self.n_removals = table.frame, tables, table.n_removals
-        self.rules, self.dates = rules, dates
-        self.parse: Callable[..., pd.Series] = partial(parse_times, **dates)
-        self.where = {role: f"column {name!r} of the edges" for role, name in columns.items()}
-        self.notes = list(table.notes)
+        self.table, self.edges, self.tables, self.rules = table, table.frame, tables, rules
+        self.parse, self.notes = parse, list(table.notes)
+        self.where = {role: table.where(role) for role in columns}
+        if rules.bipartite and tables.nodes is not None:
+            self.tables = tables = self._with_sides_apart()
         self.roles = [["target"], ["source"]] if rules.bipartite else [list(table.ends)]
         self.sides = sides = [self._side(k) for k in range(len(self.roles))]
         self.n_targets, self.targets = len(sides[0].ids), sides[0].ends[-1]
@@ -149,7 +178,9 @@ class Builder:
             if not isinstance(given, str)
         ]
 
-    def attributes(self, time_unit: str | timedelta | None) -> dict[str, Any]:
+    def attributes(
+        self, time_unit: str | timedelta | None, ask_if_directed: bool
+    ) -> dict[str, Any]:
         """The fields of `Network`."""
         rules, sides = self.rules, self.sides
         times = {} if self.times is None else {self.where.get("time", "the rows"): self.times}
@@ -163,6 +194,10 @@ class Builder:
         values = (
             self._choosers_arrivals(born, clock) if self.times is None else clock.values(self.times)
         )
+        if "time" in self.columns or self.times is None:
+            self._check_unused_times(values, born, clock)
+        if ask_if_directed and self.times is not None and not (rules.bipartite or rules.outside):
+            checks.check_direction(self.sources, self.targets, values)
         from_start = np.zeros(len(born), bool)
         if self.tables.roster:
             from_start = self._on_roster() & (born == clock.never)
@@ -197,10 +232,9 @@ class Builder:
         number = np.full(len(born), -1, dtype=np.int32)
         number[done.nodes] = np.arange(len(done.nodes))
         numbers = np.split(number, [self.n_targets])[: len(sides)]
-        within, group = self._groups([nodes, source_nodes][: len(sides)])
+        within, group = self._groups(line, [nodes, source_nodes][: len(sides)])
         line, others = replace(line, group=group), self.others.take(done.rows)
         layers = self._layers(number, clock, others)
-        removals = {"rows that end a tie": self.n_removals} if self.n_removals else {}
         first = done.time[0]
         listed = [side.table for side in sides] + [c.values for c in self.changed.values()]
         return {
@@ -217,11 +251,10 @@ class Builder:
             "n_nodes_left_out": len(born) - line.n_nodes,
             "n_edges": len(done.rows),
             "n_choices": int(line.is_choice.sum()),
-            "dropped": removals | done.dropped,
-            "notes": self.notes + done.notes + self._remarks(line, len(born) - line.n_nodes),
+            "dropped": self.table.dropped | done.dropped,
+            "notes": self.notes + done.notes + self._remarks(len(born) - line.n_nodes),
             "extremes": extremes(listed),
             "ranges": ranges_over_time(self._dated_tables(born, clock, first), first),
-            "_date_options": self.dates,
             "_step_values": done.time,
             "_birth_values": done.birth,
             "_has_arrival": born[done.nodes] != clock.never,
@@ -237,16 +270,61 @@ class Builder:
         for side, own in zip(self.sides, self.roles, strict=True):
             labels = [self.columns[role] for role in own]
             if not tables.is_verbatim(*own, *labels):
-                self.notes += checks.check_ids(side, [self.edges[label] for label in labels])
+                are_split = is_among(tables.cells.split, *own, *labels)
+                self.notes += spellings.check_ids(side, [self.edges[c] for c in labels], are_split)
         for k, side in enumerate(self.sides):
-            if not (is_given(tables.arrival) or side.arrivals):
-                checks.check_no_arrivals(side.table)
             later = [self.changed[k].values] if k in self.changed else []
             for label, column in (pd.concat([side.table, *later]) if later else side.table).items():
                 if not tables.is_verbatim(label):
-                    checks.check_levels(column, "the node table")
+                    spellings.check_levels(column, "the node table")
         if ask_if_bipartite and not (self.rules.outside or tables.roster):
             checks.check_sides_mix(self.sources, self.targets, self.n_targets)
+
+    def _check_unused_times(self, values: Array, born: Array, clock: Clock) -> None:
+        """Ask about columns that behave as ends, arrivals or departures, given the edges' times."""
+        if not (is_given(self.table.named["end"]) or "end" in self.columns):
+            lives.check_unused_times(self.others, clock.times(values), "end", self.parse)
+        for side, offset in zip(self.sides, (0, self.n_targets), strict=False):
+            unused = side.table.drop(columns=side.time_columns)
+            if not unused.shape[1]:
+                continue
+            first, acted, chosen = np.full(
+                (3, len(born)), [[clock.never], [values.min()], [values.min()]]
+            )
+            for last, node in ((acted, self.sources), (chosen, self.targets)):
+                np.minimum.at(first, node, values)
+                np.maximum.at(last, node, values)
+            # A node can still be named after it has left, but it can no longer act.
+            last = np.where(np.bincount(self.sources, minlength=len(born)) > 0, acted, chosen)
+            numbers = unused.index.to_numpy() + offset
+            has_edge = first[numbers] != clock.never
+            for option, known, bounds in (
+                ("arrival", side.arrivals, first),
+                ("departure", side.departures, last),
+            ):
+                if not (known or is_given(getattr(self.tables, option))):
+                    times = clock.times(bounds[numbers[has_edge]])
+                    lives.check_unused_times(unused[has_edge], times, option, self.parse)
+
+    def _with_sides_apart(self) -> NetworkInput:
+        """The tables, with the choosers in a table of their own if `nodes` lists both sides."""
+        nodes, choosers = self.tables.nodes, self.tables.source_nodes
+        if not (choosers is None or choosers.equals(nodes)):
+            return self.tables
+        side = side_of_rows(nodes, self.edges, list(self.table.ends.values()), choosers is not None)
+        if side is None:
+            return self.tables
+        arrival = None if self.tables.arrival is None else match_column(nodes, self.tables.arrival)
+        if side.hasnans and (self.tables.roster or arrival is not None):
+            raise ValueError(
+                "nodes= lists both sides, but not the side of the nodes without an edge, such as "
+                f"{quoted(side.index[side.isna()].tolist()[0])}. Give the targets as nodes= and "
+                "the choosers as source_nodes=."
+            )
+        self.notes.append(f"The node table lists both sides, with {side.sum():,.0f} choosers.")
+        return self.tables._replace(
+            nodes=nodes[(side != 1).array], source_nodes=nodes[(side == 1).array]
+        )
 
     def _dated_tables(self, born: Array, clock: Clock, first: Any) -> list[tuple[Any, Array]]:
         """The node tables and their changes, each with the times from which its rows are known.
@@ -269,29 +347,23 @@ class Builder:
             )
         return np.concatenate([*listed, np.zeros(int(self.rules.outside), bool)])
 
-    def _remarks(self, line: Timeline, n_left_out: int) -> list[str]:
-        """What the reader of a fit should know about the network as a whole."""
-        notes = [] if self.rules.outside or line.group is not None else checks.separate_groups(line)
-        if n_left_out:
-            advice = " If every listed node could be chosen from the start, set roster=True."
-            notes.append(
-                f"Nodes left out, with no arrival and no edge: {n_left_out:,}."
-                + advice * (self.tables.nodes is not None and not self.tables.roster)
-            )
-        return notes
+    def _remarks(self, n_left_out: int) -> list[str]:
+        """What the reader of a fit should know about the nodes that are left out."""
+        advice = " If every listed node could be chosen from the start, set roster=True."
+        advice *= self.tables.nodes is not None and not self.tables.roster
+        note = f"Nodes left out, with no arrival and no edge: {n_left_out:,}.{advice}"
+        return [note] if n_left_out else []
 
-    def _side(self, k: int) -> Side:
+    def _side(self, k: int) -> NodeSide:
         tables, name = self.tables, ("nodes", "source_nodes")[k]
         ends = {self.where[role]: self.edges[self.columns[role]] for role in self.roles[k]}
-        named = (tables.arrival, tables.departure, tables.split)
-        return Side(ends, getattr(tables, name), name, *named, self.parse)
+        named = (tables.arrival, tables.departure, tables.cells.split)
+        return NodeSide(ends, getattr(tables, name), name, *named, self.parse)
 
     def _times(self) -> pd.Series | None:
         """The time of each edge; None if that is its chooser's arrival."""
         if "time" in self.columns:
-            times = self.parse(self.edges[self.columns["time"]], self.where["time"])
-            check_complete(times, self.where["time"])
-            return times
+            return self.edges[self.columns["time"]]
         if (
             self.edges.index.dtype.kind == "M"
             and not self.arrivals
@@ -315,7 +387,6 @@ class Builder:
         if "end" not in self.columns:
             return others, {}
         name, where = self.columns["end"], self.where["end"]
-        others[name] = self.parse(self.edges[name], where, open_ended=True)
         ends = others[name].reset_index(drop=True).dropna()
         return others, {where: ends} if len(ends) else {}
 
@@ -326,7 +397,9 @@ class Builder:
         gone = np.concatenate([clock.spread(s.departures, len(s.ids)) for s in sides] + outsider)
         if (early := (born != clock.never) & (gone < born)).any():
             node = [i for side in sides for i in side.ids.tolist()][early.argmax()]
-            raise ValueError(f"Node {node!r} departs before it arrives. Correct one of the times.")
+            raise ValueError(
+                f"Node {quoted(node)} departs before it arrives. Correct one of the times."
+            )
         return born, gone
 
     def _choosers_arrivals(self, born: Array, clock: Clock) -> Array:
@@ -356,15 +429,27 @@ class Builder:
                     self.notes.append(f"The layer {name!r} is empty: no edge meets its condition.")
         return layers
 
-    def _groups(self, tables: list[pd.DataFrame]) -> tuple[Hashable, Array | None]:
-        if (name := self.tables.within) is None:
+    def _groups(self, line: Timeline, tables: list[pd.DataFrame]) -> tuple[Hashable, Array | None]:
+        """The column of separate groups, which ``within=True`` makes, and each node's group."""
+        name = self.tables.within
+        if not (is_given(name) or self.rules.outside):
+            checks.check_groups_link(line, tables)
+        if name is None or not is_given(name):
             return None, None
+        if name is True:
+            name, numbers = "component", pd.factorize(checks.components(line))[0]
+            for table, part in zip(tables, np.split(numbers, [line.n_targets]), strict=False):
+                if match_column(table, name) is not None:
+                    raise ValueError("within=True makes a node column 'component'. Rename yours.")
+                table[name] = part
         return group_numbers(name, tables, [own.values for own in self.changed.values()])
 
     def _pairs(self, numbers: list[Array]) -> dict[str, Any]:
         if (table := self.tables.pairs) is None:
             return {"pairs": None, "pair_nodes": (np.empty(0, np.int32), np.empty(0, np.int32))}
-        values, source, target = pair_table(table, self.sides, self.columns, self.rules.directed)
+        symmetric = False if self.rules.bipartite else self.tables.symmetric_pairs
+        symmetric = symmetric if self.rules.directed else True
+        values, source, target = pair_table(table, self.sides, self.columns, symmetric)
         source, target = numbers[-1][source], numbers[0][target]
         rows = np.lexsort((target, source))
         rows = rows[((source >= 0) & (target >= 0) & (source != target))[rows]]

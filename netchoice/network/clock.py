@@ -12,8 +12,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from netchoice._types import fields_of
-from netchoice.network.columns import first_row
+from netchoice.network.columns import first_row, quoted
 from netchoice.network.io.dates import ISO, parse_dates
+from netchoice.network.questions import Question
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n")
 NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
@@ -36,6 +37,7 @@ def parse_times(
     dayfirst: bool | None,
     date_format: str | None,
     open_ended: bool = False,
+    time_zone: str | None = None,
 ) -> pd.Series:
     """Return a column as numbers, datetimes or durations, with missing values left missing.
 
@@ -47,14 +49,20 @@ def parse_times(
         column = column.astype(object)
     column = column.infer_objects()
     if column.dtype.kind not in "iufMm":
-        column = _parse_text(column, where, dayfirst, date_format)
+        column = _parse_text(column, where, dayfirst, date_format, time_zone)
     if open_ended and column.dtype.kind == "f":
         column = column.mask(column == np.inf)
-    if column.dtype.kind not in "Mm" and column.notna().any():
+    if are_numbers := column.dtype.kind not in "Mm" and column.notna().any():
         column = _parse_numbers(column, where, dayfirst, date_format)
     if open_ended and column.dtype.kind == "M":
         column = column.mask(column.dt.year >= 9999)
-    return column
+    if time_zone is None or column.dtype.kind != "M":
+        return column
+    # Unix times count from a moment in UTC. Other dates without a zone are the local clock's.
+    if column.dt.tz is None:
+        zone = "UTC" if are_numbers and date_format in UNIX_UNITS else time_zone
+        column = column.dt.tz_localize(zone, np.ones(len(column), bool), "shift_forward")
+    return column.dt.tz_convert(time_zone)
 
 
 def _parse_numbers(
@@ -84,8 +92,9 @@ def _from_unix(column: pd.Series, where: str, date_format: str) -> pd.Series:
     if (wrong := ~(seconds.between(-6.2e10, 9e9) | never)).any():
         largest = known[wrong].astype(float).abs().max()
         unit = next((name for name, n in UNIX_UNITS.items() if largest / n <= 9e9), "number")
-        raise ValueError(
-            f"The numbers in {where} are too large for {date_format!r}. Set date_format={unit!r}."
+        raise Question(
+            f"The numbers in {where} are too large for {date_format!r}. Set date_format={unit!r}.",
+            date_format=unit,
         )
     # A float holds no nanoseconds, and microseconds reach every year.
     resolution, scale = ("ns", 1) if per_second > 10**6 else ("us", 10**6 // per_second)
@@ -99,9 +108,11 @@ def _refuse_two_units(column: pd.Series, where: str) -> None:
     """Unix times of 2001 to 2033 in seconds, and in milliseconds, with nothing else."""
     both = 1e9 <= column.min() <= 2e9 and 1e12 <= column.max() <= 2e12
     if both and not column.between(2e9, 1e12, inclusive="neither").any():
-        raise ValueError(
+        raise Question(
             f"The times in {where} seem to be partly seconds and partly milliseconds. Give them "
-            "one unit or, if they have one, set date_format='number'."
+            "one unit or, if they have one, set date_format='number'.",
+            needs_repair=True,
+            date_format="number",
         )
 
 
@@ -113,14 +124,19 @@ def _refuse_packed_dates(column: pd.Series, where: str) -> None:
         if 1800 * scale <= low < high < 2100 * scale:
             text = column.dropna().drop_duplicates().convert_dtypes().astype(str)
             if pd.to_datetime(text, format=packed, errors="coerce").notna().all():
-                raise ValueError(
+                raise Question(
                     f"The numbers in {where}, such as {text.iloc[0]}, look like dates. Set "
-                    f"date_format={packed!r} if they are, or date_format='number' if not."
+                    f"date_format={packed!r} if they are, or date_format='number' if not.",
+                    date_format=packed,
                 )
 
 
 def _parse_text(
-    column: pd.Series, where: str, dayfirst: bool | None, date_format: str | None
+    column: pd.Series,
+    where: str,
+    dayfirst: bool | None,
+    date_format: str | None,
+    time_zone: str | None = None,
 ) -> pd.Series:
     try:
         codes, values = pd.factorize(column.astype(object))
@@ -143,9 +159,10 @@ def _parse_text(
     if partial and date_format == "partial":
         parsed = parse_dates([v + "-01" * (len(v) == 4) for v in text], where, None, None).array
     elif partial and is_number.any() and not is_number.all() and "%" not in (date_format or ""):
-        raise ValueError(
+        raise Question(
             f"Some dates in {where} are only a year, such as {text[is_number][0]}. To take the "
-            "first day of each, set date_format='partial'."
+            "first day of each, set date_format='partial'.",
+            date_format="partial",
         )
     elif is_number.mean() > 0.5 and "%" not in (date_format or ""):
         numbers = [
@@ -153,11 +170,11 @@ def _parse_text(
         ]
         parsed = pd.array(numbers)
     else:
-        parsed = parse_dates(list(text), where, dayfirst, date_format).array
+        parsed = parse_dates(list(text), where, dayfirst, date_format, time_zone).array
     bad = np.append(pd.isna(parsed), False)[codes]
     if bad.any():
         raise ValueError(
-            f"Cannot read {text[codes[bad][0]]!r} as a time in {where}, "
+            f"Cannot read {quoted(text[codes[bad][0]])} as a time in {where}, "
             f"{first_row(column.index, bad)}. Spell all of its times one way, as numbers or as "
             "dates, or describe the dates with date_format=."
         )
@@ -323,7 +340,13 @@ class Clock:
             )
         return _duration(length, what) / pd.Timedelta(self.tick, self.resolution)
 
-    def value_of(self, time: object, dayfirst: bool | None, date_format: str | None) -> float:
+    def value_of(
+        self,
+        time: object,
+        dayfirst: bool | None,
+        date_format: str | None,
+        time_zone: str | None = None,
+    ) -> float:
         """Return the value of one time. A date without a zone is in the network's zone."""
         if self.kind == "numbers" and isinstance(time, int | float | np.integer | np.floating):
             times = pd.Series([time])
@@ -331,7 +354,9 @@ class Clock:
             if isinstance(time, str) and self.dtype.kind == "M" and re.fullmatch(r"\d{4}", time):
                 time += "-01-01"
             date_format = "number" if self.kind == "numbers" else date_format
-            times = parse_times(pd.Series([time]), "start= or stop=", dayfirst, date_format)
+            times = parse_times(
+                pd.Series([time]), "start= or stop=", dayfirst, date_format, time_zone=time_zone
+            )
         if self.zone is not None and _kind(times) == "dates":
             local = times.dt.tz_localize(self.zone, ambiguous="NaT", nonexistent="shift_forward")
             times = times if local.isna().any() else local

@@ -1,11 +1,18 @@
 """Find the columns that a user names, and point to a bad row."""
 
 import difflib
+import reprlib
 from collections.abc import Hashable, Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+
+COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
+
+_SHORT = reprlib.Repr()
+_SHORT.maxstring, _SHORT.maxlist = 60, 20
 
 
 class Default(str):
@@ -20,6 +27,16 @@ def is_given(name: Hashable) -> bool:
 def fold(name: Hashable) -> str:
     """Spell a name without regard to letter case or stray spaces."""
     return str(name).strip().casefold()
+
+
+def is_among(names: Iterable[Hashable], *labels: Hashable) -> bool:
+    """Whether a user's list of `names` has one of the `labels` of a column."""
+    return not set(map(fold, names)).isdisjoint(map(fold, labels))
+
+
+def quoted(value: object) -> str:
+    """The repr of a user's cell or list, cut short so that a message fits on a screen."""
+    return _SHORT.repr(value)
 
 
 def match_column(columns: Iterable[Hashable], name: Hashable) -> Hashable | None:
@@ -42,7 +59,7 @@ def find_column(columns: Iterable[Hashable], name: Hashable, option: str, table:
     near += [c for c in folded if fold(name) in c]
     hint = f" Did you mean {folded[near[0]]!r}?" if near else ""
     raise ValueError(
-        f"There is no column {name!r} in {table}.{hint} Set {option}= to one of {columns}."
+        f"There is no column {name!r} in {table}.{hint} Set {option}= to one of {quoted(columns)}."
     )
 
 
@@ -51,3 +68,15 @@ def first_row(index: pd.Index, bad: ArrayLike) -> str:
     rows = np.flatnonzero(bad)
     more = f" (and {len(rows) - 1:,} more)" if len(rows) > 1 else ""
     return f"row {index[rows[:1]].tolist()[0]!r}{more}"
+
+
+def as_list(cell: Any, separator: str | None = None) -> list[Any]:
+    """The items of a cell: a collection, text with a `separator`, one item, or a blank."""
+    if isinstance(cell, COLLECTIONS):
+        return list(cell)
+    if separator is None or not isinstance(cell, str):
+        return [] if pd.isna(cell) else [cell]
+    if cell.startswith("[") and cell.find("]") == len(cell) - 1:
+        # A list as Python or JSON wrote it.
+        return [item for part in cell[1:-1].split(separator) if (item := part.strip(" '\""))]
+    return [item for part in cell.split(separator) if (item := part.strip())]

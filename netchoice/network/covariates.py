@@ -8,9 +8,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from netchoice._frames import big_integers
-from netchoice.network.columns import find_column, first_row, fold, match_column
-from netchoice.network.io.rows import COLLECTIONS
-from netchoice.network.sides import Side
+from netchoice._sorting import seen_before
+from netchoice.network.columns import COLLECTIONS, find_column, first_row, fold, match_column
+from netchoice.network.questions import Question
+from netchoice.network.sides import NodeSide
+
+#: A table of so many pairs, as all those of five nodes are, shows whether it has both ways round.
+FEW_PAIRS = 10
 
 
 def _split_keys(
@@ -49,11 +53,12 @@ def _split_keys(
 
 
 def pair_table(
-    table: Any, sides: list[Side], columns: dict[str, Hashable], directed: bool
+    table: Any, sides: list[NodeSide], columns: dict[str, Hashable], symmetric: bool | None
 ) -> tuple[pd.DataFrame, NDArray[np.int32], NDArray[np.int32]]:
     """Return the covariates of pairs, with each pair's source and target as its side numbers it.
 
-    `columns` has the edges' names for their ends, which the table may use too.
+    `columns` has the edges' names for their ends, which the table may use too. Unless it is
+    known whether a row is `symmetric`, and so holds both ways, a table of one triangle is refused.
     """
     names: list[list[Hashable]] = [[role, columns[role]] for role in ("source", "target")]
     ends, values = _split_keys(table, "pairs", names)
@@ -86,12 +91,21 @@ def pair_table(
 
     rows = np.arange(len(values))
     refuse_twice(rows, "Keep one row for each pair.")
-    if not directed:
+    if symmetric is None and (distinct := source != target).sum() >= FEW_PAIRS:
+        ends_in_order = np.sort([source[distinct], target[distinct]], axis=0)
+        if not seen_before(*ends_in_order).any():
+            raise Question(
+                f"pairs= lists each of its {distinct.sum():,} pairs only one way round. If a value "
+                "holds both ways, as a distance does, set symmetric_pairs=True. If the other way "
+                "has 0, set symmetric_pairs=False.",
+                symmetric_pairs=True,
+            )
+    if symmetric:
         source, target, rows = np.r_[source, target], np.r_[target, source], np.r_[rows, rows]
         # A symmetric matrix lists every pair both ways, and says nothing twice.
         new = ~pd.DataFrame(np.c_[source, target, values.to_numpy()[rows]]).duplicated().to_numpy()
         source, target, rows = source[new], target[new], rows[new]
-        refuse_twice(rows, "The network is undirected, so both ways round must have one value.")
+        refuse_twice(rows, "The pairs are undirected, so both ways round must have one value.")
     return values.take(rows), source, target
 
 
@@ -110,7 +124,7 @@ class Changes:
         self,
         table: Any,
         option: str,
-        side: Side,
+        side: NodeSide,
         time: Hashable,
         parse: Callable[[pd.Series, str], pd.Series],
     ) -> None:
@@ -141,7 +155,7 @@ class Changes:
             if known is None:
                 side.table[label] = column.iloc[:0].reset_index(drop=True).reindex(side.table.index)
 
-    def _check(self, column: pd.Series, label: Hashable, option: str, side: Side) -> None:
+    def _check(self, column: pd.Series, label: Hashable, option: str, side: NodeSide) -> None:
         where = f"Column {label!r} of {option}="
         before = side.table.get(label, column).dropna()
         if label in side.time_columns:

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from netchoice.network.columns import first_row, fold
+from netchoice.network.columns import first_row, fold, quoted
 from netchoice.network.io.frames import ID_NAMES
+from netchoice.network.questions import Question
 
 # The one spelling of each integer: 007 and +7 are text.
 INTEGER = re.compile(r"0|-?[1-9][0-9]*")
@@ -72,7 +73,7 @@ def _distinct(column: pd.Series, where: str) -> tuple[NDArray[np.int32], pd.Inde
 
 def _clean(value: object, exact: int, where: str) -> int | str:
     if isinstance(value, str):
-        return unicodedata.normalize("NFC", value.strip())
+        return unicodedata.normalize("NFC", value.strip().replace("\N{NO-BREAK SPACE}", " "))
     if isinstance(value, int | np.integer) and not isinstance(value, bool):
         return int(value)
     if isinstance(value, float | np.floating) and float(value).is_integer():
@@ -82,7 +83,7 @@ def _clean(value: object, exact: int, where: str) -> int | str:
                 "Load the ids as integers or text."
             )
         return int(value)
-    raise ValueError(f"Ids must be integers or text, but {where} holds {value!r}.")
+    raise ValueError(f"Ids must be integers or text, but {where} holds {quoted(value)}.")
 
 
 def check_table(
@@ -100,7 +101,7 @@ def check_table(
     repeated = pd.Index(listed).duplicated()
     if repeated.any():
         raise ValueError(
-            f"{name}= has duplicate ids, such as {ids[listed[repeated]].tolist()[0]!r}. "
+            f"{name}= has duplicate ids, such as {quoted(ids[listed[repeated]].tolist()[0])}. "
             "Keep one row for each node."
         )
     n_matched = linked[listed].sum()
@@ -114,13 +115,13 @@ def check_table(
         for i in in_edges:
             if _loosely(i) in spelled:
                 raise ValueError(
-                    f"The edges have the id {i!r} where {name}= has {spelled[_loosely(i)]!r}. "
-                    "Spell the ids alike in both."
+                    f"The edges have the id {quoted(i)} where {name}= has "
+                    f"{quoted(spelled[_loosely(i)])}. Spell the ids alike in both."
                 )
     if not n_matched:
         raise ValueError(
-            f"No id in {name}= matches an edge: it has {in_table[:3]} and the edges have "
-            f"{in_edges[:3]}. If the ids are in another column, name it with node_id=."
+            f"No id in {name}= matches an edge: it has {quoted(in_table[:3])} and the edges have "
+            f"{quoted(in_edges[:3])}. If the ids are in another column, name it with node_id=."
         )
 
 
@@ -139,8 +140,9 @@ def _check_row_numbers(table: pd.DataFrame, name: str, linked: pd.Index) -> None
         n = (column.astype(str) if as_ids is str else column).isin(linked).sum()
         alike = fold(label) in ID_NAMES or set(column) == set(table.index)
         if n > n_matched or (alike and n == n_matched and list(column) != list(table.index)):
-            raise ValueError(
+            raise Question(
                 f"The index of {name}= must hold the node ids, but column {label!r} matches the "
                 f"edges at least as well. Set node_id={label!r}. If the index is right, give it "
-                "a name."
+                "a name.",
+                node_id=label,
             )

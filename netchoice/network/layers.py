@@ -10,14 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from netchoice._frames import as_frame
 from netchoice._sorting import seen_before, stable_order
 from netchoice._types import Array, fields_of
-from netchoice.network import checks
+from netchoice.network import lives, marks
 from netchoice.network.clock import Clock
-from netchoice.network.columns import first_row, match_column
-from netchoice.network.edges import check_complete
-from netchoice.network.io.frames import as_frame
-from netchoice.network.sides import Side
+from netchoice.network.columns import first_row, match_column, quoted
+from netchoice.network.sides import NodeSide
 from netchoice.network.timeline import Timeline
 
 
@@ -162,7 +161,7 @@ class LayerTable:
         self,
         name: str,
         given: Any,
-        sides: list[Side],
+        sides: list[NodeSide],
         columns: Mapping[str, Hashable],
         rules: Any,
         parse: Callable[..., pd.Series],
@@ -209,14 +208,10 @@ class LayerTable:
             if (label := next((label for label in found if label is not None), None)) is not None:
                 labels[label] = role
             elif role in ("source", "target"):
-                raise ValueError(f"There is no column {role!r} in {self.where}: {list(frame)}.")
+                raise ValueError(
+                    f"There is no column {role!r} in {self.where}: {quoted(list(frame))}."
+                )
         others, frame = frame.drop(columns=list(labels)), frame.rename(columns=labels)
-        try:
-            checks.check_no_removals(others)
-            checks.check_no_ends(others)
-        except ValueError as error:
-            advice = f"For that option, make {self.where} a TemporalNetwork of its own."
-            raise ValueError(f"{error} {advice}") from None
         if "time" not in frame and (others.shape[1] or "end" in frame):
             raise ValueError(
                 f"There is no column 'time' in {self.where}. Rename the one that holds its times "
@@ -226,8 +221,20 @@ class LayerTable:
             frame[role] = parse(
                 frame[role], f"the {role}s of {self.where}", open_ended=role == "end"
             )
-        if "time" in frame:
-            check_complete(frame["time"], self.where)
+        if "time" not in frame:
+            return frame
+        if (blank := frame["time"].isna()).any():
+            row = first_row(frame.index, blank)
+            raise ValueError(
+                f"A time is missing in {self.where}, {row}. Fill it in or remove the row."
+            )
+        try:
+            marks.check_no_removals(frame, {role: role for role in labels.values()}, self.directed)
+            if "end" not in frame:
+                lives.check_unused_times(others, pd.Index(frame["time"]), "end", parse)
+        except ValueError as error:
+            advice = f"For that option, make {self.where} a TemporalNetwork of its own."
+            raise ValueError(f"{error} {advice}") from None
         return frame
 
     def settled(self, numbers: list[Array], clock: Clock) -> tuple[OtherEdges, list[str]]:

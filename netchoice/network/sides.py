@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from netchoice.network.columns import first_row, match_column
+from netchoice._frames import keeping_digits
+from netchoice.network.columns import COLLECTIONS, as_list, first_row, match_column, quoted
 from netchoice.network.ids import check_table, number_ids
-from netchoice.network.io.rows import COLLECTIONS, as_list, check_separator
+from netchoice.network.io.rows import check_separator
 
 
-class Side:
+class NodeSide:
     """Nodes that share one set of ids, numbered in the order of those ids.
 
     Attributes
@@ -90,7 +91,7 @@ class Side:
         unknown = number[named] < 0
         if unknown.any():
             raise ValueError(
-                f"The id {column[unknown].tolist()[0]!r} in {where}, "
+                f"The id {quoted(column[unknown].tolist()[0])} in {where}, "
                 f"{first_row(column.index, unknown)}, is unknown: it is in neither the edges nor "
                 "the node table. Correct it or remove the row."
             )
@@ -98,7 +99,11 @@ class Side:
 
     def attributes(self, numbers: NDArray[np.intp]) -> pd.DataFrame:
         """Return the attributes of these nodes, indexed by id."""
-        return self.table.reindex(numbers).set_axis(self.ids[numbers])
+        table = self.table.reindex(numbers)
+        table = keeping_digits(
+            table, lambda label: self.table[label].astype(object).reindex(numbers)
+        )
+        return table.set_axis(self.ids[numbers])
 
 
 def _objects(values: list[Any]) -> NDArray[np.object_]:

@@ -4,21 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from netchoice._checks import check_flags
+from netchoice._frames import as_frame
 from netchoice.network.base import Network
-from netchoice.network.build import Builder, Tables, check_frame, checked_dates
-from netchoice.network.columns import Default
+from netchoice.network.build import Builder, NetworkInput, check_frame, checked_dates
+from netchoice.network.clock import parse_times
+from netchoice.network.columns import Default, as_list
 from netchoice.network.derived import events
-from netchoice.network.edges import EdgeTable
-from netchoice.network.io.frames import as_frame, as_node_table
+from netchoice.network.edges import CellOptions, EdgeTable
+from netchoice.network.io.frames import as_node_table
 from netchoice.network.io.graphs import as_graph, check_graph, graph_tables
-from netchoice.network.io.rows import as_list
 from netchoice.network.layers import checked_layers
+from netchoice.network.questions import asking_once
 from netchoice.network.ties import Rules
 
-SOURCE, TARGET, TIME, ARRIVAL = map(Default, ["source", "target", "time", "arrival"])
+SOURCE, TARGET, TIME = map(Default, ["source", "target", "time"])
+ARRIVAL, DEPARTURE = map(Default, ["arrival", "departure"])
 
 #: No such column, unless one seems to be that: then the user is asked.
 UNSAID = Default("")
@@ -48,7 +52,8 @@ class TemporalNetwork(Network):
         The node column that says from when a node is a candidate; by default ``"arrival"``, if
         there is one. A node without an arrival is a candidate after its first edge.
     departure : column name, optional
-        The node column that says from when a node is no longer a candidate. Blank if it stays.
+        The node column that says from when a node is no longer a candidate; by default
+        ``"departure"``, if there is one. Blank if it stays.
     end : column name, optional
         The edge column that says from when an edge counts in no feature, and its pair is free
         again. Blank if it lasts.
@@ -60,6 +65,8 @@ class TemporalNetwork(Network):
         "incoming", or True. Here and for `end` and `removed`, None says that there is none.
     pairs : DataFrame, optional
         Covariates of pairs: ``source``, ``target`` and columns of numbers. Other pairs have 0.
+    symmetric_pairs : bool, optional
+        Whether a row of `pairs` holds both ways in a directed network, as a distance does.
     changes, source_changes : DataFrame, optional
         New values of the attributes in `nodes` and `source_nodes`: ``node``, ``time`` and the
         attributes' columns. A value holds from its time on, and a blank changes nothing.
@@ -68,9 +75,10 @@ class TemporalNetwork(Network):
         edges' other columns, such as ``"rating < 0"``; or a network or frame on the same nodes. A
         frame has ``source``, ``target`` and, unless its ties were always there, ``time`` and
         perhaps ``end``. It has this network's `directed` and `repeats`.
-    within : column name, optional
+    within : column name or True, optional
         The node column that divides the nodes into separate groups, such as classrooms. Every
-        choice then stays within its group.
+        choice then stays within its group. With True, the groups are the parts that never link.
+        None says that there are no groups.
     directed : bool, optional
         True by default, except for an undirected graph.
     chooser : {"source", "newer"}, optional
@@ -94,7 +102,13 @@ class TemporalNetwork(Network):
         source or target makes an edge for each item.
     verbatim : column name or list of them, optional
         Columns of ids or attributes that mean just what they say: no value is a list, a
-        placeholder or another's spelling. ``"time"`` says so of the order of tied rows.
+        placeholder or another's spelling. ``"time"`` says so of the order of tied rows and of a
+        pile of edges at the first time, and ``"end"`` of a pile at the last end.
+    censored : {"time", "end"} or list of them, optional
+        The first time stands for any earlier time, or the last end for any later one.
+    missing : {"raise", "drop"}
+        ``"drop"`` leaves out, and counts, the rows whose time is blank, or whose source or target
+        is blank or a placeholder such as ``NA``.
     time_unit : str or timedelta, optional
         The unit of ages where times are dates, such as ``"hours"`` or ``"years"``. Default days.
     dayfirst : bool, optional
@@ -103,6 +117,9 @@ class TemporalNetwork(Network):
         A ``strptime`` format; ``"unix"`` for seconds since 1970, or ``"unix_ms"``, ``"unix_us"`` or
         ``"unix_ns"``; ``"partial"`` for ISO dates that may lack a day or month, which is then the
         first; or ``"number"`` for numbers that only look like dates.
+    time_zone : str, optional
+        The zone whose clocks calendar terms read, such as ``"Europe/Paris"``. By default it is the
+        zone of the times, or one that has their offsets from UTC.
 
     Attributes
     ----------
@@ -136,6 +153,7 @@ class TemporalNetwork(Network):
     1
     """
 
+    @asking_once
     def __init__(
         self,
         edges: Any,
@@ -148,15 +166,16 @@ class TemporalNetwork(Network):
         node_id: Hashable = None,
         roster: bool = False,
         arrival: Hashable = ARRIVAL,
-        departure: Hashable = None,
+        departure: Hashable = DEPARTURE,
         end: Hashable = UNSAID,
         removed: Hashable = UNSAID,
         flipped: Hashable = UNSAID,
         pairs: Any = None,
+        symmetric_pairs: bool | None = None,
         changes: Any = None,
         source_changes: Any = None,
         layers: Mapping[str, Any] | None = None,
-        within: Hashable = None,
+        within: Hashable = UNSAID,
         directed: bool | None = None,
         chooser: str | None = None,
         bipartite: bool | None = None,
@@ -165,9 +184,12 @@ class TemporalNetwork(Network):
         seed: int = 0,
         split: Mapping[Any, str] | None = None,
         verbatim: Hashable | Sequence[Hashable] = (),
+        censored: str | Sequence[str] = (),
+        missing: str = "raise",
         time_unit: str | timedelta | None = None,
         dayfirst: bool | None = None,
         date_format: str | None = None,
+        time_zone: str | None = None,
     ) -> None:
         check_flags(bipartite=bipartite)
         two_mode, edges = bool(bipartite), as_frame(edges)
@@ -180,19 +202,32 @@ class TemporalNetwork(Network):
         check_frame(edges)
         named = {"source": source, "target": target, "time": time, "end": end}
         table = EdgeTable(edges, named | {"removed": removed, "flipped": flipped})
-        rules = Rules.checked(
-            source is None, two_mode, table.direction(directed), repeats, chooser, ties, seed
+        directed = table.direction(directed)
+        rules = Rules.checked(source is None, two_mode, directed, repeats, chooser, ties, seed)
+        dates, ends = checked_dates(dayfirst, date_format, time_zone), list(table.ends.values())
+        tables = NetworkInput(
+            nodes=as_node_table(nodes, edges, ends, node_id),
+            source_nodes=as_node_table(source_nodes, edges, ends, node_id),
+            changes=as_frame(changes),
+            source_changes=as_frame(source_changes),
+            pairs=as_frame(pairs),
+            arrival=arrival,
+            departure=departure,
+            cells=CellOptions(split or {}, as_list(verbatim), as_list(censored), missing),
+            roster=roster,
+            layers=checked_layers(layers, rules.outside),
+            within=within,
+            symmetric_pairs=symmetric_pairs,
         )
-        dates, ends = checked_dates(dayfirst, date_format), list(table.ends.values())
-        sides = [as_node_table(own, edges, ends, node_id) for own in (nodes, source_nodes)]
-        others = map(as_frame, (changes, source_changes, pairs))
-        options = (arrival, departure, split or {}, roster, as_list(verbatim))
-        tables = Tables(*sides, *others, *options, checked_layers(layers, rules.outside), within)  # type: ignore[call-arg]
-        tables.check(list(dict.fromkeys([*table.ends, *ends])), table.columns.get("time"), rules)
-        table.settle(tables.split, rules.directed, dates)
-        builder = Builder(table, tables, rules, dates)
+        tables.check(table, rules)
+        parse = partial(parse_times, **dates)
+        table.settle(tables.cells, rules, parse)
+        builder = Builder(table, tables, rules, parse)
         builder.check(ask_if_bipartite=bipartite is None)
-        super().__init__(**builder.attributes(time_unit), repeats_said=repeats is not None)
+        attributes = builder.attributes(time_unit, ask_if_directed=directed is None)
+        super().__init__(**attributes, _date_options=dates, repeats_said=repeats is not None)
+        if time_zone is not None and self.clock.zone is None:
+            raise ValueError("time_zone= applies to dates. For Unix times, add date_format='unix'.")
 
     def for_choice(self, choice: str) -> TemporalNetwork:
         """The network whose `edges` are the events that a ``choice=`` models.

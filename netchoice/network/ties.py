@@ -12,6 +12,7 @@ import pandas as pd
 from netchoice._checks import check_flags
 from netchoice._sorting import stable_order
 from netchoice._types import Array
+from netchoice.network.questions import Question
 from netchoice.network.timeline import Timeline
 
 RULES = ("lists", "random", "simultaneous", "ordered")
@@ -143,10 +144,12 @@ def refuse_sorted(source: Array, target: Array, time: Array, ids: list[pd.Index]
         if neighbours is tied and any(_rise(own[~tied], 1) and _rise(own, 1) for own in moves):
             continue
         if any(_rise(own[neighbours], LEAST_NEIGHBOURS) for own in moves):
-            raise ValueError(
+            raise Question(
                 f"Rows with equal times are sorted by their {role}, so their order is not the one "
                 "in which the edges were made, as ties='ordered' would take it. Leave ties= out. "
-                "If that order is the true one, set verbatim='time'."
+                "If that order is the true one, set verbatim='time'.",
+                needs_repair=True,
+                verbatim=["time"],
             )
 
 

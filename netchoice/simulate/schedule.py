@@ -52,7 +52,7 @@ class _Side:
         """For each time a node, uniformly among those present."""
         order = self.arrival.argsort(kind="stable").to_numpy()
         n_arrived = self.arrival.iloc[order].searchsorted(times, side="right")
-        name = self.options.get("departure")
+        name = self.options.get("departure", "departure")
         name = None if name is None else match_column(self.table, name)
         gone: Any = None
         n_gone = 0
@@ -142,6 +142,12 @@ def make_schedule(
     ties, verbatim = options["ties"], [*as_list(options.get("verbatim", ())), "time"]
     Rules.checked(outside, bipartite, True, True, None, ties, 0)
     options = options | {"ties": "simultaneous" if ties == "lists" else ties, "verbatim": verbatim}
+    # Nor must they raise questions, so what was not said has its plain meaning.
+    has_departures = any(
+        match_column(s.table, "departure") is not None for s in (targets, choosers)
+    )
+    unsaid = {"departure": "departure" if has_departures else None, "end": None, "within": None}
+    options = unsaid | {"symmetric_pairs": False} | options
     network = TemporalNetwork(
         frame,
         None if outside else "source",

@@ -57,14 +57,14 @@ HEAD = "source,target,time\n"
 @pytest.mark.parametrize(
     ("text", "options", "look", "expected"),
     [
-        (case("time-first.dat"), {"bipartite": False}, lambda net: net.n_nodes, [12, 100 + 11]),
+        (case("time-first.dat"), {"bipartite": False, "directed": True}, lambda net: net.n_nodes, [12, 100 + 11]),
         (RATED, {}, times, [["1", "1", "5", "5", "5"], ["0", "1", "2", "3", "4"]]),
         (HEAD + "a,b,1\nb,c,-1\nc,a,1\n", {}, times, [["-1", "1", "1"], ["0", "1", "2"]]),
         (case("two-mode.csv"), {}, lambda net: net.bipartite, [True, False]),
-        (case("missing-id.csv"), {}, lambda net: "NA" in net.nodes.index, [True]),
-        (CHAIN + "5,-1,40\n", {}, sizes, [(31, 30)]),
-        (CHAIN + "5,9999,40\n", {}, sizes, [(31, 30)]),
-        (CHAIN + "5,?,40\n", {}, sizes, [(31, 30)]),
+        (case("missing-id.csv"), {}, lambda net: "NA" in net.nodes.index, [False, True]),
+        (CHAIN + "5,-1,40\n", {}, sizes, [(30, 29), (31, 30)]),
+        (CHAIN + "5,9999,40\n", {}, sizes, [(30, 29), (31, 30)]),
+        (CHAIN + "5,?,40\n", {}, sizes, [(30, 29), (31, 30)]),
         (case("recipients.csv"), {}, sizes, [(4, 7), (6, 4)]),
         (HEAD + 'a,b,1\nc,"a,b",2\n', {}, pairs, ["a>b c>a c>b", "a>b c>a,b"]),
         (HEAD + "a,b,1\nc,\"['a', 'b']\",2\n", {}, sizes, [(3, 3), (4, 2)]),
@@ -157,7 +157,7 @@ def test_times_first_beside_further_columns(tmp_path):
     (path := tmp_path / "contacts.dat").write_text("".join(f"{own}\t3A\t3B\n" for own in lines))
     with pytest.raises(ValueError, match=r"time= to one of \[0, 1, 2, 3, 4\]"):
         nc.read_network(path)
-    assert nc.read_network(path, time=0).n_nodes == 12
+    assert nc.read_network(path, time=0, directed=False).n_nodes == 12
     # Whoever picks a class for the time is stopped once more, and told the true columns.
     with pytest.raises(ValueError, match="source=1, target=2, time=0"):
         nc.read_network(path, time=3)
@@ -166,7 +166,7 @@ def test_times_first_beside_further_columns(tmp_path):
 def test_spaces_and_tabs_in_one_file():
     with pytest.raises(ValueError, match="has 4 columns"):
         nc.read_network(CASES / "space-and-tab.edges")
-    assert nc.read_network(CASES / "space-and-tab.edges", time=3).n_nodes == 10
+    assert nc.read_network(CASES / "space-and-tab.edges", time=3, directed=False).n_nodes == 10
 
 
 EDGES = pd.DataFrame({"source": [1, 2, 3], "target": [2, 3, 4], "time": [1, 2, 3]})

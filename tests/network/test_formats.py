@@ -166,15 +166,6 @@ def test_value_labels_of_stata(tmp_path):
     assert nc.read_network(path).nodes.index.tolist() == [1, 2, 3]
 
 
-def test_timestamps_of_gexf(tmp_path):
-    (path := tmp_path / "a.gexf").write_text(
-        '<gexf xmlns="http://www.gexf.net/1.2draft" version="1.2"><graph mode="dynamic">'
-        '<nodes><node id="a" start="1"/></nodes></graph></gexf>'
-    )
-    with pytest.raises(ValueError, match="Export its edges as CSV"):
-        nc.read_network(path)
-
-
 @pytest.mark.parametrize("top", ["", "Name\n", "id\n"])
 @pytest.mark.parametrize("ids", [["Ann Lee", "Bo Ng", "Cy Wu"], ["a", "b", "c"], [1, 2, 3]])
 def test_a_roster_that_is_a_plain_list(tmp_path, top, ids):

@@ -66,11 +66,18 @@ def test_classrooms_in_one_file():
     rooms = [random_edges(k, 20, 120) + np.array([100 * k, 100 * k, 0]) for k in range(12)]
     ids = pd.Index([100 * k + i for k in range(12) for i in range(20)], name="id")
     nodes = pd.DataFrame({"group": ids // 100}, ids)
-    net = nc.TemporalNetwork(pd.concat(rooms), nodes=nodes, roster=True)
-    stacked = fit("fof", net)
-    assert stacked.tvalues["fof"] > 10
-    assert "12 groups that never link" in said(stacked) and "within='group'" in said(stacked)
-    assert abs(fit("fof", net, among="same_group").tvalues["fof"]) < 3
+    edges, options = pd.concat(rooms), {"nodes": nodes, "roster": True}
+    with pytest.raises(ValueError, match=r"12 groups that never link.*within='group'.*within=None"):
+        nc.TemporalNetwork(edges, **options)
+    assert fit("fof", nc.TemporalNetwork(edges, within=None, **options)).tvalues["fof"] > 10
+    apart = fit("fof", nc.TemporalNetwork(edges, within="group", **options))
+    assert abs(apart.tvalues["fof"]) < 3
+
+    options["nodes"] = nodes.drop(columns="group")
+    with pytest.raises(ValueError, match="within=True"):
+        nc.TemporalNetwork(edges, **options)
+    found = fit("fof", nc.TemporalNetwork(edges, within=True, **options))
+    assert_allclose(found.params, apart.params)
 
 
 def test_what_was_assumed_reaches_every_summary(tmp_path, capsys):

@@ -12,11 +12,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from netchoice._frames import plain_index
+from netchoice._frames import as_frame, plain_index
 from netchoice._types import Array
+from netchoice._warn import warn
 from netchoice.choices.parquet import ParquetTable, categories_of, need_pyarrow
 from netchoice.data.cluster import make_parts
 from netchoice.likelihood.parts import Part
+from netchoice.network.io.read import is_table_file, read_table
 
 #: A pass may read this many rows, or each row this many times, to bring choices together.
 MAX_READ, MAX_REREADS = 200_000_000, 4
@@ -141,8 +143,19 @@ def _choices_in(table: ParquetTable, groups: str, partition: int) -> tuple[pd.In
     return plain_index(ids), np.bincount(codes).astype(np.int32)
 
 
+def in_pandas(data: Any) -> Any:
+    """A table of polars or Arrow, or in a file such as a CSV, as a frame; all else as it is."""
+    if not is_table_file(data):
+        return as_frame(data)
+    frame, notes = read_table(data)
+    for note in notes:
+        warn(note)
+    return frame
+
+
 def checked_table(data: Any) -> Any:
     """`data`, if it is a table in memory or on disk."""
+    data = in_pandas(data)
     if not (isinstance(data, pd.DataFrame | Mapping) or is_on_disk(data)):
         raise TypeError(
             f"The data must be a DataFrame, not {type(data).__name__}. For a network, use "

@@ -1,11 +1,16 @@
 """Turn dates spelled as text into datetimes, without guessing."""
 
 import re
+import zoneinfo
 from collections.abc import Iterable
 from contextlib import suppress
+from datetime import datetime
 
 import numpy as np
 import pandas as pd
+
+from netchoice._arrays import thin
+from netchoice.network.questions import Question
 
 ISO = re.compile(
     r"\d{4}-\d\d(?:-\d\d(?:[T ]\d\d(?::\d\d(?::\d\d(?:\.\d+)?)?)?(Z|[+-]\d\d(?::?\d\d)?)?)?)?"
@@ -23,14 +28,28 @@ UNAMBIGUOUS += ["%b %Y", "%m %Y", "%Y %m"]
 DAY_FIRST, MONTH_FIRST = ["%d %m %Y", "%d %m %y"], ["%m %d %Y", "%m %d %y"]
 YEAR_FIRST = "%y %m %d"
 
+#: Many zones keep the same clocks. These are tried first, for the sake of their familiar names.
+FAMILIAR_ZONES = [f"America/{city}" for city in ("New_York", "Chicago", "Denver", "Los_Angeles")]
+FAMILIAR_ZONES += ["Europe/London", "Europe/Berlin", "Europe/Athens", "Australia/Sydney"]
+
+#: Fewer times than this show no rhythm of the day, on whichever clock.
+FEW_TIMES = 20
+
 
 def parse_dates(
-    text: list[str], where: str, dayfirst: bool | None, date_format: str | None
+    text: list[str],
+    where: str,
+    dayfirst: bool | None,
+    date_format: str | None,
+    time_zone: str | None = None,
 ) -> pd.DatetimeIndex:
     """Parse the distinct values of one column. What cannot be read becomes NaT."""
     iso = [ISO.fullmatch(value) for value in text]
-    if date_format and "%" in date_format:
-        zoned = "%z" in date_format.lower()
+    if date_format and "%z" in date_format and not all(iso):
+        # pandas would forget the offsets.
+        iso = [ISO.fullmatch(_iso_time(value, date_format)) for value in text]
+    elif date_format and "%" in date_format and "%z" not in date_format:
+        zoned = "%Z" in date_format
         try:
             dates = pd.to_datetime(_not_now(text), format=date_format, errors="coerce", utc=zoned)
         except ValueError as error:
@@ -38,7 +57,7 @@ def parse_dates(
         # One format serves the edges and the arrivals, and only one of them may need it.
         if dates.notna().any() or not all(iso):
             return dates
-    if not all(iso):
+    elif not all(iso):
         days, clocks = zip(*([*BEFORE_CLOCK.split(v, 1), "0"][:2] for v in text), strict=True)
         day = _iso_days(list(dict.fromkeys(days)), where, dayfirst)
         clock = {value: _iso_clock(value) for value in set(clocks)}
@@ -59,8 +78,46 @@ def parse_dates(
             naive = np.array([stamp.to_datetime64() for stamp in stamps], "M8[us]")
             if stamps[0].tz is None:
                 return pd.DatetimeIndex(naive)
-            return pd.DatetimeIndex(naive).tz_localize("UTC").tz_convert(dates.tz or "UTC")
+            dates = pd.DatetimeIndex(naive).tz_localize("UTC").tz_convert(dates.tz or "UTC")
+    if len(zones) > 1 and time_zone is None and not dates.hasnans:
+        offsets = {zone: pd.Timestamp(f"2000-01-01T00:00{zone}").utcoffset() for zone in zones}
+        local = dates.tz_convert(None) + pd.to_timedelta([offsets[m[1]] for m in iso if m])
+        return dates.tz_convert(_zone_of(dates, local, where))
     return dates
+
+
+def _zone_of(dates: pd.DatetimeIndex, local: pd.DatetimeIndex, where: str) -> str:
+    """A time zone whose clocks showed the `local` time at each of the `dates`."""
+    real = dates.year < 9999  # which stands for never
+    dates, local = dates[real], local[real]
+    some = thin(len(dates), FEW_TIMES)
+    probes = list(
+        zip(
+            dates[some].floor("s").to_pydatetime(),
+            (local - dates.tz_convert(None))[some],
+            strict=True,
+        )
+    )
+    for zone in [*FAMILIAR_ZONES, *sorted(zoneinfo.available_timezones())]:
+        is_near = all(t.astimezone(zoneinfo.ZoneInfo(zone)).utcoffset() == d for t, d in probes)
+        if is_near and (dates.tz_convert(zone).tz_localize(None) == local).all():
+            return zone
+    if len(dates) < FEW_TIMES:
+        return "UTC"
+    raise Question(
+        f"The times in {where} have the offsets of several time zones, and terms such as the hour "
+        "of the day need one clock. Name its zone, as in time_zone='Europe/Paris'. If no term "
+        "reads the calendar, set time_zone='UTC'.",
+        time_zone="UTC",
+    )
+
+
+def _iso_time(text: str, date_format: str) -> str:
+    """Respell a time as ISO does, or as nothing if it does not have the format."""
+    try:
+        return datetime.strptime(text, date_format).isoformat()
+    except ValueError:
+        return ""
 
 
 def _not_now(text: Iterable[str]) -> list[str]:
@@ -90,10 +147,11 @@ def _iso_days(days: list[str], where: str, dayfirst: bool | None) -> dict[str, s
                     continue
                 mark = next((mark for mark in "-/." if mark in days[0]), " ")
                 advice = f"dayfirst={best in DAY_FIRST} or date_format={rival.replace(' ', mark)!r}"
-            raise ValueError(
+            raise Question(
                 f"The date {days[i]!r} in {where} could be {dates[i]:%d %B %Y} or "
                 f"{other[i]:%d %B %Y}, and no other value settles it. Set {advice} for the "
-                f"network, or write the year first, as in {dates[i]:%Y-%m-%d}."
+                f"network, or write the year first, as in {dates[i]:%Y-%m-%d}.",
+                dayfirst=best in DAY_FIRST,
             )
     if "%y" in best and dates.max() > pd.Timestamp.now():
         raise ValueError(

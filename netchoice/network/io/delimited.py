@@ -10,9 +10,10 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
-from netchoice.network.clock import MISSING
-from netchoice.network.columns import fold
+from netchoice.network.clock import MISSING, NUMBER
+from netchoice.network.columns import fold, quoted
 from netchoice.network.ids import INTEGER
+from netchoice.network.questions import Question
 
 SAMPLE_LINES = 200
 # A number or a date, which the name of a column seldom is.
@@ -22,6 +23,7 @@ VALUE = re.compile(
     re.IGNORECASE,
 )
 SPREADSHEET_ERROR = r"#(?:N/A|DIV/0!|NAME\?|NULL!|NUM!|REF!|VALUE!)"
+TOTAL = re.compile(r"(?:grand )?(?:totals?|sum):?", re.IGNORECASE)
 LEADING_ZERO = re.compile(r"0(?<![\w.:/]0)(?<!\d-0)\d")
 
 
@@ -32,7 +34,7 @@ class Delimited:
     table: pd.DataFrame
     has_header: bool = True
     separator: str = ","
-    n_titles: int = 0
+    notes: tuple[str, ...] = ()
 
 
 def parse_table(
@@ -51,6 +53,8 @@ def parse_table(
     declared = re.match(r"sep=(.)\n", text)  # as Excel reads and some programs write
     if declared:
         sep, text = sep or declared[1], text[declared.end() - 1 :]
+    if text.startswith("```"):  # the fence of code that was copied from a page
+        text = re.sub(r"(?m)^```.*", "", text)
     head = _head(text)
     plain = [line for line in head.values() if line[0] not in "#%"]
     sep = sep or _separator(plain or list(head.values()))
@@ -78,18 +82,52 @@ def parse_table(
         names = last if n_wanted >= 2 or (names_in_comment and only_names) else []
     body = [fields for number, fields in rows.items() if number >= start + has_header]
     if header is None and not has_header and len(body) > 1 and _stands_out(body[0], body[1:]):
-        raise ValueError(
-            f"Row {start + 1} of {name}, {body[0]}, is unlike the rows below it. Remove it if it "
-            "is a title; otherwise set header=True or header=False."
+        raise Question(
+            f"Row {start + 1} of {name}, {quoted(body[0])}, is unlike the rows below it. Remove "
+            "it if it is a title; otherwise set header=True or header=False.",
+            needs_repair=True,
+            header=False,
         )
     if not body:
-        raise ValueError(f"{name} is empty below its header, {names}.")
-    table = _read(text, name, sep, start + has_header, body, len(names))
+        raise ValueError(f"{name} is empty below its header, {quoted(names)}.")
+    notes = []
+    if n_titles := sum(number < start for number in rows):
+        notes.append(f"Title lines skipped in {name}: {n_titles}")
+    if has_vector := _ends_in_vector(names, body):
+        notes.append(f"Column {names.pop()!r} of {name} spans several fields, and was left out.")
+    table = _read(text, name, sep, start + has_header, body, len(names), has_vector)
+    if _ends_in_totals(table):
+        notes.append(f"Row {table.index[-1]} of {name} holds totals, and was left out.")
+        table = table.iloc[:-1]
     if names:
         table = _name_columns(table, names, name)
     else:
         table = table.set_axis(range(table.shape[1]), axis=1)
-    return Delimited(table, bool(names), sep, sum(number < start for number in rows))
+    return Delimited(table, bool(names), sep, tuple(notes))
+
+
+def _ends_in_vector(names: list[str], rows: list[list[str]]) -> bool:
+    """Whether the header's last name stands for the several decimals that end each row of numbers.
+
+    R's names of rows also make one field more than the header, but never repeat.
+    """
+    n_more = {len(fields) - len(names) for fields in rows}
+    if len(names) < 3 or len(n_more) > 1 or min(n_more) < 1:
+        return False
+    has_row_names = n_more == {1} and len({fields[0] for fields in rows}) == len(rows)
+    are_numbers = all(NUMBER.fullmatch(field) for fields in rows for field in fields)
+    are_decimals = all(
+        "." in field or "e" in field for row in rows for field in row[len(names) - 1 :]
+    )
+    return are_numbers and are_decimals and not has_row_names
+
+
+def _ends_in_totals(table: pd.DataFrame) -> bool:
+    """Whether the last row is called a total and, unlike a firm of that name, is also a sum."""
+    if len(table) < 3 or not any(TOTAL.fullmatch(str(cell)) for cell in table.iloc[-1]):
+        return False
+    numbers = table.apply(pd.to_numeric, errors="coerce")
+    return bool(np.isclose(numbers.iloc[:-1].sum(min_count=2), numbers.iloc[-1], 1e-3).any())
 
 
 def _head(text: str) -> dict[int, str]:
@@ -108,8 +146,9 @@ def _fields(line: str, sep: str) -> list[str]:
 def _separator(lines: list[str]) -> str:
     """The separator that splits most lines alike, and then into most fields; or else spaces."""
     scores = {" ": (len(lines) // 2, 0)}
+    unquoted = [re.sub(r'(?<![^\s,;|])"[^"]*"(?![^\s,;|])', "x", line) for line in lines]
     for sep in "\t;|,":
-        widths = Counter(len(_fields(line, sep)) for line in lines if sep in line)
+        widths = Counter(len(_fields(line, sep)) for line in unquoted if sep in line)
         del widths[1]
         for width, count in widths.most_common(1):
             scores[sep] = (count, width)
@@ -173,9 +212,15 @@ def _stands_out(first: list[str], others: list[list[str]]) -> bool:
 
 
 def _read(
-    text: str, name: str, sep: str, skip: int, sample: list[list[str]], n_names: int
+    text: str,
+    name: str,
+    sep: str,
+    skip: int,
+    sample: list[list[str]],
+    n_names: int,
+    only_named: bool,
 ) -> pd.DataFrame:
-    width = max(n_names, *map(len, sample))
+    width = n_names if only_named else max(n_names, *map(len, sample))
     body = text.split("\n", skip)[-1].rstrip("\n").encode()
 
     def read(as_text: list[int]) -> pd.DataFrame:
@@ -184,6 +229,7 @@ def _read(
                 io.BytesIO(body),
                 sep=r"\s+" if sep == " " else sep,
                 names=range(width),
+                usecols=range(width) if only_named else None,
                 dtype=dict.fromkeys(as_text, object),
                 na_filter=False,
                 skip_blank_lines=False,
@@ -221,8 +267,8 @@ def _name_columns(table: pd.DataFrame, names: list[str], name: str) -> pd.DataFr
     if extra:
         line = table.index[(table[extra[0]] != "").argmax()]
         raise ValueError(
-            f"Row {line} of {name} has more fields than the header, {names}. Name every column, "
-            "and put quotes around a field that holds the separator."
+            f"Row {line} of {name} has more fields than the header, {quoted(names)}. Name every "
+            "column, and put quotes around a field that holds the separator."
         )
     again = (table == names).all(axis=1)
     if again.any():

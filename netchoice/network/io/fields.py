@@ -7,13 +7,17 @@ import numpy as np
 import pandas as pd
 
 from netchoice.network.clock import MISSING
-from netchoice.network.columns import first_row
+from netchoice.network.columns import first_row, quoted
 from netchoice.network.ids import INTEGER
 from netchoice.network.io.delimited import SPREADSHEET_ERROR
+from netchoice.network.questions import Question
 
 # Integers that passed through floats on their way to the file are spelled 7.0 or, by R, 1e+05.
 WHOLE_ID = re.compile(rf"{INTEGER.pattern}|(?:0|-?[1-9]\d{{0,14}})[.,]0|[1-9][eE]\+(?:0\d|1[0-4])")
-DAMAGED_ID = re.compile(rf"\d[.,]\d+[eE]\+\d\d|{SPREADSHEET_ERROR}")
+EXPONENT = re.compile(r"\d[.,](\d+)[eE]\+(\d\d)")
+
+#: A float keeps so many digits.
+FLOAT_DIGITS = 15
 
 
 def as_ids(column: pd.Series) -> pd.Series:
@@ -22,18 +26,28 @@ def as_ids(column: pd.Series) -> pd.Series:
         return column
     codes, values = pd.factorize(column)
     for code, value in enumerate(values):
-        if DAMAGED_ID.fullmatch(value):
+        if re.fullmatch(SPREADSHEET_ERROR, value) or (
+            EXPONENT.fullmatch(value) and not _is_whole(value)
+        ):
             row = first_row(column.index, codes == code)
             raise ValueError(
                 f"The id {value!r} in column {column.name!r}, {row}, "
                 "was rounded or lost by the program that saved it. Save the ids in full."
             )
-    if not all(map(WHOLE_ID.fullmatch, values)):
+    if not all(_is_whole(value) or value.lower() in MISSING for value in values):
         return column
-    ids = pd.Series(
-        [int(Decimal(v.replace(",", "."))) for v in values], dtype=object
-    ).infer_objects()
+    numbers = [v if v.lower() in MISSING else int(Decimal(v.replace(",", "."))) for v in values]
+    ids = pd.Series(numbers, dtype=object)
+    ids = ids.map(str) if any(isinstance(node, str) for node in numbers) else ids.infer_objects()
     return pd.Series(ids.to_numpy()[codes], index=column.index, name=column.name)
+
+
+def _is_whole(text: str) -> bool:
+    """Whether this spells an integer with all its digits, as numpy's 1.300000e+01 does too."""
+    if match := EXPONENT.fullmatch(text):
+        decimals, exponent = match[1], int(match[2])
+        return len(decimals.rstrip("0")) <= exponent <= min(len(decimals), FLOAT_DIGITS - 1)
+    return bool(WHOLE_ID.fullmatch(text))
 
 
 def as_values(column: pd.Series, separator: str, decimal: str | None) -> pd.Series:
@@ -52,9 +66,10 @@ def as_values(column: pd.Series, separator: str, decimal: str | None) -> pd.Seri
         # Files with semicolons come from where 1.234 may be a thousand.
         for value in given:
             if "," in value or ("." in value and separator == ";"):
-                raise ValueError(
+                raise Question(
                     f"{value!r} in column {column.name!r} may have a decimal mark or a thousands "
-                    "separator. Set decimal='.' or decimal=','."
+                    "separator. Set decimal='.' or decimal=','.",
+                    decimal="," if separator == ";" else ".",
                 )
     plain = str.maketrans({**dict.fromkeys(".," + GROUPING), marks[0]: ".", "\N{MINUS SIGN}": "-"})
     text = [None if value.lower() in MISSING else value.translate(plain) for value in values]
@@ -82,7 +97,7 @@ def odd_cell(column: pd.Series) -> str | None:
     if not len(cells) or np.mean([bool(number.fullmatch(cell)) for cell in cells[:1000]]) < 0.8:
         return None
     rows = (row for row, cell in cells.items() if not number.fullmatch(cell))
-    return next((f"{cells[row]!r} in row {row}" for row in rows), None)
+    return next((f"{quoted(cells[row])} in row {row}" for row in rows), None)
 
 
 FULL_WIDTH = {ord(mark) + 0xFEE0: mark for mark in "0123456789+-.,"}

@@ -22,7 +22,9 @@ from typing import Any
 import pandas as pd
 
 from netchoice._checks import needing, unknown_name
+from netchoice._frames import as_frame
 from netchoice.network.columns import match_column
+from netchoice.network.io.graph_files import GRAPHS
 
 #: The most rows of a file, unless the user allows more. As a network they take about 10 GB.
 MAX_ROWS = 50_000_000
@@ -33,17 +35,39 @@ ROW_LENGTH = 64
 DECOMPRESS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
 SPREADSHEETS, PARQUET = (".xlsx", ".xlsm", ".xls", ".ods"), (".parquet", ".pq", ".parq")
-GRAPHS = (".graphml", ".gexf")
 
 _R = "R data. In R, load it and save the table with write.csv"
-_SPSS = "an SPSS file. Read it with pandas.read_spss, and pass the frame to TemporalNetwork"
 _JSON = (
     "JSON. Read it with pandas.read_json or networkx.node_link_graph, and pass the result to "
     "TemporalNetwork"
 )
+_EXPORT = "Export its edges as CSV, with a row and a time for each"
+_PANDAS = "Read it with pandas.read_{}, and pass the frame to TemporalNetwork"
+_WOS = (
+    "a tagged export of Web of Science. Export the records as a tab-delimited file, and read that "
+    "with source='UT', target='CR', time='PY'"
+)
 #: What is not read: what it is, and what to do.
-OTHERS = {".rdata": _R, ".rda": _R, ".rds": _R, ".sav": _SPSS, ".zsav": _SPSS, ".por": _SPSS}
-OTHERS |= {".json": _JSON, ".jsonl": _JSON, ".ndjson": _JSON}
+OTHERS = {".rdata": _R, ".rda": _R, ".rds": _R, ".json": _JSON, ".jsonl": _JSON, ".ndjson": _JSON}
+OTHERS |= dict.fromkeys([".sav", ".zsav", ".por"], f"an SPSS file. {_PANDAS.format('spss')}")
+OTHERS |= dict.fromkeys([".sas7bdat", ".xpt"], f"a SAS file. {_PANDAS.format('sas')}")
+OTHERS |= dict.fromkeys([".feather", ".arrow"], f"an Arrow file. {_PANDAS.format('feather')}")
+_PROGRAMS = {".gephi": "Gephi", ".paj": "Pajek project", ".dl": "UCINET", ".gdf": "GDF"}
+_PROGRAMS |= {
+    ".dot": "Graphviz",
+    ".gv": "Graphviz",
+    ".mat": "MATLAB",
+    ".ris": "RIS",
+    ".bib": "BibTeX",
+}
+OTHERS |= {suffix: f"a {name} file. {_EXPORT}" for suffix, name in _PROGRAMS.items()}
+
+#: The same for text that declares its format in its first words, whatever its suffix.
+DECLARED = dict.fromkeys(["fn clarivate", "fn thomson", "fn isi"], _WOS) | {
+    "%%matrixmarket": "a Matrix Market file, not a list of dated edges",
+    "*vertices": "a Pajek file. Give it the suffix .net",
+    "<?xml": "XML. If it is GraphML or GEXF, give it the suffix .graphml or .gexf",
+}
 
 #: The first bytes of compressed files, for the message on one that is called something else.
 SIGNATURES = {
@@ -127,7 +151,11 @@ class File:
                 f"{self.name} is not text in the encoding {encoding}. Save it as a UTF-8 CSV "
                 "file, or set encoding=, for example to 'cp1252' or 'utf-16'."
             ) from None
-        return unicodedata.normalize("NFC", "".join(pieces))
+        text = unicodedata.normalize("NFC", "".join(pieces))
+        for start, kind in DECLARED.items():
+            if text[: len(start)].lower() == start:
+                raise ValueError(f"{self.name} is {kind}.")
+        return text
 
     def sheet(self, name: str | int, max_rows: int) -> tuple[str, list[str]]:
         """A sheet as CSV text, so that its table is found as in any file; and all sheets' names."""
@@ -163,23 +191,26 @@ class File:
         if self.suffix not in PARQUET:
             return None
         with needing("pyarrow", "parquet"):
-            from pyarrow import dataset
+            from pyarrow import dataset, parquet
         with self._reading(ValueError):
             n_rows = dataset.dataset(self.path).count_rows()
         self._check_size(n_rows, max_rows)
-        return pd.read_parquet(self.path)
+        return as_frame(parquet.read_table(self.path, use_pandas_metadata=True))
 
-    def graph(self) -> Any:
-        """The networkx graph in a GraphML or GEXF file."""
+    def graph(self, encoding: str) -> tuple[Any, list[str]]:
+        """The networkx graph in a file with one of the suffixes of `GRAPHS`, and notes on it."""
         with needing("networkx", "graphs"):
-            import networkx
+            from networkx import NetworkXError
+        kind, read = GRAPHS[self.suffix]
         with self._open() as file:
             try:
-                return getattr(networkx, f"read_{self.suffix[1:]}")(file)
-            except (SyntaxError, TypeError, KeyError, ValueError, networkx.NetworkXError) as error:
+                return read(file.read(), encoding)
+            except UnicodeError:
+                advice = "Set encoding=, for example to 'cp1252'."
+                raise ValueError(f"{self.name} is not {kind} in {encoding}. {advice}") from None
+            except (SyntaxError, TypeError, LookupError, ValueError, NetworkXError) as error:
                 raise ValueError(
-                    f"Cannot read {self.name} with networkx ({type(error).__name__}: {error}). "
-                    "Export its edges as CSV, with a row and a time for each."
+                    f"Cannot read {self.name} as {kind}: {error!s:.200}. {_EXPORT}."
                 ) from None
 
     def _check_size(self, n_rows: int, max_rows: int) -> None:

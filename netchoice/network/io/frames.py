@@ -1,23 +1,19 @@
-"""Other libraries' tables as pandas frames, and which column of one holds the nodes' ids."""
+"""Node tables: which column holds the ids, and on which side of the network a row lies."""
 
 from collections.abc import Hashable
 from typing import Any
 
 import pandas as pd
 
-from netchoice._checks import needing
+from netchoice._frames import as_frame
 from netchoice.network.columns import find_column, fold, match_column
+from netchoice.network.questions import Question
 
 #: What a column of ids is called.
 ID_NAMES = ("id", "node", "node_id")
 
-
-def as_frame(table: Any) -> Any:
-    """A polars or Arrow table as a pandas frame. Anything else stays as it is."""
-    if isinstance(table, pd.DataFrame) or not hasattr(table, "to_pandas"):
-        return table
-    with needing("pyarrow", "parquet"):
-        return table.to_pandas()
+#: Two sides that each number their nodes would share at least so many ids by chance.
+SHARED_BY_CHANCE = 5
 
 
 def has_index(table: pd.DataFrame) -> bool:
@@ -77,8 +73,34 @@ def id_column(
         return best
     # Row numbers may also match a few ids that the table lacks.
     if fits[best] >= max(fits[first] * (0.8 if unnamed else 1), 1):
-        raise ValueError(
+        raise Question(
             f"Column {best!r} of {name} matches the edges as well as the first, or nearly. Say "
-            f"which holds the ids: node_id={first!r} or node_id={best!r}."
+            f"which holds the ids: node_id={first!r} or node_id={best!r}.",
+            node_id=best,
         )
     return first
+
+
+def side_of_rows(
+    nodes: pd.DataFrame, edges: pd.DataFrame, ends: list[Hashable], is_shared: bool
+) -> pd.Series | None:
+    """If one table lists both sides: 1 for each chooser, 0 for each target, and NaN if unknown.
+
+    `is_shared` says that the table was given for both sides.
+    """
+    sources, targets = (linked_ids(edges, [end]) for end in ends)
+    if not sources.isdisjoint(targets):
+        return None
+    ids = nodes.index.astype(str)
+    chooses, chosen = ids.isin(sources), ids.isin(targets)
+    are_numbers = all(node.isdigit() for node in sources)
+    by_chance = are_numbers and chooses.sum() * chosen.mean() < SHARED_BY_CHANCE
+    if not (chooses.any() and chosen.any()) or (by_chance and not is_shared):
+        return None
+    # A column with one value for each side also places the nodes that have no edge.
+    for column in (nodes[label].astype(str) for label in nodes):
+        if column[chooses].nunique() == column[chosen].nunique() == 1 and column.nunique() == 2:
+            is_chooser = column == column[chooses].iloc[0]
+            if not is_chooser[chosen].any():
+                return is_chooser.astype(float)
+    return pd.Series(chooses, nodes.index, float).where(chooses | chosen)

@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from netchoice._checks import needing
+from netchoice._frames import keeping_digits
 
 
 def as_graph(edges: Any) -> Any:
@@ -38,7 +39,9 @@ def graph_tables(
 ) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame | None]:
     """Return the edges (ends first, then attributes), the nodes and, if bipartite, the choosers."""
     ends = [(u, v) for u, v, _ in graph.edges(data=True)]
-    attributes = dict(graph.nodes(data=True))
+    # networkx keeps the defaults of GraphML and GEXF apart from the nodes and edges.
+    of_nodes, of_edges = (graph.graph.get(f"{kind}_default", {}) for kind in ("node", "edge"))
+    attributes = {node: of_nodes | data for node, data in graph.nodes(data=True)}
 
     def table(ids: list[Any]) -> pd.DataFrame:
         index = pd.Index(ids, name="node", tupleize_cols=False)
@@ -60,7 +63,7 @@ def graph_tables(
         )
     if bipartite:
         choosers |= {i for i in marked if not graph.degree(i)}
-    edges = _frame([data for _, _, data in graph.edges(data=True)])
+    edges = _frame([of_edges | data for _, _, data in graph.edges(data=True)])
     edges = edges.rename(columns={"source": "edge_source", "target": "edge_target"})
     edges.insert(0, "source", pd.Series([u for u, _ in ends], dtype=object).infer_objects())
     edges.insert(1, "target", pd.Series([v for _, v in ends], dtype=object).infer_objects())
@@ -70,4 +73,5 @@ def graph_tables(
 
 def _frame(records: list[dict[Any, Any]]) -> pd.DataFrame:
     frame = pd.DataFrame(records, index=pd.RangeIndex(len(records)))
+    frame = keeping_digits(frame, lambda label: [record.get(label) for record in records])
     return frame.drop(columns="_igraph_index", errors="ignore")

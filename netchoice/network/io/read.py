@@ -10,14 +10,15 @@ from typing import Any
 import pandas as pd
 
 from netchoice._checks import check_count
-from netchoice.network.columns import Default, find_column, fold, match_column
+from netchoice.network.columns import Default, as_list, find_column, fold, match_column, quoted
 from netchoice.network.ids import INTEGER
 from netchoice.network.io.delimited import Delimited, parse_table
 from netchoice.network.io.fields import as_ids, as_values, odd_cell
-from netchoice.network.io.files import GRAPHS, MAX_ROWS, SPREADSHEETS, File
+from netchoice.network.io.files import MAX_ROWS, SPREADSHEETS, File
 from netchoice.network.io.frames import ID_NAMES, has_index, id_column, linked_ids
-from netchoice.network.io.rows import as_list
+from netchoice.network.io.graph_files import GRAPHS
 from netchoice.network.layers import checked_layers
+from netchoice.network.questions import Question, asking_once
 from netchoice.network.temporal import TemporalNetwork
 
 ROLES = ("source", "target", "time")
@@ -26,6 +27,7 @@ NA_TEXT = ["NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "No
 KONECT = re.compile(r"\s*% *(sym|asym|bip)\b[ \t]*(\w*)")
 
 
+@asking_once
 def read_network(
     path: str | os.PathLike[str],
     *,
@@ -43,14 +45,14 @@ def read_network(
     max_rows: int = MAX_ROWS,
     **options: Any,
 ) -> TemporalNetwork:
-    """Read a network from text, a spreadsheet, Stata, Parquet, GraphML or GEXF, packed or not.
+    """Read a network from text, a spreadsheet, Stata, Parquet or a graph's file, packed or not.
 
     Parameters
     ----------
     path : path
         The edges. Without a header the columns are named 0, 1, 2, ...: three of them are the
         source, target and time, and with more you name ``time=``. A KONECT file declares its own
-        columns, direction and sides.
+        columns, direction and sides. A graph's file is GraphML, GEXF, GML or Pajek.
     nodes, source_nodes : path or DataFrame, optional
         A file's ids are in its first column, or one called ``id``, or ``node_id=``. With two
         columns and no header, the second is the arrival.
@@ -86,7 +88,9 @@ def read_network(
     if sep is not None and len(sep) != 1:
         raise ValueError(f"sep= must be one character, not {sep!r}.")
     file, packed_nodes = File.at(path).unpacked()
-    reader = _Reader(file.path, options, encoding, decimal, check_count(max_rows, "max_rows"), [])
+    reader = _FileReader(
+        file.path, options, encoding, decimal, check_count(max_rows, "max_rows"), []
+    )
     edges = reader.edges(file, sep, header, sheet)
     tables: dict[str, Any] = {"nodes": nodes, "source_nodes": source_nodes}
     for name, table in tables.items():
@@ -96,7 +100,7 @@ def read_network(
         tables["nodes"] = reader.nodes(packed_nodes, "nodes", edges)
         if options.get("bipartite") and source_nodes is None:
             tables["source_nodes"] = tables["nodes"]
-        if options.get("directed") is None:
+        if reader.options.get("directed") is None:
             reader.notes.append(
                 f"{Path(path).name} does not say whether it is directed, and was read as such."
             )
@@ -116,6 +120,26 @@ def read_network(
     network = TemporalNetwork(edges, **tables, **others, **reader.options)
     network.notes[:0] = reader.notes
     return network
+
+
+def is_table_file(path: object) -> bool:
+    """Whether this is the path of text, a spreadsheet or a Stata file, which are read whole."""
+    suffixes = (".csv", ".tsv", ".txt", ".dta", *SPREADSHEETS)
+    if not (isinstance(path, str | os.PathLike) and Path(path).expanduser().is_file()):
+        return False
+    return File(Path(path)).suffix in suffixes
+
+
+def read_table(path: str | os.PathLike[str]) -> tuple[pd.DataFrame, list[str]]:
+    """Any table with a header, from a file as people save it; and notes on how it was read."""
+    file = File.at(path).unpacked()[0]
+    reader = _FileReader(file.path, {}, "utf-8-sig", None, MAX_ROWS, [])
+    advice = "This takes no options for files: read the file with pandas, and pass the frame."
+    try:
+        table = reader.table(file, 0, ["choice", "chosen"], [])
+    except ValueError as error:
+        raise ValueError(f"{error} {advice}" if "=" in str(error) else str(error)) from None
+    return table, [note.partition(" If it is not, set")[0] for note in reader.notes]
 
 
 def _is_file(layer: Any) -> bool:
@@ -155,15 +179,17 @@ def _plain_list(
     if all(map(INTEGER.fullmatch, lines[1:])):
         return "\t", not INTEGER.fullmatch(first)
     if not (header or first in linked):
-        raise ValueError(
-            f"The first line of {file.name}, {first!r}, may be a node without edges. If it is, put "
-            f"a line that says id above it. If it is the header, set node_id={first!r}."
+        raise Question(
+            f"The first line of {file.name}, {quoted(first)}, may be a node without edges. If it "
+            f"is, put a line that says id above it. If it is the header, set node_id={first!r}.",
+            needs_repair=True,
+            node_id=first,
         )
     return "\t", header
 
 
 @dataclass
-class _Reader:
+class _FileReader:
     """Reads the files of one network, and fills in the options that they settle."""
 
     path: Path
@@ -175,12 +201,10 @@ class _Reader:
 
     def edges(self, file: File, sep: str | None, header: bool | None, sheet: str | int) -> Any:
         if file.suffix in GRAPHS:
-            return file.graph()
+            return self._graph(file)
         if (frame := file.frame(self.max_rows, self.ends)) is not None:
             return frame
         text, sep = self._text(file, sep, sheet)
-        if text.startswith("%%MatrixMarket"):
-            raise ValueError(f"{file.name} is a Matrix Market file, not a list of dated edges.")
         konect = KONECT.match(text)
         named = [self.options.get(role, role) for role in ROLES]
         if konect:
@@ -203,6 +227,24 @@ class _Reader:
         ):
             typed = typed.astype({label: str for label in labels if label is not None})
         return typed
+
+    def _graph(self, file: File) -> Any:
+        """A file's graph. GEXF says by the names start and end what is a time."""
+        graph, notes = file.graph(self.encoding)
+        self.notes += notes
+        if file.suffix != ".gexf":
+            return graph
+        of_edges = {name for _, _, data in graph.edges(data=True) for name in data}
+        of_nodes = {name for _, data in graph.nodes(data=True) for name in data}
+        roles = {"time": ("start", of_edges), "end": ("end", of_edges)}
+        roles |= {"arrival": ("start", of_nodes), "departure": ("end", of_nodes)}
+        for option, (name, known) in roles.items():
+            if name in known and option not in self.options and option not in known - {name}:
+                self.options[option] = name
+                self.notes.append(f"As {file.name} is GEXF, it was read with {option}={name!r}.")
+        if "start" in of_nodes and not of_edges & {"start", "time"}:
+            self.options.setdefault("time", None)
+        return graph
 
     @property
     def ends(self) -> list[Any]:
@@ -239,10 +281,14 @@ class _Reader:
         )
 
     def covariates(self, file: File, option: str, ids: list[Any]) -> pd.DataFrame:
+        return self.table(file, self._sheet_of(file, option), ids, ids)
+
+    def table(self, file: File, sheet: str | int, names: list[Any], ids: list[Any]) -> pd.DataFrame:
+        """A table whose header may have some of these `names`, of which some hold `ids`."""
         if (frame := file.frame(self.max_rows)) is not None:
             return frame
-        text, sep = self._text(file, sheet=self._sheet_of(file, option))
-        parsed = self._parse(text, file, ids, sep, None)
+        text, sep = self._text(file, sheet=sheet)
+        parsed = self._parse(text, file, names, sep, None)
         if not parsed.has_header:
             raise ValueError(f"{file.name} needs a header that names its columns.")
         table = parsed.table.drop(columns="Unnamed: 0", errors="ignore")
@@ -266,8 +312,7 @@ class _Reader:
     ) -> Delimited:
         wanted = {fold(name) for name in named if name is not None and not fold(name).isdigit()}
         parsed = parse_table(text, file.name, wanted, sep, header, **options)
-        if parsed.n_titles:
-            self.notes.append(f"Title lines skipped in {file.name}: {parsed.n_titles}")
+        self.notes += parsed.notes
         return parsed
 
     def _typed(
@@ -318,9 +363,9 @@ class _Reader:
         if "time" in unnamed and len(free) > len(unnamed):
             raise ValueError(
                 f"{file.name} has {width} columns and no header, so say which is the time: set "
-                f"time= to one of {free}, counting from 0. Its first row is "
-                f"{table.iloc[0].astype(str).tolist()}. Unless you name them, the first of the "
-                "others are the source and the target."
+                f"time= to one of {quoted(free)}, counting from 0. Its first row is "
+                f"{quoted(table.iloc[0].astype(str).tolist())}. Unless you name them, the first "
+                "of the others are the source and the target."
             )
         for role in unnamed:
             if not free and role != "time":
@@ -346,6 +391,8 @@ class _Reader:
         # The file outranks a default that was merely passed along.
         if kind == "sym":
             self.options["directed"] = False
+        elif self.options.get("directed") is None:
+            self.options["directed"] = True
         self.options["bipartite"] = kind == "bip" or bool(self.options.get("bipartite"))
         self.notes.append(f"{file.name} is a KONECT file: {', '.join(table.columns)}.")
         return table

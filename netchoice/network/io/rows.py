@@ -8,21 +8,21 @@ import numpy as np
 import pandas as pd
 
 from netchoice._types import Array
-from netchoice.network.columns import first_row, fold
+from netchoice.network.columns import as_list, first_row, fold, quoted
 from netchoice.network.ids import INTEGER, number_ids
 
 #: How tools and logs say that a row ends a tie, and that it runs from its target to its source.
-REMOVAL_WORDS = {"-", "remove", "removed", "removal", "delete", "deleted", "deletion", "del"}
-REMOVAL_WORDS |= {"dissolve", "dissolved", "dissolution", "unfollow", "unfriend", "down", "end"}
-REMOVAL_WORDS |= {"ended", "leave", "left", "terminated", "cancel", "cancelled", "drop", "dropped"}
+#: The plain words can mean nothing else, while "left" or "down" can be a party or a vote.
+PLAIN_REMOVALS = {"remove", "removed", "removal", "delete", "deleted", "deletion", "unfollow"}
+PLAIN_REMOVALS |= {"unfriend", "dissolve", "dissolved", "dissolution"}
+REMOVAL_WORDS = PLAIN_REMOVALS | {"-", "del", "down", "end", "ended", "leave", "left", "terminated"}
+REMOVAL_WORDS |= {"cancel", "cancelled", "drop", "dropped"}
 INCOMING_WORDS = {"in", "incoming", "inbound", "inbox", "received", "missed", "rejected"}
-OUTGOING_WORDS = {"out", "outgoing", "outbound", "outbox", "sent", "false", "no", "0", "0.0"}
-YES = {"true", "yes"}
+OUTGOING_WORDS = {"out", "outgoing", "outbound", "outbox", "sent"}
+YES, NO = {"true", "yes"}, {"false", "no"}
 
 #: Columns whose name says that a 1 or True in them is a removal.
 FLAG = re.compile(r"remov|delet|dissol", re.IGNORECASE)
-
-COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
 
 
 def split_ends(edges: pd.DataFrame, separators: dict[Hashable, str | None]) -> pd.DataFrame:
@@ -59,7 +59,7 @@ def marked(column: pd.Series, words: set[str]) -> Array:
 
 def values_in(column: pd.Series, rows: Array) -> str:
     """The distinct values of some rows, for a message."""
-    values = [repr(value) for value in column[rows].unique().tolist()]
+    values = [quoted(value) for value in column[rows].unique().tolist()]
     return ", ".join(values[:5]) + " and others" * (len(values) > 5)
 
 
@@ -67,14 +67,15 @@ def removal_rows(column: pd.Series) -> Array:
     """Which rows a column marks as removals; see `TemporalNetwork`."""
     if column.dtype.kind not in "iuf":
         return marked(column, REMOVAL_WORDS | YES)
-    marks = column < 0 if (column < 0).any() else column == int(bool(FLAG.search(str(column.name))))
+    is_amount = (column < 0).any() or fold(column.name) == "increment"
+    marks = column < 0 if is_amount else column == int(bool(FLAG.search(str(column.name))))
     return marks.to_numpy(bool, na_value=False)
 
 
 def incoming_rows(column: pd.Series) -> Array:
     """Which rows a column marks as incoming. It must say of each which way it went."""
     incoming = marked(column, INCOMING_WORDS | YES | {"1", "1.0"})
-    if (unknown := ~(incoming | marked(column, OUTGOING_WORDS))).any():
+    if (unknown := ~(incoming | marked(column, OUTGOING_WORDS | NO | {"0", "0.0"}))).any():
         raise ValueError(
             f"Column {column.name!r} has {values_in(column, unknown)} in "
             f"{first_row(column.index, unknown)}. Write 'in' or 'out' there, or remove those rows."
@@ -141,18 +142,6 @@ def check_separator(column: pd.Series, separator: str) -> None:
         for text in texts:
             if other := next((mark for mark in ";|" if mark in text), None):
                 raise ValueError(
-                    f"No cell of {column.name!r} holds the separator {separator!r}, but {text!r} "
-                    f"holds {other!r}. Correct split=."
+                    f"No cell of {column.name!r} holds the separator {separator!r}, but "
+                    f"{quoted(text)} holds {other!r}. Correct split=."
                 )
-
-
-def as_list(cell: Any, separator: str | None = None) -> list[Any]:
-    """The items of a cell: a collection, text with a `separator`, one item, or a blank."""
-    if isinstance(cell, COLLECTIONS):
-        return list(cell)
-    if separator is None or not isinstance(cell, str):
-        return [] if pd.isna(cell) else [cell]
-    if cell.startswith("[") and cell.endswith("]"):
-        # A list as Python or JSON wrote it.
-        return [item for own in cell[1:-1].split(separator) if (item := own.strip(" '\""))]
-    return [item for own in cell.split(separator) if (item := own.strip())]
