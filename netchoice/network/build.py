@@ -194,8 +194,7 @@ class Builder:
         values = (
             self._choosers_arrivals(born, clock) if self.times is None else clock.values(self.times)
         )
-        if "time" in self.columns or self.times is None:
-            self._check_unused_times(values, born, clock)
+        self._check_unused_times(values, born, clock)
         if ask_if_directed and self.times is not None and not (rules.bipartite or rules.outside):
             checks.check_direction(self.sources, self.targets, values)
         from_start = np.zeros(len(born), bool)

@@ -179,7 +179,9 @@ def check_groups_link(line: Timeline, tables: list[pd.DataFrame]) -> None:
 def _timelike(column: pd.Series) -> int:
     """Points for looking like times: 3 for dates; for numbers 1 if sorted, 1 if of Unix size."""
     if column.dtype.kind in "iuf":
-        return int(_is_sorted(column)) + int(column.between(*UNIX).all())
+        if column.hasnans:
+            return 0
+        return int(_is_sorted(column)) + int(UNIX[0] <= column.min() and column.max() <= UNIX[1])
     dated = all(isinstance(cell, str) and DATE.fullmatch(cell) for cell in column.iloc[:100])
     return 3 if dated or column.dtype.kind in "Mm" else 0
 

@@ -13,8 +13,8 @@ from netchoice.network.columns import COLLECTIONS, find_column, first_row, fold,
 from netchoice.network.questions import Question
 from netchoice.network.sides import NodeSide
 
-#: A table of so many pairs, as all those of five nodes are, shows whether it has both ways round.
-FEW_PAIRS = 10
+#: A table shows that it lists pairs only one way by so many, or by all those of a few nodes.
+MANY_PAIRS, FEW_NODES = 30, 4
 
 
 def _split_keys(
@@ -91,15 +91,8 @@ def pair_table(
 
     rows = np.arange(len(values))
     refuse_twice(rows, "Keep one row for each pair.")
-    if symmetric is None and (distinct := source != target).sum() >= FEW_PAIRS:
-        ends_in_order = np.sort([source[distinct], target[distinct]], axis=0)
-        if not seen_before(*ends_in_order).any():
-            raise Question(
-                f"pairs= lists each of its {distinct.sum():,} pairs only one way round. If a value "
-                "holds both ways, as a distance does, set symmetric_pairs=True. If the other way "
-                "has 0, set symmetric_pairs=False.",
-                symmetric_pairs=True,
-            )
+    if symmetric is None:
+        _check_both_ways(source[source != target], target[source != target])
     if symmetric:
         source, target, rows = np.r_[source, target], np.r_[target, source], np.r_[rows, rows]
         # A symmetric matrix lists every pair both ways, and says nothing twice.
@@ -107,6 +100,19 @@ def pair_table(
         source, target, rows = source[new], target[new], rows[new]
         refuse_twice(rows, "The pairs are undirected, so both ways round must have one value.")
     return values.take(rows), source, target
+
+
+def _check_both_ways(source: NDArray[np.int32], target: NDArray[np.int32]) -> None:
+    n_pairs, n_nodes = len(source), len(np.union1d(source, target))
+    is_triangle = n_nodes >= FEW_NODES and n_pairs == n_nodes * (n_nodes - 1) // 2
+    ends = np.minimum(source, target), np.maximum(source, target)
+    if (is_triangle or n_pairs >= MANY_PAIRS) and not seen_before(*ends).any():
+        raise Question(
+            f"pairs= lists each of its {n_pairs:,} pairs only one way round. If a value holds "
+            "both ways, as a distance does, set symmetric_pairs=True. If the other way has 0, "
+            "set symmetric_pairs=False.",
+            symmetric_pairs=True,
+        )
 
 
 class Changes:

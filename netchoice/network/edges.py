@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -72,7 +73,8 @@ class EdgeTable:
         )
         self.notes: list[str] = []
         self.dropped: dict[str, int] = {}
-        if "time" in columns and (day := match_column(self.others, "date")) is not None:
+        unused = (label for label in frame if label not in columns.values())
+        if "time" in columns and (day := match_column(unused, "date")) is not None:
             self._add_dates(columns["time"], day)
         for role in ("source", "target") if "source" in columns else ():
             if not is_given(named[role]):
@@ -266,8 +268,7 @@ class EdgeTable:
 def _is_blank(column: pd.Series) -> Array:
     if column.dtype.kind != "O":
         return column.isna().to_numpy()
-    try:
-        codes, ids = pd.factorize(column)
-    except TypeError:  # cells that are no ids at all, which are refused as such later
-        return column.isna().to_numpy()
-    return np.array([*(not str(node).strip() for node in ids.tolist()), True])[codes]
+    with suppress(TypeError):  # from cells that are no ids at all, and are refused as such later
+        blanks = [node for node in column.dropna().unique().tolist() if not str(node).strip()]
+        return (column.isna() | column.isin(blanks)).to_numpy()
+    return column.isna().to_numpy()

@@ -64,18 +64,22 @@ def check_unused_times(
 def _holds_times(
     column: pd.Series, bounds: pd.Index, sign: int, parse: Callable[..., pd.Series]
 ) -> bool:
-    rows = np.flatnonzero(column.notna().to_numpy())
+    rows, are_dates = np.flatnonzero(pd.notna(column.array)), bounds.dtype.kind in "Mm"
     rows = rows[thin(len(rows), SAMPLE)]
     if column.dtype.kind not in "iufMm":
         # A word such as "ongoing" does not keep the other cells from being times.
-        rows = rows[[bool(VALUE.match(str(cell)[:40])) for cell in column.iloc[rows].tolist()]]
+        cells = column.array[rows].tolist()
+        is_time = {cell: bool(VALUE.match(cell)) for cell in {str(cell)[:40] for cell in cells}}
+        rows = rows[[is_time[str(cell)[:40]] for cell in cells]]
     if not len(rows):
         return False
-    limits, are_dates = _as_floats(bounds[rows]), bounds.dtype.kind in "Mm"
+    limits = _as_floats(bounds[rows])
     # The user has not been asked how this column spells its dates, so both ways are tried.
     for spelling in [{"dayfirst": False}, {"dayfirst": True}] if are_dates else [{}]:
         with suppress(ValueError):
-            times = pd.Index(parse(column.iloc[rows], "", open_ended=True, **spelling))
+            times = pd.Index(column.array[rows])
+            if are_dates or times.dtype.kind not in "iuf":
+                times = pd.Index(parse(pd.Series(times), "", open_ended=True, **spelling))
             if (times.dtype.kind in "Mm") != are_dates:
                 return False
             values = _as_floats(times)
@@ -118,7 +122,7 @@ def _counts_rows(column: pd.Series, values: Array, limits: Array) -> bool:
 def check_first_stamp(times: pd.Series) -> None:
     """Ask about a pile of edges long before all others, as KONECT has for "any earlier time"."""
     first = times.min()
-    if (pile := times == first).sum() < PILE or pile.all():
+    if (pile := np.asarray(times.array == first, bool)).sum() < PILE or pile.all():
         return
     rest = times[~pile]
     # A first snapshot lies at the start of the record. This is further off than the record is long.

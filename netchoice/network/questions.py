@@ -81,7 +81,8 @@ def asking_once(read: Callable[Parameters, Result]) -> Callable[Parameters, Resu
         try:
             return read(*args, **keywords)
         except Question as first:
-            asked = list(first.parts)
+            # A traceback would keep the tables of each reading in memory.
+            asked = [part.with_traceback(None) for part in first.parts]
         given = dict(zip(names, args, strict=False)) | keywords
         fault = _ask_on(read, given, asked)
         if len(asked) == 1:
@@ -104,7 +105,7 @@ def _ask_on(read: Callable[..., object], given: Options, asked: list[Question]) 
             parts = error.parts if isinstance(error, Question) else []
             if not (new := [part for part in parts if str(part) not in map(str, asked)]):
                 return str(error)
-            asked += new
+            asked += [part.with_traceback(None) for part in new]
         else:
             break
     return None

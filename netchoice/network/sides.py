@@ -65,8 +65,12 @@ class NodeSide:
         for label, column in table.items():
             if label in separators:
                 check_separator(column, separators[label])
-                self.table[label] = _objects([as_list(v, separators[label]) for v in column])
-            elif column.dtype.kind == "O" and any(isinstance(v, COLLECTIONS) for v in column):
+                self.table[label] = _objects(
+                    [as_list(v, separators[label]) for v in column.tolist()]
+                )
+            elif column.dtype.kind == "O" and any(
+                isinstance(v, COLLECTIONS) for v in column.tolist()
+            ):
                 self.table[label] = _objects([as_list(v) for v in column])
         departure = None if departure is None else match_column(table, departure)
         for label, found in ((arrival, self.arrivals), (departure, self.departures)):

@@ -145,9 +145,8 @@ def _list_among(ids: list[str], are_split: bool) -> tuple[str, str] | None:
 
 
 def _spelling(text: str) -> str:
-    return WRAPPING.sub(
-        r"\1", "".join(unicodedata.normalize("NFKC", text).casefold().split())
-    ).rstrip(".")
+    plain = "".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
+    return WRAPPING.sub(r"\1", plain) if "@" in plain or ":" in plain else plain
 
 
 def nearly_alike(texts: Iterable[str]) -> tuple[str, str] | None:

@@ -57,7 +57,12 @@ HEAD = "source,target,time\n"
 @pytest.mark.parametrize(
     ("text", "options", "look", "expected"),
     [
-        (case("time-first.dat"), {"bipartite": False, "directed": True}, lambda net: net.n_nodes, [12, 100 + 11]),
+        (
+            case("time-first.dat"),
+            {"bipartite": False, "directed": True},
+            lambda net: net.n_nodes,
+            [12, 100 + 11],
+        ),
         (RATED, {}, times, [["1", "1", "5", "5", "5"], ["0", "1", "2", "3", "4"]]),
         (HEAD + "a,b,1\nb,c,-1\nc,a,1\n", {}, times, [["-1", "1", "1"], ["0", "1", "2"]]),
         (case("two-mode.csv"), {}, lambda net: net.bipartite, [True, False]),

@@ -23,6 +23,7 @@ VALUE = re.compile(
     re.IGNORECASE,
 )
 SPREADSHEET_ERROR = r"#(?:N/A|DIV/0!|NAME\?|NULL!|NUM!|REF!|VALUE!)"
+QUOTED_FIELD = re.compile(r'(?<![^\s,;|])"[^"]*"(?![^\s,;|])')
 TOTAL = re.compile(r"(?:grand )?(?:totals?|sum):?", re.IGNORECASE)
 LEADING_ZERO = re.compile(r"0(?<![\w.:/]0)(?<!\d-0)\d")
 
@@ -65,7 +66,8 @@ def parse_table(
     comments = [line for line in head.items() if re.match(mark, line[1])]
     if "#" in text or "%" in text:
         text = re.sub(rf"(?m)^(?={mark}).*", "", text)
-    rows = {number: _fields(line, sep) for number, line in _head(text).items()}
+        head = _head(text)
+    rows = {number: _fields(line, sep) for number, line in head.items()}
     rows = {number: fields for number, fields in rows.items() if any(fields)}
     if not rows:
         raise ValueError(f"{name} is empty.")
@@ -96,7 +98,7 @@ def parse_table(
     if has_vector := _ends_in_vector(names, body):
         notes.append(f"Column {names.pop()!r} of {name} spans several fields, and was left out.")
     table = _read(text, name, sep, start + has_header, body, len(names), has_vector)
-    if _ends_in_totals(table):
+    if TOTAL.search(text[-1000:]) and _ends_in_totals(table):
         notes.append(f"Row {table.index[-1]} of {name} holds totals, and was left out.")
         table = table.iloc[:-1]
     if names:
@@ -146,7 +148,7 @@ def _fields(line: str, sep: str) -> list[str]:
 def _separator(lines: list[str]) -> str:
     """The separator that splits most lines alike, and then into most fields; or else spaces."""
     scores = {" ": (len(lines) // 2, 0)}
-    unquoted = [re.sub(r'(?<![^\s,;|])"[^"]*"(?![^\s,;|])', "x", line) for line in lines]
+    unquoted = [QUOTED_FIELD.sub("x", line) if '"' in line else line for line in lines]
     for sep in "\t;|,":
         widths = Counter(len(_fields(line, sep)) for line in unquoted if sep in line)
         del widths[1]
@@ -254,8 +256,8 @@ def _read(
     blank = np.full(len(table), not integers)
     for i in range(width):
         if i not in integers:
-            table[i] = pd.Series([v.strip() for v in table[i].tolist()], table.index, dtype=object)
-            empty = (table[i] == "").to_numpy()
+            cells = np.array([cell.strip() for cell in table[i].tolist()], dtype=object)
+            table[i], empty = pd.Series(cells, table.index, dtype=object), cells == ""
             blank &= empty
             if empty.all() and i >= n_names:
                 del table[i]
@@ -270,9 +272,10 @@ def _name_columns(table: pd.DataFrame, names: list[str], name: str) -> pd.DataFr
             f"Row {line} of {name} has more fields than the header, {quoted(names)}. Name every "
             "column, and put quotes around a field that holds the separator."
         )
-    again = (table == names).all(axis=1)
-    if again.any():
+    suspects = table[0].to_numpy() == names[0] if table[0].dtype == object else np.zeros(1, bool)
+    if suspects.any() and (again := (table == names).all(axis=1)).any():
         raise ValueError(f"Row {again.idxmax()} of {name} repeats the header. Remove it.")
     names = [names[0].lstrip("#% ") or names[0], *names[1:]]
-    table = table[[i for i in table if names[i] or (table[i] != "").any()]]
+    if not all(names):
+        table = table[[i for i in table if names[i] or (table[i] != "").any()]]
     return table.set_axis([names[i] or f"Unnamed: {i}" for i in table], axis=1)

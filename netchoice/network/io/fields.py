@@ -15,6 +15,7 @@ from netchoice.network.questions import Question
 # Integers that passed through floats on their way to the file are spelled 7.0 or, by R, 1e+05.
 WHOLE_ID = re.compile(rf"{INTEGER.pattern}|(?:0|-?[1-9]\d{{0,14}})[.,]0|[1-9][eE]\+(?:0\d|1[0-4])")
 EXPONENT = re.compile(r"\d[.,](\d+)[eE]\+(\d\d)")
+MAY_BE_DAMAGED = re.compile(f"{EXPONENT.pattern}|{SPREADSHEET_ERROR}")
 
 #: A float keeps so many digits.
 FLOAT_DIGITS = 15
@@ -25,10 +26,8 @@ def as_ids(column: pd.Series) -> pd.Series:
     if column.dtype != object:
         return column
     codes, values = pd.factorize(column)
-    for code, value in enumerate(values):
-        if re.fullmatch(SPREADSHEET_ERROR, value) or (
-            EXPONENT.fullmatch(value) and not _is_whole(value)
-        ):
+    for code, value in enumerate(values.tolist()):
+        if MAY_BE_DAMAGED.fullmatch(value) and not _is_whole(value):
             row = first_row(column.index, codes == code)
             raise ValueError(
                 f"The id {value!r} in column {column.name!r}, {row}, "
@@ -55,7 +54,9 @@ def as_values(column: pd.Series, separator: str, decimal: str | None) -> pd.Seri
     if column.dtype != object:
         return column
     codes, values = pd.factorize(column)
-    values = [value.translate(FULL_WIDTH) for value in values]
+    values = [
+        value if value.isascii() else value.translate(FULL_WIDTH) for value in values.tolist()
+    ]
     given = [value for value in values if value.lower() not in MISSING]
     if given and {value.lower() for value in given} <= {"true", "false"}:
         return column.str.lower().map({"true": True, "false": False})
@@ -94,7 +95,10 @@ def odd_cell(column: pd.Series) -> str | None:
     """What keeps a column of text from being one of numbers, if four cells in five are."""
     cells = column.dropna().astype(str)
     number = re.compile("|".join(pattern.pattern for pattern in NUMBER.values()), re.ASCII)
-    if not len(cells) or np.mean([bool(number.fullmatch(cell)) for cell in cells[:1000]]) < 0.8:
+    if (
+        not len(cells)
+        or np.mean([bool(number.fullmatch(cell)) for cell in cells[:1000].tolist()]) < 0.8
+    ):
         return None
     rows = (row for row, cell in cells.items() if not number.fullmatch(cell))
     return next((f"{quoted(cells[row])} in row {row}" for row in rows), None)

@@ -137,7 +137,7 @@ def ends_of_ties(
 
 def check_separator(column: pd.Series, separator: str) -> None:
     """The wrong separator would leave each list as one item, and hardly any would match."""
-    texts = [value for value in column if isinstance(value, str)]
+    texts = [value for value in column.tolist() if isinstance(value, str)]
     if not any(separator in text for text in texts):
         for text in texts:
             if other := next((mark for mark in ";|" if mark in text), None):
