@@ -98,10 +98,8 @@ class NetworkInput(NamedTuple):
                 )
         if self.pairs is not None and rules.outside:
             raise ValueError("pairs= needs edges with a source, so not source=None.")
-        tables, split = (
-            [t for t in (self.nodes, self.source_nodes) if t is not None],
-            self.cells.split,
-        )
+        tables = [table for table in (self.nodes, self.source_nodes) if table is not None]
+        split = self.cells.split
         for table in tables:
             check_frame(table)
         if not (
@@ -119,9 +117,9 @@ class NetworkInput(NamedTuple):
         if self.within is not None and is_given(self.within) and rules.outside:
             raise ValueError("within= needs edges with a source, so not source=None.")
         options = {"arrival": self.arrival, "departure": self.departure, "within": self.within}
-        named += [
-            (o, c) for o, c in options.items() if is_given(c) and c is not None and c is not True
-        ]
+        for option, name in options.items():
+            if is_given(name) and name is not None and name is not True:
+                named.append((option, name))
         for option, name in named:
             if not tables:
                 raise ValueError(
@@ -194,7 +192,7 @@ class Builder:
         values = (
             self._choosers_arrivals(born, clock) if self.times is None else clock.values(self.times)
         )
-        self._check_unused_times(values, born, clock)
+        self._check_unused_times(values, len(born), clock)
         if ask_if_directed and self.times is not None and not (rules.bipartite or rules.outside):
             checks.check_direction(self.sources, self.targets, values)
         from_start = np.zeros(len(born), bool)
@@ -279,22 +277,23 @@ class Builder:
         if ask_if_bipartite and not (self.rules.outside or tables.roster):
             checks.check_sides_mix(self.sources, self.targets, self.n_targets)
 
-    def _check_unused_times(self, values: Array, born: Array, clock: Clock) -> None:
+    def _check_unused_times(self, values: Array, n_nodes: int, clock: Clock) -> None:
         """Ask about columns that behave as ends, arrivals or departures, given the edges' times."""
         if not (is_given(self.table.named["end"]) or "end" in self.columns):
-            lives.check_unused_times(self.others, clock.times(values), "end", self.parse)
+            # With time=None, the user has already set aside a column that is called time.
+            unused = self.others.drop(columns=[c for c in self.others if is_among(["time"], c)])
+            lives.check_unused_times(unused, clock.times(values), "end", self.parse)
         for side, offset in zip(self.sides, (0, self.n_targets), strict=False):
             unused = side.table.drop(columns=side.time_columns)
             if not unused.shape[1]:
                 continue
-            first, acted, chosen = np.full(
-                (3, len(born)), [[clock.never], [values.min()], [values.min()]]
-            )
+            first = np.full(n_nodes, clock.never)
+            acted, chosen = np.full((2, n_nodes), values.min())
             for last, node in ((acted, self.sources), (chosen, self.targets)):
                 np.minimum.at(first, node, values)
                 np.maximum.at(last, node, values)
             # A node can still be named after it has left, but it can no longer act.
-            last = np.where(np.bincount(self.sources, minlength=len(born)) > 0, acted, chosen)
+            last = np.where(np.bincount(self.sources, minlength=n_nodes) > 0, acted, chosen)
             numbers = unused.index.to_numpy() + offset
             has_edge = first[numbers] != clock.never
             for option, known, bounds in (

@@ -220,6 +220,21 @@ def test_more_layouts(read, text):
     assert listed(read("a.csv", text), "time") == [[1, 2, 10], [2, 3, 20], [3, 1, 30]]
 
 
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "pay,team,name\n1.5,x,ann\n2.5,x,bo\n3.5,y,cy\n",
+        "team,pay,name\nx,1.5,ann\nx,2.5,bo\ny,3.5,cy\n",
+        "Who,,What\nname,team,pay\nann,x,1.5\nbo,x,2.5\ncy,y,3.5\n",
+        "name,team,pay\nann,x,1.5\nbo,x,2.5\ncy,y,3.5\nTotal,,7.5\n",
+    ],
+)
+def test_more_layouts_of_nodes(read, tmp_path, nodes):
+    (path := tmp_path / "nodes.csv").write_text(nodes)
+    net = read("a.csv", "source,target,time\nann,bo,1\nbo,cy,2\n", nodes=path, roster=True)
+    assert net.nodes["pay"].to_dict() == {"ann": 1.5, "bo": 2.5, "cy": 3.5}
+
+
 def test_decimal_commas_are_no_vector_and_a_firm_is_no_total(read):
     with pytest.raises(ValueError, match="more fields than the header"):
         read("a.csv", "source,target,time,weight\n1,2,10,5,0,5\n1,3,20,5,0,7\n")

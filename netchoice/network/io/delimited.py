@@ -174,6 +174,7 @@ def _table_start(
     filled = Counter(sum(map(bool, fields)) for fields in tail).most_common(1)[0][0]
     width = Counter(map(len, tail)).most_common(1)[0][0]
     numeric_ids = all(VALUE.match(fields[0]) for fields in tail)
+    tail_has_values = all(any(map(VALUE.match, fields)) for fields in tail)
     start = None
     for number, fields in rows.items():
         has_values, n_filled = any(map(VALUE.match, fields)), sum(map(bool, fields))
@@ -187,6 +188,10 @@ def _table_start(
             return number, True
         is_data = VALUE.match(fields[0]) and n_filled > 1
         is_title = not (fits or VALUE.match(fields[0])) and (n_filled == 1 or numeric_ids)
+        # A row that names groups of columns has gaps, and the row below it has a name for each.
+        below = rows.get(number + 1, [""])
+        is_above_names = all(below) and len(below) == width and not any(map(VALUE.match, below))
+        is_title |= is_above_names and tail_has_values and n_filled < width and not has_values
         if start is None and not is_title:
             start = number
         if is_data or (fits and has_values and not numeric_ids):

@@ -92,12 +92,13 @@ def _number(point: str, comma: str) -> re.Pattern[str]:
 
 
 def odd_cell(column: pd.Series) -> str | None:
-    """What keeps a column of text from being one of numbers, if four cells in five are."""
+    """What keeps a column of text from being one of numbers, if four in five have a number."""
     cells = column.dropna().astype(str)
     number = re.compile("|".join(pattern.pattern for pattern in NUMBER.values()), re.ASCII)
     if (
         not len(cells)
-        or np.mean([bool(number.fullmatch(cell)) for cell in cells[:1000].tolist()]) < 0.8
+        or np.mean([bool(number.fullmatch(cell.strip("%$€£ "))) for cell in cells[:1000].tolist()])
+        < 0.8
     ):
         return None
     rows = (row for row, cell in cells.items() if not number.fullmatch(cell))

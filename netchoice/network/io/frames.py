@@ -47,7 +47,7 @@ def linked_ids(edges: Any, ends: list[Any]) -> set[str]:
 def id_column(
     table: pd.DataFrame, edges: Any, ends: list[Any], node_id: Hashable, name: str
 ) -> Hashable:
-    """The column `node_id`; or else the first, unless one called id fits the `ends` better."""
+    """The column `node_id`; or else the first, unless another clearly fits the `ends` better."""
     if node_id is not None:
         return find_column(table, node_id, "node_id", name)
     first, *others = table.columns
@@ -63,9 +63,18 @@ def id_column(
     )
     named = [label for label in others if isinstance(label, str) and fold(label) != "arrival"]
     rivals = [c for c in called or named * counts if not table[c].astype(str).equals(text)]
-    if not rivals:
+    if not (rivals or named):
         return first
     linked = linked_ids(edges, ends)
+    if not rivals:
+        # A first column of groups, or one that matches no edge, cannot hold the ids.
+        if text.nunique() > len(text) / 2 and not linked.isdisjoint(text.tolist()):
+            return first
+        columns = ((label, table[label].astype(str)) for label in named)
+        found = [
+            c for c, ids in columns if ids.is_unique and ids.isin(linked).sum() > len(linked) / 2
+        ]
+        return found[0] if len(found) == 1 else first
     own = {label: table[label].astype(str) for label in (first, *rivals)}
     fits = {label: ids.isin(linked).sum() * ids.is_unique for label, ids in own.items()}
     best = max(rivals, key=fits.__getitem__)
