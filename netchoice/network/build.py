@@ -320,9 +320,8 @@ class Builder:
                 "the choosers as source_nodes=."
             )
         self.notes.append(f"The node table lists both sides, with {side.sum():,.0f} choosers.")
-        return self.tables._replace(
-            nodes=nodes[(side != 1).array], source_nodes=nodes[(side == 1).array]
-        )
+        chooses = side.to_numpy() == 1
+        return self.tables._replace(nodes=nodes[~chooses], source_nodes=nodes[chooses])
 
     def _dated_tables(self, born: Array, clock: Clock, first: Any) -> list[tuple[Any, Array]]:
         """The node tables and their changes, each with the times from which its rows are known.

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -143,10 +142,13 @@ class EdgeTable:
 
     def _settle_missing_ids(self, cells: CellOptions, bipartite: bool) -> None:
         """Ask about the rows that lack an id, or leave them out."""
-        blanks = {role: _is_blank(self.frame[label]) for role, label in self.ends.items()}
-        blank = np.any(list(blanks.values()), axis=0)
-        if cells.missing != "drop" and not blank.any():
+        columns = [self.frame[label] for label in self.ends.values()]
+        if cells.missing != "drop" and not any(
+            c.hasnans or (c.dtype.kind == "O" and (c == "").any()) for c in columns
+        ):
             return
+        blanks = dict(zip(self.ends, map(_is_blank, columns), strict=True))
+        blank = np.any(list(blanks.values()), axis=0)
         unnamed, words = blank.copy(), list[Hashable]()
         for roles in [[role] for role in blanks] if bipartite else [list(blanks)]:
             labels = [self.columns[role] for role in roles]
@@ -266,9 +268,4 @@ class EdgeTable:
 
 
 def _is_blank(column: pd.Series) -> Array:
-    if column.dtype.kind != "O":
-        return column.isna().to_numpy()
-    with suppress(TypeError):  # from cells that are no ids at all, and are refused as such later
-        blanks = [node for node in column.dropna().unique().tolist() if not str(node).strip()]
-        return (column.isna() | column.isin(blanks)).to_numpy()
-    return column.isna().to_numpy()
+    return (column.isna() | (column.astype(str).str.strip() == "")).to_numpy(bool)

@@ -77,7 +77,7 @@ def _holds_times(
     # The user has not been asked how this column spells its dates, so both ways are tried.
     for spelling in [{"dayfirst": False}, {"dayfirst": True}] if are_dates else [{}]:
         with suppress(ValueError):
-            times = pd.Index(column.array[rows])
+            times = pd.Index(column.array[rows], float if column.dtype.kind == "f" else None)
             if are_dates or times.dtype.kind not in "iuf":
                 times = pd.Index(parse(pd.Series(times), "", open_ended=True, **spelling))
             if (times.dtype.kind in "Mm") != are_dates:
@@ -100,9 +100,9 @@ def _lie_beyond(values: Array, limits: Array, least: float) -> bool:
 
     Values above all the limits are of another scale or, if they are times, change no estimate.
     """
-    ordered, known = np.sort(limits), ~np.isnan(values)
+    ordered, known = np.sort(limits), np.isfinite(values)
     # One low value in many rows, such as 0 or -1, may be a code for "never".
-    if (values < ordered[0]).any() and np.ptp(values[values < ordered[0]]) == 0:
+    if len(np.unique(values[values < ordered[0]])) == 1:
         known &= values >= ordered[0]
         least = least and BY_CHANCE
     values, limits = values[known], limits[known]

@@ -66,8 +66,7 @@ def check_no_removals(edges: pd.DataFrame, columns: Mapping[str, Hashable], dire
         is_word = label in text and not marked(column, YES).any()
         if not is_plain and (is_word or rows.sum() >= FEW_REMOVALS):
             earlier = _earlier_rows(edges, columns, directed) if earlier is None else earlier
-            follows = (earlier >= 0) & ~rows[earlier]
-            is_plain = follows[rows].mean() - follows[~rows].mean() >= CONTRAST
+            is_plain = _follow_their_ties(rows[earlier.index], earlier.to_numpy())
         if is_plain:
             raise Question(
                 f"Column {label!r} seems to mark {first_row(column.index, rows)} as the removal "
@@ -77,15 +76,31 @@ def check_no_removals(edges: pd.DataFrame, columns: Mapping[str, Hashable], dire
             )
 
 
-def _earlier_rows(edges: pd.DataFrame, columns: Mapping[str, Hashable], directed: bool) -> Array:
-    """For each row, the position of the row before it of the same pair; -1 for a pair's first."""
+def _follow_their_ties(is_marked: Array, earlier: Array) -> bool:
+    follows = (earlier >= 0) & ~is_marked[earlier]
+    if is_marked.all() or not is_marked.any():
+        return False
+    return bool(follows[is_marked].mean() - follows[~is_marked].mean() >= CONTRAST)
+
+
+def _earlier_rows(
+    edges: pd.DataFrame, columns: Mapping[str, Hashable], directed: bool
+) -> pd.Series:
+    """For the rows of a sample of nodes, by position: which of them is their pair's row before.
+
+    A pair's first row has -1.
+    """
+    source, target = edges[columns["source"]], edges[columns["target"]]
+    nodes = source.iloc[thin(len(edges), SAMPLE)].unique()
+    positions = np.flatnonzero(source.isin(nodes) | target.isin(nodes))
+    edges = edges.iloc[positions]
     ids = pd.concat([edges[columns["source"]], edges[columns["target"]]], ignore_index=True)
     ends = pd.factorize(ids)[0].reshape(2, -1)
     pair = rank(*(ends if directed else np.sort(ends, axis=0)))
     time = [pd.factorize(edges[columns["time"]], sort=True)[0]] if "time" in columns else []
     order, earlier = stable_order(pair, *time), np.full(len(edges), -1)
     earlier[order[1:]] = np.where(np.diff(pair[order]) == 0, order[:-1], -1)
-    return earlier
+    return pd.Series(earlier, positions)
 
 
 def check_no_flips(others: pd.DataFrame) -> None:

@@ -301,8 +301,8 @@ def test_bad_tables_and_options(table, folder, tmp_path, monkeypatch):
             fit(formula, data, **options)
 
     refused("no table at", tmp_path / "typo", error=FileNotFoundError)
-    table.to_csv(tmp_path / "table.csv")
-    refused("not one table in Parquet", tmp_path / "table.csv")
+    table.to_csv(tmp_path / "table.parquet")
+    refused("not one table in Parquet", tmp_path / "table.parquet")
     refused("holds no rows", written(table[:0], tmp_path))
     refused("Did you mean 'choice'", folder, groups="choices")
     refused("Did you mean 'degree'", folder, "degre")

@@ -86,6 +86,12 @@ def test_other_numbers_and_dates_are_no_ends():
     assert nc.TemporalNetwork(edges, repeats=True).n_edges == 120
 
 
+def test_unused_columns_of_any_type_are_passed_over():
+    odd = {"tags": [[1, 2]] * 120, "half": np.ones(120, "f2"), "far": [np.inf, -np.inf] * 60}
+    odd |= {"phone": "555-1234", "none": None, "flag": pd.array([1, None] * 60)}
+    assert nc.TemporalNetwork(EDGES.assign(**odd), repeats=True).n_edges == 120
+
+
 def test_the_lives_of_nodes_under_any_name():
     # Node i is there from 10 i to 10 i + 60.
     edges = pd.DataFrame([(i, i - k, 10 * i + k) for i in range(3, 40) for k in (1, 2, 3)])

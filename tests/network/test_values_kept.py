@@ -24,7 +24,8 @@ def read(tmp_path):
 
 
 def listed(net, *columns):
-    return net.edges[["source", "target", *columns]].astype(object).fillna("").to_numpy().tolist()
+    cells = net.edges[["source", "target", *columns]].astype(object).to_numpy()
+    return np.where(pd.isna(cells), "", cells).tolist()
 
 
 @pytest.mark.parametrize("zone", ["America/Los_Angeles", "Australia/Adelaide", "Asia/Kolkata"])
