@@ -30,6 +30,10 @@ TYPOS = 0.05
 #: fewer waves than that.
 PILE, FINE = 5, 20
 
+#: A stamp is a placeholder if it lies this many lengths of the record before it, as 1970 does for
+#: twenty years from 2001. A first snapshot lies nearer, even if it stands for half of the history.
+FAR = 1.5
+
 #: For each option: the sign of its times beside the edges', the names that GEXF and networkDynamic
 #: reserve for them, what they say, and what holds without them.
 LIVES = {
@@ -125,8 +129,7 @@ def check_first_stamp(times: pd.Series) -> None:
     if (pile := np.asarray(times.array == first, bool)).sum() < PILE or pile.all():
         return
     rest = times[~pile]
-    # A first snapshot lies at the start of the record. This is further off than the record is long.
-    if rest.min() - first > rest.max() - rest.min() and rest.nunique() >= FINE:
+    if rest.min() - first > FAR * (rest.max() - rest.min()) and rest.nunique() >= FINE:
         raise Question(
             f"{pile.sum():,} edges have the time {shown(first)}, long before the others begin at "
             f"{shown(rest.min())}. If it stands for any earlier time, set censored='time', and fit "

@@ -136,6 +136,8 @@ def test_waves_and_a_first_snapshot_raise_no_question():
     waves = EDGES.assign(time=EDGES.index // 40, end=np.minimum(EDGES.index // 40 + 2, 3))
     assert nc.TemporalNetwork(waves, end="end", repeats=True).edges["end"].count() == 120
     assert not nc.TemporalNetwork(EDGES.assign(time=EDGES["time"].clip(lower=1400))).notes
+    halves = EDGES.assign(time=np.where(EDGES.index < 60, 0, EDGES.index + 1))
+    assert not nc.TemporalNetwork(halves).notes
 
 
 @pytest.mark.parametrize("kind", ["by id", "by id, once", "as first met"])
