@@ -1,20 +1,23 @@
 """Helpers for columns and frames that every layer shares."""
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from netchoice._checks import needing
 from netchoice._parallel import run_in_order
 from netchoice._types import Array, Columns
 
+Labelled = TypeVar("Labelled", pd.DataFrame, pd.Series)
+
 #: Rows that are copied at a time, so that they stay in the cache while each column is read.
 COPIED_ROWS = 16_000
 
 
-def plain_column(values: Any, integers: bool = False) -> pd.Series:
+def plain_column(values: ArrayLike, integers: bool = False) -> pd.Series:
     """A column whose numbers are float64, whatever nullable, Arrow or object type held them.
 
     Whole numbers stay whole with `integers`, for use as labels.
@@ -32,7 +35,7 @@ def plain_column(values: Any, integers: bool = False) -> pd.Series:
     return column
 
 
-def big_integers(values: Any) -> pd.Series | None:
+def big_integers(values: ArrayLike) -> pd.Series | None:
     """A column of integers that floats would round, as Python's integers; None for any other.
 
     Those keep every digit of a 64-bit id, and cannot overflow in a product. Missing ones are NaN.
@@ -85,20 +88,20 @@ def as_plain_numbers(values: Any) -> Any:
     return values.infer_objects() if isinstance(values, pd.Series) else values
 
 
-def owned(values: Any) -> Any:
+def owned(values: Labelled) -> Labelled:
     """A frame or Series that later changes to `values` do not reach."""
     # From version 3 on, pandas itself copies shared values before it changes them.
     return values.copy(deep=int(pd.__version__.split(".")[0]) < 3)
 
 
-def frame_of(values: Any) -> pd.DataFrame:
+def frame_of(values: ArrayLike) -> pd.DataFrame:
     """A copy of a matrix in which each column lies in one piece, and so is quick to read."""
     given, n = pd.DataFrame(np.asarray(values), copy=False).to_numpy(), COPIED_ROWS
     columns = [np.empty(len(given), given.dtype) for _ in given.T]
 
     def copy(piece: int) -> None:
-        for column, own in zip(columns, given.T, strict=True):
-            column[piece * n : (piece + 1) * n] = own[piece * n : (piece + 1) * n]
+        for column, source in zip(columns, given.T, strict=True):
+            column[piece * n : (piece + 1) * n] = source[piece * n : (piece + 1) * n]
 
     list(run_in_order(copy, -(-len(given) // n), "Copying"))
     return pd.DataFrame(dict(enumerate(columns)), pd.RangeIndex(len(given)), copy=False)
@@ -126,20 +129,20 @@ def take(features: Columns, rows: Array) -> Columns:
     return {name: values[rows] for name, values in features.items()}
 
 
-def plain_index(values: Any) -> pd.Index:
+def plain_index(values: ArrayLike) -> pd.Index:
     """`values` without categories, which may differ from piece to piece."""
     index = pd.Index(values)
     return index.astype(index.categories.dtype) if isinstance(index, pd.CategoricalIndex) else index
 
 
-def digest(*columns: Any, count: Array | None = None) -> int:
+def digest(*columns: ArrayLike, count: Array | None = None) -> int:
     """A sum of hashes, with frequencies, so that weights and repeated rows agree."""
     frame = pd.DataFrame({i: _comparable(column) for i, column in enumerate(columns)})
     hashes = pd.util.hash_pandas_object(frame, index=False).to_numpy()
     return int((hashes if count is None else hashes * count.astype(np.uint64)).sum())
 
 
-def _comparable(values: Any) -> Any:
+def _comparable(values: ArrayLike) -> pd.Series | Array:
     """The same values in one type, whichever type a file or a frame gave them."""
     column = pd.Series(values).reset_index(drop=True)
     if isinstance(column.dtype, pd.CategoricalDtype):
@@ -156,6 +159,6 @@ def _comparable(values: Any) -> Any:
     return column.astype(str).astype(object)
 
 
-def shown(value: Any) -> str:
+def shown(value: object) -> str:
     """A number without needless digits, or a date without a time of midnight."""
     return f"{value:.12g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")

@@ -2,6 +2,7 @@
 
 import argparse
 import warnings
+from collections.abc import Hashable
 from importlib.metadata import version
 from typing import Any
 
@@ -23,6 +24,7 @@ from netchoice.models.base import BoundaryWarning
 from netchoice.models.conditional_logit import ConditionalLogit
 from netchoice.models.event_rate import EventRate
 from netchoice.models.markup import Summary
+from netchoice.models.results import ChoiceResults
 from netchoice.network import TemporalNetwork, read_network
 from netchoice.network.columns import match_column
 
@@ -93,7 +95,7 @@ def run_compare(args: argparse.Namespace) -> tuple[str, int]:
         SimpleTable(cells, list(table.columns), list(table.index), txt_fmt=default_txt_fmt)
     )
     estimates = regression_table(fits)
-    both = (own.as_latex() if form == "latex" else own.as_text() for own in (text, estimates))
+    both = (part.as_latex() if form == "latex" else part.as_text() for part in (text, estimates))
     return "\n\n".join(both) + "\n", status
 
 
@@ -112,9 +114,12 @@ def _network(args: argparse.Namespace) -> TemporalNetwork:
 
 
 def _fitted(
-    formula: Any, network: TemporalNetwork, args: argparse.Namespace, node_effects: str | None
-) -> Any:
-    def column(name: str) -> Any:
+    formula: str | Process,
+    network: TemporalNetwork,
+    args: argparse.Namespace,
+    node_effects: str | None,
+) -> ChoiceResults:
+    def column(name: str) -> Hashable:
         """Column 2 of a file without a header is called 2, not "2"."""
         found = match_column(network.edges, name)
         return name if found is None else found
@@ -127,7 +132,7 @@ def _fitted(
     weights = None if args.freq_weights is None else column(args.freq_weights)
     window = {"among": args.among, "start": args.start, "stop": args.stop}
     options: dict[str, Any] = {"node_effects": node_effects, "eval_env": -1}
-    model: Any
+    model: EventRate | ConditionalLogit
     if args.rate:
         if args.negatives is not None or weights is not None:
             raise ValueError(
@@ -145,24 +150,25 @@ def _fitted(
         if args.dense:
             raise ValueError("--dense visits every candidate and --negatives a few: give one.")
         features = Process.of(formula).bind(Catalogue(network).names, {}).columns
-        features += [c for c in (*clusters, weights) if c is not None and c not in network.edges]
+        features += [
+            str(c) for c in (*clusters, weights) if c is not None and c not in network.edges
+        ]
         table = build_choices(
             network, features, negatives=args.negatives, seed=_seed(args), **window
         )
         clusters = [_of_chosen(name, table, network) for name in clusters]
         weights = None if weights is None else _of_chosen(weights, table, network)
         model = ConditionalLogit.from_formula(formula, table, freq_weights=weights, **options)
-    cov_type, groups = args.cov_type, {"groups": clusters} if clusters else None
-    return model.fit(
-        maxiter=args.maxiter, cov_type=cov_type or (groups and "cluster"), cov_kwds=groups
-    )
+    cov_type = args.cov_type or ("cluster" if clusters else None)
+    cov_kwds = {"groups": clusters} if clusters else None
+    return model.fit(maxiter=args.maxiter, cov_type=cov_type, cov_kwds=cov_kwds)
 
 
 def _seed(args: argparse.Namespace) -> int:
     return args.seed or 0
 
 
-def _of_chosen(name: Any, table: pd.DataFrame, network: TemporalNetwork) -> pd.Series:
+def _of_chosen(name: Hashable, table: pd.DataFrame, network: TemporalNetwork) -> pd.Series:
     """For each row, the value of its choice's edge: what a name means to `from_network`."""
     if name in network.edges:
         by_choice = network.edges[name][network.timeline.is_choice].reset_index(drop=True)
@@ -171,7 +177,7 @@ def _of_chosen(name: Any, table: pd.DataFrame, network: TemporalNetwork) -> pd.S
     return by_choice.loc[table["choice"]].set_axis(table.index)
 
 
-def _record(fit: Any, ties: str, args: argparse.Namespace) -> dict[str, Any]:
+def _record(fit: ChoiceResults, ties: str, args: argparse.Namespace) -> dict[str, object]:
     facts = ["nobs", "n_candidates", "df_model", "llf", "llnull", "aic", "aicc", "bic"]
     record = {
         "version": version("netchoice"),

@@ -4,6 +4,7 @@ import argparse
 import json
 import math
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import pandas as pd
 from netchoice._files import write_whole
 from netchoice.cli.options import NETWORK_OPTIONS
 from netchoice.models.markup import spreadsheet_text
+from netchoice.models.results import ChoiceResults
 
 SUFFIXES = {".csv": "csv", ".json": "json", ".tex": "latex"}
 
@@ -21,7 +23,7 @@ def format_of(args: argparse.Namespace) -> str:
     return args.format or SUFFIXES.get(args.output.suffix.lower() if args.output else "", "text")
 
 
-def coefficients(fit: Any) -> pd.DataFrame:
+def coefficients(fit: ChoiceResults) -> pd.DataFrame:
     """A tidy table, with a row for each term."""
     interval = fit.conf_int()
     columns = {
@@ -42,7 +44,7 @@ def as_csv(table: pd.DataFrame) -> str:
     return safe.to_csv(index=False, lineterminator="\n")
 
 
-def as_json(record: dict[str, Any]) -> str:
+def as_json(record: Mapping[str, object]) -> str:
     """Strict JSON: a number that is not finite is null."""
 
     def plain(value: Any) -> Any:
@@ -70,7 +72,9 @@ def check_output(args: argparse.Namespace) -> None:
     files = [keyword for keyword, (value, _) in NETWORK_OPTIONS.items() if value == "FILE"]
     # A layer may be a condition instead.
     layers = [
-        own for _, own in getattr(args, "layers", []) if os.path.exists(os.path.expanduser(own))
+        edges
+        for _, edges in getattr(args, "layers", [])
+        if os.path.exists(os.path.expanduser(edges))
     ]
     for given in filter(None, [*map(vars(args).get, ["edges", *files]), *layers]):
         if path.samefile(Path(given).expanduser()):

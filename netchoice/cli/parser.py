@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from netchoice.cli.commands import run_compare, run_fit
 from netchoice.cli.messages import BAD_USAGE, say
@@ -60,7 +60,10 @@ def make_parser() -> argparse.ArgumentParser:
 
 
 def _add_command(
-    commands: Any, name: str, run: Callable[[argparse.Namespace], tuple[str, int]], purpose: str
+    commands: "argparse._SubParsersAction[_Parser]",
+    name: str,
+    run: Callable[[argparse.Namespace], tuple[str, int]],
+    purpose: str,
 ) -> argparse.ArgumentParser:
     """A subcommand that fits models to a network. `run` returns its output and exit status."""
     description = purpose.capitalize() + "."
@@ -139,7 +142,9 @@ def _add_command(
     return parser
 
 
-def _add_options(group: Any, options: Options, action: str = "store") -> None:
+def _add_options(group: argparse._ArgumentGroup, options: Options, action: str = "store") -> None:
     for keyword, (value, text) in options.items():
-        shape = {"metavar": value} if isinstance(value, str) else {"choices": value}
-        group.add_argument(flag_of(keyword), action=action, help=text, **shape)
+        metavar, choices = (value, None) if isinstance(value, str) else (None, value)
+        group.add_argument(
+            flag_of(keyword), action=action, help=text, metavar=metavar, choices=choices
+        )

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from netchoice._kernel import kernel
 from netchoice._sorting import rank, seen_before, stable_order
+from netchoice._types import Array
 from netchoice.network.clock import Clock
 from netchoice.network.columns import first_row
 from netchoice.network.pattern import EdgeRows, default_rule
@@ -24,8 +24,8 @@ class Arrangement:
     timeline: Timeline
     rows: NDArray[np.intp]  # for each edge, its position in the user's table
     nodes: NDArray[np.intp]  # for each node, the number that it came with
-    time: NDArray[Any]  # for each step, its exact value on the clock
-    birth: NDArray[Any]  # and the same for each node
+    time: Array  # for each step, its exact value on the clock
+    birth: Array  # and the same for each node
     dropped: dict[str, int]
     notes: list[str]
     ties: str  # the rule in force
@@ -34,11 +34,11 @@ class Arrangement:
 def arrange(
     source: NDArray[np.int32],
     target: NDArray[np.int32],
-    time: NDArray[Any],
-    arrival: NDArray[Any],
+    time: Array,
+    arrival: Array,
     *,
-    end: NDArray[Any] | None,
-    departure: NDArray[Any] | None,
+    end: Array | None,
+    departure: Array | None,
     n_targets: int,
     clock: Clock,
     labels: pd.Index,
@@ -46,13 +46,13 @@ def arrange(
     ids: list[pd.Index],
     others: pd.DataFrame,
     from_start: NDArray[np.bool_],
-    own_times: bool,
+    has_times: bool,
 ) -> Arrangement:
     """Build the timeline.
 
     Nodes come numbered by id, with the `n_targets` that can be chosen first. Times are values on
     the clock, which are `never` where none is given. `labels` names the rows in messages, and
-    `own_times` says that the times came from a column of the edges. The `ids` of each side and the
+    `has_times` says that the times came from a column of the edges. The `ids` of each side and the
     `others` among the columns serve to shuffle tied edges. The nodes `from_start` are candidates
     even for the first lists.
     """
@@ -79,7 +79,7 @@ def arrange(
             time,
             seniority,
             newer=chooser == "newer",
-            own_times=own_times,
+            has_times=has_times,
             one_per_time=not (repeats or ordered),
         )
         if chooser is None:
@@ -202,13 +202,15 @@ def arrange(
     return Arrangement(timeline, rows, nodes, step_time, birth[nodes], dropped, notes, ties)
 
 
-def _other_columns(others: pd.DataFrame, rows: NDArray[Any], edges: NDArray[Any]) -> pd.DataFrame:
+def _other_columns(
+    others: pd.DataFrame, rows: NDArray[np.intp], edges: NDArray[np.intp]
+) -> pd.DataFrame:
     return others.take(rows[edges])
 
 
 @kernel
 def _repeats(
-    order: NDArray[Any], pair: NDArray[Any], time: NDArray[Any], end: NDArray[Any], ordered: bool
+    order: Array, pair: Array, time: Array, end: Array, ordered: bool
 ) -> tuple[NDArray[np.bool_], int]:
     """Mark edges that start while a kept one of their pair lasts; count those that outlast it."""
     repeat, n_longer, kept = np.zeros(len(pair), np.bool_), 0, order[0]
@@ -223,15 +225,15 @@ def _repeats(
 
 
 def _orient(
-    source: NDArray[Any],
-    target: NDArray[Any],
-    time: NDArray[Any],
-    seniority: NDArray[Any],
+    source: NDArray[np.int32],
+    target: NDArray[np.int32],
+    time: Array,
+    seniority: Array,
     *,
     newer: bool,
-    own_times: bool,
+    has_times: bool,
     one_per_time: bool,
-) -> tuple[NDArray[Any], ...]:
+) -> tuple[Array, ...]:
     """Put the chooser of each undirected edge first.
 
     Also marks the rows that only mirror another, those whose ends arrived together, and those
@@ -239,7 +241,7 @@ def _orient(
     """
     low, high = _sorted_ends(source, target)
     meeting = rank(low, high, time)
-    edge = meeting if own_times else rank(low, high)
+    edge = meeting if has_times else rank(low, high)
     # A few pairs that meet both ways at once are a coincidence. Most of the rows are not.
     both_ends = (2 * np.bincount(edge, source < target) == np.bincount(edge))[edge]
     both_ends &= both_ends.mean() > 0.5
@@ -251,7 +253,7 @@ def _orient(
     swap = newer & (seniority[source] < seniority[target])
     forward = (source < target) != swap
 
-    def two_ways(group: NDArray[Any]) -> NDArray[np.bool_]:
+    def two_ways(group: Array) -> NDArray[np.bool_]:
         n_forward = np.bincount(group, forward)
         return ((n_forward > 0) & (n_forward < np.bincount(group)))[group]
 
@@ -261,11 +263,11 @@ def _orient(
     return np.where(forward, low, high), np.where(forward, high, low), mirror, tied, disputed
 
 
-def _sorted_ends(source: NDArray[Any], target: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+def _sorted_ends(source: NDArray[np.int32], target: NDArray[np.int32]) -> tuple[Array, Array]:
     return np.minimum(source, target), np.maximum(source, target)
 
 
-def _first_edge(source: NDArray[Any], target: NDArray[Any], n: int) -> NDArray[np.int32]:
+def _first_edge(source: NDArray[np.int32], target: NDArray[np.int32], n: int) -> NDArray[np.int32]:
     """For each node, the position of its first edge, or the number of edges if it has none."""
     first = np.full(n, len(source), dtype=np.int32)
     for end in (source, target):

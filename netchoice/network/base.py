@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from netchoice._types import Array, fields_of
-from netchoice.network.clock import Clock
+from netchoice.network.clock import Clock, DateOptions
 from netchoice.network.covariates import extremes
 from netchoice.network.grid import Grid
-from netchoice.network.layers import LayerEdges, OwnEdges, layer_states, layers_from
+from netchoice.network.layers import Layer, LayerEdges, OwnEdges, layer_states, layers_from
 from netchoice.network.timeline import Timeline, first_steps
 
 N = TypeVar("N", bound="Network")
@@ -45,7 +45,7 @@ class Network:
     chooser: str | None
     ties: str
     nodes: pd.DataFrame
-    source_nodes: Any
+    source_nodes: pd.DataFrame  # None where links come from outside
     n_nodes: int
     n_nodes_left_out: int
     n_edges: int
@@ -58,7 +58,7 @@ class Network:
     change_nodes: Array
     change_ticks: Array
     extremes: Mapping[Hashable, list[float]]
-    _date_options: dict[str, Any]
+    _date_options: DateOptions
     _step_values: Array
     _birth_values: Array
     _has_arrival: Array
@@ -66,7 +66,7 @@ class Network:
     _end_values: Array | None
     _other_columns: pd.DataFrame
     seed: int = 0
-    layers: dict[str, Any] = field(default_factory=dict)
+    layers: dict[str, Layer] = field(default_factory=dict)
     within: Hashable = None
     _from_start: Array | None = None
     #: For each numeric node column, the clock values from which it has each of its ranges.
@@ -83,6 +83,9 @@ class Network:
     #: The steps of the record, if its events have been spread over those for a rate.
     grid = cast(Grid | None, None)
 
+    #: What `origin` and `past` give, in a network that came from another.
+    _origin = _past = cast("Network | None", None)
+
     def state(self) -> dict[str, Any]:
         """What a saved fit holds of the network."""
         return fields_of(self) | {
@@ -95,15 +98,15 @@ class Network:
     @classmethod
     def from_state(cls: type[N], state: dict[str, Any]) -> N:
         """The inverse of `state`. The edges were checked once, so they are not read again."""
-        own: dict[str, Any] = {
+        rebuilt: dict[str, Any] = state | {
             "timeline": Timeline(**state["timeline"]),
             "clock": Clock.from_state(state["clock"]),
             "layers": layers_from(state.get("layers", {})),
         }
         if not (state["bipartite"] or state["outside"]):
-            own["source_nodes"] = state["nodes"]
+            rebuilt["source_nodes"] = state["nodes"]
         network = cls.__new__(cls)
-        Network.__init__(network, **state | own)
+        Network.__init__(network, **rebuilt)
         return network
 
     def layer_edges(self, name: str | None) -> LayerEdges:
@@ -112,7 +115,7 @@ class Network:
         layer = OwnEdges() if name is None else past.layers[name]
         return layer.edges(past.timeline, past._other_columns)
 
-    def _with_steps(self, values: Array) -> tuple[Any, Array]:
+    def _with_steps(self: N, values: Array) -> tuple[N, Array]:
         """A copy with a step for each of these clock values, and those steps.
 
         Such a step has no edges, and comes before the others of its time.
@@ -128,14 +131,14 @@ class Network:
         twin._step_values = merged
         return twin, np.searchsorted(merged, values).astype(np.int32)
 
-    def _with_lists(self, lists: bool) -> Any:
+    def _with_lists(self: N, lists: bool) -> N:
         """A copy in which a chooser's simultaneous edges are, or are not, a list."""
         line, n = self.timeline, self.timeline.n_targets
         arrived = first_steps(self._step_values, self._birth_values[:n], lists)
         entry = np.where(self._has_arrival[:n], arrived, line.entry).astype(np.int32)
         return self._twin(replace(line, entry=entry, lists=lists))
 
-    def _twin(self, timeline: Timeline | None = None) -> Any:
+    def _twin(self: N, timeline: Timeline | None = None) -> N:
         """A shallow copy to be changed, which has yet to make its `edges`."""
         twin = copy.copy(self)
         vars(twin).pop("edges", None)

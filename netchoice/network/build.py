@@ -16,7 +16,7 @@ from netchoice._sorting import stable_order
 from netchoice._types import Array
 from netchoice.network import checks, lives, spellings
 from netchoice.network.arrange import arrange
-from netchoice.network.clock import UNIX_UNITS, Clock
+from netchoice.network.clock import UNIX_UNITS, Clock, ClockValue, DateOptions
 from netchoice.network.columns import (
     find_column,
     first_row,
@@ -34,7 +34,7 @@ from netchoice.network.covariates import (
 )
 from netchoice.network.edges import CellOptions, EdgeTable
 from netchoice.network.io.frames import side_of_rows
-from netchoice.network.layers import LayerTable, OwnEdges
+from netchoice.network.layers import Layer, LayerTable, OwnEdges
 from netchoice.network.sides import NodeSide
 from netchoice.network.ties import Rules, refuse_sorted
 from netchoice.network.timeline import Timeline
@@ -42,7 +42,7 @@ from netchoice.network.timeline import Timeline
 
 def checked_dates(
     dayfirst: bool | None, date_format: str | None, time_zone: str | None
-) -> dict[str, Any]:
+) -> DateOptions:
     """The options that say how to read dates."""
     check_flags(dayfirst=dayfirst)
     if date_format not in (None, "number", "partial", *UNIX_UNITS) and "%" not in str(date_format):
@@ -62,11 +62,11 @@ def checked_dates(
 class NetworkInput(NamedTuple):
     """The tables beside the edges, and the options that name their columns."""
 
-    nodes: Any
-    source_nodes: Any
-    changes: Any
-    source_changes: Any
-    pairs: Any
+    nodes: pd.DataFrame | None
+    source_nodes: pd.DataFrame | None
+    changes: pd.DataFrame | None
+    source_changes: pd.DataFrame | None
+    pairs: pd.DataFrame | None
     arrival: Hashable
     departure: Hashable
     cells: CellOptions
@@ -129,7 +129,7 @@ class NetworkInput(NamedTuple):
                 find_column([c for table in tables for c in table], name, option, "the node table")
 
 
-def check_frame(table: Any) -> None:
+def check_frame(table: object) -> None:
     """Refuse what is no table."""
     if not isinstance(table, pd.DataFrame):
         raise ValueError(
@@ -153,7 +153,7 @@ class Builder:
         self.parse, self.notes = parse, list(table.notes)
         self.where = {role: table.where(role) for role in columns}
         if rules.bipartite and tables.nodes is not None:
-            self.tables = tables = self._with_sides_apart()
+            self.tables = tables = self._with_sides_apart(tables.nodes)
         self.roles = [["target"], ["source"]] if rules.bipartite else [list(table.ends)]
         self.sides = sides = [self._side(k) for k in range(len(self.roles))]
         self.n_targets, self.targets = len(sides[0].ids), sides[0].ends[-1]
@@ -166,9 +166,9 @@ class Builder:
         self.others, self.endings = self._other_columns()
         options = [("changes", tables.changes), ("source_changes", tables.source_changes)]
         self.changed = {
-            k: Changes(own, option, sides[k], columns.get("time"), self.parse)
-            for k, (option, own) in enumerate(options)
-            if own is not None
+            k: Changes(changes, option, sides[k], columns.get("time"), self.parse)
+            for k, (option, changes) in enumerate(options)
+            if changes is not None
         }
         self.layers = [
             LayerTable(name, given, sides, columns, rules, self.parse)
@@ -183,7 +183,7 @@ class Builder:
         rules, sides = self.rules, self.sides
         times = {} if self.times is None else {self.where.get("time", "the rows"): self.times}
         changes = {c.where: c.times for c in self.changed.values()}
-        changes |= {where: own for layer in self.layers for where, own in layer.times.items()}
+        changes |= {where: known for layer in self.layers for where, known in layer.times.items()}
         clock = Clock.fit(
             times | self.arrivals | self.endings | self.departures | changes, time_unit
         )
@@ -219,7 +219,7 @@ class Builder:
             ids=ids,
             others=self.others,
             from_start=from_start,
-            own_times="time" in self.columns,
+            has_times="time" in self.columns,
         )
         line = done.timeline
         chosen, choosers = np.split(done.nodes, [line.n_targets])
@@ -264,10 +264,10 @@ class Builder:
     def check(self, ask_if_bipartite: bool) -> None:
         """Refuse ids and levels that are probably not what they say."""
         tables = self.tables
-        for side, own in zip(self.sides, self.roles, strict=True):
-            labels = [self.columns[role] for role in own]
-            if not tables.is_verbatim(*own, *labels):
-                are_split = is_among(tables.cells.split, *own, *labels)
+        for side, roles in zip(self.sides, self.roles, strict=True):
+            labels = [self.columns[role] for role in roles]
+            if not tables.is_verbatim(*roles, *labels):
+                are_split = is_among(tables.cells.split, *roles, *labels)
                 self.notes += spellings.check_ids(side, [self.edges[c] for c in labels], are_split)
         for k, side in enumerate(self.sides):
             later = [self.changed[k].values] if k in self.changed else []
@@ -304,9 +304,9 @@ class Builder:
                     times = clock.times(bounds[numbers[has_edge]])
                     lives.check_unused_times(unused[has_edge], times, option, self.parse)
 
-    def _with_sides_apart(self) -> NetworkInput:
+    def _with_sides_apart(self, nodes: pd.DataFrame) -> NetworkInput:
         """The tables, with the choosers in a table of their own if `nodes` lists both sides."""
-        nodes, choosers = self.tables.nodes, self.tables.source_nodes
+        choosers = self.tables.source_nodes
         if not (choosers is None or choosers.equals(nodes)):
             return self.tables
         side = side_of_rows(nodes, self.edges, list(self.table.ends.values()), choosers is not None)
@@ -323,7 +323,9 @@ class Builder:
         chooses = side.to_numpy() == 1
         return self.tables._replace(nodes=nodes[~chooses], source_nodes=nodes[chooses])
 
-    def _dated_tables(self, born: Array, clock: Clock, first: Any) -> list[tuple[Any, Array]]:
+    def _dated_tables(
+        self, born: Array, clock: Clock, first: ClockValue
+    ) -> list[tuple[pd.DataFrame, Array]]:
         """The node tables and their changes, each with the times from which its rows are known.
 
         A node without an arrival is known from the `first` time, whenever its edges come.
@@ -338,7 +340,7 @@ class Builder:
             np.isin(np.arange(len(s.ids)), s.table.index) | (not len(s.table)) for s in self.sides
         ]
         self.notes.append("Nodes on the roster are candidates from the start.")
-        if n_unlisted := sum(int((~own).sum()) for own in listed):
+        if n_unlisted := sum(int((~on_roster).sum()) for on_roster in listed):
             self.notes.append(
                 f"Nodes not on the roster, candidates after their first edge: {n_unlisted:,}."
             )
@@ -411,18 +413,18 @@ class Builder:
         self.notes.append("An edge's time is its chooser's arrival.")
         return values
 
-    def _layers(self, number: Array, clock: Clock, others: pd.DataFrame) -> dict[str, Any]:
+    def _layers(self, number: Array, clock: Clock, others: pd.DataFrame) -> dict[str, Layer]:
         # A node that is left out can still be somebody's friend.
         number = np.where(number < 0, number.max() + np.cumsum(number < 0, dtype=np.int32), number)
         numbers = np.split(number, [self.n_targets])[: len(self.sides)]
-        layers: dict[str, Any] = {}
+        layers: dict[str, Layer] = {}
         for table in self.layers:
             layers[table.name], notes = table.settled(numbers, clock)
             self.notes += notes
         for name, given in self.tables.layers.items():
             if name not in layers:
-                layers[name] = OwnEdges(given)
-                if not layers[name].members(others).any():
+                layer = layers[name] = OwnEdges(given)
+                if (members := layer.members(others)) is not None and not members.any():
                     self.notes.append(f"The layer {name!r} is empty: no edge meets its condition.")
         return layers
 
@@ -439,7 +441,7 @@ class Builder:
                 if match_column(table, name) is not None:
                     raise ValueError("within=True makes a node column 'component'. Rename yours.")
                 table[name] = part
-        return group_numbers(name, tables, [own.values for own in self.changed.values()])
+        return group_numbers(name, tables, [changes.values for changes in self.changed.values()])
 
     def _pairs(self, numbers: list[Array]) -> dict[str, Any]:
         if (table := self.tables.pairs) is None:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, replace
 from datetime import timedelta, tzinfo
-from typing import Any
+from typing import Any, TypeAlias, TypedDict
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from netchoice._types import fields_of
+from netchoice._types import Array, fields_of
 from netchoice.network.columns import first_row, quoted
 from netchoice.network.io.dates import ISO, parse_dates
 from netchoice.network.questions import Question
@@ -29,6 +29,18 @@ DURATION = re.compile(
     r"|P(?:\d+W)?(?:\d+D)?(?:T(?:\d+H)?(?:\d+M)?(?:\d+(?:\.\d+)?S)?)?"
 )
 DAYS_IN = {"year": 365.25, "y": 365.25, "month": 365.25 / 12, "week": 7, "w": 7, "d": 1}
+
+
+#: A time on a clock: a whole number wherever that is exact, and otherwise a float.
+ClockValue: TypeAlias = int | float | np.int64 | np.float64
+
+
+class DateOptions(TypedDict):
+    """The options that say how to read dates; see `TemporalNetwork`."""
+
+    dayfirst: bool | None
+    date_format: str | None
+    time_zone: str | None
 
 
 def parse_times(
@@ -240,17 +252,17 @@ class Clock:
 
     def state(self) -> dict[str, Any]:
         """What a saved fit holds of the clock. An empty index of times carries the zone."""
-        own = {name: value for name, value in fields_of(self).items() if name != "zone"}
-        return own | {"dtype": self.dtype.str, "no_times": self.times(np.empty(0, np.int64))}
+        fields = {name: value for name, value in fields_of(self).items() if name != "zone"}
+        return fields | {"dtype": self.dtype.str, "no_times": self.times(np.empty(0, np.int64))}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Clock:
         """The inverse of `state`."""
-        own = state | {"dtype": np.dtype(state["dtype"])}
-        zone = getattr(own.pop("no_times"), "tz", None)
-        return cls(**own, zone=zone)
+        fields = state | {"dtype": np.dtype(state["dtype"])}
+        zone = getattr(fields.pop("no_times"), "tz", None)
+        return cls(**fields, zone=zone)
 
-    def values(self, times: pd.Series) -> NDArray[Any]:
+    def values(self, times: pd.Series) -> Array:
         """Return the values of parsed times."""
         if self.zone is not None:
             times = times.dt.tz_convert(None)
@@ -258,18 +270,18 @@ class Clock:
         return values if self.kind == "numbers" else values.view(np.int64)
 
     @property
-    def never(self) -> Any:
+    def never(self) -> np.float64 | np.int64:
         """A value after every time."""
         return np.float64(np.inf) if self.dtype.kind == "f" else np.int64(2**63 - 1)
 
-    def spread(self, known: dict[str, pd.Series], n: int) -> NDArray[Any]:
+    def spread(self, known: dict[str, pd.Series], n: int) -> Array:
         """Return `n` values: those of times that are indexed by position, and `never` elsewhere."""
         values = np.full(n, self.never)
         for times in known.values():
             values[times.index] = self.values(times)
         return values
 
-    def ticks(self, values: NDArray[Any]) -> NDArray[np.float64]:
+    def ticks(self, values: Array) -> NDArray[np.float64]:
         """Return the ticks of the network's own values."""
         if self.dtype.kind == "f":
             return (
@@ -288,7 +300,7 @@ class Clock:
         """The same ticks, with values that can also lie between them."""
         return replace(self, dtype=np.dtype(np.float64)) if self.kind == "numbers" else self
 
-    def values_at(self, ticks: NDArray[np.float64]) -> NDArray[Any]:
+    def values_at(self, ticks: NDArray[np.float64]) -> Array:
         """The inverse of `ticks`, to the nearest value."""
         if self.dtype.kind == "f":
             return self.origin + ticks * self.tick
@@ -297,11 +309,11 @@ class Clock:
         return np.where(ticks < np.inf, self.origin + whole * self.tick + fraction, self.never)
 
     @property
-    def resolution(self) -> Any:
+    def resolution(self) -> str:
         """What a value counts, if the times are no numbers: "us" or "ns"."""
         return np.datetime_data(self.dtype)[0]
 
-    def times(self, values: NDArray[Any]) -> pd.Index:
+    def times(self, values: Array) -> pd.Index:
         """Return values as the user knows them."""
         times = pd.Index(values.view(self.dtype))
         return times if self.zone is None else times.tz_localize("UTC").tz_convert(self.zone)
@@ -323,14 +335,15 @@ class Clock:
 
     def ticks_in(self, length: object, what: str) -> float:
         """Return the ticks in a length of time: a number for numbers, else such as ``"30D"``."""
-        is_number = isinstance(length, int | float | np.number) and not isinstance(length, bool)
         if self.kind == "numbers":
-            if not is_number or not 0 < float(length) < np.inf:  # type: ignore[arg-type]
+            if isinstance(length, bool) or not (
+                isinstance(length, int | float | np.integer | np.floating) and 0 < length < np.inf
+            ):
                 raise ValueError(
                     f"The network's times are numbers, so the length in {what} must be a number "
                     "above 0. If they are Unix times, read them with date_format='unix'."
                 )
-            return float(length) / self.tick  # type: ignore[arg-type]
+            return float(length) / self.tick
         if not isinstance(length, str | timedelta | np.timedelta64) or NUMBER.fullmatch(
             str(length)
         ):

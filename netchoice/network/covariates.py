@@ -1,7 +1,6 @@
 """Tables beside the edges: covariates of pairs, and attributes that change over time."""
 
 from collections.abc import Callable, Hashable
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,6 +8,8 @@ from numpy.typing import NDArray
 
 from netchoice._frames import big_integers
 from netchoice._sorting import seen_before
+from netchoice._types import Array
+from netchoice.network.clock import ClockValue
 from netchoice.network.columns import COLLECTIONS, find_column, first_row, fold, match_column
 from netchoice.network.questions import Question
 from netchoice.network.sides import NodeSide
@@ -18,7 +19,7 @@ MANY_PAIRS, FEW_NODES = 30, 4
 
 
 def _split_keys(
-    table: Any, option: str, names: list[list[Hashable]]
+    table: pd.DataFrame, option: str, names: list[list[Hashable]]
 ) -> tuple[list[pd.Series], pd.DataFrame]:
     """Take from a table its key columns, each under the first of its `names` that is there."""
     if not isinstance(table, pd.DataFrame):
@@ -42,7 +43,7 @@ def _split_keys(
             )
         labels.append(label)
         keys.append(
-            table.index.get_level_values(label).to_series(table.index)  # type: ignore[call-overload]
+            table.index.get_level_values(label).to_series(table.index)
             if label in levels
             else table[label]
         )
@@ -53,7 +54,7 @@ def _split_keys(
 
 
 def pair_table(
-    table: Any, sides: list[NodeSide], columns: dict[str, Hashable], symmetric: bool | None
+    table: pd.DataFrame, sides: list[NodeSide], columns: dict[str, Hashable], symmetric: bool | None
 ) -> tuple[pd.DataFrame, NDArray[np.int32], NDArray[np.int32]]:
     """Return the covariates of pairs, with each pair's source and target as its side numbers it.
 
@@ -128,7 +129,7 @@ class Changes:
 
     def __init__(
         self,
-        table: Any,
+        table: pd.DataFrame,
         option: str,
         side: NodeSide,
         time: Hashable,
@@ -196,8 +197,8 @@ def extremes(tables: list[pd.DataFrame]) -> dict[Hashable, list[float]]:
 
 
 def ranges_over_time(
-    tables: list[tuple[pd.DataFrame, NDArray[Any]]], first: Any
-) -> dict[Hashable, tuple[NDArray[Any], NDArray[np.float64]]]:
+    tables: list[tuple[pd.DataFrame, Array]], first: ClockValue
+) -> dict[Hashable, tuple[Array, NDArray[np.float64]]]:
     """For each column of numbers: the times at which its range grows, and its ranges.
 
     Each table comes with the time from which each row is known. The ranges begin with the range at

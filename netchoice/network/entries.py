@@ -38,7 +38,8 @@ def entries_of(network: Network, edges: Array) -> pd.DataFrame | None:
     in_time, birth = line.entry[unknown] <= line.step[edges[-1]], line.birth[unknown]
     if np.count_nonzero(links[in_time]) < FEWEST_CHOSEN:
         return None
-    before, until = (np.searchsorted(birth[in_time], birth, side) for side in ("left", "right"))  # type: ignore[call-overload]
+    before = np.searchsorted(birth[in_time], birth, "left")
+    until = np.searchsorted(birth[in_time], birth, "right")
     columns = {"links": links, "rank": (before + until) / 2 / in_time.sum(), "in_time": in_time}
     columns["beside_arrivals"] = np.full(len(links), line.n_targets > len(unknown))
     return pd.DataFrame(columns, network.nodes.index[unknown])

@@ -17,7 +17,11 @@ from netchoice.network import lives, marks
 from netchoice.network.clock import Clock
 from netchoice.network.columns import first_row, match_column, quoted
 from netchoice.network.sides import NodeSide
+from netchoice.network.ties import Rules
 from netchoice.network.timeline import Timeline
+
+#: Moves ticks to another clock, and leaves None as it is.
+Retiming = Callable[[Array | None], Array | None]
 
 
 class LayerEdges(NamedTuple):
@@ -46,8 +50,8 @@ class OwnEdges:
 
     def edges(self, line: Timeline, columns: pd.DataFrame) -> LayerEdges:
         """Those among the edges of a timeline, which have these other `columns`."""
-        own = (line.source, line.target, line.step, lambda: line.time[line.step], line.end)
-        return LayerEdges(*own, line.directed, columns, self.members(columns))
+        timed = (line.source, line.target, line.step, lambda: line.time[line.step], line.end)
+        return LayerEdges(*timed, line.directed, columns, self.members(columns))
 
     def members(self, columns: pd.DataFrame) -> Array | None:
         """Which rows meet the condition."""
@@ -70,7 +74,7 @@ class OwnEdges:
             raise ValueError(f"The layer's condition {self.condition!r} must be true or false.")
         return meets.to_numpy(bool)
 
-    def converted(self, node: Callable[[Array], Array], ticks: Callable[..., Any]) -> OwnEdges:
+    def converted(self, node: Callable[[Array], Array], ticks: Retiming) -> OwnEdges:
         """The same layer, for other numbers of the nodes or another clock."""
         return self
 
@@ -113,9 +117,9 @@ class OtherEdges:
             self.source, self.target, step, timed, self.end, self.directed, self.columns
         )
 
-    def converted(self, node: Callable[[Array], Array], ticks: Callable[..., Any]) -> OtherEdges:
-        times = {"time": ticks(self.time), "end": ticks(self.end)}
-        return replace(self, source=node(self.source), target=node(self.target), **times)
+    def converted(self, node: Callable[[Array], Array], ticks: Retiming) -> OtherEdges:
+        time, end = ticks(self.time), ticks(self.end)
+        return replace(self, source=node(self.source), target=node(self.target), time=time, end=end)
 
     def before(self, stop: float) -> OtherEdges:
         keep = np.ones(len(self.source), bool) if self.time is None else self.time < stop
@@ -134,20 +138,25 @@ class OtherEdges:
         keep = ends[0] != ends[1]
         if keep.any() and (self.time is None or not (repeats or self.end is not None)):
             keep &= ~seen_before(*(ends if directed else np.sort(ends, axis=0)))
-        time, end = (None if own is None else own[keep] for own in (self.time, self.end))
-        return OtherEdges(*ends[:, keep], time, end, directed, self.columns[keep], False)  # type: ignore[call-arg]
+        time, end = (None if ticks is None else ticks[keep] for ticks in (self.time, self.end))
+        return OtherEdges(
+            ends[0, keep], ends[1, keep], time, end, directed, self.columns[keep], False
+        )
 
 
-def layer_states(layers: Mapping[str, OwnEdges | OtherEdges]) -> dict[str, Any]:
+Layer = OwnEdges | OtherEdges
+
+
+def layer_states(layers: Mapping[str, Layer]) -> dict[str, Any]:
     """What a saved fit holds of some layers."""
     return {name: fields_of(layer) for name, layer in layers.items()}
 
 
-def layers_from(states: Mapping[str, Any]) -> dict[str, Any]:
+def layers_from(states: Mapping[str, Any]) -> dict[str, Layer]:
     """The inverse of `layer_states`."""
     return {
-        name: (OwnEdges if "condition" in own else OtherEdges)(**own)
-        for name, own in states.items()
+        name: (OwnEdges if "condition" in state else OtherEdges)(**state)
+        for name, state in states.items()
     }
 
 
@@ -163,7 +172,7 @@ class LayerTable:
         given: Any,
         sides: list[NodeSide],
         columns: Mapping[str, Hashable],
-        rules: Any,
+        rules: Rules,
         parse: Callable[..., pd.Series],
     ) -> None:
         self.where, self.rules, self.directed = f"the layer {name!r}", rules, rules.directed
@@ -181,7 +190,7 @@ class LayerTable:
             if role in frame and len(known := frame[role].reset_index(drop=True).dropna())
         }
 
-    def _of_network(self, given: Any, rules: Any) -> pd.DataFrame:
+    def _of_network(self, given: Any, rules: Rules) -> pd.DataFrame:
         if given.outside or given.bipartite != rules.bipartite or given.directed > rules.directed:
             raise ValueError(
                 f"As a network, {self.where} must have sources, be bipartite only if this one is, "
@@ -195,7 +204,7 @@ class LayerTable:
         return frame
 
     def _of_frame(
-        self, frame: Any, columns: Mapping[str, Hashable], parse: Callable[..., pd.Series]
+        self, frame: pd.DataFrame, columns: Mapping[str, Hashable], parse: Callable[..., pd.Series]
     ) -> pd.DataFrame:
         if not isinstance(frame, pd.DataFrame) or not len(frame):
             raise ValueError(
@@ -251,14 +260,16 @@ class LayerTable:
             raise ValueError(f"The edge in {row} of {self.where} ends before it starts.")
         rows = stable_order(np.zeros(len(frame)) if time is None else time, source, target)
         others = frame.drop(columns=["source", "target", "time", "end"], errors="ignore")
-        arrays: Any = (None if own is None else own[rows] for own in (source, target, time, end))
-        layer = OtherEdges(*arrays, self.directed, others.take(rows), self.has_rules)  # type: ignore[call-arg]
+        time, end = (None if ticks is None else ticks[rows] for ticks in (time, end))
+        layer = OtherEdges(
+            source[rows], target[rows], time, end, self.directed, others.take(rows), self.has_rules
+        )
         layer = layer.under(self.rules.directed, self.rules.repeats)
         n = len(rows) - len(layer.source)
         return layer, [f"Self-loops and repeats dropped from {self.where}: {n:,}."] * bool(n)
 
 
-def checked_layers(layers: Any, outside: bool) -> Mapping[str, Any]:
+def checked_layers(layers: Mapping[str, Any] | None, outside: bool) -> Mapping[str, Any]:
     """The option ``layers=``, as a mapping."""
     if layers is None:
         return {}

@@ -1,7 +1,6 @@
 """One side of a network: its ids, arrivals and attributes."""
 
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -36,7 +35,7 @@ class NodeSide:
         name: str,
         arrival: Hashable,
         departure: Hashable,
-        split: Mapping[Any, str],
+        split: Mapping[Hashable, str],
         parse: Callable[..., pd.Series],
     ) -> None:
         self.arrivals: dict[str, pd.Series] = {}
@@ -89,9 +88,9 @@ class NodeSide:
 
     def find(self, column: pd.Series, where: str) -> NDArray[np.int32]:
         """Return the numbers of the nodes that another table names."""
-        (own, named), ids = number_ids({"the network": pd.Series(self.ids), where: column})
+        (known, named), ids = number_ids({"the network": pd.Series(self.ids), where: column})
         number = np.full(len(ids), -1, dtype=np.int32)
-        number[own] = np.arange(len(own))
+        number[known] = np.arange(len(known))
         unknown = number[named] < 0
         if unknown.any():
             raise ValueError(
@@ -110,6 +109,6 @@ class NodeSide:
         return table.set_axis(self.ids[numbers])
 
 
-def _objects(values: list[Any]) -> NDArray[np.object_]:
+def _objects(values: list[list[Hashable]]) -> NDArray[np.object_]:
     """Keep lists of equal length from becoming a matrix."""
     return np.fromiter(values, dtype=object, count=len(values))

@@ -259,7 +259,7 @@ class TemporalNetwork(Network):
         return "\n  ".join(lines + self.notes)
 
 
-def checked_network(network: Any) -> TemporalNetwork:
+def checked_network(network: object) -> TemporalNetwork:
     """`network`, if it is one."""
     if not isinstance(network, TemporalNetwork):
         raise TypeError(

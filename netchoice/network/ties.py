@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ import pandas as pd
 from netchoice._checks import check_flags
 from netchoice._sorting import stable_order
 from netchoice._types import Array
+from netchoice.network.clock import Clock
 from netchoice.network.questions import Question
 from netchoice.network.timeline import Timeline
 
@@ -33,7 +34,7 @@ class Rules(NamedTuple):
     directed: bool
     repeats: bool
     chooser: str | None
-    ties: Any
+    ties: str | None
     seed: int
 
     @classmethod
@@ -41,11 +42,11 @@ class Rules(NamedTuple):
         cls,
         outside: bool,
         bipartite: bool,
-        directed: Any,
-        repeats: Any,
-        chooser: Any,
-        ties: Any,
-        seed: Any,
+        directed: bool | None,
+        repeats: bool | None,
+        chooser: str | None,
+        ties: str | None,
+        seed: int,
     ) -> Rules:
         """The rules that the user's options stand for."""
         check_flags(directed=directed, repeats=repeats)
@@ -141,9 +142,9 @@ def refuse_sorted(source: Array, target: Array, time: Array, ids: list[pd.Index]
     ):
         moves = [sign * np.diff(ranks) for ranks in (node, as_text[node]) for sign in (1, -1)]
         # Ids that also rise from each time to the next were given out in order of time.
-        if neighbours is tied and any(_rise(own[~tied], 1) and _rise(own, 1) for own in moves):
+        if neighbours is tied and any(_rise(move[~tied], 1) and _rise(move, 1) for move in moves):
             continue
-        if any(_rise(own[neighbours], LEAST_NEIGHBOURS) for own in moves):
+        if any(_rise(move[neighbours], LEAST_NEIGHBOURS) for move in moves):
             raise Question(
                 f"Rows with equal times are sorted by their {role}, so their order is not the one "
                 "in which the edges were made, as ties='ordered' would take it. Leave ties= out. "
@@ -158,7 +159,24 @@ def _rise(moves: Array, least: int) -> bool:
     return bool(n_moves >= least and np.count_nonzero(moves > 0) >= IN_ORDER * n_moves)
 
 
-def record_on(network: Any, edges: Array) -> dict[str, Any]:
+class TiedNetwork(Protocol):
+    """What is read here of a `Network`, whose own module needs the `Rules` of this one."""
+
+    @property
+    def origin(self) -> TiedNetwork: ...
+    @property
+    def acts_by_lists(self) -> bool: ...
+
+    timeline: Timeline
+    clock: Clock
+    choice: str
+    ties: str
+    seed: int
+    n_edges: int
+    notes: list[str]
+
+
+def record_on(network: TiedNetwork, edges: Array) -> dict[str, Any]:
     """What a fit reports of a network, and first of the tied times among some modelled `edges`."""
     # Removals of one time are always simultaneous.
     rule = "simultaneous" if network.choice == "removal" else network.ties
@@ -171,7 +189,7 @@ def record_on(network: Any, edges: Array) -> dict[str, Any]:
     }
 
 
-def _tied_events(network: Any) -> Array:
+def _tied_events(network: TiedNetwork) -> Array:
     """Which events share their time with another. The edges of one act do not count as that."""
     time = network.timeline.time[network.timeline.step]
     if not network.acts_by_lists:
@@ -180,7 +198,7 @@ def _tied_events(network: Any) -> Array:
     return is_tied(time[np.diff(act, prepend=-1) > 0])[act]
 
 
-def _on_ties(network: Any, edges: Array, rule: str) -> str:
+def _on_ties(network: TiedNetwork, edges: Array, rule: str) -> str:
     line = network.timeline
     if rule == "lists":
         size = np.bincount(list_numbers(line, edges))
@@ -208,7 +226,7 @@ def list_numbers(line: Timeline, edges: Array) -> Array:
     return np.cumsum(np.append(False, new))
 
 
-def shared_lists(network: Any, edges: Array) -> Array | None:
+def shared_lists(network: TiedNetwork, edges: Array) -> Array | None:
     """`list_numbers` where edges come in lists. If each is a list of one, they are ordinary."""
     if network.ties != "lists":
         return None
@@ -216,7 +234,7 @@ def shared_lists(network: Any, edges: Array) -> Array | None:
     return None if number[-1] == len(edges) - 1 and network.choice != "member" else number
 
 
-def act_numbers(network: Any) -> Array:
+def act_numbers(network: TiedNetwork) -> Array:
     """For each edge behind the events of a network, a number that those of one event share."""
     edges = np.arange(network.origin.n_edges)
     return list_numbers(network.origin.timeline, edges) if network.acts_by_lists else edges

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from netchoice._types import Array
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,7 @@ class Timeline:
         return early, late
 
 
-def first_steps(times: NDArray[Any], arrival: NDArray[Any], lists: bool) -> NDArray[np.intp]:
+def first_steps(times: Array, arrival: Array, lists: bool) -> NDArray[np.intp]:
     """The first of the steps with these `times` at which a node of each `arrival` is a candidate.
 
     A list cannot name a node that arrives at its own time.

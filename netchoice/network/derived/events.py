@@ -5,13 +5,12 @@ Its `past` holds the real edges, on the same steps and node numbers, and feature
 """
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from netchoice._sorting import stable_order
 from netchoice._types import Array
-from netchoice.network.base import Network
+from netchoice.network.base import N, Network
 from netchoice.network.timeline import Timeline
 
 #: What each kind of choice is about, as a summary says it.
@@ -24,7 +23,7 @@ CHOICES = {
 }
 
 
-def for_choice(network: Network, choice: str) -> Any:
+def for_choice(network: N, choice: str) -> N:
     """See `TemporalNetwork.for_choice`."""
     if not isinstance(choice, str) or choice not in CHOICES:
         raise ValueError(f"choice= must be one of {list(CHOICES)}, not {choice!r}.")
@@ -49,7 +48,7 @@ def for_choice(network: Network, choice: str) -> Any:
     return {"source": actors, "removal": _removals, "pair": _pairs}[choice](unlisted(network))
 
 
-def unlisted(network: Network) -> Network:
+def unlisted(network: N) -> N:
     """Only targets come in lists. For every other choice, a list's edges are simultaneous."""
     if not network.timeline.lists:
         return network
@@ -58,7 +57,7 @@ def unlisted(network: Network) -> Network:
     return twin
 
 
-def _members(network: Network) -> Network:
+def _members(network: N) -> N:
     """The edges, each at a step of its own, after one step of their time that has no edges.
 
     In the past they all lie at the last step of their time, so that no choice of that time sees
@@ -87,7 +86,7 @@ def _members(network: Network) -> Network:
     return derived
 
 
-def actors(network: Network, end: str = "source") -> Network:
+def actors(network: N, end: str = "source") -> N:
     """Like links from outside, each to the node at one `end` of an edge.
 
     Each group has an outside chooser of its own.
@@ -108,7 +107,9 @@ def actors(network: Network, end: str = "source") -> Network:
         def renumbered(node: Array) -> Array:
             return np.where(node < len(number), number.take(node, mode="clip"), node)
 
-        past.layers = {n: own.converted(renumbered, lambda x: x) for n, own in past.layers.items()}
+        past.layers = {
+            n: layer.converted(renumbered, lambda x: x) for n, layer in past.layers.items()
+        }
     departure = network.clock.ticks(network._departure_values[nodes])
     n_groups, node = int(line.groups.max()) + 1, line.source if from_source else line.target
     events = replace(
@@ -141,18 +142,20 @@ def source_lives(network: Network) -> tuple[int, Array, Array]:
         return line.n_nodes - n, np.zeros(n, np.int32), np.full(n, len(line.time), np.int32)
     if not network.bipartite:
         return 0, line.entry, line.exit
-    own, ticks = slice(line.n_targets, None), network.clock.ticks
+    choosers, ticks = slice(line.n_targets, None), network.clock.ticks
     first_step = np.full(line.n_nodes, len(line.time) - 1, np.int32)
     np.minimum.at(first_step, past.source, past.step)
-    arrived = np.searchsorted(line.time, ticks(network._birth_values[own]))
-    entry = np.where(network._has_arrival[own], arrived, first_step[own] + 1).astype(np.int32)
+    arrived = np.searchsorted(line.time, ticks(network._birth_values[choosers]))
+    entry = np.where(network._has_arrival[choosers], arrived, first_step[choosers] + 1).astype(
+        np.int32
+    )
     if network._from_start is not None:
-        entry[network._from_start[own]] = 0
-    exit = np.searchsorted(line.time, ticks(network._departure_values[own]))
+        entry[network._from_start[choosers]] = 0
+    exit = np.searchsorted(line.time, ticks(network._departure_values[choosers]))
     return line.n_targets, entry, np.maximum(exit, entry).astype(np.int32)
 
 
-def _removals(network: Network) -> Network:
+def _removals(network: N) -> N:
     """The ends of edges, each at a step of its own time that comes before any new edge."""
     line, ends, clock = network.timeline, network._end_values, network.clock
     if ends is None or line.end is None:
@@ -192,7 +195,7 @@ def _removals(network: Network) -> Network:
     return derived
 
 
-def _pairs(network: Network) -> Network:
+def _pairs(network: N) -> N:
     """The edges. Without a direction, each has the end of the lower number as its source."""
     line = network.timeline
     source, target, rows = line.source, line.target, np.arange(len(line.step))
@@ -208,18 +211,20 @@ def with_sources(network: Network, events: Timeline) -> Timeline:
     if not network.bipartite:
         return events
     first, entry, exit = source_lives(network)
-    own = events.source - first
-    return replace(events, source_absent=(events.step < entry[own]) | (events.step >= exit[own]))
+    chooser = events.source - first
+    return replace(
+        events, source_absent=(events.step < entry[chooser]) | (events.step >= exit[chooser])
+    )
 
 
 def _derived(
-    network: Network,
+    network: N,
     choice: str,
     events: Timeline,
     past: Network,
     rows: Array,
     dropped: dict[str, int],
-) -> Any:
+) -> N:
     """A network of `events`, which come from these `rows` of the timeline of `network`."""
     derived = network._twin(events)
     derived.choice, derived._past, derived._origin = choice, past, network.origin

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from netchoice._types import Array
-from netchoice.network.base import Network
+from netchoice.network.base import N, Network
 from netchoice.network.derived import events
 from netchoice.network.derived.spread import spread
 from netchoice.network.timeline import Timeline
@@ -26,7 +25,7 @@ FEWEST_IN_ORDER = 10
 FEWEST_EVEN = 30
 
 
-def at_risk(network: Network, choice: str) -> Any:
+def at_risk(network: N, choice: str) -> N:
     """The network of the events of a rate. Each lies at the first step of its time."""
     if not isinstance(choice, str) or choice not in RATES:
         raise ValueError(f"For a rate, choice= must be one of {list(RATES)}, not {choice!r}.")
@@ -34,16 +33,16 @@ def at_risk(network: Network, choice: str) -> Any:
     _refuse_mere_order(origin)
     origin.require_repeats_said("a rate")
     network = spread(origin)
-    own = events.for_choice(network, choice)
+    choices = events.for_choice(network, choice)
     if choice == "target":
-        own = events.actors(events.unlisted(network), "target")
-    line = own.timeline
+        choices = events.actors(events.unlisted(network), "target")
+    line = choices.timeline
     tied = replace(line, step=np.searchsorted(line.time, line.time[line.step]).astype(np.int32))
-    twin = own._twin(events.with_sources(own, tied) if line.pairs else tied)
+    twin = choices._twin(events.with_sources(choices, tied) if line.pairs else tied)
     twin.ties, twin.n_choices = "simultaneous", int(twin.timeline.is_choice.sum())
     absent = twin.timeline.absences("source" if choice == "source" else "target")
     twin._origin = origin
-    twin.dropped = {reason: n for reason, n in (own.dropped | absent).items() if n}
+    twin.dropped = {reason: n for reason, n in (choices.dropped | absent).items() if n}
     return twin
 
 
@@ -84,7 +83,7 @@ def breakpoints(
     return np.concatenate([[start], inner[(inner > start) & (inner < stop)], [stop]])
 
 
-def with_intervals(network: Network, breaks: Array) -> tuple[Any, Array]:
+def with_intervals(network: N, breaks: Array) -> tuple[N, Array]:
     """A copy with a step just after each of the `breaks` but the last; and those steps.
 
     Each sees what holds until the next break.
@@ -98,12 +97,12 @@ def with_intervals(network: Network, breaks: Array) -> tuple[Any, Array]:
     if network._from_start is not None:
         entry[network._from_start[:n]] = 0
 
-    def widened(own: Timeline) -> Timeline:
-        return replace(own, step=moved[own.step].astype(np.int32), time=time)
+    def widened(timeline: Timeline) -> Timeline:
+        return replace(timeline, step=moved[timeline.step].astype(np.int32), time=time)
 
     twin = network._twin(replace(widened(line), entry=entry))
-    twin._past = network.past._twin(widened(network.past.timeline))
-    twin._step_values = twin._past._step_values = network._step_values.take(
+    past = twin._past = network.past._twin(widened(network.past.timeline))
+    twin._step_values = past._step_values = network._step_values.take(
         np.searchsorted(line.time, time), mode="clip"
     )
     return twin, steps.astype(np.int32)

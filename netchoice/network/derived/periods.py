@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from netchoice._types import Array
-from netchoice.network.clock import Clock
+from netchoice.network.clock import Clock, ClockValue
 from netchoice.network.grid import days_after, fraction_grid, month_number, months_after
 
 #: Fewer distinct times than this show no pattern.
@@ -21,13 +21,13 @@ class Period:
     """From the value `start` on, for a `length` in values or else in `months` or local `days`."""
 
     clock: Clock
-    start: Any
-    length: Any
+    start: ClockValue
+    length: ClockValue
     months: int = 0
     days: int = 0
 
     @classmethod
-    def of(cls, clock: Clock, start: Any, stop: Any) -> Period:
+    def of(cls, clock: Clock, start: ClockValue, stop: ClockValue) -> Period:
         """That up to `stop`."""
         first, last = clock.times(np.array([start, stop]))
         if clock.dtype.kind != "M" or first.time() != last.time():
@@ -43,7 +43,7 @@ class Period:
         """Its start and its stop, as the user knows them."""
         return self.clock.times(np.array([self.start, self.boundary(1)]))
 
-    def boundary(self, n: int) -> Any:
+    def boundary(self, n: int) -> ClockValue:
         """The value that is `n` such periods after the start, or before it."""
         if not (n_units := self.months or self.days):
             return self.start + n * self.length
@@ -92,14 +92,14 @@ def on_grid(clock: Clock, value: Any) -> Any:
     return clock.origin - (n_ticks if np.ndim(n_ticks) else int(n_ticks)) * clock.tick
 
 
-def just_after(clock: Clock, value: Any) -> Any:
+def just_after(clock: Clock, value: ClockValue) -> ClockValue:
     """The next value on the clock."""
     return (
         float(np.nextafter(value, np.inf)) if clock.dtype.kind == "f" else int(value) + clock.tick
     )
 
 
-def next_date(clock: Clock, values: Array, value: Any) -> tuple[Any, Any]:
+def next_date(clock: Clock, values: Array, value: ClockValue) -> tuple[ClockValue, ClockValue]:
     """The first date from `value` on that would follow these rising `values`, and a boundary.
 
     A record may be dated by months, or by a fraction that floats cannot hold. A period between two
@@ -109,7 +109,7 @@ def next_date(clock: Clock, values: Array, value: Any) -> tuple[Any, Any]:
     if len(values) < FEWEST_DATES:
         return value, value
     if clock.dtype.kind == "f":
-        return _next_fraction(values, value)
+        return _next_fraction(values, float(value))
     times = clock.times(values)
     if clock.dtype.kind != "M":
         return value, value
@@ -124,7 +124,7 @@ def next_date(clock: Clock, values: Array, value: Any) -> tuple[Any, Any]:
     return int(dates[which]), int(_months_after(clock, last.normalize(), months, 1)[which])
 
 
-def _next_day(clock: Clock, times: pd.DatetimeIndex, value: int) -> int:
+def _next_day(clock: Clock, times: pd.DatetimeIndex, value: ClockValue) -> ClockValue:
     """That of a record whose dates are local days, of which some are longer; else the `value`."""
     local = times.tz_localize(None)
     if clock.zone is None or (np.diff(local) % np.timedelta64(1, "D")).any():

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from netchoice._types import Array
 from netchoice.network.arrange import arrange
+from netchoice.network.clock import ClockValue
 from netchoice.network.derived.rewire import recount, with_rules
 from netchoice.network.temporal import TemporalNetwork
 from netchoice.network.ties import Rules
@@ -45,9 +46,11 @@ def parts_of(network: TemporalNetwork) -> tuple[Nodes, Edges]:
     """All nodes and edges, under their own numbers."""
     line, never = network.timeline, network.clock.never
     arrival = np.where(network._has_arrival, network._birth_values, never)
-    end = np.full(network.n_edges, never) if line.end is None else network._end_values
+    end = network._end_values
+    if end is None or line.end is None:
+        end = np.full(network.n_edges, never)
     time = network._step_values[line.step]
-    edges = Edges(np.arange(network.n_edges), line.source, line.target, time, end)  # type: ignore[arg-type]
+    edges = Edges(np.arange(network.n_edges), line.source, line.target, time, end)
     return Nodes(np.arange(line.n_nodes), arrival, network._departure_values), edges
 
 
@@ -60,7 +63,7 @@ def reordered(network: TemporalNetwork, rng: np.random.Generator) -> TemporalNet
     return twin
 
 
-def before(network: TemporalNetwork, stop: Any) -> TemporalNetwork:
+def before(network: TemporalNetwork, stop: ClockValue) -> TemporalNetwork:
     """The network as it was known just before the clock's value `stop`."""
     (nodes, edges), never = parts_of(network), network.clock.never
     edges = edges.take(edges.time < stop)
@@ -105,7 +108,7 @@ def rebuilt(
         ids=[],
         others=pd.DataFrame(),
         from_start=on_roster[like],
-        own_times=True,
+        has_times=True,
     )
     like, n, twin = like[done.nodes], done.timeline.n_targets, network._twin()
     twin._departure_values = departure[done.nodes]
@@ -143,7 +146,7 @@ def _renumber(twin: TemporalNetwork, which: Array, n_old: int) -> None:
     number[which[which < n_old]] = np.flatnonzero(which < n_old)
     renumbered = partial(_renumbered, number, n_new)
     twin.layers = {
-        name: own.converted(renumbered, lambda x: x) for name, own in twin.layers.items()
+        name: layer.converted(renumbered, lambda x: x) for name, layer in twin.layers.items()
     }
     if twin.pairs is not None:
         source, target = (number[ends] for ends in twin.pair_nodes)

@@ -1,7 +1,7 @@
 """A network with other edges, on the same nodes and the same clock."""
 
+from collections.abc import Hashable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -70,7 +70,7 @@ def with_rules(
     twin = network._with_lists(ties == "lists")
     twin.directed, twin.repeats, twin.chooser = directed, repeats, None if directed else "source"
     twin.timeline, twin.ties = replace(twin.timeline, directed=directed, repeats=repeats), ties
-    twin.layers = {name: own.under(directed, repeats) for name, own in twin.layers.items()}
+    twin.layers = {name: layer.under(directed, repeats) for name, layer in twin.layers.items()}
     return twin
 
 
@@ -82,7 +82,7 @@ def with_pauses(network: TemporalNetwork, values: Array) -> tuple[TemporalNetwor
     return twin, steps
 
 
-def _end_column(network: TemporalNetwork) -> Any:
+def _end_column(network: TemporalNetwork) -> Hashable:
     """The column that holds the ends of the edges."""
     values, clock = network._end_values, network.clock
     if values is not None:
@@ -114,8 +114,8 @@ def retimed(
             finite, old.origin + (exact.round().astype(np.int64) if dated else exact), clock.never
         )
 
-    def ticks(own: Array | None) -> Any:
-        return None if own is None else clock.ticks(values(own))
+    def ticks(old_ticks: Array | None) -> Array | None:
+        return None if old_ticks is None else clock.ticks(values(old_ticks))
 
     # A node without an arrival was a candidate just after its first edge.
     born = values(old.ticks(network._birth_values))
@@ -143,8 +143,13 @@ def retimed(
         departure=ticks(line.departure),
         lists=lists,
     )
-    twin.ties, twin.change_ticks = "lists" if lists else "ordered", ticks(network.change_ticks)
-    twin.layers = {name: own.converted(lambda x: x, ticks) for name, own in network.layers.items()}
+    twin.ties, twin.change_ticks = (
+        "lists" if lists else "ordered",
+        clock.ticks(values(network.change_ticks)),
+    )
+    twin.layers = {
+        name: layer.converted(lambda x: x, ticks) for name, layer in network.layers.items()
+    }
     twin._other_columns = network._other_columns.take(rows).reset_index(drop=True)
     if line.end is not None:
         times = clock.times(values(np.where(end < np.inf, end, time)))

@@ -94,10 +94,12 @@ def _at_times(network: N, grid: Grid, ticks: Array) -> N:
     )
     twin.change_ticks, twin.grid = grid.rounded_up(network.change_ticks), grid
 
-    def after_step(own: Array | None) -> Array | None:
+    def after_step(times: Array | None) -> Array | None:
         """A layer's edge may have come after any event of its step, so none of those sees it."""
         return (
-            None if own is None else np.where(own < np.inf, grid.ticks(grid.number(own) + 1), own)
+            None
+            if times is None
+            else np.where(times < np.inf, grid.ticks(grid.number(times) + 1), times)
         )
 
     twin.layers = {

@@ -12,12 +12,12 @@ import tarfile
 import unicodedata
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import IO, TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -26,13 +26,20 @@ from netchoice._frames import as_frame
 from netchoice.network.columns import match_column
 from netchoice.network.io.graph_files import GRAPHS
 
+if TYPE_CHECKING:
+    from networkx import Graph
+
 #: The most rows of a file, unless the user allows more. As a network they take about 10 GB.
 MAX_ROWS = 50_000_000
 
 #: Text is refused beyond this many characters for each row that is allowed, however few it has.
 ROW_LENGTH = 64
 
-DECOMPRESS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+DECOMPRESS: dict[str, Callable[[IO[bytes]], io.BufferedIOBase]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+}
 DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
 SPREADSHEETS, PARQUET = (".xlsx", ".xlsm", ".xls", ".ods"), (".parquet", ".pq", ".parq")
 
@@ -86,7 +93,7 @@ class File:
     member: str | None = None
 
     @classmethod
-    def at(cls, path: Any) -> File:
+    def at(cls, path: str | os.PathLike[str]) -> File:
         """The file that a user names, if it can be read."""
         if not isinstance(path, str | os.PathLike):
             raise ValueError(
@@ -163,8 +170,8 @@ class File:
             with self._reading(ValueError, KeyError):
                 book = pd.ExcelFile(file)
             with book:
-                names = [str(own) for own in book.sheet_names]
-                numbered = {str(number): own for number, own in enumerate(names)}
+                names = [str(title) for title in book.sheet_names]
+                numbered = {str(number): title for number, title in enumerate(names)}
                 found = match_column(names, name) if isinstance(name, str) else None
                 if (found := found or numbered.get(str(name))) is None:
                     raise unknown_name(str(name), names, f"sheet of {self.name}")
@@ -172,7 +179,7 @@ class File:
         self._check_size(len(cells) - 1, max_rows)
         return cells.to_csv(header=False, index=False, lineterminator="\n"), names
 
-    def frame(self, max_rows: int, ends: Sequence[Any] = ()) -> pd.DataFrame | None:
+    def frame(self, max_rows: int, ends: Sequence[Hashable] = ()) -> pd.DataFrame | None:
         """The table of a format that keeps types and names; None for any other.
 
         The columns `ends` hold the same kind of ids.
@@ -197,7 +204,7 @@ class File:
         self._check_size(n_rows, max_rows)
         return as_frame(parquet.read_table(self.path, use_pandas_metadata=True))
 
-    def graph(self, encoding: str) -> tuple[Any, list[str]]:
+    def graph(self, encoding: str) -> tuple[Graph, list[str]]:
         """The networkx graph in a file with one of the suffixes of `GRAPHS`, and notes on it."""
         with needing("networkx", "graphs"):
             from networkx import NetworkXError
@@ -233,10 +240,13 @@ class File:
         """The names of the files in an archive, and what opens one. Nothing is written to disk."""
         if self.path.suffix.lower() == ".zip":
             with zipfile.ZipFile(self.path) as zipped:
-                yield [own.filename for own in zipped.infolist() if not own.is_dir()], zipped.open
+                yield (
+                    [member.filename for member in zipped.infolist() if not member.is_dir()],
+                    zipped.open,
+                )
         else:
             with tarfile.open(self.path) as tar:
-                yield [own.name for own in tar if own.isfile()], tar.extractfile
+                yield [member.name for member in tar if member.isfile()], tar.extractfile
 
     @contextmanager
     def _open(self) -> Iterator[Any]:

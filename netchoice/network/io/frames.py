@@ -1,13 +1,18 @@
 """Node tables: which column holds the ids, and on which side of the network a row lies."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from netchoice._frames import as_frame
 from netchoice.network.columns import find_column, fold, match_column
 from netchoice.network.questions import Question
+
+if TYPE_CHECKING:
+    from networkx import Graph
 
 #: What a column of ids is called.
 ID_NAMES = ("id", "node", "node_id")
@@ -21,7 +26,9 @@ def has_index(table: pd.DataFrame) -> bool:
     return table.index.name is not None or not isinstance(table.index, pd.RangeIndex)
 
 
-def as_node_table(table: Any, edges: pd.DataFrame, ends: list[Any], node_id: Hashable) -> Any:
+def as_node_table(
+    table: Any, edges: pd.DataFrame, ends: list[Hashable], node_id: Hashable
+) -> pd.DataFrame | None:
     """A node table indexed by id, as a pandas frame is taken to be unless `node_id` is named."""
     if isinstance(table, list | pd.Index):
         return pd.DataFrame(index=pd.Index(table, name="node"))
@@ -35,17 +42,23 @@ def as_node_table(table: Any, edges: pd.DataFrame, ends: list[Any], node_id: Has
     return frame.set_index(id_column(frame, edges, ends, node_id, "the node table"))
 
 
-def linked_ids(edges: Any, ends: list[Any]) -> set[str]:
+def linked_ids(edges: pd.DataFrame | Graph, ends: list[Hashable]) -> set[str]:
     """The ids in the columns `ends` of a table, as text. A graph has no such columns."""
     labels = (match_column(getattr(edges, "columns", ()), end) for end in ends)
     columns = (edges[label] for label in labels if label is not None)
     # Numbers are slow to spell, so each is spelled once. Other cells may be lists.
-    fewer = (own.drop_duplicates() if own.dtype.kind in "iuf" else own for own in columns)
-    return {str(i) for own in fewer for i in own.astype(str).unique().tolist()}
+    fewer = (
+        column.drop_duplicates() if column.dtype.kind in "iuf" else column for column in columns
+    )
+    return {str(i) for column in fewer for i in column.astype(str).unique().tolist()}
 
 
 def id_column(
-    table: pd.DataFrame, edges: Any, ends: list[Any], node_id: Hashable, name: str
+    table: pd.DataFrame,
+    edges: pd.DataFrame | Graph,
+    ends: list[Hashable],
+    node_id: Hashable,
+    name: str,
 ) -> Hashable:
     """The column `node_id`; or else the first, unless another clearly fits the `ends` better."""
     if node_id is not None:
@@ -75,8 +88,8 @@ def id_column(
             c for c, ids in columns if ids.is_unique and ids.isin(linked).sum() > len(linked) / 2
         ]
         return found[0] if len(found) == 1 else first
-    own = {label: table[label].astype(str) for label in (first, *rivals)}
-    fits = {label: ids.isin(linked).sum() * ids.is_unique for label, ids in own.items()}
+    spelled = {label: table[label].astype(str) for label in (first, *rivals)}
+    fits = {label: ids.isin(linked).sum() * ids.is_unique for label, ids in spelled.items()}
     best = max(rivals, key=fits.__getitem__)
     if called and (fits[best] > fits[first] or not text.is_unique):
         return best

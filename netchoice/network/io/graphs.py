@@ -1,14 +1,20 @@
 """Take a networkx or igraph graph apart into an edge table and node tables."""
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from netchoice._checks import needing
 from netchoice._frames import keeping_digits
 
+if TYPE_CHECKING:
+    from networkx import Graph
 
-def as_graph(edges: Any) -> Any:
+
+def as_graph(edges: Any) -> Graph | None:
     """`edges` as a networkx graph; None if they are no graph."""
     if isinstance(edges, pd.DataFrame):
         return None
@@ -22,7 +28,7 @@ def as_graph(edges: Any) -> Any:
 
 
 def check_graph(
-    graph: Any, bipartite: bool, directed: bool | None, chooser: str | None, ties: str | None
+    graph: Graph, bipartite: bool, directed: bool | None, chooser: str | None, ties: str | None
 ) -> None:
     """Refuse options that need what a graph does not keep."""
     if not (graph.is_directed() or bipartite) and (directed or chooser == "source"):
@@ -35,7 +41,7 @@ def check_graph(
 
 
 def graph_tables(
-    graph: Any, bipartite: bool
+    graph: Graph, bipartite: bool
 ) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame | None]:
     """Return the edges (ends first, then attributes), the nodes and, if bipartite, the choosers."""
     ends = [(u, v) for u, v, _ in graph.edges(data=True)]
@@ -43,7 +49,7 @@ def graph_tables(
     of_nodes, of_edges = (graph.graph.get(f"{kind}_default", {}) for kind in ("node", "edge"))
     attributes = {node: of_nodes | data for node, data in graph.nodes(data=True)}
 
-    def table(ids: list[Any]) -> pd.DataFrame:
+    def table(ids: list[Hashable]) -> pd.DataFrame:
         index = pd.Index(ids, name="node", tupleize_cols=False)
         return _frame([attributes[i] for i in ids]).set_axis(index)
 
@@ -71,7 +77,7 @@ def graph_tables(
     return edges, nodes, table([i for i in graph if i in choosers]) if bipartite else None
 
 
-def _frame(records: list[dict[Any, Any]]) -> pd.DataFrame:
+def _frame(records: list[dict[Hashable, object]]) -> pd.DataFrame:
     frame = pd.DataFrame(records, index=pd.RangeIndex(len(records)))
     frame = keeping_digits(frame, lambda label: [record.get(label) for record in records])
     return frame.drop(columns="_igraph_index", errors="ignore")

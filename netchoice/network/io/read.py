@@ -1,11 +1,13 @@
 """From files to a network."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -20,6 +22,9 @@ from netchoice.network.io.graph_files import GRAPHS
 from netchoice.network.layers import checked_layers
 from netchoice.network.questions import Question, asking_once
 from netchoice.network.temporal import TemporalNetwork
+
+if TYPE_CHECKING:
+    from networkx import Graph
 
 ROLES = ("source", "target", "time")
 #: What pandas reads as missing in any column, as R and databases write it.
@@ -142,7 +147,7 @@ def read_table(path: str | os.PathLike[str]) -> tuple[pd.DataFrame, list[str]]:
     return table, [note.partition(" If it is not, set")[0] for note in reader.notes]
 
 
-def _is_file(layer: Any) -> bool:
+def _is_file(layer: object) -> bool:
     if not isinstance(layer, str):
         return isinstance(layer, os.PathLike)
     return os.path.isfile(layer) or bool(re.fullmatch(r"[^<>='\"]*\.[A-Za-z]\w*", layer))
@@ -163,7 +168,7 @@ def _check_header(table: pd.DataFrame, ends: list[Hashable], file: File) -> None
 
 
 def _plain_list(
-    text: str, file: File, edges: Any, ends: list[Any], node_id: Hashable
+    text: str, file: File, edges: pd.DataFrame | Graph, ends: list[Hashable], node_id: Hashable
 ) -> tuple[str, bool] | None:
     """If a node file's lines are just ids: a separator that splits none, and if it has a header."""
     start = text[: text.find("\n", 10_000) + 1 or None]
@@ -199,7 +204,9 @@ class _FileReader:
     max_rows: int
     notes: list[str]
 
-    def edges(self, file: File, sep: str | None, header: bool | None, sheet: str | int) -> Any:
+    def edges(
+        self, file: File, sep: str | None, header: bool | None, sheet: str | int
+    ) -> pd.DataFrame | Graph:
         if file.suffix in GRAPHS:
             return self._graph(file)
         if (frame := file.frame(self.max_rows, self.ends)) is not None:
@@ -228,7 +235,7 @@ class _FileReader:
             typed = typed.astype({label: str for label in labels if label is not None})
         return typed
 
-    def _graph(self, file: File) -> Any:
+    def _graph(self, file: File) -> Graph:
         """A file's graph. GEXF says by the names start and end what is a time."""
         graph, notes = file.graph(self.encoding)
         self.notes += notes
@@ -247,10 +254,10 @@ class _FileReader:
         return graph
 
     @property
-    def ends(self) -> list[Any]:
+    def ends(self) -> list[Hashable]:
         return [self.options.get(role, role) for role in ROLES[:2]]
 
-    def nodes(self, file: File, option: str, edges: Any) -> pd.DataFrame:
+    def nodes(self, file: File, option: str, edges: pd.DataFrame | Graph) -> pd.DataFrame:
         node_id = self.options.get("node_id")
         if (frame := file.frame(self.max_rows)) is not None:
             if node_id is None and has_index(frame):
@@ -280,10 +287,12 @@ class _FileReader:
             None if ids == "Unnamed: 0" and node_id is None else named_by
         )
 
-    def covariates(self, file: File, option: str, ids: list[Any]) -> pd.DataFrame:
+    def covariates(self, file: File, option: str, ids: list[Hashable]) -> pd.DataFrame:
         return self.table(file, self._sheet_of(file, option), ids, ids)
 
-    def table(self, file: File, sheet: str | int, names: list[Any], ids: list[Any]) -> pd.DataFrame:
+    def table(
+        self, file: File, sheet: str | int, names: list[Hashable], ids: list[Hashable]
+    ) -> pd.DataFrame:
         """A table whose header may have some of these `names`, of which some hold `ids`."""
         if (frame := file.frame(self.max_rows)) is not None:
             return frame
@@ -298,7 +307,9 @@ class _FileReader:
         """In the workbook of the edges, another table's sheet is called as its option is."""
         return option if file.path.samefile(self.path) else 0
 
-    def _text(self, file: File, sep: str | None = None, sheet: str | int = 0) -> tuple[str, Any]:
+    def _text(
+        self, file: File, sep: str | None = None, sheet: str | int = 0
+    ) -> tuple[str, str | None]:
         """The text of a file or of a sheet, and its separator if that is known."""
         if file.suffix not in SPREADSHEETS:
             return file.text(self.encoding, self.max_rows), sep
@@ -308,7 +319,13 @@ class _FileReader:
         return text, ","
 
     def _parse(
-        self, text: str, file: File, named: list[Any], sep: Any, header: Any, **options: bool
+        self,
+        text: str,
+        file: File,
+        named: list[Hashable],
+        sep: str | None,
+        header: bool | None,
+        **options: bool,
     ) -> Delimited:
         wanted = {fold(name) for name in named if name is not None and not fold(name).isdigit()}
         parsed = parse_table(text, file.name, wanted, sep, header, **options)
@@ -316,7 +333,12 @@ class _FileReader:
         return parsed
 
     def _typed(
-        self, table: pd.DataFrame, separator: str, file: File, ids: list[Any], text: list[Any]
+        self,
+        table: pd.DataFrame,
+        separator: str,
+        file: File,
+        ids: list[Hashable],
+        text: list[Hashable],
     ) -> pd.DataFrame:
         verbatim = as_list(self.options.get("verbatim", ()))
         ids, text, verbatim = (

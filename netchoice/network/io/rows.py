@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Hashable
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -40,11 +39,11 @@ def split_ends(edges: pd.DataFrame, separators: dict[Hashable, str | None]) -> p
         else:
             continue
         # A row without an id stays, to be refused as such.
-        items = [item for own in lists for item in own or [None]]
+        items = [item for listed in lists for item in listed or [None]]
         if all(INTEGER.fullmatch(str(item)) for item in items):
             items = [int(item) for item in items]
         edges = edges.iloc[
-            np.repeat(np.arange(len(edges)), [len(own) or 1 for own in lists])
+            np.repeat(np.arange(len(edges)), [len(listed) or 1 for listed in lists])
         ].copy()
         edges[label] = pd.Series(items, dtype=object).infer_objects().array
     return edges
@@ -54,7 +53,7 @@ def marked(column: pd.Series, words: set[str]) -> Array:
     """Which rows hold one of these words, or begin with a long one, as "Missed call" does."""
     codes, values = pd.factorize(column)
     starts = ({fold(value), *re.findall("^[a-z]{4,}", fold(value))} for value in values)
-    return np.array([*(bool(own & words) for own in starts), False])[codes]
+    return np.array([*(bool(start & words) for start in starts), False])[codes]
 
 
 def values_in(column: pd.Series, rows: Array) -> str:
@@ -111,15 +110,15 @@ def ends_of_ties(
         )
     one_at_a_time = column.dtype.kind in "iuf" and bool((column < 0).any())
     labels = [columns["source"], columns["target"]]
-    ends, _ = number_ids({f"column {own!r} of the edges": edges[own] for own in labels})
+    ends, _ = number_ids({f"column {end!r} of the edges": edges[end] for end in labels})
     pairs = list(zip(*(ends if directed else np.sort(ends, axis=0)), strict=True))
-    lasting: dict[Any, list[int]] = {}
+    lasting: dict[tuple[int, int], list[int]] = {}
     ended_by = np.full(len(edges), -1)
     for row in np.argsort(times.array, kind="stable"):
-        own = lasting.setdefault(pairs[row], [])
+        open_rows = lasting.setdefault(pairs[row], [])
         if not removal[row]:
-            own.append(row)
-        elif not own:
+            open_rows.append(row)
+        elif not open_rows:
             here = np.arange(len(edges)) == row
             raise ValueError(
                 f"The removal in {first_row(edges.index, here)} ends no edge. If "
@@ -128,8 +127,8 @@ def ends_of_ties(
             )
         else:
             first = -1 if one_at_a_time else 0
-            ended_by[own[first:]] = row
-            del own[first:]
+            ended_by[open_rows[first:]] = row
+            del open_rows[first:]
     # Whole numbers must stay exact beside the blanks.
     exact = times.astype("Int64") if times.dtype.kind in "iu" else times
     return removal, pd.Series(exact.array.take(ended_by, allow_fill=True), edges.index)
