@@ -26,7 +26,7 @@ from netchoice.data.tables.disk import DiskData
 from netchoice.data.tables.levels import refuse_twin_levels, refuse_twins_compared
 from netchoice.data.tables.long_table import LongTable
 from netchoice.data.tables.outside_rows import refuse_other_rows
-from netchoice.data.tables.pieces import in_pandas, is_on_disk, open_table
+from netchoice.data.tables.pieces import column_names_in, in_pandas, is_on_disk, open_table
 from netchoice.data.tables.table import TableData
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.ends import at_end
@@ -173,7 +173,8 @@ def table_like(own: ChoiceData, table: Any, scored: bool, **given: Any) -> LongT
         if given:
             raise ValueError(f"{next(iter(given))}= describes a new table, so pass that too.")
         return own.require_table()
-    table = in_pandas(table)
+    named = column_names_in((), own.roles.groups, own.roles.chosen, own.roles.frequency, given)
+    table = in_pandas(table, [*own.spec.columns, *named])
     spec, roles, choice, on_disk = own.spec, own.roles, own.info.choice, is_on_disk(table)
     table = open_table(table) if on_disk else spec.utility.as_table(table)
     if (held := record_of(table).get("choice", choice)) != choice:

@@ -7,7 +7,7 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning, InvalidTestWarni
 
 from netchoice._types import Array
 from netchoice._warn import warn
-from netchoice.data.base import SampleInfo
+from netchoice.data.info import SampleInfo
 from netchoice.families.base import Fit
 from netchoice.formula.names import term_key
 from netchoice.inference.errors.ratios import design_effects, ratio_pvalue, warn_if_uncorrected

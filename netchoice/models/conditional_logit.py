@@ -9,7 +9,7 @@ import pandas as pd
 
 from netchoice._frames import as_frame, by_row, frame_of
 from netchoice._scope import callers_scope
-from netchoice.data.tables.pieces import checked_table
+from netchoice.data.tables.pieces import checked_table, column_names_in
 from netchoice.families.base import Family
 from netchoice.families.effects.kinds import logit_family
 from netchoice.formula.columns import NamedColumns
@@ -123,7 +123,8 @@ class ConditionalLogit(ChoiceModel):
         family, bind = _family_and_spec(formula, None, node_effects, scope)
         options = {"groups": groups, "offset": offset, "freq_weights": freq_weights, "node": node}
         options |= {"missing": missing, "subset": subset, "client": client, "scope": scope}
-        return cls.from_source(family, checked_table(data), bind, **options)
+        names = column_names_in(scope, formula, groups, offset, freq_weights, node)
+        return cls.from_source(family, checked_table(data, names), bind, **options)
 
     @classmethod
     def from_network(

@@ -9,7 +9,7 @@ import pandas as pd
 
 from netchoice._scope import callers_scope
 from netchoice._types import Array
-from netchoice.data.tables.pieces import checked_table
+from netchoice.data.tables.pieces import checked_table, column_names_in
 from netchoice.families.base import Family
 from netchoice.families.mixture import MixtureFamily
 from netchoice.formula.nonlinear import Utility
@@ -139,7 +139,8 @@ class MixtureLogit(ChoiceModel):
         family, bind = _family_and_spec(classes, by, among, scope)
         options = {"chosen": chosen, "groups": groups, "freq_weights": freq_weights}
         options |= {"missing": missing, "scope": scope, "client": client}
-        return cls.from_source(family, checked_table(data), bind, **options)
+        names = column_names_in(scope, classes, by, among, chosen, groups, freq_weights)
+        return cls.from_source(family, checked_table(data, names), bind, **options)
 
     def initialize(self) -> None:
         super().initialize()

@@ -9,9 +9,8 @@ from netchoice._checks import check_count, check_flags
 from netchoice._types import Array
 from netchoice.network import TemporalNetwork
 from netchoice.network.clock import parse_times
-from netchoice.network.columns import find_column, first_row, match_column
+from netchoice.network.columns import as_list, find_column, first_row, match_column
 from netchoice.network.derived.rewire import rewired, with_rules
-from netchoice.network.io.rows import as_list
 from netchoice.network.ties import Rules
 from netchoice.simulate.past import DRAW
 

@@ -255,3 +255,29 @@ def test_an_error_fits_on_a_screen(read, text):
     with pytest.raises(ValueError) as error:
         read("a.csv", text.format(long="word " * 1000 + "end"))
     assert len(str(error.value)) < 400
+
+
+@pytest.mark.parametrize(
+    ("cells", "amounts"),
+    [
+        (['"$1,200.50"', "-$3.25", "$7"], [1200.5, -3.25, 7]),
+        (["12.5 €", "3 €", "-7€"], [12.5, 3, -7]),
+        (["$1", "€2", "$3"], ["$1", "€2", "$3"]),
+        (["1$5", "$2", "$3"], ["1$5", "$2", "$3"]),
+    ],
+)
+def test_amounts_of_one_currency_are_numbers(read, cells, amounts):
+    rows = "".join(f"{i + 1},{i},{i},{cell}\n" for i, cell in enumerate(cells))
+    assert read("paid.csv", "source,target,time,paid\n" + rows).edges["paid"].tolist() == amounts
+
+
+def test_a_long_tables_header_may_be_in_another_case(tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(90, 3)), columns=["cost", "sampling_offset", "K"])
+    table = table.assign(choice=np.arange(90) // 3, chosen=(np.arange(90) % 3 == 0) * 1)
+    table.rename(columns=str.upper).to_csv(path := tmp_path / "trips.csv", index=False)
+    k = 2.0  # noqa: F841 (the formula reads it, and not the column K)
+    clean = nc.ConditionalLogit.from_formula("I(cost / k)", table).fit()
+    fit = nc.ConditionalLogit.from_formula("I(cost / k)", path).fit()
+    np.testing.assert_allclose(fit.params, clean.params)
+    np.testing.assert_allclose(clean.predict(path), clean.predict(table))

@@ -1,11 +1,12 @@
 """A table on disk in pieces of whole choices, wherever its partitions happen to be cut."""
 
 import os
+import re
 import shutil
 import sys
 import tempfile
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Hashable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -19,6 +20,8 @@ from netchoice.choices.parquet import ParquetTable, categories_of, need_pyarrow
 from netchoice.data.cluster import make_parts
 from netchoice.likelihood.parts import Part
 from netchoice.network.io.read import is_table_file, read_table
+
+USUAL_COLUMNS = ("choice", "chosen", "target", "sampling_offset")
 
 #: A pass may read this many rows, or each row this many times, to bring choices together.
 MAX_READ, MAX_REREADS = 200_000_000, 4
@@ -143,22 +146,41 @@ def _choices_in(table: ParquetTable, groups: str, partition: int) -> tuple[pd.In
     return plain_index(ids), np.bincount(codes).astype(np.int32)
 
 
-def in_pandas(data: Any) -> Any:
-    """A table of polars or Arrow, or in a file such as a CSV, as a frame; all else as it is."""
+def in_pandas(data: Any, names: Collection[Hashable] = ()) -> Any:
+    """A table of polars or Arrow, or in a file such as a CSV, as a frame; all else as it is.
+
+    A file's header may spell the `names`, and the usual roles, in another letter case.
+    """
     if not is_table_file(data):
         return as_frame(data)
-    frame, notes = read_table(data)
+    frame, notes = read_table(data, [*names, *USUAL_COLUMNS])
     for note in notes:
         warn(note)
     return frame
 
 
-def checked_table(data: Any) -> Any:
+def checked_table(data: Any, names: Collection[Hashable] = ()) -> Any:
     """`data`, if it is a table in memory or on disk."""
-    data = in_pandas(data)
+    data = in_pandas(data, names)
     if not (isinstance(data, pd.DataFrame | Mapping) or is_on_disk(data)):
         raise TypeError(
             f"The data must be a DataFrame, not {type(data).__name__}. For a network, use "
             "from_network."
         )
     return data
+
+
+def column_names_in(scope: Container[str], *arguments: object) -> list[str]:
+    """The words in some formulas and options that may name a column.
+
+    Functions, modules, keywords and the user's variables in `scope` do not.
+    """
+    texts = [text for given in arguments for text in _texts(given)]
+    words = (word for text in texts for word in re.findall(r"(?<![\w.])\w+\b(?![.(]|=[^=])", text))
+    return [*texts, *(word for word in words if word not in scope)]
+
+
+def _texts(given: object) -> list[str]:
+    items = given.values() if isinstance(given, Mapping) else [given]
+    items = given if isinstance(given, list | tuple) else items
+    return [item for item in items if isinstance(item, str)]

@@ -17,6 +17,8 @@ WHOLE_ID = re.compile(rf"{INTEGER.pattern}|(?:0|-?[1-9]\d{{0,14}})[.,]0|[1-9][eE
 EXPONENT = re.compile(r"\d[.,](\d+)[eE]\+(\d\d)")
 MAY_BE_DAMAGED = re.compile(f"{EXPONENT.pattern}|{SPREADSHEET_ERROR}")
 
+CURRENCIES = "$€£¥"
+
 #: A float keeps so many digits.
 FLOAT_DIGITS = 15
 
@@ -57,6 +59,10 @@ def as_values(column: pd.Series, separator: str, decimal: str | None) -> pd.Seri
     values = [
         value if value.isascii() else value.translate(FULL_WIDTH) for value in values.tolist()
     ]
+    # Amounts in several currencies are no numbers of one scale.
+    if len(signs := set(CURRENCIES).intersection("".join(values))) == 1:
+        sign = re.compile(rf"(?<![\d.,]){(mark := re.escape(signs.pop()))}\s?|\s?{mark}$")
+        values = [sign.sub("", value, 1) or value for value in values]
     given = [value for value in values if value.lower() not in MISSING]
     if given and {value.lower() for value in given} <= {"true", "false"}:
         return column.str.lower().map({"true": True, "false": False})

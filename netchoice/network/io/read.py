@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -135,8 +135,13 @@ def is_table_file(path: object) -> bool:
     return File(Path(path)).suffix in suffixes
 
 
-def read_table(path: str | os.PathLike[str]) -> tuple[pd.DataFrame, list[str]]:
-    """Any table with a header, from a file as people save it; and notes on how it was read."""
+def read_table(
+    path: str | os.PathLike[str], names: Sequence[Hashable]
+) -> tuple[pd.DataFrame, list[str]]:
+    """Any table with a header, from a file as people save it; and notes on how it was read.
+
+    A column that is one of the `names` but for its letter case gets that name.
+    """
     file = File.at(path).unpacked()[0]
     reader = _FileReader(file.path, {}, "utf-8-sig", None, MAX_ROWS, [])
     advice = "This takes no options for files: read the file with pandas, and pass the frame."
@@ -144,7 +149,10 @@ def read_table(path: str | os.PathLike[str]) -> tuple[pd.DataFrame, list[str]]:
         table = reader.table(file, 0, ["choice", "chosen"], [])
     except ValueError as error:
         raise ValueError(f"{error} {advice}" if "=" in str(error) else str(error)) from None
-    return table, [note.partition(" If it is not, set")[0] for note in reader.notes]
+    unnamed = [label for label in table if label not in names]
+    labels = {match_column(unnamed, name): name for name in reversed(names) if name not in table}
+    notes = [note.partition(" If it is not, set")[0] for note in reader.notes]
+    return table.rename(columns=labels), notes
 
 
 def _is_file(layer: object) -> bool:
