@@ -68,6 +68,7 @@ class World:
             pairs=pd.DataFrame(
                 [(*k, v) for k, v in self.km.items()], columns=["source", "target", "km"]
             ),
+            symmetric_pairs=False,
             departure="departure",
             end="end",
             directed=self.kind != "undirected",
