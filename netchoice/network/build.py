@@ -121,11 +121,17 @@ class NetworkInput(NamedTuple):
             if is_given(name) and name is not None and name is not True:
                 named.append((option, name))
         for option, name in named:
+            is_listed = any(match_column(table, name) is not None for table in tables)
+            if option == "within" and not is_listed and is_among(edges.others, name):
+                raise ValueError(
+                    f"within= names a node column, but {name!r} is a column of the edges. "
+                    f"{checks.RESTARTING}. Then set within=True, or give the groups in nodes=."
+                )
             if not tables:
                 raise ValueError(
                     f"{option}= names a node column, {name!r}, but there is no nodes=."
                 )
-            if all(match_column(table, name) is None for table in tables):
+            if not is_listed:
                 find_column([c for table in tables for c in table], name, option, "the node table")
 
 
@@ -193,8 +199,7 @@ class Builder:
             self._choosers_arrivals(born, clock) if self.times is None else clock.values(self.times)
         )
         self._check_unused_times(values, len(born), clock)
-        if ask_if_directed and self.times is not None and not (rules.bipartite or rules.outside):
-            checks.check_direction(self.sources, self.targets, values)
+        self._check_pairs(values, ask_if_directed and self.times is not None)
         from_start = np.zeros(len(born), bool)
         if self.tables.roster:
             from_start = self._on_roster() & (born == clock.never)
@@ -276,6 +281,16 @@ class Builder:
                     spellings.check_levels(column, "the node table")
         if ask_if_bipartite and not (self.rules.outside or tables.roster):
             checks.check_sides_mix(self.sources, self.targets, self.n_targets)
+
+    def _check_pairs(self, values: Array, ask_if_directed: bool) -> None:
+        """Ask about pairs that behave as those of merged groups, or of undirected contacts."""
+        rules, tables, edges = self.rules, self.tables, (self.sources, self.targets, values)
+        if not rules.outside and (tables.within is True or not is_given(tables.within)):
+            others = self.others.drop(columns=[c for c in self.others if tables.is_verbatim(c)])
+            checks.check_ids_do_not_restart(others, *edges, self.n_targets * rules.bipartite)
+        if ask_if_directed and not (rules.bipartite or rules.outside):
+            checks.check_direction(*edges)
+            checks.check_mirrors(*edges)
 
     def _check_unused_times(self, values: Array, n_nodes: int, clock: Clock) -> None:
         """Ask about columns that behave as ends, arrivals or departures, given the edges' times."""

@@ -40,6 +40,20 @@ DOMINANT = 0.9
 #: many linked pairs for each node, at which a random graph would be connected.
 GROUP_NODES, GROUP_DENSITY = 30, 1.5
 
+#: Groups that number their nodes anew are sought among so many ids, and so many values of a
+#: column. All such groups have the lowest ids, and a table of their pairs is then small.
+LOWEST = 100
+
+#: Unrelated groups share pairs as often as chance has it, to within this factor. Kinds of tie among
+#: the same people share more or, as likes and dislikes do, fewer.
+UNRELATED = 1.25
+
+#: In a list that gives each contact both ways, this share of the edges has its mirror, even if some
+#: rows were lost. Waves of friendship seldom reach 70%.
+MIRRORED = 0.9
+
+RESTARTING = "Ids must be unique across groups, so put the group before each id, as in 'A-7'"
+
 DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d.*)?|\d\d?([/.])\d\d?\1\d{4}(?: \d.*)?")
 
 
@@ -140,6 +154,79 @@ def check_direction(source: Array, target: Array, time: Array) -> None:
             "set directed=True.",
             directed=False,
         )
+
+
+def check_mirrors(source: Array, target: Array, time: Array) -> None:
+    """Refuse to take for replies the second halves of contacts that are listed both ways."""
+    # A sample by the sum of the ends keeps each edge with its mirror.
+    rows = (source != target) & ((source + target) % (len(source) // FIRST_EDGES + 1) == 0)
+    edges = set(zip(*(part[rows].tolist() for part in (source, target, time)), strict=True))
+    n_mirrored = sum((other, one, when) in edges for one, other, when in edges)
+    if n_mirrored >= max(MIRRORED * len(edges), FEW_EDGES):
+        raise Question(
+            "Nearly every edge is also listed the other way round at the same time, as undirected "
+            "contacts may be. If the edges have no direction, set directed=False, and keep one row "
+            "for each contact if repeats count. If each end chose the other, set directed=True.",
+            directed=False,
+        )
+
+
+def check_ids_do_not_restart(
+    others: pd.DataFrame, source: Array, target: Array, time: Array, first_source: int
+) -> None:
+    """Refuse to merge groups that each number their nodes anew, if a column names the groups."""
+    source = source - first_source
+    rows = np.flatnonzero((source < LOWEST) & (target < LOWEST))
+    for label, column in others.iloc[rows].items():
+        if pd.api.types.infer_dtype(column) not in ("string", "integer", "categorical"):
+            continue
+        level, levels = pd.factorize(column, use_na_sentinel=False)
+        if not 2 <= len(levels) <= len(rows) / FEW_EDGES:
+            continue
+        spans = pd.Series(time[rows]).groupby(level).agg(["min", "max"]).sort_values("min")
+        start, stop = spans.to_numpy().T
+        # Waves follow each other.
+        if ((start[1:] >= stop[:-1]) & (start[1:] > start[:-1])).mean() > 0.5:
+            continue
+        counts, kept = np.zeros((min(len(levels), LOWEST), LOWEST, LOWEST)), level < LOWEST
+        np.add.at(counts, (level[kept], source[rows[kept]], target[rows[kept]]), 1)
+        if _are_unrelated(counts):
+            raise Question(
+                f"The values of column {label!r} have the same ids but unrelated pairs, as groups "
+                f"do that each number their nodes anew. {RESTARTING}. If an id is the same node "
+                f"under every value, set verbatim={label!r}.",
+                needs_repair=True,
+                verbatim=[label],
+            )
+
+
+def _are_unrelated(counts: Array) -> bool:
+    """Whether pairs follow a pattern within each level, but meet across levels only by chance.
+
+    `counts` has the number of edges by level, source and target.
+    """
+    sources, targets = counts.sum(axis=2) > 0, counts.sum(axis=1) > 0
+    # A column that describes the source or the target has each id in just one level.
+    if any(ids[:, ids.sum(axis=0) > 1].sum() < ids.sum() / 2 for ids in (sources, targets)):
+        return False
+    chance = sources[:, :, None] * targets[:, None, :] * 1.0
+    chance *= (counts.sum(axis=(1, 2)) / chance.sum(axis=(1, 2)))[:, None, None]
+    (within, across), (within_by_chance, across_by_chance) = _meetings(counts), _meetings(chance)
+    # No edge repeats itself.
+    within[0] -= counts.sum() / 2
+    if across_by_chance[0] < FEW_EDGES or not across.all():
+        return False
+    factor = across / across_by_chance
+    # Five standard errors are too many for a column that was assigned at random.
+    has_pattern = abs(within - factor * within_by_chance) > 5 * np.sqrt(within_by_chance + 1)
+    return bool(has_pattern.any() and (np.maximum(factor, 1 / factor) < UNRELATED).all())
+
+
+def _meetings(counts: Array) -> tuple[Array, Array]:
+    """How often two edges have one pair, the same way and in reverse: in one level, and in two."""
+    ways = (counts, counts.transpose(0, 2, 1))
+    within = np.array([(counts * way).sum() for way in ways]) / 2
+    return within, np.array([(counts.sum(0) * way.sum(0)).sum() for way in ways]) / 2 - within
 
 
 def components(line: Timeline) -> Array:

@@ -1,5 +1,6 @@
 """Tables beside the edges: covariates of pairs, and attributes that change over time."""
 
+import math
 from collections.abc import Callable, Hashable
 
 import numpy as np
@@ -7,7 +8,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from netchoice._frames import big_integers
-from netchoice._sorting import seen_before
 from netchoice._types import Array
 from netchoice.network.clock import ClockValue
 from netchoice.network.columns import COLLECTIONS, find_column, first_row, fold, match_column
@@ -16,6 +16,9 @@ from netchoice.network.sides import NodeSide
 
 #: A table shows that it lists pairs only one way by so many, or by all those of a few nodes.
 MANY_PAIRS, FEW_NODES = 30, 4
+
+#: In such a table this share of the pairs may be listed both ways by a slip.
+SLIPS = 0.02
 
 
 def _split_keys(
@@ -92,8 +95,8 @@ def pair_table(
 
     rows = np.arange(len(values))
     refuse_twice(rows, "Keep one row for each pair.")
-    if symmetric is None:
-        _check_both_ways(source[source != target], target[source != target])
+    if symmetric is not False:
+        values = _with_other_halves(values, source, target, ask=symmetric is None)
     if symmetric:
         source, target, rows = np.r_[source, target], np.r_[target, source], np.r_[rows, rows]
         # A symmetric matrix lists every pair both ways, and says nothing twice.
@@ -103,17 +106,32 @@ def pair_table(
     return values.take(rows), source, target
 
 
-def _check_both_ways(source: NDArray[np.int32], target: NDArray[np.int32]) -> None:
-    n_pairs, n_nodes = len(source), len(np.union1d(source, target))
-    is_triangle = n_nodes >= FEW_NODES and n_pairs == n_nodes * (n_nodes - 1) // 2
-    ends = np.minimum(source, target), np.maximum(source, target)
-    if (is_triangle or n_pairs >= MANY_PAIRS) and not seen_before(*ends).any():
-        raise Question(
-            f"pairs= lists each of its {n_pairs:,} pairs only one way round. If a value holds "
-            "both ways, as a distance does, set symmetric_pairs=True. If the other way has 0, "
-            "set symmetric_pairs=False.",
-            symmetric_pairs=True,
-        )
+def _with_other_halves(
+    values: pd.DataFrame, source: NDArray[np.int32], target: NDArray[np.int32], ask: bool
+) -> pd.DataFrame:
+    """Fill in, or `ask` about, each column that is one triangle of a matrix.
+
+    The other triangle may be left out, or be all zeros.
+    """
+    reverse = pd.MultiIndex.from_arrays([target, source])
+    mirror = pd.MultiIndex.from_arrays([source, target]).get_indexer(reverse)
+    n_nodes, values = len(np.union1d(source, target)), values.copy()
+    enough = min(MANY_PAIRS, math.comb(max(n_nodes, FEW_NODES), 2))
+    for label, column in values.items():
+        back = np.append(column, 0)[mirror]
+        held = (source != target) & ((column.to_numpy() != 0) | (mirror < 0))
+        n_both_ways = (held & (back != 0)).sum() // 2
+        if (n_pairs := held.sum() - n_both_ways) < enough or n_both_ways > SLIPS * n_pairs:
+            continue
+        if ask:
+            raise Question(
+                f"pairs= gives {label!r} for {n_pairs - n_both_ways:,} pairs only one way round. "
+                "If a value holds both ways, as a distance does, set symmetric_pairs=True. If the "
+                "other way has 0, set symmetric_pairs=False.",
+                symmetric_pairs=True,
+            )
+        values[label] = column.where(column != 0, back)
+    return values
 
 
 class Changes:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from netchoice.network.checks import RESTARTING
 from netchoice.network.columns import first_row, fold, quoted
 from netchoice.network.io.frames import ID_NAMES
 from netchoice.network.questions import Question
@@ -100,9 +101,17 @@ def check_table(
     """
     repeated = pd.Index(listed).duplicated()
     if repeated.any():
+        columns = ((label, column.astype(str).to_numpy()) for label, column in table.items())
+        # Any column of names tells the rows apart. One of groups has far fewer values.
+        advice = (
+            f" If they restart in each {label!r}, these are different nodes. {RESTARTING}."
+            for label, cells in columns
+            if len(set(cells)) <= len(table) / 2
+            and len(set(zip(listed, cells, strict=True))) == len(table)
+        )
         raise ValueError(
             f"{name}= has duplicate ids, such as {quoted(ids[listed[repeated]].tolist()[0])}. "
-            "Keep one row for each node."
+            f"Keep one row for each node.{next(advice, '')}"
         )
     n_matched = linked[listed].sum()
     if table.index.name is None and table.index.dtype.kind == "i":

@@ -16,7 +16,7 @@ from netchoice.network.columns import Default, as_list
 from netchoice.network.derived import events
 from netchoice.network.edges import CellOptions, EdgeTable
 from netchoice.network.io.frames import as_node_table
-from netchoice.network.io.graphs import as_graph, check_graph, graph_tables
+from netchoice.network.io.graphs import as_graph, check_graph, graph_tables, marks_two_modes
 from netchoice.network.layers import checked_layers
 from netchoice.network.questions import asking_once
 from netchoice.network.ties import Rules
@@ -86,7 +86,7 @@ class TemporalNetwork(Network):
         be modelled.
     bipartite : bool, optional
         Sources and targets have separate ids, and only targets are candidates. False is the
-        default, but must be said if no source is ever a target.
+        default, but must be said if no source is ever a target. A graph may mark its own sides.
     repeats : bool, optional
         Whether every edge of a pair counts, rather than only the earliest. False is the default,
         but must be said for a rate, or a model of who acts, if most edges are repeats.
@@ -194,6 +194,8 @@ class TemporalNetwork(Network):
         check_flags(bipartite=bipartite)
         two_mode, edges = bool(bipartite), as_frame(edges)
         if (graph := as_graph(edges)) is not None:
+            if bipartite is None and chooser != "newer":
+                two_mode = marks_two_modes(graph)
             check_graph(graph, two_mode, directed, chooser, ties)
             directed = graph.is_directed() if directed is None else directed
             edges, graph_nodes, graph_choosers = graph_tables(graph, two_mode)
@@ -202,6 +204,11 @@ class TemporalNetwork(Network):
         check_frame(edges)
         named = {"source": source, "target": target, "time": time, "end": end}
         table = EdgeTable(edges, named | {"removed": removed, "flipped": flipped})
+        if two_mode and bipartite is None:
+            table.notes.append(
+                "The network is bipartite, as the graph marks its nodes. If it is not, set "
+                "bipartite=False."
+            )
         directed = table.direction(directed)
         rules = Rules.checked(source is None, two_mode, directed, repeats, chooser, ties, seed)
         dates, ends = checked_dates(dayfirst, date_format, time_zone), list(table.ends.values())
@@ -223,7 +230,7 @@ class TemporalNetwork(Network):
         parse = partial(parse_times, **dates)
         table.settle(tables.cells, rules, parse)
         builder = Builder(table, tables, rules, parse)
-        builder.check(ask_if_bipartite=bipartite is None)
+        builder.check(ask_if_bipartite=bipartite is None and not two_mode)
         attributes = builder.attributes(time_unit, ask_if_directed=directed is None)
         super().__init__(**attributes, _date_options=dates, repeats_said=repeats is not None)
         if time_zone is not None and self.clock.zone is None:

@@ -357,3 +357,70 @@ def test_the_command_asks_in_flags(saved, capsys):
     assert "--missing drop" in lines[1] and "=" not in "".join(lines)
     assert main(shlex.split(command)[1:]) == 0
     assert "rows without an id: 1" in " ".join(capsys.readouterr().out.split())
+
+
+def classrooms():
+    """Four groups that each number their pupils from 0, and link each pair once."""
+    rooms = [messages(200, 25, seed).drop_duplicates(["source", "target"]) for seed in range(4)]
+    return pd.concat([edges.assign(room=room) for room, edges in zip("ABCD", rooms, strict=True)])
+
+
+def test_ids_that_restart_in_each_group():
+    edges = classrooms()
+    (same,) = advice(nc.TemporalNetwork, edges)
+    assert nc.TemporalNetwork(edges, **same).n_nodes == 25
+    pupils = pd.DataFrame({"room": np.repeat(list("ABCD"), 25)}, np.tile(range(25), 4))
+    for options in ({}, {"within": True}, {"within": "room"}, {"nodes": pupils}):
+        with pytest.raises(ValueError, match=r"'room'.*unique across groups"):
+            nc.TemporalNetwork(edges, **options)
+    for end in ("source", "target"):
+        edges[end] = edges["room"] + "-" + edges[end].astype(str)
+    assert (
+        nc.TemporalNetwork(edges, within=True).nodes["component"].value_counts().tolist()
+        == [25] * 4
+    )
+
+
+def test_kinds_and_waves_are_no_groups():
+    rng, rooms = np.random.default_rng(0), classrooms()
+    waves = rooms.assign(time=rooms["room"].map(ord))
+    once = messages(600, 40).drop_duplicates(["source", "target"])
+    signs = once.assign(sign=rng.choice(["like", "dislike"], len(once)), team=once["source"] % 3)
+    kinds = pd.concat([once.sample(250, random_state=k).assign(kind=k) for k in range(3)])
+    for edges in (waves, signs, kinds, messages(900).assign(kind=rng.integers(3, size=900))):
+        assert nc.TemporalNetwork(edges, repeats=True).n_edges == len(edges)
+
+
+@pytest.mark.parametrize("other_half", ["zeros", "one pair"])
+def test_a_triangle_with_something_in_its_other_half(other_half):
+    cells = [(a, b, max(b - a, 0), a + b) for b in range(12) for a in range(12)]
+    pairs = pd.DataFrame(cells, columns=["source", "target", "gap", "total"])
+    if other_half == "one pair":
+        pairs.loc[1, "gap"] = 1
+        pairs = pairs[pairs["gap"] > 0]
+    net = nc.TemporalNetwork(
+        EDGES, pairs=pairs, **advice(nc.TemporalNetwork, EDGES, pairs=pairs)[0]
+    )
+    table = nc.build_choices(net, ["gap", "total"])
+    assert (table["gap"] == abs(table["target"] - table["source"])).all()
+    assert (table["total"] == table["target"] + table["source"]).all()
+
+
+@pytest.mark.parametrize("n_edges", [40, 5000])
+def test_contacts_that_are_listed_both_ways(n_edges):
+    half = messages(n_edges)
+    edges = pd.concat([half, half.rename(columns={"source": "target", "target": "source"})[1:]])
+    nets = [nc.TemporalNetwork(edges, **option) for option in advice(nc.TemporalNetwork, edges)]
+    assert [net.directed for net in nets] == [False, True]
+
+
+@pytest.mark.parametrize("kind", [nx.Graph, nx.DiGraph])
+def test_a_graph_that_marks_its_sides(kind):
+    edges = EDGES.assign(target=EDGES["target"] + 12)
+    graph = nx.from_pandas_edgelist(edges, edge_attr=True, create_using=kind)
+    nx.set_node_attributes(graph, {node: node // 12 for node in graph}, "bipartite")
+    net = nc.TemporalNetwork(graph)
+    assert sorted(net.nodes.index) == [*range(12, 24)] and "is bipartite" in repr(net)
+    assert len(nc.TemporalNetwork(graph, bipartite=False).nodes) == 24
+    graph.add_edge(0, 1, time=1)
+    assert not nc.TemporalNetwork(graph).bipartite

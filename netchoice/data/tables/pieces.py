@@ -181,6 +181,6 @@ def column_names_in(scope: Container[str], *arguments: object) -> list[str]:
 
 
 def _texts(given: object) -> list[str]:
-    items = given.values() if isinstance(given, Mapping) else [given]
-    items = given if isinstance(given, list | tuple) else items
+    given = list(given.values()) if isinstance(given, Mapping) else given
+    items = given if isinstance(given, list | tuple) else [given]
     return [item for item in items if isinstance(item, str)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -25,6 +25,22 @@ def as_graph(edges: Any) -> Graph | None:
         raise ValueError("Two vertices of the graph have the same name. Give each its own.")
     with needing("networkx", "graphs"):
         return edges.to_networkx(vertex_attr_hashable="name" if names else "_nx_name")
+
+
+def marks_two_modes(graph: Graph) -> bool:
+    """Whether every node is marked with a side, and the edges all cross: one way, if directed."""
+    default = graph.graph.get("node_default", {})
+    side = {node: _side(default | data) for node, data in graph.nodes(data=True)}
+    if None in side.values():
+        return False
+    ways = {(side[u], side[v]) for u, v in graph.edges()}
+    return bool(ways) and ways <= {(0, 1), (1, 0)} and (len(ways) == 1 or not graph.is_directed())
+
+
+def _side(attributes: Mapping[Hashable, object]) -> int | None:
+    """networkx marks the sides with bipartite=0 and 1, and igraph with type=False and True."""
+    mark = str(attributes.get("bipartite", attributes.get("type")))
+    return {"0": 0, "0.0": 0, "False": 0, "1": 1, "1.0": 1, "True": 1}.get(mark)
 
 
 def check_graph(
@@ -53,8 +69,7 @@ def graph_tables(
         index = pd.Index(ids, name="node", tupleize_cols=False)
         return _frame([attributes[i] for i in ids]).set_axis(index)
 
-    # networkx marks the first side with bipartite=0, and igraph with type=False.
-    marked = {i for i, data in attributes.items() if data.get("bipartite", data.get("type")) == 0}
+    marked = {i for i, data in attributes.items() if _side(data) == 0}
     choosers = set()
     if bipartite and graph.is_directed():
         choosers = {u for u, _ in ends}
