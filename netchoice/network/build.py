@@ -167,8 +167,10 @@ class Builder:
         if not rules.outside:
             self.sources = sides[-1].ends[0] + np.int32(self.n_targets if rules.bipartite else 0)
         self.arrivals = sides[0].arrivals | sides[-1].arrivals
-        self.departures = sides[0].departures | sides[-1].departures
         self.times = self._times()
+        if self.times is not None and not rules.outside:
+            self.notes += sides[-1].stay_through_the_day(self.times)
+        self.departures = sides[0].departures | sides[-1].departures
         self.others, self.endings = self._other_columns()
         options = [("changes", tables.changes), ("source_changes", tables.source_changes)]
         self.changed = {
@@ -311,13 +313,15 @@ class Builder:
             last = np.where(np.bincount(self.sources, minlength=n_nodes) > 0, acted, chosen)
             numbers = unused.index.to_numpy() + offset
             has_edge = first[numbers] != clock.never
-            for option, known, bounds in (
-                ("arrival", side.arrivals, first),
-                ("departure", side.departures, last),
+            # Arrivals before the record make nodes candidates from the start, as a roster does.
+            record = clock.times(np.array([values.min(), values.max()]))
+            for option, known, bounds, span in (
+                ("arrival", side.arrivals, first, None if self.tables.roster else record),
+                ("departure", side.departures, last, None),
             ):
                 if not (known or is_given(getattr(self.tables, option))):
                     times = clock.times(bounds[numbers[has_edge]])
-                    lives.check_unused_times(unused[has_edge], times, option, self.parse)
+                    lives.check_unused_times(unused[has_edge], times, option, self.parse, span)
 
     def _with_sides_apart(self, nodes: pd.DataFrame) -> NetworkInput:
         """The tables, with the choosers in a table of their own if `nodes` lists both sides."""

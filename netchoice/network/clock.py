@@ -18,6 +18,9 @@ from netchoice.network.questions import Question
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n")
 NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
+#: How databases write a date that is blank.
+NO_DATE = "0000-00-00"
+ZONE_NAME = re.compile(r"\d:\d\d.*\b(?!GMT)([A-Z]{2,3}T|MSK)\b")
 #: Each `date_format` of Unix times, with its units in a second; and the seconds of the year 9999.
 UNIX_UNITS = {"unix": 1, "unix_ms": 10**3, "unix_us": 10**6, "unix_ns": 10**9}
 YEAR_9999 = 253_370_764_800
@@ -50,10 +53,12 @@ def parse_times(
     date_format: str | None,
     open_ended: bool = False,
     time_zone: str | None = None,
+    typos: float = 0,
 ) -> pd.Series:
     """Return a column as numbers, datetimes or durations, with missing values left missing.
 
-    If it is `open_ended`, so are infinity and the year 9999, which mean never.
+    If it is `open_ended`, so are infinity and the year 9999, which mean never. So are cells
+    that cannot be read, up to the share `typos`.
     """
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
@@ -61,7 +66,7 @@ def parse_times(
         column = column.astype(object)
     column = column.infer_objects()
     if column.dtype.kind not in "iufMm":
-        column = _parse_text(column, where, dayfirst, date_format, time_zone)
+        column = _parse_text(column, where, dayfirst, date_format, time_zone, typos)
     if open_ended and column.dtype.kind == "f":
         column = column.mask(column == np.inf)
     if are_numbers := column.dtype.kind not in "Mm" and column.notna().any():
@@ -149,6 +154,7 @@ def _parse_text(
     dayfirst: bool | None,
     date_format: str | None,
     time_zone: str | None = None,
+    typos: float = 0,
 ) -> pd.Series:
     try:
         codes, values = pd.factorize(column.astype(object))
@@ -159,7 +165,7 @@ def _parse_text(
             "as explode does, or an edge of a multigraph."
         ) from None
     text = np.array([str(value).strip() for value in values], dtype=object)
-    given = np.array([value.lower() not in MISSING for value in text], dtype=bool)
+    given = np.array([not (v.lower() in MISSING or v.startswith(NO_DATE)) for v in text], bool)
     codes = np.append(np.where(given, given.cumsum() - 1, -1), -1)[codes]
     text = text[given]
     is_number = np.array([NUMBER.fullmatch(value) is not None for value in text], dtype=bool)
@@ -184,11 +190,18 @@ def _parse_text(
     else:
         parsed = parse_dates(list(text), where, dayfirst, date_format, time_zone).array
     bad = np.append(pd.isna(parsed), False)[codes]
-    if bad.any():
+    if bad.mean() > typos:
+        cell = text[codes[bad][0]]
+        advice = "Spell all of its times one way, as numbers or as dates, or describe the dates "
+        advice += "with date_format=."
+        if zone := ZONE_NAME.search(cell):
+            advice = f"An abbreviation such as {zone[1]} may stand for several zones. Remove them "
+            advice += "all, and name the zone as in time_zone='Europe/Paris', or write offsets."
+        elif not re.search(r"\d", cell):
+            advice += " If the word means that there is no such time, leave the cell blank."
         raise ValueError(
-            f"Cannot read {quoted(text[codes[bad][0]])} as a time in {where}, "
-            f"{first_row(column.index, bad)}. Spell all of its times one way, as numbers or as "
-            "dates, or describe the dates with date_format=."
+            f"Cannot read {quoted(cell)} as a time in {where}, {first_row(column.index, bad)}. "
+            + advice
         )
     return pd.Series(parsed.take(codes, allow_fill=True), index=column.index)
 
@@ -416,10 +429,15 @@ def _check_alike(columns: dict[str, pd.Series]) -> None:
             advice = "Convert one of them to match the other."
             if "numbers" in kinds:
                 advice += _as_dates((times, other)[kinds.index("numbers")].max())
-            raise ValueError(
-                f"The times in {first} are {kinds[0]}, but those in {where} are {kinds[1]}. "
-                + advice
-            )
+            fault = f"The times in {first} are {kinds[0]}, but those in {where} are {kinds[1]}."
+            if times.dtype.kind == other.dtype.kind == "M":
+                zone = times.dt.tz or other.dt.tz
+                advice = "If those without one are local times, name their zone"
+                if zone.utcoffset(None) is None:
+                    name = str(zone)
+                    raise Question(f"{fault} {advice}: time_zone={name!r}.", time_zone=name)
+                advice += ", as in time_zone='Europe/Paris'."
+            raise ValueError(f"{fault} {advice}")
 
 
 def _as_dates(largest: float) -> str:

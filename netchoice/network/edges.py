@@ -217,15 +217,27 @@ class EdgeTable:
 
     def _read_ends(self, cells: CellOptions, parse: Callable[..., pd.Series]) -> None:
         label = self.columns["end"]
-        ends = parse(self.frame[label], self.where("end"), open_ended=True)
+        times, where = self.frame.get(self.columns.get("time")), self.where("end")
+        ends, notes = lives.without_never(self.frame[label], times)
+        ends = parse(ends, where, open_ended=True)
+        late = lives.at_closing_date(ends, times)
         if is_among(cells.censored, "end", label):
-            last = ends.max()
-            self.notes.append(f"Edges that end at {shown(last)} were taken to outlast the record.")
-            # Whole numbers must stay exact beside the blanks.
-            ends = (ends.astype("Int64") if ends.dtype.kind in "iu" else ends).mask(ends == last)
-        elif not is_among(cells.verbatim, "end", label):
-            lives.check_closing_date(ends, self.frame.get(self.columns.get("time")))
+            late = ends == ends.max() if late is None else late
+            last = shown(ends[late].min())
+            notes.append(f"Edges that end at {last} or later were taken to outlast the record.")
+            ends = lives.blanked(ends, late)
+        elif late is not None and not is_among(cells.verbatim, "end", label):
+            # Such ends are seldom choices to drop a tie.
+            last = ends[late].min()
+            raise Question(
+                f"{(ends == last).sum():,} edges end at {shown(last)}, the close of the record. If "
+                "they still lasted then, set censored='end'. If they were all dropped then, set "
+                "verbatim='end'.",
+                censored=["end"],
+            )
+        ends, more = (ends, []) if times is None else lives.through_the_day(ends, times, where)
         self.frame[label] = ends
+        self.notes += notes + more
 
     def _marks(self, option: str) -> Hashable:
         """The column that an option names, if it names one."""

@@ -24,6 +24,12 @@ Options = Mapping[str, Any]
 #: More questions than this would not fit on a screen.
 MOST_QUESTIONS = 6
 
+#: For the options that have just one other answer: that answer.
+OTHERWISE = dict.fromkeys(["end", "arrival", "departure", "removed", "flipped", "within"]) | {
+    "bipartite": False,
+    "symmetric_pairs": False,
+}
+
 
 class Question(ValueError):
     """Input with several readings, for each of which the message names the option.
@@ -84,7 +90,8 @@ def asking_once(read: Callable[Parameters, Result]) -> Callable[Parameters, Resu
             # A traceback would keep the tables of each reading in memory.
             asked = [part.with_traceback(None) for part in first.parts]
         given = dict(zip(names, args, strict=False)) | keywords
-        fault = _ask_on(read, given, asked)
+        if (fault := _ask_on(read, given, asked)) is not None:
+            asked, fault = _around_fault(read, given, asked, fault)
         if len(asked) == 1:
             raise asked[0]
         options = answered(given, offered(asked))
@@ -109,6 +116,19 @@ def _ask_on(read: Callable[..., object], given: Options, asked: list[Question]) 
         else:
             break
     return None
+
+
+def _around_fault(
+    read: Callable[..., object], given: Options, asked: list[Question], fault: str
+) -> tuple[list[Question], str | None]:
+    """The questions and no fault, if the other answer to one of them avoids the `fault`."""
+    for k, question in reversed(list(enumerate(asked))):
+        for name in (name for name in question.answer if name in OTHERWISE):
+            caveat = f"{question} The first reading fails as the input stands: {fault}"
+            others = [*asked[:k], Question(caveat, needs_repair=False, **{name: OTHERWISE[name]})]
+            if question.answer != others[-1].answer and _ask_on(read, given, others) is None:
+                return others, None
+    return asked, fault
 
 
 def _listing(asked: Sequence[Question], fault: str | None) -> str:

@@ -10,6 +10,7 @@ from netchoice._frames import keeping_digits
 from netchoice.network.columns import COLLECTIONS, as_list, first_row, match_column, quoted
 from netchoice.network.ids import check_table, number_ids
 from netchoice.network.io.rows import check_separator
+from netchoice.network.lives import through_the_day
 
 
 class NodeSide:
@@ -85,6 +86,16 @@ class NodeSide:
             self.time_columns.append(label)
             if len(known):
                 found[where] = known
+
+    def stay_through_the_day(self, times: pd.Series) -> list[str]:
+        """Let choosers stay on the day of their departure, if some act on it. Returns a note."""
+        notes: list[str] = []
+        for where, known in self.departures.items():
+            last = times.groupby(self.ends[0]).max().reindex(known.index)
+            self.departures[where], notes = through_the_day(known, last, where)
+            if notes:
+                self.table[self.time_columns[-1]] = self.departures[where]
+        return notes
 
     def find(self, column: pd.Series, where: str) -> NDArray[np.int32]:
         """Return the numbers of the nodes that another table names."""

@@ -424,3 +424,77 @@ def test_a_graph_that_marks_its_sides(kind):
     assert len(nc.TemporalNetwork(graph, bipartite=False).nodes) == 24
     graph.add_edge(0, 1, time=1)
     assert not nc.TemporalNetwork(graph).bipartite
+
+
+STAMPED = EDGES.assign(time=as_days(EDGES.index * 2.3 + 0.1))
+LAGS = pd.to_timedelta(7 * EDGES.index % 29, "D")
+LAST_DAYS, IS_OPEN = (STAMPED["time"] + LAGS).dt.floor("D"), EDGES.index % 3 == 0
+
+
+def pasted(edges, **options):
+    """The error for edges with a blank id and another question, and the network of its call."""
+    edges = edges.assign(target=edges["target"].mask(EDGES.index == 119))
+    with pytest.raises(ValueError, match="questions") as error:
+        nc.TemporalNetwork(edges, repeats=True, **options)
+    *lines, call = str(error.value).splitlines()
+    return " ".join(lines), call, eval(call.strip(), {"nc": nc, "edges": edges, **options})
+
+
+@pytest.mark.parametrize("never", [None, "0000-00-00", "ongoing"])
+@pytest.mark.parametrize("zone", [None, "Europe/Berlin"])
+def test_ends_that_are_whole_days(never, zone):
+    edges = STAMPED.assign(until=LAST_DAYS.dt.strftime("%Y-%m-%d").mask(IS_OPEN, never))
+    edges["time"] = edges["time"].dt.tz_localize(zone, nonexistent="shift_forward")
+    net = pasted(edges)[2]
+    wanted = (LAST_DAYS + pd.Timedelta("1D")).mask(IS_OPEN)[:119]
+    assert net.edges["until"].dt.tz_localize(None).dropna().to_dict() == wanted.dropna().to_dict()
+    assert "end of its day" in repr(net) and ("'ongoing'" in repr(net)) == (never == "ongoing")
+
+
+def test_the_year_0_is_no_end():
+    years = 1990 + EDGES.index // 6
+    net = pasted(EDGES.assign(time=years, until=np.where(IS_OPEN, 0, years + 1 + LAGS.days % 5)))[2]
+    assert net.edges["until"].isna().sum() == 40 and "with the end 0" in repr(net)
+
+
+@pytest.mark.parametrize("slip", ["2020-01-05", "2021-13-45"])
+def test_ends_with_typing_errors(slip):
+    until = (LAST_DAYS + pd.Timedelta("1D")).astype(str).mask(EDGES.index % 30 == 9, slip)
+    edges = STAMPED.assign(until=until.mask(EDGES.index == 70, "2021-02-01"))
+    assert advice(nc.TemporalNetwork, edges)[0] == {"end": "until"}
+    listing, call, _ = pasted(edges)
+    assert "end=None" in call and re.search("fails as the input stands: .*row 9", listing)
+
+
+def test_a_stray_end_after_the_closing_date():
+    closed = EDGES.assign(end=ENDS.clip(upper=2190).mask(EDGES.index == 119, 2200))
+    assert pasted(closed.iloc[::-1], end="end")[2].edges["end"].max() < 2190
+
+
+def test_the_likelier_end_is_offered():
+    received = STAMPED.assign(received=STAMPED["time"] + LAGS / 86_400)
+    assert "end=None" in pasted(received)[1]
+    several = received.assign(seen=STAMPED["time"] + LAGS / 9, until=STAMPED["time"] + LAGS)
+    assert "end='until'" in pasted(several)[1]
+    counted = EDGES.assign(time=range(120), message=range(31, 151))
+    assert nc.TemporalNetwork(counted, repeats=True).n_edges == 120
+
+
+def test_days_of_coming_and_going():
+    ids = pd.RangeIndex(12, name="id")
+    nodes = pd.DataFrame({"born": as_days(-9000 - 99 * ids), "joined": as_days(-1 - ids)}, ids)
+    last = STAMPED.groupby("source")["time"].max().dt.floor("D")
+    nodes["left"] = last.where(ids % 2 == 0)
+    _, call, net = pasted(STAMPED, nodes=nodes)
+    assert "arrival='joined', departure='left'" in call
+    assert (net.nodes["left"] - last).dropna().tolist() == [pd.Timedelta("1D")] * 6
+    assert nc.TemporalNetwork(STAMPED, nodes=nodes[["born"]]).n_nodes == 12
+    assert nc.TemporalNetwork(STAMPED, nodes=nodes[["joined"]], roster=True).n_nodes == 12
+
+
+@pytest.mark.parametrize(
+    ("cell", "words"), [("2021-07-01 09:00 CEST", "CEST may.*time_zone="), ("soon", "blank")]
+)
+def test_advice_for_a_time_that_cannot_be_read(cell, words):
+    with pytest.raises(ValueError, match=words):
+        nc.TemporalNetwork(EDGES[:2].assign(time=["2021-01-01 09:00", cell]))
