@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -105,7 +106,9 @@ class NetworkInput(NamedTuple):
         if not (
             isinstance(split, Mapping) and all(s and isinstance(s, str) for s in split.values())
         ):
-            raise ValueError("split= must map columns to separators, as in {'authors': ';'}.")
+            raise ValueError(
+                "split= must map each column to one separator, as in {'authors': ';'}."
+            )
         ends = list(dict.fromkeys([*edges.ends, *edges.ends.values()]))
         named = [("split", column) for column in split if match_column(ends, column) is None]
         changes = [t for t in (self.changes, self.source_changes) if isinstance(t, pd.DataFrame)]
@@ -270,17 +273,20 @@ class Builder:
 
     def check(self, ask_if_bipartite: bool) -> None:
         """Refuse ids and levels that are probably not what they say."""
-        tables = self.tables
+        tables, is_split = self.tables, partial(is_among, self.tables.cells.split)
         for side, roles in zip(self.sides, self.roles, strict=True):
             labels = [self.columns[role] for role in roles]
             if not tables.is_verbatim(*roles, *labels):
-                are_split = is_among(tables.cells.split, *roles, *labels)
-                self.notes += spellings.check_ids(side, [self.edges[c] for c in labels], are_split)
+                split = [c for r, c in self.table.ends.items() if r in roles and is_split(r, c)]
+                self.notes += spellings.check_ids(side, [self.edges[c] for c in labels], split)
         for k, side in enumerate(self.sides):
             later = [self.changed[k].values] if k in self.changed else []
             for label, column in (pd.concat([side.table, *later]) if later else side.table).items():
-                if not tables.is_verbatim(label):
-                    spellings.check_levels(column, "the node table")
+                if tables.is_verbatim(label):
+                    continue
+                if is_split(label):
+                    spellings.check_items(column)
+                spellings.check_levels(column, "the node table")
         if ask_if_bipartite and not (self.rules.outside or tables.roster):
             checks.check_sides_mix(self.sources, self.targets, self.n_targets)
 

@@ -1,6 +1,7 @@
 """Find the columns that a user names, and point to a bad row."""
 
 import difflib
+import re
 import reprlib
 from collections.abc import Hashable, Iterable
 from typing import Any
@@ -76,7 +77,11 @@ def as_list(cell: Any, separator: str | None = None) -> list[Any]:
         return list(cell)
     if separator is None or not isinstance(cell, str):
         return [] if pd.isna(cell) else [cell]
-    if cell.startswith("[") and cell.find("]") == len(cell) - 1:
-        # A list as Python or JSON wrote it.
-        return [item for part in cell[1:-1].split(separator) if (item := part.strip(" '\""))]
-    return [item for part in cell.split(separator) if (item := part.strip())]
+    # A list as Python or JSON wrote it.
+    is_code = cell.startswith("[") and cell.find("]") == len(cell) - 1
+    text = cell[1:-1] if is_code else cell
+    parts = text.split(separator)
+    if '"' in text:
+        # Quotes at the start of an item keep it whole, as in '"Lee, Ann" <ann@x.org>'.
+        parts = re.findall(rf'(?s)((?:\s*"[^"]*")?.*?)(?:{re.escape(separator)}|\Z)', text)
+    return [item for part in parts if (item := part.strip(" '\"" if is_code else None))]

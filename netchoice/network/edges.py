@@ -144,7 +144,7 @@ class EdgeTable:
         """Ask about the rows that lack an id, or leave them out."""
         columns = [self.frame[label] for label in self.ends.values()]
         if cells.missing != "drop" and not any(
-            c.hasnans or (c.dtype.kind == "O" and (c == "").any()) for c in columns
+            c.hasnans or (c.dtype.kind == "O" and _is_blank(c).any()) for c in columns
         ):
             return
         blanks = dict(zip(self.ends, map(_is_blank, columns), strict=True))

@@ -2,20 +2,27 @@
 
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
 import pandas as pd
 
 from netchoice.network.clock import MISSING
-from netchoice.network.columns import as_list, first_row, quoted
+from netchoice.network.columns import first_row, is_among, quoted
+from netchoice.network.ids import INTEGER
+from netchoice.network.io.rows import list_among
 from netchoice.network.questions import Question
 from netchoice.network.sides import NodeSide
 
 #: What stands for "no node": in text, and among numbers that are otherwise 0 or more.
 PLACEHOLDERS = {*MISSING, "-", "--", "?", ".", "unknown", "missing", "nil", "undefined"}
-PLACEHOLDERS |= {"[deleted]"}
 NEGATIVE_CODES, HIGH_CODES = (-1, -9, -99, -999, -9999), (999, 9999, 99999, 999999)
+
+#: A remark in the place of an id: words in brackets, or an e-mail's empty group of recipients.
+REMARK = re.compile(r"[(\[<{][A-Za-z][A-Za-z /_-]*[)\]>}]|[A-Za-z _-]+: ?;?")
+
+#: A 0 is a code if the other ids begin at this or above, and so many of their own mean gaps away.
+#: Random ids leave such a gap with a chance of e^-20.
+HIGH_START, GAPS = 100, 20
 
 #: So many names show what a name looks like, and so many numbers that a word is no id.
 FEW_NAMES, MANY_NUMBERS = 5, 20
@@ -31,8 +38,11 @@ WRAPPING = re.compile(
 )
 
 
-def check_ids(side: NodeSide, ends: list[pd.Series], are_split: bool) -> list[str]:
-    """Refuse ids that are placeholders, lists or spellings of each other. Returns notes."""
+def check_ids(side: NodeSide, ends: list[pd.Series], split: list[Hashable]) -> list[str]:
+    """Refuse ids that are placeholders, lists or spellings of each other. Returns notes.
+
+    `split` names those of the `ends` whose lists have been split.
+    """
 
     def found(node: Hashable) -> tuple[Hashable, str]:
         for column, numbers in zip(ends, side.ends, strict=True):
@@ -54,8 +64,10 @@ def check_ids(side: NodeSide, ends: list[pd.Series], are_split: bool) -> list[st
     if side.ids.inferred_type != "string":
         return []
     ids = side.ids.tolist()
-    if listed := _list_among(ids, are_split):
+    if listed := list_among(ids, bool(split)):
         (label, where), separator = found(listed[0]), listed[1]
+        if is_among(split, label):
+            raise _second_separator(f"The id {where}", label, separator)
         raise Question(
             f"The id {where} seems to be a list. For an edge to each item, set "
             f"split={{{label!r}: {separator!r}}}. If it is one node, set verbatim={label!r}.",
@@ -63,15 +75,35 @@ def check_ids(side: NodeSide, ends: list[pd.Series], are_split: bool) -> list[st
         )
     if twins := nearly_alike(ids):
         label, where = found(twins[0])
+        # Until the spellings are alike, it may only seem that no source is ever a target.
+        one_mode = {"bipartite": False} if len(ends) > 1 else {}
         raise Question(
             f"The id {where} differs from {quoted(twins[1])} only in {SLIGHTLY}, or in what stands "
             "around an address. Spell them alike or, if they are two nodes, set "
             f"verbatim={label!r}.",
             needs_repair=True,
             verbatim=[label],
+            **one_mode,
         )
     blanks = [node for node in ids if node.lower() in PLACEHOLDERS]
     return [f"{blanks} are ids, not missing values."] if blanks else []
+
+
+def check_items(column: pd.Series) -> None:
+    """Refuse a column of lists, some of whose items are still lists."""
+    items = (item for cell in column.dropna() for item in cell if isinstance(item, str))
+    if listed := list_among(list(dict.fromkeys(items)), are_split=True):
+        where = f"The item {quoted(listed[0])} in column {column.name!r} of the node table"
+        raise _second_separator(where, column.name, listed[1])
+
+
+def _second_separator(item: str, label: Hashable, separator: str) -> Question:
+    return Question(
+        f"{item} seems to be a list with another separator, {separator!r}. A column can have only "
+        f"one, so make them alike. If it is no list, set verbatim={label!r}.",
+        needs_repair=True,
+        verbatim=[label],
+    )
 
 
 def check_levels(column: pd.Series, where: str) -> None:
@@ -101,47 +133,25 @@ def placeholders(ids: pd.Index) -> Sequence[Hashable]:
     if ids.inferred_type != "string":
         if len(ids) < 3:
             return []
+        low, second, high = int(ids[0]), int(ids[1]), int(ids[-1])
+        is_lone_zero = low == 0 and second >= max(HIGH_START, GAPS * (high - second) / len(ids))
+        is_low = (low in NEGATIVE_CODES and second >= 0) or (is_lone_zero and len(ids) > FEW_NAMES)
         # A high code stands far above the rest.
-        is_high = ids[-1] in HIGH_CODES and ids[-2] < ids[-1] / 3
-        return [int(ids[0])] * bool(ids[0] in NEGATIVE_CODES and ids[1] >= 0) + [
-            int(ids[-1])
-        ] * bool(is_high)
+        is_high = high in HIGH_CODES and ids[-2] < high / 3
+        return [low] * is_low + [high] * bool(is_high)
     words = ids[~ids.str.fullmatch(r"-?\d+(?:\.0)?")].tolist()
     n_numbers = len(ids) - len(words)
     if len(ids) < FEW_NAMES and n_numbers <= len(words):
         return []
     # One or two words among many numbers are no names either, whatever they say.
     few = len(words) <= 2 and n_numbers >= MANY_NUMBERS
-    return [w for w in words if w.lower() in PLACEHOLDERS or (few and not re.search(r"\d", w))]
-
-
-def _list_among(ids: list[str], are_split: bool) -> tuple[str, str] | None:
-    """An id whose items behave as ids too, and their separator."""
-    known, text = set(ids), "\n".join(ids)
-    # Where lists have a space after each semicolon, a bare one belongs to an item, as in old DOIs.
-    semicolon = "; " if text.count(";") / 2 < text.count("; ") < text.count(";") else ";"
-    for separator in (mark for mark in (semicolon, "|", ",", " and ", " ") if mark in text):
-        lists = {node: as_list(node, separator) for node in ids if separator in node}
-        places = defaultdict(list)
-        for items in lists.values() if separator != " " and not are_split else ():
-            for place, item in enumerate(items):
-                places[item].append(place)
-        recurring = {item for item, found in places.items() if len(found) > 1}
-        # Names hold commas too, but a surname keeps its place, and a member of lists does not.
-        n_moving = sum(len(set(places[item])) > 1 for item in recurring)
-        do_move = n_moving >= max(len(recurring) / 2, FEW_NAMES)
-        for node, items in lists.items():
-            if separator in (semicolon, "|"):
-                is_list = any(item in known or item in recurring for item in items)
-            elif separator == " ":
-                is_list = all((item in known and item.isdigit()) or "@" in item for item in items)
-                is_list |= node[0] + node[-1] == "[]" and all(map(str.isdigit, items))
-            else:
-                is_list = all(item in known or "@" in item for item in items)
-                is_list |= do_move or node[0] + node[-1] == "[]"
-            if is_list and len(items) > 1:
-                return node, separator
-    return None
+    found = [w for w in words if w.lower() in PLACEHOLDERS or (few and not re.search(r"\d", w))]
+    if few:
+        numbers = pd.Index(sorted(int(i) for i in ids.tolist() if INTEGER.fullmatch(i)))
+        found += map(str, placeholders(numbers))
+    # Where many ids have brackets, that is just how they are written.
+    remarks = [w for w in words if w[-1] in ")]>}:;" and REMARK.fullmatch(w) and w not in found]
+    return found + remarks * (len(remarks) <= min(FEW_NAMES, len(ids) / 2))
 
 
 def _spelling(text: str) -> str:

@@ -498,3 +498,59 @@ def test_days_of_coming_and_going():
 def test_advice_for_a_time_that_cannot_be_read(cell, words):
     with pytest.raises(ValueError, match=words):
         nc.TemporalNetwork(EDGES[:2].assign(time=["2021-01-01 09:00", cell]))
+
+
+MAILS = EDGES.assign(**{end: EDGES[end].map("u{}@x.org".format) for end in ("source", "target")})
+COPIES = MAILS["target"][::-1].to_numpy()
+
+
+def test_lists_with_an_item_on_each_line(saved):
+    path = saved(
+        MAILS.assign(target=MAILS["target"].mask(IS_OPEN, MAILS["target"] + "\n" + COPIES))
+    )
+    net = nc.read_network(path, **advice(nc.read_network, path)[0])
+    assert net.n_nodes == 12 and "160 edges of 120 rows" in repr(net)
+
+
+def test_names_in_quotes_stay_whole():
+    named = MAILS.replace(r"(u\d+)@x.org", r'"Lee, \1" <\1@x.org>', regex=True)
+    named.loc[IS_OPEN, "target"] += ", " + named["source"].iloc[0]
+    split = advice(nc.TemporalNetwork, named)[0]
+    assert sorted(nc.TemporalNetwork(named, **split).nodes.index) == sorted(set(named["source"]))
+
+
+def test_display_names_are_no_second_mode():
+    edges = MAILS.assign(source="Dr <" + MAILS["source"] + ">")
+    assert advice(nc.TemporalNetwork, edges) == [{"verbatim": "source"}]
+
+
+@pytest.mark.parametrize("code", ["(none)", "[deleted]", "undisclosed-recipients:;", " ", 0, "0"])
+def test_other_placeholders(code):
+    edges = messages(120, 25) + 1001
+    edges = edges if code == 0 else edges.astype({"source": str, "target": str})
+    edges = edges if code in (0, "0") else MAILS.copy()
+    edges["target"] = edges["target"].mask(IS_OPEN, code)
+    net = nc.TemporalNetwork(edges, **advice(nc.TemporalNetwork, edges)[0])
+    assert net.dropped["rows without an id"] == 40
+
+
+def test_two_separators_must_be_made_alike():
+    marks = np.resize(["; ", ", ", "; "], 120)
+    lists = MAILS["target"].mask(IS_OPEN | (EDGES.index == 1), MAILS["target"] + marks + COPIES)
+    tags = pd.DataFrame({"tags": ["a;b", "a, b", "b"]}, pd.Index([0, 1, 2], name="id"))
+    with pytest.raises(ValueError, match="make them alike"):
+        nc.TemporalNetwork(MAILS.assign(target=lists), split={"target": ";"})
+    with pytest.raises(ValueError, match="make them alike"):
+        nc.TemporalNetwork(EDGES, nodes=tags, split={"tags": ";"})
+
+
+@pytest.mark.parametrize("mark", [", ", " and "])
+def test_a_separator_that_no_cell_holds(mark):
+    authors = [f"A 3{mark}A 4" if i == 5 else f"A {i}" for i in range(12)]
+    nodes = pd.DataFrame({"by": authors}, pd.RangeIndex(12, name="id"))
+    (split,) = advice(nc.TemporalNetwork, EDGES, nodes=nodes, split={"by": ";"})
+    assert nc.TemporalNetwork(EDGES, nodes=nodes, **split).nodes.loc[5, "by"] == ["A 3", "A 4"]
+    nodes["by"] = [f"Lee, {initial}" for initial in "ABCDEFGHIJKL"]
+    assert nc.TemporalNetwork(EDGES, nodes=nodes, split={"by": ";"}).nodes.loc[0, "by"] == [
+        "Lee, A"
+    ]

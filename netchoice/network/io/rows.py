@@ -1,6 +1,7 @@
 """Rows that are not one edge each: lists of recipients, removals, and edges in reverse."""
 
 import re
+from collections import defaultdict
 from collections.abc import Hashable
 
 import numpy as np
@@ -22,6 +23,9 @@ YES, NO = {"true", "yes"}, {"false", "no"}
 
 #: Columns whose name says that a 1 or True in them is a removal.
 FLAG = re.compile(r"remov|delet|dissol", re.IGNORECASE)
+
+#: So many items that change their place show lists. A few surnames are first names too.
+FEW_ITEMS = 5
 
 
 def split_ends(edges: pd.DataFrame, separators: dict[Hashable, str | None]) -> pd.DataFrame:
@@ -134,13 +138,45 @@ def ends_of_ties(
     return removal, pd.Series(exact.array.take(ended_by, allow_fill=True), edges.index)
 
 
+def list_among(ids: list[str], are_split: bool) -> tuple[str, str] | None:
+    """One of some distinct texts whose items behave as such texts too, and their separator."""
+    known, text = set(ids), "\0".join(ids)
+    # Where lists have a space after each semicolon, a bare one belongs to an item, as in old DOIs.
+    semicolon = "; " if text.count(";") / 2 < text.count("; ") < text.count(";") else ";"
+    for separator in (mark for mark in (semicolon, "|", ",", " and ", "\n", " ") if mark in text):
+        lists = {node: as_list(node, separator) for node in ids if separator in node}
+        places = defaultdict(list)
+        for items in lists.values() if separator != " " and not are_split else ():
+            for place, item in enumerate(items):
+                places[item].append(place)
+        recurring = {item for item, found in places.items() if len(found) > 1}
+        # Names hold commas too, but a surname keeps its place, and a member of lists does not.
+        n_moving = sum(len(set(places[item])) > 1 for item in recurring)
+        do_move = n_moving >= max(len(recurring) / 2, FEW_ITEMS)
+        for node, items in lists.items():
+            if separator in (semicolon, "|", "\n"):
+                is_list = any(item in known or item in recurring for item in items)
+            elif separator == " ":
+                is_list = all((item in known and item.isdigit()) or "@" in item for item in items)
+                is_list |= node[0] + node[-1] == "[]" and all(map(str.isdigit, items))
+            else:
+                is_list = all(item in known or "@" in item for item in items)
+                is_list |= do_move or node[0] + node[-1] == "[]"
+            if is_list and len(items) > 1:
+                return node, separator
+    return None
+
+
 def check_separator(column: pd.Series, separator: str) -> None:
     """The wrong separator would leave each list as one item, and hardly any would match."""
-    texts = [value for value in column.tolist() if isinstance(value, str)]
-    if not any(separator in text for text in texts):
-        for text in texts:
-            if other := next((mark for mark in ";|" if mark in text), None):
-                raise ValueError(
-                    f"No cell of {column.name!r} holds the separator {separator!r}, but "
-                    f"{quoted(text)} holds {other!r}. Correct split=."
-                )
+    texts = list(dict.fromkeys(value for value in column.tolist() if isinstance(value, str)))
+    if any(separator in text for text in texts):
+        return
+    # Unlike a comma, these are hardly ever part of an item.
+    plain = ((text, mark) for text in texts for mark in ";|" if mark in text)
+    if found := next(plain, None) or list_among(texts, are_split=False):
+        raise ValueError(
+            f"No cell of {column.name!r} holds the separator {separator!r}, but {quoted(found[0])} "
+            f"holds {found[1]!r}. Set split={{{column.name!r}: {found[1]!r}}} or, if no cell is a "
+            "list, do not split that column."
+        )
