@@ -20,6 +20,8 @@ FAILED, BAD_USAGE, DOUBTFUL, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
 _KEYWORD = re.compile(
     r"""(?<!\w)(?:'[^']*'|"[^"]*")(?!\w)"""  # the user's own text, which stays as it is
     r"|(?<![\w./])(?P<keyword>[a-z_]+)=(?P<value>'[^']*'|True|False|None|\d+|\{'[^']*': '[^']*'\})?"
+    # A shell would take the comma between two options of one answer for part of the first.
+    r"(?P<comma>(?<!=),(?= [a-z_]+=))?"
     r"|(?P<call>build_choices|(?:ConditionalLogit\.)?from_network|EventRate(?![.]\w))"
 )
 
@@ -45,7 +47,7 @@ def in_flags(message: str, unflagged: Sequence[str] = ("missing",)) -> str:
         if (keyword, value) in _SWITCHES:
             return _SWITCHES[keyword, value]
         if keyword in flagged:
-            words = map(shlex.quote, re.findall("'([^']*)'", value) or value.split())
+            words = map(_for_shell, re.findall("'([^']*)'", value) or value.split())
             return " ".join([flag_of(keyword), *words])
         if keyword == "layers":
             return "--layer"
@@ -65,8 +67,13 @@ def ask(question: Question, argv: Sequence[str]) -> None:
     if others:
         answers = answered({}, offered(question.parts))
         flags = [word for keyword, value in answers.items() for word in _flags(keyword, value)]
-        command = shlex.join(["netchoice", *argv, *flags])
+        command = " ".join(map(_for_shell, ["netchoice", *argv, *flags]))
         print(*others, f"    {command}", sep="\n", file=sys.stderr)
+
+
+def _for_shell(word: str) -> str:
+    """A word as it is typed. A line break may be given as itself, or as Python spells it."""
+    return r"$'\n'" if word in ("\n", r"\n") else shlex.quote(word)
 
 
 def _flags(keyword: str, value: object) -> list[str]:

@@ -34,7 +34,7 @@ from netchoice.network.covariates import (
     ranges_over_time,
 )
 from netchoice.network.edges import CellOptions, EdgeTable
-from netchoice.network.io.frames import side_of_rows
+from netchoice.network.io.frames import check_collected, side_of_rows
 from netchoice.network.layers import Layer, LayerTable, OwnEdges
 from netchoice.network.sides import NodeSide
 from netchoice.network.ties import Rules, refuse_sorted
@@ -140,6 +140,7 @@ class NetworkInput(NamedTuple):
 
 def check_frame(table: object) -> None:
     """Refuse what is no table."""
+    check_collected(table)
     if not isinstance(table, pd.DataFrame):
         raise ValueError(
             f"Edges and nodes must be DataFrames, not {type(table).__name__}. For files, use "

@@ -240,6 +240,12 @@ def test_the_flag_in_an_error_settles_it(run):
     assert run("fit", "dates.csv", "1", "--dayfirst")[0] == 0
 
 
+def test_flags_can_be_pasted():
+    advice = "Set source=1, target='to', time=0. If not, set split={'to': '\\n'}, or end=None."
+    flags = "Set --source 1 --target to --time 0. If not, set --split to $'\\n', or --no-end."
+    assert in_flags(advice) == flags
+
+
 @given(st.lists(st.sampled_from(["time=", "sep=", "header=False", "build_choices", " ", "x"])))
 def test_quoted_text_is_not_reworded(pieces):
     quoted = repr("".join(pieces))

@@ -554,3 +554,19 @@ def test_a_separator_that_no_cell_holds(mark):
     assert nc.TemporalNetwork(EDGES, nodes=nodes, split={"by": ";"}).nodes.loc[0, "by"] == [
         "Lee, A"
     ]
+
+
+def test_a_long_table_in_a_file_has_no_options(saved):
+    fit = nc.ConditionalLogit.from_formula("mode", saved(TRIPS.replace("Car", "None"))).fit()
+    assert fit.params.to_dict() == pytest.approx({"mode[T.None]": np.log(3)})
+    with pytest.raises(ValueError, match=r"thousands separator[^=]*pass the frame.$"):
+        nc.ConditionalLogit.from_formula("mode", saved(TRIPS.assign(price="1,200")))
+    with pytest.warns(UserWarning, match=r"'NA' in column 'land'[^=]*pass the frame.$"):
+        nc.ConditionalLogit.from_formula("mode", saved(TRIPS.assign(land=["NA", "ZA"] * 40)))
+
+
+def test_a_lazy_frame_must_be_collected():
+    with pytest.raises(ValueError, match=r"\.collect\(\)"):
+        nc.ConditionalLogit.from_formula("mode", pl.from_pandas(TRIPS).lazy())
+    with pytest.raises(ValueError, match=r"\.collect\(\)"):
+        nc.TemporalNetwork(pl.from_pandas(EDGES).lazy())

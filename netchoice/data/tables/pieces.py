@@ -19,6 +19,7 @@ from netchoice._warn import warn
 from netchoice.choices.parquet import ParquetTable, categories_of, need_pyarrow
 from netchoice.data.cluster import make_parts
 from netchoice.likelihood.parts import Part
+from netchoice.network.io.frames import check_collected
 from netchoice.network.io.read import is_table_file, read_table
 
 USUAL_COLUMNS = ("choice", "chosen", "target", "sampling_offset")
@@ -151,6 +152,7 @@ def in_pandas(data: Any, names: Collection[Hashable] = ()) -> Any:
 
     A file's header may spell the `names`, and the usual roles, in another letter case.
     """
+    check_collected(data)
     if not is_table_file(data):
         return as_frame(data)
     frame, notes = read_table(data, [*names, *USUAL_COLUMNS])

@@ -21,6 +21,12 @@ ID_NAMES = ("id", "node", "node_id")
 SHARED_BY_CHANCE = 5
 
 
+def check_collected(table: object) -> None:
+    """Refuse a query of polars that has not been run."""
+    if type(table).__name__ == "LazyFrame":
+        raise ValueError("A LazyFrame has no rows yet. Call its .collect(), and pass the result.")
+
+
 def has_index(table: pd.DataFrame) -> bool:
     """Whether a frame's index is more than the numbers of its rows."""
     return table.index.name is not None or not isinstance(table.index, pd.RangeIndex)

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 ROLES = ("source", "target", "time")
 #: What pandas reads as missing in any column, as R and databases write it.
-NA_TEXT = ["NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "None"]
+NA_TEXT = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "None")
 KONECT = re.compile(r"\s*% *(sym|asym|bip)\b[ \t]*(\w*)")
 
 
@@ -143,16 +143,24 @@ def read_table(
     A column that is one of the `names` but for its letter case gets that name.
     """
     file = File.at(path).unpacked()[0]
-    reader = _FileReader(file.path, {}, "utf-8-sig", None, MAX_ROWS, [])
-    advice = "This takes no options for files: read the file with pandas, and pass the frame."
+    # In a table of alternatives, None is the one of choosing nothing.
+    na_text = [word for word in NA_TEXT if word != "None"]
+    reader = _FileReader(file.path, {}, "utf-8-sig", None, MAX_ROWS, [], na_text)
     try:
         table = reader.table(file, 0, ["choice", "chosen"], [])
     except ValueError as error:
-        raise ValueError(f"{error} {advice}" if "=" in str(error) else str(error)) from None
+        raise ValueError(_without_options(str(error))) from None
     unnamed = [label for label in table if label not in names]
     labels = {match_column(unnamed, name): name for name in reversed(names) if name not in table}
-    notes = [note.partition(" If it is not, set")[0] for note in reader.notes]
-    return table.rename(columns=labels), notes
+    return table.rename(columns=labels), list(map(_without_options, reader.notes))
+
+
+def _without_options(message: str) -> str:
+    """A message whose advice needs none of the options of `read_network`, which a table lacks."""
+    first, *others = re.split(r"(?<=\.) (?=[A-Z])", message)
+    kept = [sentence for sentence in others if not re.search(r"\b[a-z_]+=", sentence)]
+    advice = ["To say how the file is to be read, load it with pandas and pass the frame."]
+    return " ".join([first, *kept, *advice * (kept != others)])
 
 
 def _is_file(layer: object) -> bool:
@@ -211,6 +219,7 @@ class _FileReader:
     decimal: str | None
     max_rows: int
     notes: list[str]
+    na_text: Sequence[str] = NA_TEXT
 
     def edges(
         self, file: File, sep: str | None, header: bool | None, sheet: str | int
@@ -323,7 +332,8 @@ class _FileReader:
             return file.text(self.encoding, self.max_rows), sep
         text, names = file.sheet(sheet, self.max_rows)
         if len(names) > 1 and sheet == 0:
-            self.notes.append(f"Of the sheets in {file.name}, {names[0]!r} was read.")
+            advice = " For another, set sheet=." * file.path.samefile(self.path)
+            self.notes.append(f"Of the sheets in {file.name}, {names[0]!r} was read.{advice}")
         return text, ","
 
     def _parse(
@@ -369,7 +379,7 @@ class _FileReader:
 
     def _noted(self, column: pd.Series, where: str) -> pd.Series:
         """A column of text without its words for missing, and notes on what may surprise."""
-        if (blank := column.isin(NA_TEXT)).any():
+        if (blank := column.isin(self.na_text)).any():
             self.notes.append(
                 f"{column[blank].iloc[0]!r} in {where} is a missing value ({blank.sum():,} rows). "
                 f"If it is not, set verbatim={column.name!r}."
