@@ -41,7 +41,8 @@ DOMINANT = 0.9
 GROUP_NODES, GROUP_DENSITY = 30, 1.5
 
 #: Groups that number their nodes anew are sought among so many ids, and so many values of a
-#: column. All such groups have the lowest ids, and a table of their pairs is then small.
+#: column. All such groups have the lowest ids, and a table of their pairs is then small. Ten rows
+#: for each of its cells are plenty.
 LOWEST = 100
 
 #: Unrelated groups share pairs as often as chance has it, to within this factor. Kinds of tie among
@@ -177,6 +178,7 @@ def check_ids_do_not_restart(
     """Refuse to merge groups that each number their nodes anew, if a column names the groups."""
     source = source - first_source
     rows = np.flatnonzero((source < LOWEST) & (target < LOWEST))
+    rows = rows[thin(len(rows), 10 * LOWEST**2)]
     for label, column in others.iloc[rows].items():
         if pd.api.types.infer_dtype(column) not in ("string", "integer", "categorical"):
             continue

@@ -66,6 +66,13 @@ def check_ids(side: NodeSide, ends: list[pd.Series], split: list[Hashable]) -> l
     ids = side.ids.tolist()
     if listed := list_among(ids, bool(split)):
         (label, where), separator = found(listed[0]), listed[1]
+        if where.endswith("the node table"):
+            raise Question(
+                f"The id {where} seems to be a list. Give each node one row or, if it is one node, "
+                f"set verbatim={label!r}.",
+                needs_repair=True,
+                verbatim=[label],
+            )
         if is_among(split, label):
             raise _second_separator(f"The id {where}", label, separator)
         raise Question(

@@ -570,3 +570,9 @@ def test_a_lazy_frame_must_be_collected():
         nc.ConditionalLogit.from_formula("mode", pl.from_pandas(TRIPS).lazy())
     with pytest.raises(ValueError, match=r"\.collect\(\)"):
         nc.TemporalNetwork(pl.from_pandas(EDGES).lazy())
+
+
+def test_a_list_in_the_node_table_is_no_reason_to_split_the_edges():
+    assert advice(nc.TemporalNetwork, MAILS, nodes=["u1@x.org", "u2@x.org;u3@x.org"]) == [
+        {"verbatim": "source"}
+    ]
