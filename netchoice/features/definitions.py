@@ -231,7 +231,7 @@ def column_feature(network: TemporalNetwork, prefix: str, column: str) -> Featur
         raise ValueError(f"The node column {column!r} holds lists: use shared_{column}.")
     if not lists and prefix == "shared_":
         raise ValueError(
-            f"shared_{column} needs a node column of lists. Make one with "
+            f"shared_{column} needs a node column of lists. Name its separator, as in "
             f"split={{{column!r}: ';'}}, or use same_{column}."
         )
     if changes is not None:

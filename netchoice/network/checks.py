@@ -163,7 +163,11 @@ def check_mirrors(source: Array, target: Array, time: Array) -> None:
     rows = (source != target) & ((source + target) % (len(source) // FIRST_EDGES + 1) == 0)
     edges = set(zip(*(part[rows].tolist() for part in (source, target, time)), strict=True))
     n_mirrored = sum((other, one, when) in edges for one, other, when in edges)
-    if n_mirrored >= max(MIRRORED * len(edges), FEW_EDGES):
+    if n_mirrored < max(MIRRORED * len(edges), FEW_EDGES):
+        return
+    # Where a few nodes act often on a coarse clock, nearly every edge has its mirror by chance.
+    n_nodes = len(np.union1d(source, target))
+    if len(source) < len(np.unique(time)) * n_nodes * (n_nodes - 1):
         raise Question(
             "Nearly every edge is also listed the other way round at the same time, as undirected "
             "contacts may be. If the edges have no direction, set directed=False, and keep one row "
