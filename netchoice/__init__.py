@@ -1,19 +1,9 @@
 """Why a network grew the way it did: each edge as a discrete choice, for statsmodels."""
 
 from netchoice import simulate
-from netchoice.analysis.assessment_plots import plot_calibration, plot_contributions, plot_forecast
-from netchoice.analysis.compare import coefficients, compare
-from netchoice.analysis.goodness import goodness_of_fit
-from netchoice.analysis.kernel import attachment_kernel
-from netchoice.analysis.periods import by_period
-from netchoice.analysis.plots import plot_coefficients, plot_kernel, plot_waits
-from netchoice.analysis.relevance import decay_curve, lifetime, plot_decay
-from netchoice.analysis.surface import likelihood_surface, plot_surface
-from netchoice.analysis.table import regression_table
-from netchoice.analysis.windows import compare_windows, plot_windows
-from netchoice.choices.sampling import Stratified
-from netchoice.choices.table import build_choices
-from netchoice.data.network import DenseRoadWarning
+from netchoice.data.events import DenseRoadWarning
+from netchoice.data.tables.build import build_choices
+from netchoice.data.tables.sampling import Stratified
 from netchoice.features.catalogue import register_feature
 from netchoice.formula import specs
 from netchoice.formula.nonlinear import Utility
@@ -26,6 +16,16 @@ from netchoice.models.mixture_logit import MixtureLogit
 from netchoice.models.results import ChoiceResults
 from netchoice.models.storage import _restore, load  # noqa: F401
 from netchoice.network import TemporalNetwork, read_network
+from netchoice.report.assessment_plots import plot_calibration, plot_contributions, plot_forecast
+from netchoice.report.compare import coefficients, compare
+from netchoice.report.goodness import goodness_of_fit
+from netchoice.report.kernel import attachment_kernel
+from netchoice.report.periods import by_period
+from netchoice.report.plots import plot_coefficients, plot_kernel, plot_waits
+from netchoice.report.relevance import decay_curve, lifetime, plot_decay
+from netchoice.report.surface import likelihood_surface, plot_surface
+from netchoice.report.table import regression_table
+from netchoice.report.windows import compare_windows, plot_windows
 
 __all__ = [
     "BoundaryWarning",

@@ -7,7 +7,7 @@ from numbers import Integral
 from typing import Any
 
 
-def unknown_name(name: str, known: Iterable[Any], kind: str) -> ValueError:
+def unknown_name(name: str, known: Iterable[object], kind: str) -> ValueError:
     """An error for a name that is not among `known`, with the nearest one that is."""
     names = {str(candidate).lower(): str(candidate) for candidate in known}
     near = difflib.get_close_matches(str(name).lower(), names, n=1)
@@ -35,7 +35,7 @@ def checked_alpha(alpha: float) -> float:
     return alpha
 
 
-def check_flags(**flags: Any) -> None:
+def check_flags(**flags: object) -> None:
     """Refuse an option that is not True, False or left out."""
     for name, flag in flags.items():
         if flag not in (True, False, None):

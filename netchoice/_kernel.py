@@ -4,7 +4,6 @@ import gc
 import pickle
 import sys
 import zlib
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -16,8 +15,10 @@ from llvmlite import ir
 from numba.core import caching, cgutils, registry, serialize, types
 from numba.extending import intrinsic, register_jitable
 
+from netchoice._types import Function
+
 #: With NUMBA_DISABLE_JIT=1, kernels run as plain Python.
-NO_JIT = bool(numba.config.DISABLE_JIT)  # type: ignore[attr-defined]
+NO_JIT = bool(numba.config.DISABLE_JIT)
 
 #: How many turns of a loop ahead to `prefetch`.
 AHEAD = 8
@@ -26,7 +27,7 @@ AHEAD = 8
 TILE = 512
 
 
-def kernel(function: Callable[..., Any], **options: Any) -> Any:
+def kernel(function: Function, **options: Any) -> Any:
     """Compile `function` on first use, keep the result on disk and release the GIL."""
     if NO_JIT:
         # Compiled arithmetic overflows and divides by 0 in silence, and kernels rely on that.
@@ -43,33 +44,33 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     return compiled
 
 
-def inline_kernel(function: Callable[..., Any]) -> Any:
+def inline_kernel(function: Function) -> Any:
     """A small kernel for inner loops, copied into its callers. It cannot make arrays."""
     # Otherwise numba counts references to the arguments, which costs more than the work.
     return kernel(function, _nrt=False, forceinline=True)
 
 
-def view_kernel(function: Callable[..., Any]) -> Any:
+def view_kernel(function: Function) -> Any:
     """A kernel that picks a part of an array, which an `inline_kernel` cannot return."""
     return kernel(function, inline="always")
 
 
-def exact_kernel(function: Callable[..., Any]) -> Any:
+def exact_kernel(function: Function) -> Any:
     """An inline kernel whose sums keep their order, even inside a `vector_kernel`."""
     return kernel(function, _nrt=False, forceinline=True, fastmath={"contract"})
 
 
-def loop_kernel(function: Callable[..., Any]) -> Any:
+def loop_kernel(function: Function) -> Any:
     """A `vector_kernel` that is called too often to count references. It cannot make arrays."""
     return kernel(function, _nrt=False, forceinline=True, fastmath={"reassoc", "contract"})
 
 
-def vector_kernel(function: Callable[..., Any]) -> Any:
+def vector_kernel(function: Function) -> Any:
     """A kernel whose sums may be reordered, so that the compiler can vectorise them."""
     return kernel(function, fastmath={"reassoc", "contract"})
 
 
-def allocator(function: Callable[..., Any]) -> Any:
+def allocator(function: Function) -> Any:
     """A function that makes arrays, for kernels to call. Python runs it as it is.
 
     numpy asks the system for large pages, and numba does not. They make a large array quicker
@@ -79,7 +80,7 @@ def allocator(function: Callable[..., Any]) -> Any:
     return register_jitable(_stamped(function))
 
 
-def _stamped(function: Callable[..., Any]) -> Callable[..., Any]:
+def _stamped(function: Function) -> Function:
     # numba renews a cache only when it sees the function's own file change, although callees and
     # constants from other files are compiled into it. The cache is named after the function, so a
     # digest of all those in that name renews it then too.
@@ -101,7 +102,7 @@ def _digest(path: str) -> str:
     return f"{zlib.crc32(Path(path).read_bytes()):08x}"
 
 
-class _Kernel(registry.CPUDispatcher):  # type: ignore[misc]
+class _Kernel(registry.CPUDispatcher):
     """A kernel as Python calls it. Other kernels get its twin `as_callee`."""
 
     as_callee: Any
@@ -121,7 +122,7 @@ class _Kernel(registry.CPUDispatcher):  # type: ignore[misc]
                 gc.enable()
 
 
-class _Callee(registry.CPUDispatcher):  # type: ignore[misc]
+class _Callee(registry.CPUDispatcher):
     """A kernel as a part of others. It is compiled once, not for each constant that it is given."""
 
     def get_call_template(self, args: Any, keywords: Any) -> Any:
@@ -150,10 +151,10 @@ class _CheckedFiles:
         return found[1]
 
 
-class _Cache(caching.FunctionCache):  # type: ignore[misc]
+class _Cache(caching.FunctionCache):
     """numba's cache, in which a file that is damaged or cannot be written costs only time."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Function) -> None:
         super().__init__(function)
         self._cache_file: Any = _CheckedFiles(self._cache_file)
 
@@ -174,7 +175,7 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
             super().save_overload(signature, result)
 
 
-class _NoCache(caching.NullCache):  # type: ignore[misc]
+class _NoCache(caching.NullCache):
     def load_overload(self, signature: Any, context: Any) -> None:
         _say_compiling()
 

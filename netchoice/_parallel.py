@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 
+from netchoice._types import Seed
+
 T = TypeVar("T")
 
 #: Each thread holds a batch, so their number bounds the memory in use.
@@ -37,9 +39,9 @@ def run_in_order(job: Callable[[int], T], n_jobs: int, label: str) -> Iterator[T
 
 def replicate(
     job: Callable[..., T],
-    shared: tuple[Any, ...],
+    shared: tuple[object, ...],
     n: int,
-    seed: Any,
+    seed: Seed,
     n_jobs: int | None,
     label: str,
 ) -> list[T]:
@@ -64,13 +66,15 @@ def replicate(
     return [result for results in progress(done, label, len(runs)) for result in results]
 
 
-def _run(job: Callable[..., T], shared: tuple[Any, ...], generators: list[Any]) -> list[T]:
+def _run(
+    job: Callable[..., T], shared: tuple[object, ...], generators: list[np.random.Generator]
+) -> list[T]:
     return [job(rng, *shared) for rng in generators]
 
 
 def n_threads() -> int:
     """The most jobs that `run_in_order` runs at a time."""
-    return min(numba.config.NUMBA_NUM_THREADS, MAX_THREADS)  # type: ignore[attr-defined]
+    return min(numba.config.NUMBA_NUM_THREADS, MAX_THREADS)
 
 
 def _results(job: Callable[[int], T], n_jobs: int) -> Iterator[T]:

@@ -4,7 +4,7 @@ from typing import Any
 
 from patsy.builtins import C
 
-from netchoice._types import Array
+from netchoice._types import Array, State
 
 #: What ``C()`` returns: the labels as ``data``, with their ``contrast`` and ``levels``.
 CategoricalBox: Any = type(C([]))
@@ -20,7 +20,7 @@ def transform_class(function: Any) -> Any:
     return getattr(function, "__patsy_stateful_transform__", None)
 
 
-def learnt_by(transform: Any) -> dict[str, Any]:
+def learnt_by(transform: Any) -> State:
     """The attributes in which a transform keeps its means or knots. They can be set too."""
     return vars(transform)
 
@@ -30,9 +30,9 @@ def add_moments(standardize: Any, n: int, mean: Array, squares: Array) -> None:
 
     This is the pairwise update of Chan, Golub and LeVeque.
     """
-    own, before = standardize, standardize.current_n
+    transform, before = standardize, standardize.current_n
     if not before:
-        own.current_mean = own.current_M2 = 0.0
-    shift, own.current_n = mean - own.current_mean, before + n
-    own.current_M2 += squares + shift**2 * before * n / own.current_n
-    own.current_mean += shift * n / own.current_n
+        transform.current_mean = transform.current_M2 = 0.0
+    shift, transform.current_n = mean - transform.current_mean, before + n
+    transform.current_M2 += squares + shift**2 * before * n / transform.current_n
+    transform.current_mean += shift * n / transform.current_n

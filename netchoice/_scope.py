@@ -11,8 +11,10 @@ import numpy as np
 import pandas as pd
 from patsy import EvalEnvironment
 
+from netchoice._arguments import EvalEnv
 from netchoice._frames import owned
 from netchoice._patsy import transform_class
+from netchoice._types import Scope, State
 
 #: A search of a user's variable goes no deeper once it has seen so many objects.
 MOST_OBJECTS = 500
@@ -79,7 +81,7 @@ def _names_in(code: CodeType) -> set[str]:
     return set(code.co_names).union(*nested)
 
 
-def callers_scope(eval_env: Any = 0) -> Mapping[str, Any]:
+def callers_scope(eval_env: EvalEnv = 0) -> Scope:
     """The variables of whoever called the function that calls this one.
 
     As in statsmodels, `eval_env` is a number of further frames to go up, -1 for no variables,
@@ -92,6 +94,6 @@ def callers_scope(eval_env: Any = 0) -> Mapping[str, Any]:
     return EvalEnvironment.capture(eval_env or 0, reference=2).namespace
 
 
-def overridden(variables: Mapping[str, Any], scope: Mapping[str, Any]) -> dict[str, Any]:
+def overridden(variables: Scope, scope: Scope) -> State:
     """The `variables` of a saved fit, with those that `scope` gives anew in their place."""
     return {name: scope.get(name, value) for name, value in variables.items()}

@@ -1,12 +1,12 @@
 """Sort and group rows by several keys, the first of which counts most."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
+from netchoice._types import Array
 
-def stable_order(*keys: NDArray[Any]) -> NDArray[np.intp]:
+
+def stable_order(*keys: Array) -> NDArray[np.intp]:
     """Return the order of the rows, keeping that of equal ones."""
     order = _argsort(keys[-1])
     for key in keys[-2::-1]:
@@ -14,7 +14,7 @@ def stable_order(*keys: NDArray[Any]) -> NDArray[np.intp]:
     return order
 
 
-def _argsort(key: NDArray[Any]) -> NDArray[np.intp]:
+def _argsort(key: Array) -> NDArray[np.intp]:
     bits = len(key).bit_length()
     if key.dtype.kind != "i" or int(key.max()) - int(key.min()) >= 1 << (63 - bits):
         return np.argsort(key, kind="stable")
@@ -28,7 +28,7 @@ def _argsort(key: NDArray[Any]) -> NDArray[np.intp]:
     return packed
 
 
-def _runs(keys: tuple[NDArray[Any], ...]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+def _runs(keys: tuple[Array, ...]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
     """Return the order of the rows, and where in it a new run of equal rows starts."""
     order = stable_order(*keys)
     starts = np.zeros(len(order), dtype=bool)
@@ -39,7 +39,7 @@ def _runs(keys: tuple[NDArray[Any], ...]) -> tuple[NDArray[np.intp], NDArray[np.
     return order, starts
 
 
-def rank(*keys: NDArray[Any]) -> NDArray[np.int32]:
+def rank(*keys: Array) -> NDArray[np.int32]:
     """Number the distinct rows in their order."""
     order, starts = _runs(keys)
     ranks = np.empty(len(order), dtype=np.int32)
@@ -47,7 +47,7 @@ def rank(*keys: NDArray[Any]) -> NDArray[np.int32]:
     return ranks
 
 
-def seen_before(*keys: NDArray[Any]) -> NDArray[np.bool_]:
+def seen_before(*keys: Array) -> NDArray[np.bool_]:
     """Mark the rows that equal an earlier one."""
     order, starts = _runs(keys)
     seen = np.zeros(len(order), dtype=bool)
@@ -55,7 +55,7 @@ def seen_before(*keys: NDArray[Any]) -> NDArray[np.bool_]:
     return seen
 
 
-def running_totals(key: NDArray[Any], amount: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+def running_totals(key: Array, amount: Array) -> tuple[Array, Array]:
     """The keys at which the running total of whole amounts changes, in order; and the totals."""
     if not len(key):
         return key, amount

@@ -19,7 +19,7 @@ from joblib import Parallel, delayed
 from networks import read_vis
 
 import netchoice as nc
-from netchoice.inference.simulation import plan_of
+from netchoice.inference.simulation import simulator_of
 from netchoice.simulate.rule import Rule
 
 FOLDER, N = Path(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 200
@@ -91,7 +91,7 @@ def flagged(case, seeds):
     warnings.simplefilter("ignore")
     fit, found = model(network()).solution, []
     for rng in map(np.random.default_rng, seeds):
-        plan = plan_of(fit, None)
+        plan = simulator_of(fit).plan(None)
         if afresh:
             plan = plan.with_rules(Rule.from_prior)
         found.append(model(plan.simulate(rng)).check().flagged)

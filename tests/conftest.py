@@ -10,10 +10,11 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import netchoice as nc
-from netchoice.choices import sets
-from netchoice.choices.scanned import every
-from netchoice.data.roads import costs
 from netchoice.features import catalogue
+from netchoice.sums import methods as costs
+from netchoice.sums.cells import builder as cell_builder
+from netchoice.sums.rows import builder as row_builder
+from netchoice.sums.scan import every
 
 # The first example may compile a kernel, so there is no deadline.
 settings.register_profile(
@@ -63,10 +64,10 @@ def small_batches(monkeypatch):
     """Sets the work and the rows in a batch. Cells are then used even where they cost more."""
 
     def shrink(work, rows):
-        monkeypatch.setattr(sets, "BATCH_WORK", work)
-        monkeypatch.setattr(sets, "BATCH_ROWS", rows)
+        monkeypatch.setattr(cell_builder, "BATCH_WORK", work)
+        monkeypatch.setattr(row_builder, "BATCH_ROWS", rows)
         monkeypatch.setattr(every, "ROWS_IN_BATCH", 0.01)
-        monkeypatch.setattr(costs, "ROADS", (costs.Cells,))
+        monkeypatch.setattr(costs, "METHODS", (costs.ByCells,))
 
     return shrink
 

@@ -5,10 +5,9 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 
-from netchoice.data.roads import costs
+from netchoice.sums import methods as costs
 
 KINDS = ("directed", "undirected", "newer", "bipartite", "outside")
-ROADS = ("cells", "knots", "dense", "listed")
 
 
 def random_network(
@@ -116,7 +115,15 @@ def random_table(seed, sizes, params=(1.0, -0.5)):
     return table.assign(choice=choice, chosen=(utility == best[choice]).astype(int))
 
 
-def on_road(name, build, *args, **options):
-    """What `build` gives if only one road is open, beside the dense one as a last resort."""
-    with mock.patch.object(costs, "ROADS", (getattr(costs, name.title()),)):
+METHODS = {
+    "cells": costs.ByCells,
+    "knots": costs.AtKnots,
+    "dense": costs.EveryNode,
+    "listed": costs.ByRows,
+}
+
+
+def on_method(name, build, *args, **options):
+    """What `build` gives if only one method is open, beside the dense one as a last resort."""
+    with mock.patch.object(costs, "METHODS", (METHODS[name],)):
         return build(*args, **options | ({"dense": True} if name == "listed" else {}))

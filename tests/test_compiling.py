@@ -83,12 +83,12 @@ def test_no_folder_has_to_be_writable(kernels):
 FITS = """
 import json, warnings
 import netchoice as nc
-from simulators import ROADS, on_road, random_network
+from simulators import METHODS, on_method, random_network
 
 warnings.simplefilter("error")
 edges, options = random_network(0, n_nodes=25, n_edges=80, span=300, whole=False)
 net, build = nc.TemporalNetwork(edges, **options), nc.ConditionalLogit.from_network
-models = [on_road(road, build, "log1p(age) + fof_count", net) for road in ROADS]
+models = [on_method(method, build, "log1p(age) + fof_count", net) for method in METHODS]
 found = [model.loglike([-0.5, 1]) for model in models]
 fit = build("log_degree + log1p(age)", net, node_effects="gamma").fit()
 table = nc.build_choices(net, ["degree"], negatives=3, seed=0)

@@ -4,6 +4,7 @@ import ast
 import re
 import subprocess
 import sys
+from collections import Counter
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
 from importlib.util import resolve_name
@@ -12,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import netchoice
-from netchoice.data.base import ChoiceData
+from netchoice.data.base import ModelData
 from netchoice.data.stored import StoredData
 from netchoice.families.base import Family
 from netchoice.formula.linear import Formula
@@ -21,8 +22,9 @@ PACKAGE = Path(netchoice.__file__).parent
 
 #: A layer imports only from itself and from those before it. "_" is the private top-level modules.
 LAYERS = [
-    *("_", "network", "features", "formula", "choices", "likelihood", "optimize", "data"),
-    *("simulate", "families", "inference", "models", "analysis", "__init__", "cli", "__main__"),
+    *("_", "network", "features", "formula", "sums", "likelihood", "optimize", "effects", "pa_rd"),
+    *("data", "simulate", "families", "inference", "models", "report", "__init__", "cli"),
+    "__main__",
 ]
 
 MODULES = {
@@ -106,7 +108,7 @@ def names_tested(path):
 
 @pytest.mark.parametrize(
     ("folder", "roots"),
-    [("families", [Family]), ("formula", [Formula]), ("data", [ChoiceData, StoredData])],
+    [("families", [Family]), ("formula", [Formula]), ("data", [ModelData, StoredData])],
 )
 def test_only_its_own_folder_asks_what_type_a_thing_is(folder, roots):
     classes = set().union(*map(descendants, roots))
@@ -153,3 +155,22 @@ assert kernels
 print(*(k.py_func.__name__ for k in kernels if k.signatures))
 """
     assert run_python(code) == []
+
+
+@cache
+def nodes():
+    return [n for path in MODULES.values() for n in ast.walk(ast.parse(path.read_text("utf-8")))]
+
+
+def test_types_are_seldom_erased():
+    """Lower these counts when you can. `Any` is for a user's value, or an untyped library's."""
+    assert sum(isinstance(n, ast.Name) and n.id == "Any" for n in nodes()) <= 350
+    assert sum(path.read_text("utf-8").count("type: ignore") for path in MODULES.values()) <= 20
+
+
+def test_a_name_says_what_it_holds():
+    variables = {getattr(n, field, None) for n in nodes() for field in ("id", "arg", "attr")}
+    assert "params" in variables
+    assert "own" not in variables
+    classes = Counter(n.name.lstrip("_") for n in nodes() if isinstance(n, ast.ClassDef))
+    assert [name for name, count in classes.items() if count > 1] == []

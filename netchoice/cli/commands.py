@@ -4,19 +4,17 @@ import argparse
 import warnings
 from collections.abc import Hashable
 from importlib.metadata import version
-from typing import Any
 
 import pandas as pd
 from statsmodels.iolib.table import SimpleTable, default_txt_fmt
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from netchoice._parallel import progress
-from netchoice.analysis.compare import compare
-from netchoice.analysis.table import regression_table
-from netchoice.choices.table import build_choices
+from netchoice._types import State
 from netchoice.cli.messages import DOUBTFUL, in_flags, say
 from netchoice.cli.options import NETWORK_LISTS, NETWORK_OPTIONS, NETWORK_SWITCHES
 from netchoice.cli.output import as_csv, as_json, coefficients, format_of
+from netchoice.data.tables.build import build_choices
 from netchoice.features.catalogue import Catalogue
 from netchoice.formula.process import Process
 from netchoice.formula.specs.relevance import pa_rd_family
@@ -27,6 +25,8 @@ from netchoice.models.markup import Summary
 from netchoice.models.results import ChoiceResults
 from netchoice.network import TemporalNetwork, read_network
 from netchoice.network.columns import match_column
+from netchoice.report.compare import compare
+from netchoice.report.table import regression_table
 
 
 def run_fit(args: argparse.Namespace) -> tuple[str, int]:
@@ -131,7 +131,7 @@ def _fitted(
         raise ValueError(f"--cov-type {args.cov_type} has no clusters: leave out --cluster.")
     weights = None if args.freq_weights is None else column(args.freq_weights)
     window = {"among": args.among, "start": args.start, "stop": args.stop}
-    options: dict[str, Any] = {"node_effects": node_effects, "eval_env": -1}
+    options: State = {"node_effects": node_effects, "eval_env": -1}
     model: EventRate | ConditionalLogit
     if args.rate:
         if args.negatives is not None or weights is not None:

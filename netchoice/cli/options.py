@@ -1,6 +1,6 @@
 """The flags that stand for keywords of the library."""
 
-from netchoice.network.derived.events import CHOICES
+from netchoice.network.kinds import CHOICES
 from netchoice.network.ties import RULES
 
 #: A flag is its keyword with hyphens. Each entry has a placeholder or choices, and the help.

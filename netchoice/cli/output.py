@@ -6,7 +6,6 @@ import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -47,7 +46,7 @@ def as_csv(table: pd.DataFrame) -> str:
 def as_json(record: Mapping[str, object]) -> str:
     """Strict JSON: a number that is not finite is null."""
 
-    def plain(value: Any) -> Any:
+    def plain(value: object) -> object:
         if isinstance(value, dict):
             return {key: plain(item) for key, item in value.items()}
         if isinstance(value, list):

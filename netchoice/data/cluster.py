@@ -1,5 +1,7 @@
 """Parts on the workers of a Dask cluster, each of which holds a run of them."""
 
+from __future__ import annotations
+
 import copy
 import itertools
 import pickle
@@ -7,17 +9,21 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
-from netchoice.likelihood.parts import Part, Parts, Run, add_up, in_pairs, summed
+from netchoice._types import T
+from netchoice.sums.parts import P, Parts, Run, S, add_up, in_pairs, summed
+
+if TYPE_CHECKING:
+    from distributed import Client, Future
 
 
-def make_parts(build: Callable[[int], Part], n_parts: int, client: Any) -> Parts:
+def make_parts(build: Callable[[int], P], n_parts: int, client: Client | None) -> Parts[P]:
     """Parts on the cluster of `client`, or in this process if that is None."""
     return Parts(build, n_parts) if client is None else ClusterParts(build, n_parts, client)
 
 
-def checked_client(client: Any) -> Any:
+def checked_client(client: object) -> Client | None:
     """`client`, if it is None or can take work."""
     if client is None:
         return None
@@ -38,12 +44,12 @@ class Resident:
     It is the result of a task, not scattered data, so Dask restores it when a worker dies.
     """
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: object) -> None:
         self.value = value
-        self._sent: Any = None
-        self._copies: dict[str, Any] = {}
+        self._sent: Future | None = None
+        self._copies: dict[str, Future] = {}
 
-    def on(self, client: Any, workers: list[str]) -> dict[str, Any]:
+    def on(self, client: Client, workers: list[str]) -> dict[str, Future]:
         """The future of each worker's copy."""
         # A restart of the cluster cancels every future.
         if self._sent is None or self._sent.cancelled():
@@ -52,7 +58,7 @@ class Resident:
             self._copies = {}
             self._sent = _submit(client, None, pickle.loads, cloudpickle.dumps(self.value))
         if list(self._copies) != workers:
-            # Dask drops replicas between passes, so each worker gets a result of its own. A copy
+            # Dask drops replicas between passes, so each worker gets a separate result. A copy
             # of parts has none built, which makes room for the worker's new run.
             self._copies = {
                 worker: _submit(client, worker, copy.copy, self._copies.get(worker, self._sent))
@@ -61,35 +67,40 @@ class Resident:
         return self._copies
 
 
-class ClusterParts(Parts):
+class ClusterParts(Parts[P]):
     """Parts that are built and kept by workers; in this process again once `client` closes.
 
     A pickle holds plain `Parts`, so a model that is sent to a worker runs on that worker alone.
     """
 
-    def __init__(self, build: Callable[[int], Part], n_parts: int, client: Any) -> None:
+    def __init__(self, build: Callable[[int], P], n_parts: int, client: Client) -> None:
         super().__init__(build, n_parts)
         self.client, self._resident = client, Resident(Parts(build, n_parts))
 
-    def share(self, value: Any) -> Any:
+    def share(self, value: object) -> object:
         return None if value is None else Resident(value)
 
     def map(
-        self, function: Callable[..., Any], *args: Any, only: Sequence[int] | None = None
-    ) -> Iterator[Any]:
+        self, function: Callable[..., T], *args: object, only: Sequence[int] | None = None
+    ) -> Iterator[T]:
         if self.client.status != "running":
             values = (a.value if isinstance(a, Resident) else a for a in args)
             return super().map(function, *values, only=only)
         return self._on_workers(partial(_map_run, only), function, args)
 
-    def sum(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+    def sum(self, function: Callable[..., Iterator[S]], *args: object) -> S:
         if self.client.status != "running":
             return super().sum(function, *args)
-        return add_up(run.total for run in in_pairs(self._on_workers(_sum_run, function, args)))
+        return cast(
+            S, add_up(run.total for run in in_pairs(self._on_workers(_sum_run, function, args)))
+        )
 
     def _on_workers(
-        self, task: Callable[..., list[Any]], function: Callable[..., Any], args: tuple[Any, ...]
-    ) -> Iterator[Any]:
+        self,
+        task: Callable[..., list[T]],
+        function: Callable[..., object],
+        args: tuple[object, ...],
+    ) -> Iterator[T]:
         """`task` for a run of parts on each thread of each worker; the results in order."""
         client, futures = self.client, []
         # A cluster may still be starting, or replacing its only worker.
@@ -116,11 +127,13 @@ _SUBMITTING = threading.Lock()
 class _Opaque:
     """Keeps Dask from searching an argument for futures, and from rebuilding it."""
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: object) -> None:
         self.value = value
 
 
-def _submit(client: Any, worker: str | None, function: Callable[..., Any], *args: Any) -> Any:
+def _submit(
+    client: Client, worker: str | None, function: Callable[..., object], *args: object
+) -> Future:
     import dask
 
     # A preference and no more, so that another worker takes over from one that dies.
@@ -129,15 +142,17 @@ def _submit(client: Any, worker: str | None, function: Callable[..., Any], *args
         return client.submit(function, *args, pure=False, **place)
 
 
-def _work(task: Callable[..., list[Any]], first: int, stop: int, *args: Any) -> list[Any]:
+def _work(task: Callable[..., list[T]], first: int, stop: int, *args: object) -> list[T]:
     return task(range(first, stop), *(a.value if isinstance(a, _Opaque) else a for a in args))
 
 
 def _map_run(
-    only: Sequence[int] | None, run: range, parts: Parts, function: Callable[..., Any], *args: Any
-) -> list[Any]:
+    only: Sequence[int] | None, run: range, parts: Parts, function: Callable[..., T], *args: object
+) -> list[T]:
     return [function(parts[index], *args) for index in run if only is None or index in only]
 
 
-def _sum_run(run: range, parts: Parts, function: Callable[..., Any], *args: Any) -> list[Run]:
+def _sum_run(
+    run: range, parts: Parts, function: Callable[..., Iterator[S]], *args: object
+) -> list[Run]:
     return in_pairs(Run(index, 1, summed(parts[index], function, *args)) for index in run)

@@ -1,19 +1,22 @@
 """The choices of a network, a frame or a path: for a new model, or as a fit sees them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from netchoice._arguments import Labels, TimeLike
 from netchoice._checks import check_flags
-from netchoice.choices.record import record_of
-from netchoice.choices.selection import select_choices
-from netchoice.data.base import NEEDS_NETWORK, ChoiceData
+from netchoice._types import Scope, State
+from netchoice.data.base import NEEDS_NETWORK, ModelData
+from netchoice.data.capabilities import Capability
+from netchoice.data.choices import ChoiceData, of_choices
 from netchoice.data.cluster import checked_client
-from netchoice.data.network import NetworkData, Options
+from netchoice.data.events import SumOptions, on_network
+from netchoice.data.network import NetworkData
 from netchoice.data.pairs import PairData, for_pairs
-from netchoice.data.rates import NO_TABLE, rate_data
+from netchoice.data.rates import RateData, rate_data
 from netchoice.data.roles import (
     SAMPLING_OFFSET,
     Roles,
@@ -22,11 +25,13 @@ from netchoice.data.roles import (
     with_response,
     with_roles,
 )
+from netchoice.data.selection import Selection, select_choices
 from netchoice.data.tables.disk import DiskData
 from netchoice.data.tables.levels import refuse_twin_levels, refuse_twins_compared
-from netchoice.data.tables.long_table import LongTable
-from netchoice.data.tables.outside_rows import refuse_other_rows
+from netchoice.data.tables.long_table import LongTable, table_of
+from netchoice.data.tables.other_rows import refuse_other_rows
 from netchoice.data.tables.pieces import column_names_in, in_pandas, is_on_disk, open_table
+from netchoice.data.tables.record import record_of
 from netchoice.data.tables.table import TableData
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.ends import at_end
@@ -38,12 +43,14 @@ from netchoice.network.derived.intervals import at_risk
 from netchoice.network.temporal import checked_network
 
 
-def choice_data(source: Any, bind: Bind, client: Any = None, **options: Any) -> ChoiceData:
+def choice_data(source: Any, bind: Bind, client: object = None, **options: Any) -> ChoiceData:
     """The choices in `source`, from which the specification that `bind` makes has learnt.
 
     The `options` are those of the models' constructors, and `by_node` for node effects.
     """
-    make: Any = _of_network if isinstance(source, TemporalNetwork) else _of_table
+    make: Callable[..., ChoiceData] = (
+        _of_network if isinstance(source, TemporalNetwork) else _of_table
+    )
     return _weighed(make(source, bind, client, **options).in_computable_units())
 
 
@@ -56,11 +63,11 @@ def _weighed(data: ChoiceData, is_survey: bool = False) -> ChoiceData:
 def _of_network(
     network: TemporalNetwork,
     bind: Bind,
-    client: Any,
+    client: object,
     choice: str = "target",
-    start: Any = None,
-    stop: Any = None,
-    freq_weights: Any = None,
+    start: TimeLike = None,
+    stop: TimeLike = None,
+    freq_weights: Labels = None,
     dense: bool = False,
     by_node: bool = False,
     listed: bool = False,
@@ -69,8 +76,16 @@ def _of_network(
     spec = _bound(catalogue, bind)
     check_flags(dense=dense)
     selection = select_choices(catalogue, spec.among, start, stop)
-    options = Options(bool(dense), by_node, listed)
-    return _exact(catalogue, selection, spec, options, checked_client(client), freq_weights, True)
+    options = SumOptions(bool(dense), by_node, listed)
+    return _exact(
+        catalogue,
+        selection,
+        spec,
+        options,
+        client=checked_client(client),
+        freq_weights=freq_weights,
+        learn=True,
+    )
 
 
 def _bound(catalogue: Catalogue, bind: Bind) -> Specification:
@@ -81,13 +96,25 @@ def _bound(catalogue: Catalogue, bind: Bind) -> Specification:
     return for_pairs(catalogue, spec)
 
 
-def _exact(catalogue: Catalogue, *arguments: Any) -> NetworkData:
-    return (PairData if catalogue.network.choice == "pair" else NetworkData)(catalogue, *arguments)
+def _exact(
+    catalogue: Catalogue,
+    selection: Selection,
+    spec: Specification,
+    options: SumOptions,
+    **others: Any,
+) -> NetworkData:
+    cls = PairData if catalogue.network.kind.picks_pairs else NetworkData
+    return cls(catalogue, selection, spec, options, **others)
 
 
 def events_of(
-    network: TemporalNetwork, bind: Bind, choice: str, period: Any, options: Options, client: Any
-) -> ChoiceData:
+    network: TemporalNetwork,
+    bind: Bind,
+    choice: str,
+    period: tuple[TimeLike, TimeLike],
+    options: SumOptions,
+    client: object,
+) -> RateData:
     """`choice_data` for a rate, in a `period` from a start to a stop."""
     catalogue = Catalogue(at_risk(network, choice))
     spec = _bound(catalogue, bind)
@@ -107,16 +134,16 @@ def events_of(
 def _of_table(
     table: Any,
     bind: Bind,
-    client: Any,
-    scope: Mapping[str, Any] | None = None,
-    chosen: Any = None,
-    groups: Any = "choice",
-    offset: Any = None,
-    freq_weights: Any = None,
-    node: Any = "target",
+    client: object,
+    scope: Scope | None = None,
+    chosen: Labels = None,
+    groups: Labels = "choice",
+    offset: Labels = None,
+    freq_weights: Labels = None,
+    node: Labels = "target",
     by_node: bool = False,
     missing: str = "raise",
-    subset: Any = None,
+    subset: Labels = None,
     dense: bool = True,
     listed: bool = True,
 ) -> ChoiceData:
@@ -126,7 +153,7 @@ def _of_table(
     if groups is None or (by_node and node is None):
         role = "groups" if groups is None else "node"
         raise ValueError(f"{role}= is needed, with a value for each row.")
-    names = {"chosen": chosen, "groups": groups, "offset": offset, "frequency": freq_weights}
+    names: State = {"chosen": chosen, "groups": groups, "offset": offset, "frequency": freq_weights}
     names["node"] = node if by_node else None
     if on_disk := is_on_disk(table):
         if subset is not None:
@@ -146,7 +173,7 @@ def _of_table(
     roles = Roles(**names, missing=missing)
     data: LongTable
     if on_disk:
-        data = DiskData(table, roles, spec, True, client, scope)
+        data = DiskData(table, roles, spec, True, checked_client(client), scope)
     else:
         data = TableData(with_response(table, roles.chosen, scope or {}), roles, spec, learn=True)
         data.is_survey = is_survey
@@ -158,24 +185,26 @@ def _of_table(
     return data
 
 
-def table_like(own: ChoiceData, table: Any, scored: bool, **given: Any) -> LongTable:
-    """A fit's `own` table, or a new one with the same columns unless others are `given`.
+def table_like(fitted: ModelData, table: Any, scored: bool, **given: Labels) -> LongTable:
+    """A fit's own table, or a new one with the same columns unless others are `given`.
 
     Unless it is to be `scored`, it needs no outcomes.
     """
     if unknown := set(given) - {"groups", "offset", "node", "chosen", "freq_weights"}:
         raise TypeError(f"Unexpected keyword argument {unknown.pop()!r}.")
-    if own.info.exposure:
-        raise ValueError(NO_TABLE)
+    if problem := fitted.info.unavailable.get(Capability.PREDICT):
+        raise ValueError(problem)
     if isinstance(table, TemporalNetwork):
         raise TypeError("This takes a table, as from build_choices. For a network, use fit.top_k.")
     if table is None:
         if given:
             raise ValueError(f"{next(iter(given))}= describes a new table, so pass that too.")
-        return own.require_table()
-    named = column_names_in((), own.roles.groups, own.roles.chosen, own.roles.frequency, given)
-    table = in_pandas(table, [*own.spec.columns, *named])
-    spec, roles, choice, on_disk = own.spec, own.roles, own.info.choice, is_on_disk(table)
+        return table_of(fitted)
+    named = column_names_in(
+        (), fitted.roles.groups, fitted.roles.chosen, fitted.roles.frequency, given
+    )
+    table = in_pandas(table, [*fitted.spec.columns, *named])
+    spec, roles, choice, on_disk = fitted.spec, fitted.roles, fitted.info.choice, is_on_disk(table)
     table = open_table(table) if on_disk else spec.utility.as_table(table)
     if (held := record_of(table).get("choice", choice)) != choice:
         raise ValueError(
@@ -183,12 +212,17 @@ def table_like(own: ChoiceData, table: Any, scored: bool, **given: Any) -> LongT
             "it with that option."
         )
     if (
-        choice == "pair"
+        fitted.info.kind.picks_pairs
         and not on_disk
         and any(n not in table and at_end(n, "target") in table for n in spec.utility.columns)
     ):
         raise ValueError("This fit sums over the ends of a pair: use evaluate on the network.")
-    wanted = {"chosen": None, "groups": roles.groups, "offset": roles.offset, "node": roles.node}
+    wanted: State = {
+        "chosen": None,
+        "groups": roles.groups,
+        "offset": roles.offset,
+        "node": roles.node,
+    }
     if scored:
         weighted = roles.frequency is not None and roles.frequency in getattr(
             table, "columns", table
@@ -209,74 +243,82 @@ def table_like(own: ChoiceData, table: Any, scored: bool, **given: Any) -> LongT
     if on_disk:
         return DiskData(table, Roles(**wanted, picks_singly=roles.picks_singly), spec)
     frame, names = with_roles(table, **wanted)
-    refuse_other_rows(own, frame)
+    refuse_other_rows(fitted, frame)
     return TableData(frame, Roles(**names, picks_singly=roles.picks_singly), spec)
 
 
-def features_like(own: ChoiceData, network: Any) -> tuple[Catalogue, Specification]:
-    """The features of a network, or of a fit's `own`, and the fit's specification on it."""
+def features_like(
+    fitted: ModelData, network: TemporalNetwork | None
+) -> tuple[Catalogue, Specification]:
+    """The features of a network, or of the `fitted` data, and the fit's specification on it."""
     if network is None:
-        network = own.require_network("This fit was made on a table, so pass the network too.")
-    events: Any = at_risk if own.info.exposure else TemporalNetwork.for_choice
-    catalogue = Catalogue(events(checked_network(network), own.info.choice), own.registered)
-    spec = own.spec
+        network = on_network(
+            fitted, "This fit was made on a table, so pass the network too."
+        ).network
+    catalogue = Catalogue(fitted.info.events_in(checked_network(network)), fitted.registered)
+    spec = fitted.spec
     for name in spec.columns:
         if name not in catalogue.names:
             raise ValueError(
                 f"The model uses the column {name!r}, which is no feature of the network. Define "
                 "it with register_feature, or work on a table that has it."
             )
-    _refuse_another_unit(own, catalogue)
-    if own.roles.offset not in (None, SAMPLING_OFFSET):
+    _refuse_another_unit(fitted, catalogue)
+    if fitted.roles.offset not in (None, SAMPLING_OFFSET):
         raise ValueError("The model has an offset that the network does not: work on a table.")
     # A table that these features contradict is refused here.
-    own.edges_in(catalogue)
+    fitted.edges_in(catalogue)
     # A table may have been built under a condition that the model does not state.
-    if own.info.among is not None and own.info.among != (spec.among and spec.among.code):
+    if fitted.info.among is not None and fitted.info.among != (spec.among and spec.among.code):
         variables = {} if spec.among is None else spec.among.variables
-        spec = replace(spec, among=Expression(own.info.among, catalogue.names, variables))
+        spec = replace(spec, among=Expression(fitted.info.among, catalogue.names, variables))
     return catalogue, spec
 
 
-def _refuse_another_unit(own: ChoiceData, catalogue: Catalogue) -> None:
+def _refuse_another_unit(fitted: ModelData, catalogue: Catalogue) -> None:
     unit = catalogue.network.clock.unit_name
-    if unit is None or own.info.time_unit in (None, unit):
+    if unit is None or fitted.info.time_unit in (None, unit):
         return
-    if own.info.exposure or FeatureEvaluator(catalogue, own.spec.columns).lengths_of_time:
+    if (
+        fitted.info.explains_times
+        or FeatureEvaluator(catalogue, fitted.spec.columns).lengths_of_time
+    ):
         raise ValueError(
-            f"The fit's unit of time is the {own.info.time_unit}, and this network's is the "
-            f"{unit}. Make the network with time_unit={own.info.time_unit!r}."
+            f"The fit's unit of time is the {fitted.info.time_unit}, and this network's is the "
+            f"{unit}. Make the network with time_unit={fitted.info.time_unit!r}."
         )
 
 
 def choices_to_score(
-    own: ChoiceData, source: Any, start: Any, stop: Any, **given: Any
+    fitted: ModelData, source: Any, start: TimeLike, stop: TimeLike, **given: Labels
 ) -> ChoiceData:
-    """The choices of `source`, or else of a fit's `own` data, with every candidate listed."""
+    """The choices of `source`, or else of the `fitted` data, with every candidate listed."""
     same = source is None and start is None and stop is None
     if source is None and not same:
-        own.require_network(NEEDS_NETWORK)
+        on_network(fitted, NEEDS_NETWORK)
     elif source is None and given:
-        own.require_network(f"{next(iter(given))}= describes a new table, so pass that too.")
+        on_network(fitted, f"{next(iter(given))}= describes a new table, so pass that too.")
     elif source is not None and not isinstance(source, TemporalNetwork):
         if start is not None or stop is not None:
             raise ValueError(NEEDS_NETWORK)
-        return _weighed(table_like(own, source, True, **given), own.info.is_survey)
+        return _weighed(table_like(fitted, source, True, **given), fitted.info.is_survey)
     weights = given.pop("freq_weights", None)
     if given:
         raise TypeError(f"Unexpected keyword argument {next(iter(given))!r} for a network.")
     if same:
-        data = own.listed()
-    elif source is None and weights is None and own.frequency is not None:
+        data = of_choices(fitted).listed()
+    elif source is None and weights is None and fitted.frequency is not None:
         raise ValueError("The fit has freq_weights, so give evaluate those too.")
     else:
-        catalogue, spec = features_like(own, source)
+        catalogue, spec = features_like(fitted, source)
         selection = select_choices(catalogue, spec.among, start, stop)
-        data = _exact(catalogue, selection, spec, Options(False, own.roles.node is not None, True))
+        data = _exact(
+            catalogue, selection, spec, SumOptions(False, fitted.roles.node is not None, True)
+        )
     if weights is None:
         return data
     data = data.with_weights(checked_frequency(data.labels(weights, "freq_weights")))
-    return _weighed(data, own.info.is_survey)
+    return _weighed(data, fitted.info.is_survey)
 
 
 def whole_sets(table: LongTable, network: TemporalNetwork, listed: bool) -> ChoiceData:
@@ -284,5 +326,7 @@ def whole_sets(table: LongTable, network: TemporalNetwork, listed: bool) -> Choi
     catalogue, spec = features_like(table, network)
     edges, everything = table.own_edges(catalogue), select_choices(catalogue)
     selection = everything.keep(np.isin(everything.edges, edges), "not in the table")
-    data = _exact(catalogue, selection, spec, Options(False, table.roles.node is not None, listed))
+    data = _exact(
+        catalogue, selection, spec, SumOptions(False, table.roles.node is not None, listed)
+    )
     return data.weighted_like(table, np.argsort(edges))

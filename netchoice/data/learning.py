@@ -10,17 +10,15 @@ from netchoice._arrays import thin
 from netchoice._frames import take
 from netchoice._parallel import run_in_order
 from netchoice._types import Array, Columns
-from netchoice.choices.ends import holds
-from netchoice.choices.rowwise import PROBE_ROWS, refuse_own_features, refuse_whole_column
-from netchoice.choices.selection import Selection
-from netchoice.choices.sets import ChoiceSets
-from netchoice.choices.table import TableBuilder
-from netchoice.data.blocks import candidate_rows, meeting
-from netchoice.features.evaluator import FeatureEvaluator
+from netchoice.data.rowwise import PROBE_ROWS, refuse_own_features, refuse_whole_column
+from netchoice.data.selection import Selection
+from netchoice.data.tables.build import TableBuilder
 from netchoice.formula.expression import Expression
 from netchoice.formula.linear import Frame, FramesFor
 from netchoice.formula.specification import Specification
-from netchoice.likelihood.operators import make_operator
+from netchoice.sums.batched import candidate_rows, meeting, risk_sets_of
+from netchoice.sums.design import holds
+from netchoice.sums.rows.builder import ChoiceSets
 
 #: Up to this many rows, stateful transforms learn from the whole table.
 WHOLE_TABLE = 2_000_000
@@ -55,13 +53,13 @@ def learn_transforms(sets: ChoiceSets, selection: Selection, spec: Specification
         frames = [{name: table[name].array for name in names}]
         if not (whole or sets.dense):
             frames += _extremes(sets, names)
-        for expression in (own for own in utility.expressions if own.transforms):
-            own = list(frames)
+        for expression in (candidate for candidate in utility.expressions if candidate.transforms):
+            seen = list(frames)
             if sets.dense and not whole:
-                own += _extremes(_seeing_only(sets, expression.columns, []), expression.columns)
-            for frame in own:
+                seen += _extremes(sets.seeing_only(expression.columns, []), expression.columns)
+            for frame in seen:
                 evaluator.refuse_missing(frame, list(frame))
-            expression.learn(own.__iter__)
+            expression.learn(seen.__iter__)
 
 
 def learn_from_counts(sets: ChoiceSets, spec: Specification, counted: Counted) -> None:
@@ -69,20 +67,22 @@ def learn_from_counts(sets: ChoiceSets, spec: Specification, counted: Counted) -
     evaluator, among = sets.evaluator, [spec.among] if spec.among else []
 
     def rows(terms: list[Expression], probed: bool) -> Iterator[tuple[Columns, Array, Array]]:
-        names = list(dict.fromkeys(name for own in terms + among for name in own.columns))
+        names = list(
+            dict.fromkeys(name for expression in terms + among for name in expression.columns)
+        )
         for ends, weight in counted(names, terms * probed + among):
             inside = holds(among[0], ends, len(weight)) if among and len(weight) else weight > -1
             yield from ((frame, weight, inside) for frame in ends if len(weight))
 
     def frames(terms: list[Expression]) -> Iterator[Frame]:
-        for own in terms:
-            yield from ((take(x, inside), int(inside.sum())) for x, _, inside in rows([own], True))
+        for term in terms:
+            yield from ((take(x, inside), int(inside.sum())) for x, _, inside in rows([term], True))
 
-    for own in (own for own in spec.expressions if own.transforms):
-        found = _typical_rows(rows([own], False), own.columns)
+    for term in (term for term in spec.expressions if term.transforms):
+        found = _typical_rows(rows([term], False), term.columns)
         for frame in found:
-            evaluator.refuse_missing(frame, own.columns)
-        own.learn(found.__iter__)
+            evaluator.refuse_missing(frame, term.columns)
+        term.learn(found.__iter__)
     learn_levels(sets, spec, frames)
 
 
@@ -90,13 +90,13 @@ def _typical_rows(rows: Iterable[tuple[Columns, Array, Array]], names: list[str]
     """Each row as often as it stands for, or else an even sample and the extreme rows."""
     samples, extremes, totals, whole = [], [], [], True
     for frame, weight, inside in rows:
-        weight, own = weight * inside, {name: frame[name] for name in names}
+        weight, columns = weight * inside, {name: frame[name] for name in names}
         totals.append(weight.sum())
         whole &= sum(totals) <= 2 * WHOLE_TABLE and not (weight % 1).any()
         samples.append(
-            pd.DataFrame(take(own, _evenly(weight, int(totals[-1]) if whole else BATCH_SAMPLE)))
+            pd.DataFrame(take(columns, _evenly(weight, int(totals[-1]) if whole else BATCH_SAMPLE)))
         )
-        extremes.append(pd.DataFrame(_extreme_rows(own, names)))
+        extremes.append(pd.DataFrame(_extreme_rows(columns, names)))
     table = pd.concat(samples)
     if not whole:
         weight = np.concatenate(
@@ -129,8 +129,8 @@ def learn_levels(sets: ChoiceSets, spec: Specification, frames: FramesFor | None
         if expression.code not in expression.columns:
             refuse_whole_column(expression, sample, n_rows, advice)
     for process in spec.processes:
-        own = frames or partial(_rows_for, sets, spec.among)
-        process.utility.settle((sample, n_rows), own, evaluator.reads_only_chooser)
+        get_frames = frames or partial(_rows_for, sets, spec.among)
+        process.utility.settle((sample, n_rows), get_frames, evaluator.reads_only_chooser)
 
 
 def _rows_for(
@@ -139,24 +139,14 @@ def _rows_for(
     """The candidates, in just the features that some terms and the condition read."""
     terms = [*terms, *filter(None, [among])]
     names = [name for term in terms for name in term.columns]
-    return _candidate_rows(_seeing_only(sets, names, terms), among)
-
-
-def _seeing_only(sets: ChoiceSets, names: Iterable[str], terms: list[Expression]) -> ChoiceSets:
-    """The same choices with only some features, which may make far fewer cells."""
-    if not sets.has_cells or set(names) == sets.evaluator.features.keys():
-        return sets
-    evaluator = FeatureEvaluator(sets.evaluator.catalogue, dict.fromkeys(names))
-    # What kept the ages of the whole from being interpolated may hold for these too.
-    rough = bool(evaluator.clocks and terms)
-    return ChoiceSets(evaluator, sets.edges, terms, sets.dense * rough)
+    return _candidate_rows(sets.seeing_only(names, terms), among)
 
 
 def _candidate_rows(sets: ChoiceSets, among: Expression | None) -> Iterator[tuple[Columns, int]]:
     def rows(index: int) -> tuple[Columns, int]:
         batch = sets.batch(index)
-        operator = make_operator(batch.layout, batch.n_rows)
-        live = meeting(among, candidate_rows(batch, operator), batch, operator)
+        risk_sets = risk_sets_of(batch)
+        live = meeting(among, candidate_rows(batch, risk_sets), batch, risk_sets)
         return take(batch.features, live), int(live.sum())
 
     yield from run_in_order(rows, len(sets.spans), "Looking at the candidates")

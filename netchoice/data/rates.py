@@ -2,61 +2,66 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from operator import attrgetter
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from netchoice._arguments import Labels, TimeLike
 from netchoice._frames import digest
-from netchoice._types import Array, Columns
+from netchoice._types import Array, Columns, State, narrowed
 from netchoice._warn import warn
-from netchoice.choices.pairs.cells import SOURCE, TARGET
-from netchoice.choices.pairs.sets import PairSets
-from netchoice.choices.selection import Selection, select_choices
 from netchoice.data import learning
-from netchoice.data.base import EDGE, HINTS, ChoiceData, Measures
-from netchoice.data.blocks import NotSmooth, design_of, refuse_not_finite
+from netchoice.data.base import EDGE, DesignSummary, ModelData, NodeClusters
 from netchoice.data.cluster import make_parts
-from netchoice.data.info import SampleInfo
-from netchoice.data.network import LONG_FIT, DenseRoadWarning, NetworkData, Options
-from netchoice.data.pairs import SUMMED
-from netchoice.data.roads.exposure import AtRisk, ExposureParts
-from netchoice.data.roads.landmarks import memories_of
+from netchoice.data.events import LONG_FIT, SUMMED, DenseRoadWarning, NetworkEvents, SumOptions
+from netchoice.data.info import RateInfo, SampleInfo
+from netchoice.data.selection import Selection, select_choices
+from netchoice.effects.given import GivenEffects
+from netchoice.effects.rates import NO_EVENT_SCORES, RateGivenEffects
 from netchoice.features.catalogue import Catalogue
+from netchoice.features.ends import is_undirected_pair
 from netchoice.features.statistics import Attribute, Identity
 from netchoice.formula.expression import Expression
 from netchoice.formula.process import both
 from netchoice.formula.specification import Specification
-from netchoice.formula.terms import Terms
-from netchoice.likelihood.parts import Part
-from netchoice.likelihood.rate import RateLikelihood, StartValues
+from netchoice.likelihood.rate import AtBestIntercept, RateEvents, RateLikelihood
 from netchoice.network import TemporalNetwork
-from netchoice.network.derived.intervals import RATES, at_risk
+from netchoice.network.derived.intervals import at_risk
 from netchoice.network.ties import is_tied
 from netchoice.optimize.parameters import Parameterization
+from netchoice.sums.blocks import RatePart
+from netchoice.sums.design import NotSmooth, design_of, refuse_not_finite
+from netchoice.sums.pairs.sets import PairSets
+from netchoice.sums.parts import Parts
+from netchoice.sums.risk_sets import NO_FACTORS, SOURCE, TARGET, NodeFactors
+from netchoice.sums.time.breakpoints import memories_of
+from netchoice.sums.time.builder import AtRisk, ExposureParts
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 #: Seconds for a part of a million rows, over all the passes of a fit on two cores.
 PART_SECONDS = 3.0
-
-NO_TABLE = "A rate has no table. Use evaluate or top_k on a network."
 
 
 def select_events(
     catalogue: Catalogue,
     among: Expression | None,
-    start: Any,
-    stop: Any,
+    start: TimeLike,
+    stop: TimeLike,
     may_be_empty: bool = False,
 ) -> tuple[Selection, tuple[float, float]]:
     """The events of a period, and that period in ticks. By default it spans all events."""
     network = catalogue.network
     time = network.timeline.time[network.timeline.step]
     first, last = (
-        own if given is None else network.locate(given)[1]
-        for own, given in zip(network.span, (start, stop), strict=True)
+        bound if given is None else network.locate(given)[1]
+        for bound, given in zip(network.span, (start, stop), strict=True)
     )
     if not first < last:
         named = network.clock.times_at(np.array([first, last], np.float64))
@@ -69,26 +74,56 @@ def select_events(
     return select_choices(catalogue, among, start, stop, may_be_empty), (first, last)
 
 
-class RateData(NetworkData):
-    """Some events of a network from `at_risk`, in a `period` of ticks."""
+@dataclass(frozen=True)
+class RateSummary(DesignSummary):
+    """The same, with the utility's matrix at the `events`, and the `exposure` in units of time."""
+
+    events: Array
+    exposure: float
+
+
+class RateData(NetworkEvents):
+    """The events of a rate, with their time at risk in a `period` of ticks.
+
+    The network of `catalogue` must come from `network.derived.intervals.at_risk`.
+    """
 
     kind = "rate"
+    parts: Parts[RatePart]
 
-    def __init__(self, *args: Any, period: tuple[float, float], **options: Any) -> None:
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        selection: Selection,
+        spec: Specification,
+        options: SumOptions,
+        period: tuple[float, float],
+        client: Client | None = None,
+        learn: bool = False,
+    ) -> None:
         self.period = period
-        super().__init__(*args, **options)
+        super().__init__(catalogue, selection, spec, options, client, None, learn)
 
     @classmethod
-    def from_state(cls, state: dict[str, Any], like: Any) -> ChoiceData:
+    def from_state(cls, state: State, like: ModelData) -> ModelData:
+        """Invert `state`, with the specification and features of `like`."""
         network = at_risk(TemporalNetwork.from_state(state["network"]), state["choice"])
-        own = Selection(**state["selection"]), like.spec, Options(**state["options"])
-        return cls(Catalogue(network, like.registered), *own, period=tuple(state["period"]))
+        selection, options = Selection(**state["selection"]), SumOptions(**state["options"])
+        catalogue = Catalogue(network, like.registered)
+        return cls(catalogue, selection, like.spec, options, tuple(state["period"]))
 
-    def _content(self) -> dict[str, Any]:
+    def _content(self) -> State:
         return super()._content() | {"period": list(self.period)}
 
-    def _with(self, **changes: Any) -> NetworkData:
+    def _with(self, **changes: object) -> RateData:
         return super()._with(**{"period": self.period} | changes)
+
+    def during(self, rows: Array, start: float | None, stop: float | None) -> ModelData:
+        first, last = self.period
+        period = first if start is None else start, last if stop is None else stop
+        if not period[0] < period[1]:
+            raise ValueError("The last period would have no length. Take fewer, or a later stop=.")
+        return self._with(selection=self.selection.keep(rows, "in another period"), period=period)
 
     def in_period(self, network: TemporalNetwork) -> RateData:
         """The same kind of events in the same period, in a simulated network."""
@@ -101,24 +136,18 @@ class RateData(NetworkData):
         start, stop = self.network.clock.times_at(np.array(self.period, np.float64))
         return rate_data(catalogue, spec, start, stop, self.options)
 
-    def with_weights(self, frequency: Array | None) -> ChoiceData:
-        if frequency is not None:
-            self.subset(frequency, "")
-        return self
-
-    def subset(self, keep: Array, reason: str) -> ChoiceData:
-        raise ValueError("The events of a rate come with their time at risk: use start= and stop=.")
-
     def is_constant(self, expression: Expression) -> bool:
         # A rate compares times with each other too.
         return False
 
     def _build(self, learn: bool) -> None:
         spec, edges = self.spec, self.selection.edges
-        if own := [name for name in spec.columns if self.catalogue.event_column(name) is not None]:
+        if of_events := [
+            name for name in spec.columns if self.catalogue.event_column(name) is not None
+        ]:
             raise ValueError(
-                f"A rate holds between events too, where there is no {own[0]!r}. Fit each kind of "
-                f"event apart, with a condition on {own[0]} alone in among=."
+                f"A rate holds between events too, where there is no {of_events[0]!r}. Fit each "
+                f"kind of event apart, with a condition on {of_events[0]} alone in among=."
             )
         self.sets = PairSets(self.evaluator, edges, [])
         if learn:
@@ -129,9 +158,9 @@ class RateData(NetworkData):
         except NotSmooth:
             self._divide_time(False, learn)
 
-    def _divide_time(self, factored: bool, learn: bool) -> None:
+    def _divide_time(self, separable: bool, learn: bool) -> None:
         by = TARGET if self.options.by_node else None
-        self.builder = ExposureParts(self.risk, self.spec, by, factored)
+        self.builder = ExposureParts(self.risk, self.spec, by, separable)
         seconds = PART_SECONDS * len(self.builder.spans) / len(self.risk.whole)
         if learn and self.builder.split is None and seconds > LONG_FIT:
             message = f"This fit will take roughly {seconds / 60:,.0f} minutes, since it has clocks"
@@ -140,7 +169,7 @@ class RateData(NetworkData):
                 DenseRoadWarning,
             )
         self.parts = make_parts(self.builder.part, len(self.builder.spans), self.client)
-        self._found["measures"] = self._measure(len(self))
+        self._summary[:] = [self._measure()]
 
     def _counted(
         self, names: list[str], probed: list[Expression]
@@ -148,47 +177,50 @@ class RateData(NetworkData):
         risk = AtRisk(self.catalogue, names, self.period, edges := self.selection.edges)
         yield from risk.frames(probed)
         # An event can lie at the very stop, which lasts no time.
-        own = risk.evaluator
-        yield own.at_ends(*risk.relations.of_edges(own, edges)), np.zeros(len(edges))
+        evaluator = risk.evaluator
+        yield evaluator.at_ends(*risk.relations.of_edges(evaluator, edges)), np.zeros(len(edges))
 
-    def _measure(self, n_choices: int) -> Measures:
-        own, utility = self.risk.evaluator, self.spec.utility
-        ends = own.at_ends(*self.risk.relations.of_edges(own, self.selection.edges))
-        x = design_of(utility, own, ends, n_choices)
+    def _measure(self) -> RateSummary:
+        evaluator, utility = self.risk.evaluator, self.spec.utility
+        ends = evaluator.at_ends(*self.risk.relations.of_edges(evaluator, self.selection.edges))
+        x = design_of(utility, evaluator, ends, len(self))
         if not np.isfinite(x).all():
             refuse_not_finite(x, utility, ends[0])
-        exposure, low, high = zip(*self.parts.map(_facts), strict=True)
-        self._found["events"] = x
-        self._found["exposure"] = sum(exposure) / self.network.timeline.ticks_per_unit
-        if not self._found["exposure"] > 0:
+        ticks, low, high = zip(*self.parts.map(attrgetter("exposure", "low", "high")), strict=True)
+        if not (exposure := sum(ticks) / self.network.timeline.ticks_per_unit) > 0:
             raise ValueError("Nobody was at risk for any length of time: widen start= and stop=.")
-        spread = np.maximum(np.max(high, axis=0), x.max(axis=1)) - np.minimum(
-            np.min(low, axis=0), x.min(axis=1)
-        )
+        spread = np.max([*high, x.max(axis=1)], axis=0) - np.min([*low, x.min(axis=1)], axis=0)
         typical = abs(x).mean(axis=1)
         # A constant moves every utility by its own size.
         ranges = np.where(spread > 1e-14 * typical, spread, typical)
-        return Measures(np.ones(n_choices, np.int64), [ranges], [typical])
+        return RateSummary([ranges], [typical], x, float(exposure))
 
     @property
     def last_seen(self) -> float:
         return max(float(self.times[-1]), float(np.nextafter(self.period[1], -np.inf)))
 
-    def before(self, catalogue: Catalogue, spec: Specification, stop: float) -> ChoiceData:
+    def before(self, catalogue: Catalogue, spec: Specification, stop: float) -> NetworkEvents:
         first, last = self.network.clock.times_at(np.array([self.period[0], stop], np.float64))
         data = rate_data(catalogue, spec, first, last, self.options, learn=True)
         return data.in_computable_units()
 
-    def rate(self) -> RateLikelihood:
-        """The likelihood."""
-        events, intercept = self._events(slice(None)), len(self.spec.utility.parameters)
-        return RateLikelihood(events, self.times, self.parts, intercept, self._events_in)
+    def likelihood(self, which: int = 0, factors: NodeFactors = NO_FACTORS) -> RateLikelihood:
+        n_nodes = self.network.timeline.n_nodes
+        return RateLikelihood(
+            self._events(slice(None)), self.parts, n_nodes, self._events_in, factors
+        )
 
-    def _events(self, which: Any) -> Terms:
-        x = (self.measures and self._found["events"])[:, which]
-        return self.spec.utility.on_rows(x, x, np.zeros(x.shape[1]))
+    def given_effects(self) -> GivenEffects:
+        return RateGivenEffects(self.likelihood(), self.first_start())
 
-    def _events_in(self, parts: list[int]) -> Terms:
+    def _events(self, which: Array | slice) -> RateEvents:
+        x = narrowed(self.summary, RateSummary).events[:, which]
+        terms = self.spec.utility.on_rows(x, x, np.zeros(x.shape[1]))
+        return RateEvents(
+            terms, self.times[which], self.sets.chooser[which], self.sets.target[which]
+        )
+
+    def _events_in(self, parts: list[int]) -> RateEvents:
         inside, times, breaks = np.zeros(len(self), bool), self.times, self.risk.breaks
         group_of = self.network.timeline.groups[self.sets.chooser]
         for group, moments in (self.builder.spans[index] for index in parts):
@@ -196,41 +228,64 @@ class RateData(NetworkData):
             inside |= during & (group_of == group)
         return self._events(inside)
 
+    def start_probe(self, which: int, weighted: bool = True) -> AtBestIntercept:
+        return AtBestIntercept(self.likelihood(), len(self.spec.utility.parameters))
+
     def starts(self, which: int = 0) -> list[Array]:
-        rate = self.rate()
-        starts = self.spec.utility.starts(StartValues(rate), self.measures.typical[0])
-        return [self.first_start()] + [rate.with_best_intercept(own)[0] for own in starts[1:]]
+        probe = self.start_probe(which)
+        return [self.first_start()] + [probe.best(start)[0] for start in super().starts()[1:]]
 
     def first_start(self) -> Array:
-        """The utility's own, with the intercept that suits it."""
-        if "start" not in self._found:
-            rate, utility = self.rate(), self.spec.utility
-            start = utility.first_start(StartValues(rate), self.measures.typical[0])
-            start[rate.intercept] = np.log(len(self) / self.info.exposure)
-            self._found["start"] = rate.with_best_intercept(start)[0] if utility.inputs else start
-        return self._found["start"].copy()
+        return self._first_start.copy()
+
+    @cached_property
+    def _first_start(self) -> Array:
+        """The utility's own start values, with the intercept that suits them."""
+        start, probe = super().first_start(), self.start_probe(0)
+        start[probe.intercept] = np.log(len(self) / self.info.exposure)
+        return probe.best(start)[0] if self.spec.utility.inputs else start
 
     def parameterization(self, which: int = 0) -> Parameterization:
-        utility, (_, ranges, typical), rate = self.spec.utility, self.measures, self.rate()
-        scale = utility.scale(StartValues(rate), typical[0], ranges[0])
-        position = np.arange(len(utility.names))
-        origin = self.first_start() * (position == rate.intercept)
-        positive = np.isin(utility.names, utility.positive)
-        return Parameterization(
-            utility.names, positive, position >= rate.intercept, scale, hints=HINTS, origin=origin
-        )
+        start = self.first_start()
+        is_intercept = np.arange(len(start)) == len(self.spec.utility.parameters)
+        return replace(super().parameterization(which), origin=start * is_intercept)
+
+    def check_estimates(self, params: Array) -> None:
+        if self.risk.moves and self.likelihood().given(params, NO_FACTORS, False)[1].n_rough:
+            raise ValueError(
+                "At the estimates, the rate changes too abruptly between events to be integrated. "
+                "Use smoother terms in time and age, or fewer steps in them."
+            )
+
+    @property
+    def units(self) -> Array:
+        """For each event, the wait that it shares with those tied to it."""
+        return np.unique(self.times, return_inverse=True)[1]
+
+    def node_sums(self, params: Array, end: int) -> tuple[Array, Array]:
+        rate = self.likelihood()
+        return rate.observed_by_node(params, end), rate.expected_by_node(params, end)
+
+    def links_by_node(self, params: Array, factors: NodeFactors) -> pd.DataFrame:
+        ids = self.network.nodes.index
+        # An undirected pair's events count for both its ends.
+        ends = [SOURCE, TARGET] if is_undirected_pair(self.network) else [TARGET]
+        sums = np.sum([self.node_sums(params, end) for end in ends], axis=0)
+        observed, expected = sums[:, 0, : len(ids)]
+        expected = expected if factors.target is None else expected * factors.target
+        return pd.DataFrame({"observed": observed, "expected": expected}, ids)
 
     @cached_property
     def info(self) -> SampleInfo:
         network, n, among = self.network, len(self), self.spec.among
-        exposure, (event, unit) = self.measures and self._found["exposure"], RATES[network.choice]
+        exposure, kind = narrowed(self.summary, RateSummary).exposure, network.kind
         start, stop = network.clock.times_at(np.array(self.period, np.float64))
-        each = f"for each {unit} and {network.clock.unit_name or 'unit of time'}"
-        notes = [f"The rate is that at which {event}, {each}, from {start} to {stop}."]
+        each = f"for each {kind.candidate} and {network.clock.unit_name or 'unit of time'}"
+        notes = [f"The rate is that at which {kind.rate}, {each}, from {start} to {stop}."]
         notes += [SUMMED] * bool(self.evaluator.summed)
         ties, notes_on_ties = self._on_ties()
         notes += notes_on_ties + self._notes_on_terms(ties == "random")
-        return SampleInfo(
+        return RateInfo(
             nobs=n,
             n_candidates=round(
                 exposure * network.timeline.ticks_per_unit / (self.period[1] - self.period[0])
@@ -265,57 +320,73 @@ class RateData(NetworkData):
         return "simultaneous", [note]
 
     def digests(self) -> dict[str, int]:
-        own = digest(*(column for _, column in self.chosen_rows(EDGE).items()))
+        edges = digest(*(column for _, column in self.chosen_rows(EDGE).items()))
         return {
-            "choices": own,
+            "choices": edges,
             "sizes": 0,
             "period": digest(self.network.clock.times_at(np.array(self.period, np.float64))),
         }
 
-    def labels(self, given: Any, what: str) -> pd.Series:
+    def labels(self, given: Labels, what: str) -> pd.Series:
         if isinstance(given, str) and given == "time" and (grid := self.network.grid) is not None:
             # Events that were spread still share their recorded time.
             return pd.Series(self.network.clock.times_at(grid.ticks(grid.number(self.times))))
-        acts = isinstance(given, str) and given == self.network.choice == "source"
+        acts = isinstance(given, str) and given == self.network.kind.picked_end
         return super().labels("target" if acts else given, what)
 
     def choosers(self) -> tuple[str, Array] | None:
-        """The nodes whose rate it is or, for directed pairs, their sources."""
-        if self.network.choice != "pair":
-            return self.network.choice, self.sets.target
+        """The nodes that have the rate or the effects, or else the sources of directed pairs."""
+        kind = self.network.kind
+        if self.options.by_node or not kind.picks_pairs:
+            return kind.picked_end, self.sets.target
         return ("source", self.sets.chooser) if self.network.directed else None
 
-    def node_clusters(self, name: str) -> tuple[int, Array] | None:
-        """If a name is that of one end's nodes, or of their column: that end, and their labels."""
+    def node_clusters(self, clusters: Mapping[str, Array]) -> NodeClusters | None:
+        # The time at risk must go to its cluster too, whether or not an event came of it.
+        (name, codes), *others = clusters.items()
+        if not others and (by_node := self._of_nodes(name)) is not None:
+            return by_node
+        if self.options.by_node:
+            raise NotImplementedError(NO_EVENT_SCORES)
+        if others or np.count_nonzero(np.diff(codes)) > codes.max():
+            raise ValueError(
+                "The errors of a rate are clustered one way: by 'source' or 'target', by a column "
+                "of theirs that never changes, or by periods such as days."
+            )
+        return None
+
+    def _of_nodes(self, name: str) -> NodeClusters | None:
+        """Return the clusters of a name, if it is that of one end's nodes or of their column."""
         network, line = self.network, self.network.timeline
-        name = "target" if name == network.choice else name
+        name = "target" if name == network.kind.picked_end else name
         if name not in self.catalogue.names or (
             name in network._other_columns and name not in ("source", "target")
         ):
             return None
-        own: Any = self.catalogue.define(name).needs
-        if len(own) > 1 or not isinstance(own[0], Identity | Attribute):
+        statistic, *others = self.catalogue.define(name).needs
+        if others or not isinstance(statistic, Identity | Attribute):
             return None
-        history = own[0].history(network)
+        history = statistic.history(network)
         one_end = network.directed or network.outside or name == network.within
         if not one_end or len(history.value) > line.n_nodes:
             return None
-        return SOURCE if own[0].chooser else TARGET, history.value.astype(np.int64)
+        return NodeClusters(SOURCE if statistic.chooser else TARGET, history.value.astype(np.int64))
+
+
+def of_rate(data: ModelData) -> RateData:
+    """Return `data`, which must be those of a rate."""
+    return data.required(RateData, "This needs a fitted EventRate.")
 
 
 def rate_data(
     catalogue: Catalogue,
     spec: Specification,
-    start: Any,
-    stop: Any,
-    options: Options,
-    client: Any = None,
+    start: TimeLike,
+    stop: TimeLike,
+    options: SumOptions,
+    client: Client | None = None,
     learn: bool = False,
 ) -> RateData:
     """The events and the time at risk from `start` to `stop`, in a network from `at_risk`."""
     selection, period = select_events(catalogue, spec.among, start, stop)
-    return RateData(catalogue, selection, spec, options, client, learn=learn, period=period)
-
-
-def _facts(part: Part) -> Any:
-    return part.facts
+    return RateData(catalogue, selection, spec, options, period, client, learn)

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
+from netchoice._arguments import Labels
 from netchoice._checks import unknown_name
 from netchoice._frames import by_row, owned
-from netchoice._types import Array, Columns
+from netchoice._types import Array, Columns, Scope, State
 from netchoice.data.tables.pieces import checked_table
 from netchoice.formula.expression import Expression
 from netchoice.formula.outside import ROW_LABELS
@@ -29,22 +31,22 @@ class Roles:
     """
 
     chosen: Any
-    groups: Any
-    offset: Any = None
-    frequency: Any = None
-    node: Any = None
+    groups: str
+    offset: str | None = None
+    frequency: str | None = None
+    node: str | None = None
     missing: str = "raise"
-    made_from: dict[str, Any] = field(default_factory=dict)
+    made_from: State = field(default_factory=dict)
     picks_singly: bool = False
 
 
-def with_roles(data: Any, **given: Any) -> tuple[pd.DataFrame, dict[str, Any]]:
+def with_roles(data: Any, **given: Labels) -> tuple[pd.DataFrame, State]:
     """A frame that holds everything `given` as a name or as values, and the name of each."""
     data = pd.DataFrame(data) if isinstance(data, Mapping) else checked_table(data)
     if data.columns.has_duplicates:
         twice = data.columns[data.columns.duplicated()][0]
         raise ValueError(f"The table has two columns called {twice!r}: rename one.")
-    frame, names = owned(data), dict[str, Any](made_from={})
+    frame, names = owned(data), State(made_from={})
     for role, value in given.items():
         names[role] = value
         if value is None or (pd.api.types.is_scalar(value) and value in frame):
@@ -55,7 +57,7 @@ def with_roles(data: Any, **given: Any) -> tuple[pd.DataFrame, dict[str, Any]]:
             value = frame.groupby(value, observed=True).ngroup().where(lambda code: code >= 0)
         if pd.api.types.is_scalar(value):
             if value not in frame.index.names:
-                raise unknown_name(value, frame.columns, f"column, for {role}=")
+                raise unknown_name(str(value), frame.columns, f"column, for {role}=")
             names["made_from"][role] = value
             value = frame.index.get_level_values(value)
         names[role] = f"<{role}>"
@@ -80,7 +82,7 @@ def columns_of(frame: pd.DataFrame, names: list[str]) -> Columns:
     return {name: frame[name].array for name in names} | {ROW_LABELS: frame.index}
 
 
-def with_response(frame: pd.DataFrame, response: str, scope: Mapping[str, Any]) -> pd.DataFrame:
+def with_response(frame: pd.DataFrame, response: str, scope: Scope) -> pd.DataFrame:
     """`frame` with a column for the left side of a formula, which may be an expression."""
     if response in frame:
         return frame
@@ -91,7 +93,7 @@ def with_response(frame: pd.DataFrame, response: str, scope: Mapping[str, Any]) 
     return frame.assign(**{response: chosen.where(known).array})
 
 
-def checked_frequency(values: Any) -> Array:
+def checked_frequency(values: Labels) -> Array:
     """Frequencies or survey weights, as floats of our own."""
     frequency = pd.to_numeric(pd.Series(values), errors="coerce").to_numpy(np.float64, na_value=-1)
     if not (np.isfinite(frequency) & (frequency >= 0)).all():
@@ -102,7 +104,7 @@ def checked_frequency(values: Any) -> Array:
     return frequency.copy()
 
 
-def are_survey_weights(values: Any) -> bool:
+def are_survey_weights(values: ArrayLike) -> bool:
     """Whether any of all the weights that were given is no whole number.
 
     The rows that a fit leaves out count too, or a period could turn a survey into frequencies.

@@ -5,23 +5,26 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, cast
+from typing import ClassVar, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from netchoice._types import Array, fields_of
-from netchoice.data.base import ChoiceData
+from netchoice._types import Array, Scope, State, fields_of
+from netchoice.data.base import ModelData
+from netchoice.data.capabilities import Capability
 from netchoice.data.stored import data_state, removed, stored_data
 from netchoice.features.catalogue import Catalogue
 from netchoice.formula.specification import Specification
 from netchoice.likelihood.objective import Objective
-from netchoice.likelihood.parts import Part
 from netchoice.optimize.covariance import CovarianceEstimate
 from netchoice.optimize.estimate import Control, Estimate
 from netchoice.optimize.parameters import Constraints, Parameterization
 from netchoice.optimize.search import Search
 from netchoice.simulate.rule import Rule
+from netchoice.sums.blocks import ChoicePart
+from netchoice.sums.risk_sets import NO_FACTORS, NodeFactors
 
 
 class Nesting(NamedTuple):
@@ -33,6 +36,25 @@ class Nesting(NamedTuple):
     on_boundary: bool = False
     doubts: Sequence[str] = ()
     kept: Sequence[int] = ()
+
+
+class WeightedLogit(NamedTuple):
+    """The logit of one process: the `positions` of its parameters and its `share` of choices."""
+
+    positions: slice
+    share: float = 1.0
+
+
+class NodeScores(NamedTuple):
+    """By node: its `scores` as a row, its `n_events`, and whether it was ever `at_risk`.
+
+    `unscored` is the variance of the score that no node accounts for.
+    """
+
+    scores: Array
+    n_events: Array
+    at_risk: Array
+    unscored: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +74,8 @@ class Family:
         Parameters that are fixed unless the user says otherwise.
     node_effects, fitness_shape
         As in `ChoiceResults`.
-    fitness : ndarray or None
-        That of each node, finite, as predictions use it.
+    classes : list of str
+        The names of the processes, if there are several.
     """
 
     kinds: ClassVar[dict[str, type[Family]]] = {}
@@ -62,10 +84,12 @@ class Family:
     listed: ClassVar[bool] = False
     held: ClassVar[Mapping[str, float]] = {}
     # Without a type these are no fields. Families that estimate them make them so.
-    node_effects = fitness_shape = fitness = cast(Any, None)
+    node_effects = cast("pd.DataFrame | None", None)
+    fitness_shape = cast(float | None, None)
+    classes = cast(Sequence[str], ())
 
     @property
-    def unavailable(self) -> Mapping[str, str]:
+    def unavailable(self) -> Mapping[Capability, str]:
         """What its fits do not offer, each with the message; see `require`."""
         return {}
 
@@ -75,9 +99,9 @@ class Family:
         return "none" if self.node_effects is None else self.kind
 
     @property
-    def unexplained_fitness(self) -> pd.Series:
-        """Each node's fitness, over what the model expected of it before its choices."""
-        return self.node_effects["fitness"]
+    def has_node_estimates(self) -> bool:
+        """Whether something was estimated for each node."""
+        return self.node_effects is not None
 
     @property
     def tests_its_objective(self) -> bool:
@@ -90,14 +114,14 @@ class Family:
                 raise TypeError(f"Another family already has the kind {cls.kind!r}.")
             Family.kinds[cls.kind] = cls
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         """What a saved fit holds of the family."""
         if "kind" not in vars(type(self)):
             raise TypeError(f"{type(self).__name__} needs a kind of its own to be saved.")
         return {"kind": self.kind, "fields": fields_of(self)}
 
     @staticmethod
-    def from_state(state: dict[str, Any]) -> Family:
+    def from_state(state: State) -> Family:
         """The inverse of `state`."""
         if (kind := state["kind"]) not in Family.kinds:
             raise ValueError(f"Import the module that defines the family {kind!r}, and load again.")
@@ -107,28 +131,28 @@ class Family:
         """The names of the parameters that the user sees. An estimate may have more after them."""
         raise NotImplementedError
 
-    def parameterization(self, data: ChoiceData) -> Parameterization:
+    def parameterization(self, data: ModelData) -> Parameterization:
         """The range and scale of those parameters."""
         raise NotImplementedError
 
-    def first_start(self, data: ChoiceData) -> Array:
+    def first_start(self, data: ModelData) -> Array:
         """Where a search would begin."""
         raise NotImplementedError
 
-    def objective(self, data: ChoiceData) -> Objective:
+    def objective(self, data: ModelData) -> Objective:
         """The log-likelihood."""
         raise NotImplementedError
 
-    def row_log_p(self, data: ChoiceData, params: Array) -> Callable[[Part], Array]:
+    def row_log_p(self, data: ModelData, params: Array) -> Callable[[ChoicePart], Array]:
         """What gives the log-probability of each row of a part of `data`, which are listed."""
         raise NotImplementedError
 
-    def starts(self, data: ChoiceData, constraints: Constraints) -> list[Array]:
+    def starts(self, data: ModelData, constraints: Constraints) -> list[Array]:
         """`first_start`, and others if the likelihood can have several maxima."""
         return [self.first_start(data)]
 
     def search(
-        self, data: ChoiceData, constraints: Constraints, start: Array | None, control: Control
+        self, data: ModelData, constraints: Constraints, start: Array | None, control: Control
     ) -> Fit:
         """Maximise the likelihood from `start`, or else from `starts`."""
         starts = self.starts(data, constraints) if start is None else [start]
@@ -147,61 +171,63 @@ class Family:
         """The fit whose networks a test of goodness of fit grows, and a note if that is another."""
         return fit, ""
 
-    def without_effects(self) -> Family:
-        """The same kind of model without node effects."""
-        return self
+    def factors(self, data: ModelData) -> NodeFactors:
+        """Return the estimated effects of the nodes of some `data`, as predictions use them."""
+        return NO_FACTORS
 
-    def given_effects(self, data: ChoiceData) -> Objective:
-        """The likelihood of the visible parameters, with any node effects held as estimated."""
-        return self.objective(data)
+    def fitness_of(self, ids: pd.Index) -> Array | None:
+        """Return the estimated fitness of some nodes, if the family has any."""
+        return None
 
-    def expected_by_node(self, fit: Fit) -> pd.DataFrame:
-        """The links ``observed`` and ``expected`` of each node that could be chosen."""
-        raise NotImplementedError
+    def logits(self, spec: Specification, params: Array) -> list[WeightedLogit]:
+        """Write the probabilities at `params` as a weighted sum of logits, one for each process."""
+        raise NotImplementedError("This needs a logit, or a mixture of logits.")
 
-    def check(self, data: ChoiceData) -> None:
+    def with_classes(self, names: list[str]) -> Family:
+        """Return the same family with other `classes`."""
+        raise NotImplementedError("This needs a mixture.")
+
+    def links_by_node(self, fit: Fit) -> pd.DataFrame:
+        """Return the links ``observed`` and ``expected`` of each node that could be chosen."""
+        raise NotImplementedError("This kind of model has no expected links by node.")
+
+    def node_scores(self, fit: Fit, end: int) -> NodeScores:
+        """Return the score of each node at an `end`, for data that have `node_clusters`."""
+        observed, expected = fit.data.node_sums(fit.params, end)
+        k, at_risk = len(fit.params), expected[0] > 0
+        return NodeScores((observed - expected)[1:].T, observed[0], at_risk, np.zeros((k, k)))
+
+    def require(
+        self, data: ModelData, what: Capability, error: type[Exception] = NotImplementedError
+    ) -> None:
+        """Raise if `what` is unavailable, for this family or for the `data`."""
+        if problem := data.info.unavailable.get(what) or self.unavailable.get(what):
+            raise error(problem)
+
+    def check(self, data: ModelData) -> None:
         """Refuse data that it cannot be fitted to."""
-
-    def require(self, what: str, error: type[Exception] = NotImplementedError) -> None:
-        """Raise if `what` is unavailable.
-
-        That may be "bootstrap", "covjac", "periods", "robust errors", "prediction intervals",
-        "predict" at any parameters, "sampling" of candidates, "survey weights", "contributions",
-        "marginal effects", "forecast", or whatever needs "one utility".
-        """
-        if what in self.unavailable:
-            raise error(self.unavailable[what])
 
     def notes(self, fit: Fit) -> list[str]:
         """What a summary says of the estimates that are not in its table."""
         return []
 
-    def units(self, data: ChoiceData) -> Array | None:
+    def units(self, data: ModelData) -> Array | None:
         """For each choice, the unit that it belongs to, if choices are not independent."""
-        return data.list_number
+        return data.units
 
-    def choosers(self, data: ChoiceData) -> tuple[str, Array] | None:
-        """The `ChoiceData.choosers` by whom errors are clustered unasked, if they are."""
+    def choosers(self, data: ModelData) -> tuple[str, Array] | None:
+        """The `ModelData.choosers` by whom errors are clustered unasked, if they are."""
         return data.choosers()
-
-    def cluster_scores(
-        self, fit: Fit, clusters: Mapping[str, Array]
-    ) -> tuple[Array, Array, Array] | None:
-        """If the scores of the choices will not do for `clusters`, those of the nodes.
-
-        They come as rows, with each node's cluster and its number of events.
-        """
-        return None
 
     def derived(self, spec: Specification) -> list[int]:
         """The parameters that follow from other estimates, and so cannot be held."""
         return []
 
-    def n_parameters(self, data: ChoiceData) -> int:
+    def n_parameters(self, data: ModelData) -> int:
         """The parameters that AIC would count in a fit without constraints."""
         return len(self.names(data.spec))
 
-    def completed(self, params: Array, objective: Objective, data: ChoiceData) -> Array:
+    def completed(self, params: Array, objective: Objective, data: ModelData) -> Array:
         """`params`, with the best values of those of `objective` that the user does not see."""
         return params
 
@@ -217,6 +243,10 @@ class Family:
         """How `restricted` would lie in `fit`, of this family; None if it cannot."""
         other = restricted.family
         return Nesting() if other.node_effects is None or other.kind == self.kind else None
+
+    def doubt_on_drift(self, spec: Specification) -> str | None:
+        """Say why a test of drift in the coefficients would fail too often, if it would."""
+        return None
 
     def doubt_on(self, features: Sequence[str]) -> str | None:
         """Why these features would seem to matter, or to change, even if the model were true."""
@@ -250,7 +280,7 @@ class Fit:
     """
 
     family: Family
-    data: ChoiceData
+    data: ModelData
     constraints: Constraints
     estimate: Estimate
     covariance: CovarianceEstimate
@@ -266,19 +296,30 @@ class Fit:
     def of(
         cls,
         family: Family,
-        data: ChoiceData,
+        data: ModelData,
         constraints: Constraints,
         found: Estimate,
-        **others: Any,
+        **others: object,
     ) -> Fit:
         """The fit that an estimate of a plain likelihood amounts to, but for `others`."""
-        own: Any = {"llf": found.llf, "df_model": found.n_free} | others
-        own["scales"] = family.parameterization(data).interval_scales
-        return cls(family, data, constraints, found, CovarianceEstimate(found.covariance), **own)
+        data.check_estimates(found.params[: len(data.spec.utility.names)])
+        fields: State = {"llf": found.llf, "df_model": found.n_free} | others
+        fields["scales"] = family.parameterization(data).interval_scales
+        return cls(family, data, constraints, found, CovarianceEstimate(found.covariance), **fields)
+
+    def require(self, what: Capability, error: type[Exception] = NotImplementedError) -> None:
+        """Raise if `what` is unavailable for this fit."""
+        self.family.require(self.data, what, error)
+
+    def given_effects(self, data: ModelData) -> Objective:
+        """Return the likelihood of `params` on some `data`, with any node effects held."""
+        if self.family.node_effects is None:
+            return self.family.objective(data)
+        return data.likelihood(factors=self.family.factors(data))
 
     def refit(
         self,
-        data: ChoiceData | None = None,
+        data: ModelData | None = None,
         constraints: Constraints | None = None,
         warm: bool = True,
     ) -> Fit:
@@ -286,7 +327,7 @@ class Fit:
         data, start = self.data if data is None else data, self.warm_start if warm else None
         return self.family.search(data, constraints or self.constraints, start, Control())
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> State:
         return vars(self) | {"warm": None}
 
     @property
@@ -333,7 +374,7 @@ class Fit:
         flat = self.estimate.flat[: len(self.names)]
         return np.asarray((abs(matrix @ flat) <= 1e-6 * (abs(matrix) @ abs(flat))).all(axis=-1))
 
-    def covariance_of(self, left: Any, right: Any = None) -> Array:
+    def covariance_of(self, left: ArrayLike, right: ArrayLike | None = None) -> Array:
         """That of two sets of combinations of `params`; NaN for those that are not determined."""
         left, other = (
             np.where(self.determines(matrix)[..., None], matrix, np.nan)
@@ -349,22 +390,22 @@ class Fit:
         covariance = replace(self.covariance, clusters=[], cluster_names=[])
         return replace(self, data=removed(self.data), covariance=covariance, warm=None)
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         """What a file holds of the fit."""
         records = {
             key: fields_of(getattr(self, key)) for key in ("constraints", "estimate", "covariance")
         }
-        own = {"family": self.family.state(), "data": data_state(self.data), "warm": None}
-        return fields_of(self) | records | own
+        parts = {"family": self.family.state(), "data": data_state(self.data), "warm": None}
+        return fields_of(self) | records | parts
 
     @classmethod
-    def from_state(cls, state: dict[str, Any], scope: Mapping[str, Any]) -> Fit:
+    def from_state(cls, state: State, scope: Scope) -> Fit:
         """The inverse of `state`. The functions in `scope` replace those that were saved."""
-        own = {
+        parts: State = {
             "family": Family.from_state(state["family"]),
             "data": stored_data(state["data"], scope),
             "constraints": Constraints(**state["constraints"]),
             "estimate": Estimate(**state["estimate"]),
             "covariance": CovarianceEstimate(**state["covariance"]),
         }
-        return cls(**state | own)
+        return cls(**state | parts)

@@ -3,18 +3,21 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 from scipy import linalg, sparse
 
-from netchoice._types import Array
-from netchoice.data.base import ChoiceData
+from netchoice._types import Array, narrowed
+from netchoice.data.base import ModelData
+from netchoice.data.capabilities import Capability
+from netchoice.data.network import NetworkData
 from netchoice.families.base import Fit, Nesting
-from netchoice.families.latent_likelihood import LatentLikelihood
-from netchoice.families.logit import LogitFamily
-from netchoice.formula.distance import BLUR, DISTANCE
+from netchoice.families.plain import PlainFamily
+from netchoice.formula.distance import DISTANCE, WithDistance
+from netchoice.formula.lengths import BLUR
+from netchoice.likelihood.latent import LatentLikelihood
 from netchoice.network import TemporalNetwork
 from netchoice.optimize.estimate import Control
 from netchoice.optimize.parameters import Constraints
@@ -33,7 +36,7 @@ FIRST_SPREAD, MAX_ROUNDS, SAME_SPREAD = 1.5, 30, 0.02
 
 
 @dataclass(frozen=True, eq=False)
-class LatentFamily(LogitFamily):
+class LatentFamily(PlainFamily):
     """The positions are those of a `WithDistance` utility, and have a normal prior of `prior_sd`.
 
     A search starts from them, and the data of its fit have the estimates in their place. If it
@@ -44,26 +47,31 @@ class LatentFamily(LogitFamily):
     estimates_spread: bool = False
 
     kind, listed, effects_name = "latent space", True, "latent positions"
+    has_node_estimates = True
     held: ClassVar = {DISTANCE: -1.0}
 
     @property
-    def unavailable(self) -> Mapping[str, str]:
+    def unavailable(self) -> Mapping[Capability, str]:
         return {
-            "robust errors": "With estimated positions, cov_type must be 'nonrobust'.",
-            "survey weights": "With estimated positions, freq_weights must be whole numbers.",
-            "contributions": "The positions would take over from any term that is left out. "
-            "Compare fits with compare or evaluate.",
-            "forecast": "The nodes that are still to come have no positions. Use simulate(start=).",
-            "prediction intervals": "Intervals for probabilities do not allow for the positions.",
+            Capability.ROBUST_ERRORS: "With estimated positions, cov_type must be 'nonrobust'.",
+            Capability.SURVEY_WEIGHTS: "With estimated positions, freq_weights must be whole "
+            "numbers.",
+            Capability.CONTRIBUTIONS: "The positions would take over from any term that is left "
+            "out. Compare fits with compare or evaluate.",
+            Capability.FORECAST: "The nodes that are still to come have no positions. Use "
+            "simulate(start=).",
+            Capability.PREDICTION_INTERVALS: "Intervals for probabilities do not allow for the "
+            "positions.",
         }
 
-    def choosers(self, data: ChoiceData) -> None:
+    def choosers(self, data: ModelData) -> None:
         return None
 
     def search(
-        self, data: Any, constraints: Constraints, start: Array | None, control: Control
+        self, data: ModelData, constraints: Constraints, start: Array | None, control: Control
     ) -> Fit:
-        utility, k = data.spec.utility, len(self.names(data.spec))
+        data = data.required(NetworkData, "Positions are estimated on a network.")
+        utility, k = narrowed(data.spec.utility, WithDistance), len(self.names(data.spec))
         frame, spread = utility.positions, self.prior_sd
         place, z = frame.index.get_indexer(data.network.nodes.index), frame.to_numpy().T
         # The distance varies only once the positions do, so its rank cannot be judged apart.
@@ -72,8 +80,9 @@ class LatentFamily(LogitFamily):
         held = Constraints(np.pad(constraints.matrix, ((0, 0), (0, z.size))), constraints.values)
         params = np.append(np.zeros(k) if start is None else start, z)
         for _ in range(MAX_ROUNDS):
-            own = (data.parts, data.frequency, data.sets.chooser, place, k)
-            likelihood = LatentLikelihood(*own, spread)
+            likelihood = LatentLikelihood(
+                data.parts, data.frequency, data.sets.chooser, place, k, spread
+            )
             # Shifts and rotations change no distance, so they are held.
             rigid = np.pad(_rigid_moves(params[k:].reshape(z.shape)), ((0, 0), (k, 0)))
             search = Search(space, held.plus(rigid, rigid @ params), [params], control)
@@ -98,8 +107,8 @@ class LatentFamily(LogitFamily):
         fitted, llf = replace(self, prior_sd=spread), found.llf - likelihood.log_prior(found.params)
         return Fit.of(fitted, data, constraints, found.of(np.arange(k)), llf=llf, notes=[note])
 
-    def check(self, data: Any) -> None:
-        utility, n = data.spec.utility, data.info.nobs
+    def check(self, data: ModelData) -> None:
+        utility, n = narrowed(data.spec.utility, WithDistance), data.info.nobs
         if len(utility.names) > 1 and n < LEAST_CHOICES * (size := utility.positions.size):
             raise ValueError(
                 f"{n:,} choices are too few for the {size:,} coordinates of the positions, which "
@@ -108,15 +117,14 @@ class LatentFamily(LogitFamily):
             )
 
     def nesting(self, fit: Fit, restricted: Fit) -> Nesting | None:
-        own, other = (
-            f.data.spec.utility.positions.size if isinstance(f.family, LatentFamily) else 0  # type: ignore[attr-defined]
-            for f in (fit, restricted)
-        )
+        n_larger, n_smaller = (f.data.spec.utility.n_coordinates for f in (fit, restricted))
         doubt = (
             "Chi-square is a poor guide for added positions, so the p-value can be too small. "
             "Judge the statistic by simulation."
         )
-        return super().nesting(fit, restricted) and Nesting(False, [doubt] if own > other else [])
+        return super().nesting(fit, restricted) and Nesting(
+            False, [doubt] if n_larger > n_smaller else []
+        )
 
 
 def scaled_paths(network: TemporalNetwork, edges: Array, dimensions: int) -> pd.DataFrame:

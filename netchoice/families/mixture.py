@@ -1,32 +1,33 @@
 """A mixture: P = sum(share * exp(u - log Z)), with a utility and a Z for each class."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from netchoice._arrays import keeps_whole
 from netchoice._types import Array
-from netchoice.choices.selection import select_choices
-from netchoice.data.base import ChoiceData
-from netchoice.data.network import edge_column
-from netchoice.families.base import Family, Fit, Nesting
-from netchoice.families.mixture_likelihood import MixtureLikelihood
+from netchoice.data.base import ModelData
+from netchoice.data.capabilities import Capability
+from netchoice.data.choices import of_choices
+from netchoice.data.events import edge_column, on_network
+from netchoice.data.selection import select_choices
+from netchoice.families.base import Family, Fit, Nesting, WeightedLogit
 from netchoice.families.mixture_search import search_mixture
 from netchoice.features.catalogue import Catalogue
 from netchoice.formula.specification import Specification
 from netchoice.formula.terms import LOG_SCALE
 from netchoice.likelihood.logit import Point, row_log_p
-from netchoice.likelihood.parts import Part
+from netchoice.likelihood.mixture import MixtureLikelihood
 from netchoice.network.derived.rewire import renumbered
 from netchoice.optimize.estimate import Control
 from netchoice.optimize.parameters import Constraints, Parameterization
 from netchoice.optimize.search import Search
 from netchoice.simulate.rule import Rule
+from netchoice.sums.blocks import ChoicePart
 
 #: Seeded starts for classes with free parameters, beside the one from their own fits.
 N_MOVES = 4
@@ -50,15 +51,15 @@ class MixtureFamily(Family):
     kind = "mixture"
 
     @property
-    def unavailable(self) -> Mapping[str, str]:
+    def unavailable(self) -> Mapping[Capability, str]:
         several = (
             "A mixture has a utility for each class, and this needs a single one. Use the shares, "
-            "t_test, predict or goodness_of_fit."
+            "t_test, get_margeff or predict."
         )
         tied = "by_period is not available with by=, which ties the periods together."
         whole = "A mixture is evaluated among all candidates: leave out n_candidates."
-        return {"one utility": several, "sampling": whole} | (
-            {"periods": tied} if self.by is not None else {}
+        return {Capability.ONE_UTILITY: several, Capability.SAMPLING: whole} | (
+            {Capability.PERIODS: tied} if self.by is not None else {}
         )
 
     def names(self, spec: Specification) -> list[str]:
@@ -66,7 +67,7 @@ class MixtureFamily(Family):
         names = [f"{name}:{term}" for name, process in pairs for term in process.utility.names]
         return names + [f"share[{name}]" for name in self.classes]
 
-    def check(self, data: ChoiceData) -> None:
+    def check(self, data: ModelData) -> None:
         _refuse_sample(data)
         if self.by is not None and data.frequency is not None:
             raise ValueError(
@@ -76,19 +77,19 @@ class MixtureFamily(Family):
             raise ValueError("The left side of a class must be 'chosen' or absent.")
         self.units(data)
 
-    def units(self, data: ChoiceData) -> Array | None:
+    def units(self, data: ModelData) -> Array | None:
         return super().units(data) if self.by is None else self._with_one_class(data)
 
-    def choosers(self, data: ChoiceData) -> tuple[str, Array] | None:
+    def choosers(self, data: ModelData) -> tuple[str, Array] | None:
         """None if a class stays with several choosers, who are then one observation."""
         found = data.choosers()
         return found if found is not None and keeps_whole(found[1], self.units(data)) else None
 
-    def _with_one_class(self, data: ChoiceData) -> Array | None:
+    def _with_one_class(self, data: ModelData) -> Array | None:
         """For each choice, the unit whose class it follows; None if each draws its own."""
         if self.by is None:
             return None
-        if data.is_outcome(self.by):
+        if of_choices(data).is_outcome(self.by):
             raise ValueError(
                 f"by={self.by!r} describes the node that was chosen, and classes cannot follow "
                 "the outcome. Use 'source', or a trait of the chooser such as 'source_team'."
@@ -96,37 +97,51 @@ class MixtureFamily(Family):
         unit = pd.factorize(data.labels(self.by, "by"))[0]
         if (unit < 0).any():
             raise ValueError(f"{self.by!r} is missing for choice {data.index[unit.argmin()]}.")
-        data.require_same_in_list(unit, f"by={self.by!r}")
+        of_choices(data).require_same_in_list(unit, f"by={self.by!r}")
         return unit
 
-    def parameterization(self, data: ChoiceData) -> Parameterization:
+    def parameterization(self, data: ModelData) -> Parameterization:
         names, n = self.names(data.spec), len(self.classes)
-        own, k = [data.parameterization(which) for which in range(n)], len(names)
-        positive = np.concatenate([*(space.positive for space in own), np.ones(n, bool)])
-        scale = np.concatenate([*(space.scale for space in own), np.full(n, LOG_SCALE)])
+        spaces, k = [data.parameterization(which) for which in range(n)], len(names)
+        positive = np.concatenate([*(space.positive for space in spaces), np.ones(n, bool)])
+        scale = np.concatenate([*(space.scale for space in spaces), np.full(n, LOG_SCALE)])
         return Parameterization(names, positive, np.zeros(k, bool), scale, list(range(k - n, k)))
 
-    def objective(self, data: ChoiceData) -> MixtureLikelihood:
+    def objective(self, data: ModelData) -> MixtureLikelihood:
         slices, unit = _slices(data.spec), self._with_one_class(data)
-        own = (data.parts, len(data.size), data.frequency)
-        return MixtureLikelihood(*own, slices, unit, data.lists)
+        data = of_choices(data)
+        return MixtureLikelihood(data.parts, len(data), data.frequency, slices, unit, data.lists)
 
-    def first_start(self, data: ChoiceData, constraints: Constraints | None = None) -> Array:
+    def logits(self, spec: Specification, params: Array) -> list[WeightedLogit]:
+        shares = params[-len(self.classes) :]
+        return list(map(WeightedLogit, _slices(spec), shares / shares.sum()))
+
+    def with_classes(self, names: list[str]) -> Family:
+        return MixtureFamily(names, self.by)
+
+    def links_by_node(self, fit: Fit) -> pd.DataFrame:
+        data = of_choices(fit.data).with_nodes()
+        target, ids = data.nodes()
+        return data.beside_observed(
+            self.objective(data).links_by_node(fit.params, target, len(ids))
+        )
+
+    def first_start(self, data: ModelData, constraints: Constraints | None = None) -> Array:
         """Each class fitted alone to the choices that it can make, and equal shares."""
         names, n, found = self.names(data.spec), len(self.classes), []
         constraints = constraints or Constraints.none(len(names))
-        for which, own in enumerate(_slices(data.spec)):
+        for which, positions in enumerate(_slices(data.spec)):
             alone, points = data.likelihood(which), data.starts(which)
             found.append(points[0])
             if len(points[0]) and np.isfinite(alone.by_choice(points[0])[0]).any():
-                space = replace(data.parameterization(which), names=names[own])
-                rows = ~np.delete(constraints.matrix, own, axis=1).any(axis=1)
-                held = Constraints(constraints.matrix[rows, own], constraints.values[rows])
+                space = replace(data.parameterization(which), names=names[positions])
+                rows = ~np.delete(constraints.matrix, positions, axis=1).any(axis=1)
+                held = Constraints(constraints.matrix[rows, positions], constraints.values[rows])
                 best = Search(space, held, points, Control(ALONE_STEPS)).best(alone)[0]
                 found[-1] = np.where(best.regular, best.params, points[0])
         return np.concatenate([*found, np.full(n, 1 / n)])
 
-    def starts(self, data: ChoiceData, constraints: Constraints) -> list[Array]:
+    def starts(self, data: ModelData, constraints: Constraints) -> list[Array]:
         """`first_start` and, against local optima, seeded moves of a few units of utility."""
         space, first = self.parameterization(data), self.first_start(data, constraints)
         movable = (space.scale > 0) & (np.arange(len(first)) < space.shares[0])
@@ -142,7 +157,7 @@ class MixtureFamily(Family):
         return moved if _twins(data.spec) and moved else [first, *moved[:2]]
 
     def search(
-        self, data: ChoiceData, constraints: Constraints, start: Array | None, control: Control
+        self, data: ModelData, constraints: Constraints, start: Array | None, control: Control
     ) -> Fit:
         likelihood, space = self.objective(data), self.parameterization(data)
         if (unit := likelihood.unit) is not None and unit.max() + 1 < max(
@@ -154,7 +169,9 @@ class MixtureFamily(Family):
             )
         # What is held belongs to the class that it was held for, so that cannot swap places.
         held = np.count_nonzero(constraints.matrix, axis=0) > 0
-        loose = ~held[likelihood.shares] & [not held[own].any() for own in likelihood.slices]
+        loose = ~held[likelihood.shares] & [
+            not held[positions].any() for positions in likelihood.slices
+        ]
         twins = [kept for group in _twins(data.spec) if (kept := [k for k in group if loose[k]])]
         ends = [
             search_mixture(likelihood, space, point, constraints, twins, control)
@@ -170,7 +187,7 @@ class MixtureFamily(Family):
             ]
         return Fit.of(self, data, constraints, found, notes=notes + self._fallbacks(data))
 
-    def _fallbacks(self, data: ChoiceData) -> list[str]:
+    def _fallbacks(self, data: ModelData) -> list[str]:
         if all(process.among is None for process in data.spec.processes):
             return []
         (n_without,) = data.parts.sum(_without_candidates, data.occurrences, len(self.classes))
@@ -181,23 +198,27 @@ class MixtureFamily(Family):
             if n
         ]
 
-    def row_log_p(self, data: ChoiceData, params: Array) -> Callable[[Part], Array]:
+    def row_log_p(self, data: ModelData, params: Array) -> Callable[[ChoicePart], Array]:
         _refuse_sample(data)
-        points = [Point(params[own], process=k) for k, own in enumerate(_slices(data.spec))]
+        points = [
+            Point(params[positions], process=k) for k, positions in enumerate(_slices(data.spec))
+        ]
         return partial(_mixed_log_p, points=points, shares=params[-len(points) :])
 
     def rule(self, fit: Fit, spec: Specification, catalogue: Catalogue) -> Rule:
-        by: Any = self.by
-        if by not in (None, "source"):
+        by: str | Array | None = self.by
+        if self.by is not None and self.by != "source":
             problem = f"Classes that stay with {by!r} need the network of an exact fit."
-            fit.data.require_network(problem)
+            on_network(fit.data, problem)
             if fit.data.edges_in(catalogue) is None:
                 raise ValueError(problem)
             network, edges = renumbered(catalogue.network.origin), select_choices(catalogue).edges
-            unit = pd.factorize(edge_column(catalogue, by, edges, "by"), use_na_sentinel=False)[0]
+            unit = pd.factorize(
+                edge_column(catalogue, self.by, edges, "by"), use_na_sentinel=False
+            )[0]
             by = np.zeros(network.n_edges, np.int64)
             by[network.for_choice(fit.data.info.choice).edges.index[edges]] = unit
-        params = [fit.params[own] for own in _slices(spec)]
+        params = [fit.params[positions] for positions in _slices(spec)]
         shares = fit.params[-len(self.classes) :]
         return Rule.of(spec, params, shares, by=by, registered=fit.data.registered)
 
@@ -213,18 +234,20 @@ class MixtureFamily(Family):
             return None
         if isinstance(restricted.family, MixtureFamily) and restricted.family.by != self.by:
             raise ValueError("Mixtures that differ in by= are not nested: use compare.")
-        own, other = (f.data.spec.processes for f in (fit, restricted))
-        n_own, n_other = (sum(bool(p.utility.names) for p in side) for side in (own, other))
+        larger, smaller = (f.data.spec.processes for f in (fit, restricted))
+        n_larger, n_smaller = (
+            sum(bool(p.utility.names) for p in side) for side in (larger, smaller)
+        )
         doubt = (
             "The parameters of the added class have no value where its share is 0, so the "
             "p-value can be too small. Judge the statistic by simulation."
         )
-        lacks_a_class = len(own) > len(other)
-        return Nesting(lacks_a_class, [doubt] if lacks_a_class and n_own > n_other else [])
+        lacks_a_class = len(larger) > len(smaller)
+        return Nesting(lacks_a_class, [doubt] if lacks_a_class and n_larger > n_smaller else [])
 
-    def posterior(self, data: ChoiceData, params: Array) -> pd.DataFrame:
+    def posterior(self, data: ModelData, params: Array) -> pd.DataFrame:
         """The probability of each class: for each choice or, with `by`, each unit."""
-        index = data.own_labels
+        index = data.users_labels
         if self.by is not None:
             index = pd.Index(data.labels(self.by, "by").unique(), name=self.by)
         return pd.DataFrame(self.objective(data).posterior(params).T, index, self.classes)
@@ -249,7 +272,7 @@ class MixtureFamily(Family):
         return pd.DataFrame({"share": total, "bse": bse}, list(self.totals))
 
 
-def _refuse_sample(data: ChoiceData) -> None:
+def _refuse_sample(data: ModelData) -> None:
     if data.is_sampled:
         raise ValueError(
             "This table is sampled, and a mixture is biased on a sample of the candidates, "
@@ -265,7 +288,7 @@ def _slices(spec: Specification) -> list[slice]:
 
 def _twins(spec: Specification) -> list[list[int]]:
     """The groups of classes that have parameters and are the same process."""
-    groups: dict[Any, list[int]] = {}
+    groups: dict[Hashable, list[int]] = {}
     for which, p in enumerate(spec.processes):
         if p.utility.names:
             key = (p.utility.text, *p.utility.names, p.among and p.among.code)
@@ -273,7 +296,7 @@ def _twins(spec: Specification) -> list[list[int]]:
     return [group for group in groups.values() if len(group) > 1]
 
 
-def _without_candidates(part: Part, count: Array, n_classes: int) -> Iterator[tuple[Array]]:
+def _without_candidates(part: ChoicePart, count: Array, n_classes: int) -> Iterator[tuple[Array]]:
     """For each class, the choices in its blocks after the first, which have a wider pool."""
     total = np.zeros(n_classes)
     for before, block in pairwise(part.blocks):
@@ -281,7 +304,7 @@ def _without_candidates(part: Part, count: Array, n_classes: int) -> Iterator[tu
     yield (total,)
 
 
-def _mixed_log_p(part: Part, points: list[Point], shares: Array) -> Array:
+def _mixed_log_p(part: ChoicePart, points: list[Point], shares: Array) -> Array:
     by_class = [row_log_p(part, point) for point in points]
     with np.errstate(divide="ignore"):
         return np.logaddexp.reduce(np.log(shares / shares.sum())[:, None] + by_class)

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from netchoice._types import Array
-from netchoice.families.mixture_likelihood import MixtureLikelihood
+from netchoice.likelihood.mixture import MixtureLikelihood
 from netchoice.optimize.estimate import Control, Estimate
 from netchoice.optimize.parameters import Constraints, Parameterization
 from netchoice.optimize.search import Search
@@ -88,7 +88,7 @@ def search_mixture(
 
 def _of_classes(likelihood: MixtureLikelihood, classes: Array) -> Array:
     """Whether each parameter, shares included, belongs to one of the `classes` that are true."""
-    sizes = [own.stop - own.start for own in likelihood.slices]
+    sizes = [positions.stop - positions.start for positions in likelihood.slices]
     return np.append(np.repeat(classes, sizes), classes)
 
 

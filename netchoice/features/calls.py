@@ -39,7 +39,7 @@ def is_call(node: ast.AST) -> bool:
     return first and all(isinstance(other, ast.Constant) for other in others)
 
 
-def parse_call(name: Any) -> ast.Call | None:
+def parse_call(name: object) -> ast.Call | None:
     """The tree of a feature's name, if that is a call."""
     if not (isinstance(name, str) and name.strip().startswith(tuple(CALLS))):
         return None

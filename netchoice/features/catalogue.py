@@ -2,7 +2,6 @@
 
 import inspect
 import keyword
-from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -11,16 +10,18 @@ import pandas as pd
 
 from netchoice._checks import unknown_name
 from netchoice._scope import frozen
+from netchoice._types import Function, Registered, State
 from netchoice.features.calls import Names, parse_call
 from netchoice.features.definitions import BUILT_IN, Feature, column_feature, mirrored
+from netchoice.features.meanings import OF_SIMILARITY
 from netchoice.features.memory import called_feature
 from netchoice.features.statistics import EventColumn
 from netchoice.network import TemporalNetwork
 
-_REGISTERED: dict[str, Callable[..., Any]] = {}
+_REGISTERED: dict[str, Function] = {}
 
 
-def register_feature(name: str, function: Callable[..., Any]) -> None:
+def register_feature(name: str, function: Function) -> None:
     """Add a feature of your own, for tables, exact fits and simulations alike.
 
     Parameters
@@ -46,7 +47,7 @@ def register_feature(name: str, function: Callable[..., Any]) -> None:
     _REGISTERED[name] = function
 
 
-def _parameters(function: Callable[..., Any]) -> list[str]:
+def _parameters(function: Function) -> list[str]:
     return [
         p.name
         for p in inspect.signature(function).parameters.values()
@@ -54,15 +55,15 @@ def _parameters(function: Callable[..., Any]) -> list[str]:
     ]
 
 
-def _by_name(function: Callable[..., Any], *values: Any) -> Any:
+def _by_name(function: Function, *values: Any) -> Any:
     return function(**dict(zip(_parameters(function), values, strict=True)))
 
 
-def _whole_if_true(function: Callable[..., Any], *values: Any) -> Any:
+def _whole_if_true(function: Function, *values: Any) -> Any:
     return _by_name(function, *values) * 1
 
 
-def _call_registered(name: str, function: Callable[..., Any], *values: Any) -> Any:
+def _call_registered(name: str, function: Function, *values: Any) -> Any:
     # Copies, since a function may work in place on what other features read too.
     arrays = [np.array(value) for value in values]
     result = np.asarray(_by_name(function, *arrays))
@@ -72,7 +73,7 @@ def _call_registered(name: str, function: Callable[..., Any], *values: Any) -> A
 
 
 class Catalogue:
-    """The features that one network offers, by name. `own` overrides the registered ones.
+    """The features that one network offers, by name. `registered` overrides those of the user.
 
     Attributes
     ----------
@@ -80,18 +81,16 @@ class Catalogue:
         The user's features that have been asked for.
     """
 
-    def __init__(
-        self, network: TemporalNetwork, own: Mapping[str, Callable[..., Any]] | None = None
-    ) -> None:
+    def __init__(self, network: TemporalNetwork, registered: Registered | None = None) -> None:
         self.network = network
-        self.registered = {**_REGISTERED, **(own or {})}
-        self.used: dict[str, Callable[..., Any]] = {}
+        self.registered = {**_REGISTERED, **(registered or {})}
+        self.used: dict[str, Function] = {}
         self._columns: dict[str, list[tuple[str, str]]] = {}
-        sources: Any = pd.DataFrame() if network.outside else network.source_nodes
+        sources: pd.DataFrame = pd.DataFrame() if network.outside else network.source_nodes
         for column in network.nodes:
             self._offer("", column)
             if column in sources:
-                for prefix in ("same_", "shared_", "absdiff_", "sim_"):
+                for prefix in OF_SIMILARITY:
                     self._offer(prefix, column)
         for column in sources:
             self._offer("source_", column)
@@ -102,20 +101,20 @@ class Catalogue:
         # These names give way to all others.
         taken = {*BUILT_IN, *self.registered, *self._columns}
         # The edge that ends is the outcome of a removal, so its columns explain nothing.
-        for column in () if network.choice == "removal" else network._other_columns:
+        for column in () if network.kind.ends_edges else network._other_columns:
             if f"event_{column}" not in taken:
                 self._offer("event_", column)
-        of_nodes = [name for name, own in BUILT_IN.items() if own.ends == {False}]
+        of_nodes = [name for name, feature in BUILT_IN.items() if feature.ends == {False}]
         self._mirrors = {
             f"source_{name}": name
             for name in [*of_nodes, *self.registered]
-            if network.choice == "pair" and f"source_{name}" not in taken
+            if network.kind.picks_pairs and f"source_{name}" not in taken
         }
 
     def _offer(self, prefix: str, column: str) -> None:
         self._columns.setdefault(f"{prefix}{column}", []).append((prefix, column))
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> State:
         return {**self.__dict__, "registered": self.used}
 
     @property

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from netchoice._frames import big_integers, plain_column
-from netchoice._types import Array
+from netchoice._types import Array, Function
 from netchoice.features.attributes import both_sides, changes_of, holds_lists
 from netchoice.features.graph import EACH, LATEST, RANK
 from netchoice.features.layers import Edges, Items, Memory, Pairs
@@ -47,20 +46,42 @@ class Shape(IntEnum):
     ROUGH = 5
 
 
+class Mechanism(NamedTuple):
+    """What some features measure. The `hint` says why they may be the same for all candidates."""
+
+    name: str
+    hint: str = ""
+
+
+POPULARITY, ACTIVITY = Mechanism("popularity"), Mechanism("activity")
+RECIPROCITY, RECENT = Mechanism("reciprocity"), Mechanism("recent activity")
+SIMILARITY, TURNS = Mechanism("similarity"), Mechanism("turn-taking")
+REPETITION = Mechanism(
+    "repetition", " A count of repeated edges needs a network with repeats=True."
+)
+CLOSURE = Mechanism("closure")
+OWN_CLOSURE = CLOSURE._replace(
+    hint=" A path from the chooser needs earlier edges of its own, which a paper lacks. For "
+    "copying and co-citation within a list, use choice='member'."
+)
+
+
 @dataclass(frozen=True)
 class Feature:
     """A column of the long table: `compute` applied to the values of `needs`, row by row.
 
-    `shape` is how it depends on a clock among them. `arithmetic` is `compute` without what it does
-    to convert its arrays, if it does anything. It `is_linear` if it is a sum of its needs, each
-    times a number.
+    `shape` is how it depends on a clock among them. `arithmetic` is `compute` without its
+    conversions of types, for compiled scans. It `is_linear` if it is a sum of its needs, each
+    times a number. `count` names the count of which it is the log or the indicator.
     """
 
-    compute: Callable[..., Any]
+    compute: Function
     needs: tuple[Statistic | Feature, ...]
     shape: Shape = Shape.ROUGH
-    arithmetic: Callable[..., Any] | None = None
+    arithmetic: Function | None = None
     is_linear: bool = False
+    mechanism: Mechanism | None = None
+    count: str | None = None
 
     @property
     def statistics(self) -> list[Statistic]:
@@ -100,7 +121,11 @@ class Feature:
     @property
     def ends(self) -> set[bool]:
         """For each node that it describes, whether that is the chooser."""
-        return {own.chooser for own in self.statistics if isinstance(own, NodeStatistic)}
+        return {
+            statistic.chooser
+            for statistic in self.statistics
+            if isinstance(statistic, NodeStatistic)
+        }
 
     def evaluate(self, values: dict[Statistic, Any]) -> Any:
         """The feature, given the values of its statistics."""
@@ -136,37 +161,45 @@ def _same(group: Array, choosers_group: Array, in_small_group: Array) -> Array:
     return any_of(((group == choosers_group) & (group >= 0)) + in_small_group)
 
 
-def _equal(own: Any, choosers: Any) -> Array:
-    return (pd.Series(own, dtype=object) == pd.Series(choosers, dtype=object)).to_numpy(np.int64)
+def _equal(candidates: Any, choosers: Any) -> Array:
+    return (pd.Series(candidates, dtype=object) == pd.Series(choosers, dtype=object)).to_numpy(
+        np.int64
+    )
 
 
-def _of_distance(function: Callable[..., Array], own: Any, choosers: Any, *others: Array) -> Array:
+def _of_distance(
+    function: Callable[..., Array], candidates: Any, choosers: Any, *others: Array
+) -> Array:
     """A `function` of two columns that reads only their difference, which loses no digits."""
-    if big_integers(own) is None and big_integers(choosers) is None:
-        return function(*(plain_column(x).to_numpy(np.float64) for x in (own, choosers)), *others)
-    ends = [pd.Series(x).to_numpy(object, na_value=np.nan) for x in (own, choosers)]
-    return function((ends[0] - ends[1]).astype(np.float64), np.zeros(len(own)), *others)
+    if big_integers(candidates) is None and big_integers(choosers) is None:
+        return function(
+            *(plain_column(x).to_numpy(np.float64) for x in (candidates, choosers)), *others
+        )
+    ends = [pd.Series(x).to_numpy(object, na_value=np.nan) for x in (candidates, choosers)]
+    return function((ends[0] - ends[1]).astype(np.float64), np.zeros(len(candidates)), *others)
 
 
-def _absdiff(own: Array, choosers: Array) -> Array:
-    return abs(own.astype(np.float64) - choosers.astype(np.float64))
+def _absdiff(candidates: Array, choosers: Array) -> Array:
+    return abs(candidates.astype(np.float64) - choosers.astype(np.float64))
 
 
-def _similarity(own: Any, choosers: Any, spread: Any) -> Array:
-    return 1 - _absdiff(own, choosers) / spread
+def _similarity(candidates: Any, choosers: Any, spread: Any) -> Array:
+    return 1 - _absdiff(candidates, choosers) / spread
 
 
 def _recency(count: Array, since: Array) -> Array:
     return (count > 0) / (1 + since)
 
 
-def _with_forms(count: str, indicator: str, statistic: Degree | Walk) -> dict[str, Feature]:
+def _with_forms(
+    count: str, indicator: str, statistic: Degree | Walk, mechanism: Mechanism
+) -> dict[str, Feature]:
     """A count, its log and whether it is above 0."""
     capped = replace(statistic, cap=1) if isinstance(statistic, Walk) else statistic
     return {
-        count: Feature(whole, (statistic,)),
-        f"log_{count}": Feature(log_of, (statistic,)),
-        indicator: Feature(any_of, (capped,)),
+        count: Feature(whole, (statistic,), mechanism=mechanism, count=count),
+        f"log_{count}": Feature(log_of, (statistic,), mechanism=mechanism, count=count),
+        indicator: Feature(any_of, (capped,), mechanism=mechanism, count=count),
     }
 
 
@@ -174,33 +207,28 @@ OUT, IN = Edges("out"), Edges("in")
 _PAIR, _SINCE_PAIR = Walk((Edges("out", EACH),)), Walk((Edges("out", LATEST),))
 
 BUILT_IN = {
-    **_with_forms("degree", "has_degree", Degree("in")),
-    **_with_forms("out_degree", "has_out_degree", Degree("out")),
+    **_with_forms("degree", "has_degree", Degree("in"), POPULARITY),
+    **_with_forms("out_degree", "has_out_degree", Degree("out"), ACTIVITY),
     "source_degree": Feature(whole, (Degree("in", chooser=True),)),
-    "source_out_degree": Feature(whole, (Degree("out", chooser=True),)),
+    "source_out_degree": Feature(whole, (Degree("out", chooser=True),), mechanism=ACTIVITY),
     "age": Feature(itself, (Birth(),), Shape.MONOTONE),
-    "since_sent": Feature(itself, (Since("out"),), Shape.MONOTONE),
-    "since_received": Feature(itself, (Since("in"),), Shape.MONOTONE),
-    **_with_forms("fof_count", "fof", Walk((OUT, OUT))),
-    **_with_forms("cyclic_count", "cyclic", Walk((IN, IN))),
-    **_with_forms("common_sender_count", "common_sender", Walk((IN, OUT))),
-    **_with_forms("common_receiver_count", "common_receiver", Walk((OUT, IN))),
-    **_with_forms("four_cycle_count", "four_cycle", Walk((OUT, IN, OUT))),
-    **_with_forms("reciprocal_count", "reciprocal", Walk((Edges("in", EACH),))),
-    **_with_forms("repeat_count", "repeat", _PAIR),
-    "since_repeat": Feature(itself, (_SINCE_PAIR,)),
-    "since_reciprocal": Feature(itself, (Walk((Edges("in", LATEST),)),)),
-    "recency": Feature(_recency, (_PAIR, _SINCE_PAIR)),
+    "since_sent": Feature(itself, (Since("out"),), Shape.MONOTONE, mechanism=RECENT),
+    "since_received": Feature(itself, (Since("in"),), Shape.MONOTONE, mechanism=RECENT),
+    **_with_forms("fof_count", "fof", Walk((OUT, OUT)), OWN_CLOSURE),
+    **_with_forms("cyclic_count", "cyclic", Walk((IN, IN)), CLOSURE),
+    **_with_forms("common_sender_count", "common_sender", Walk((IN, OUT)), CLOSURE),
+    **_with_forms("common_receiver_count", "common_receiver", Walk((OUT, IN)), OWN_CLOSURE),
+    **_with_forms("four_cycle_count", "four_cycle", Walk((OUT, IN, OUT)), OWN_CLOSURE),
+    **_with_forms("reciprocal_count", "reciprocal", Walk((Edges("in", EACH),)), RECIPROCITY),
+    **_with_forms("repeat_count", "repeat", _PAIR, REPETITION),
+    "since_repeat": Feature(itself, (_SINCE_PAIR,), mechanism=REPETITION),
+    "since_reciprocal": Feature(itself, (Walk((Edges("in", LATEST),)),), mechanism=RECIPROCITY),
+    "recency": Feature(_recency, (_PAIR, _SINCE_PAIR), mechanism=REPETITION),
     "source": Feature(itself, (Identity(chooser=True),)),
     "target": Feature(itself, (Identity(),)),
     "time": Feature(itself, (Time(),)),
     "total_edges": Feature(whole, (TotalEdges(),)),
 }
-
-#: The features that count a candidate's earlier links, by name, as a table has them too.
-OF_PAST_LINKS = re.compile(
-    r"(?<!source_)(?<!source_out_)degree|since_|repeat|recency|reciprocal|fof|cycl|common_"
-)
 
 
 def column_feature(network: TemporalNetwork, prefix: str, column: str) -> Feature:

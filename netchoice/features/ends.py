@@ -15,17 +15,17 @@ from netchoice.network import TemporalNetwork
 
 def is_undirected_pair(network: TemporalNetwork) -> bool:
     """Whether the candidates are pairs with no first and second end."""
-    return network.choice == "pair" and not network.directed
+    return network.kind.picks_pairs and not network.directed
 
 
 def features_for(catalogue: Catalogue, names: list[str]) -> dict[str, Feature]:
     """The features `names`, if the network's kind of choice has them."""
     network, features = catalogue.network, {name: catalogue.define(name) for name in names}
     for name, feature in features.items():
-        own = [s for s in feature.statistics if s != Group(chooser=True)]
-        related = any(isinstance(s, Walk) or getattr(s, "chooser", False) for s in own)
+        statistics = [s for s in feature.statistics if s != Group(chooser=True)]
+        related = any(isinstance(s, Walk) or getattr(s, "chooser", False) for s in statistics)
         if related and network.outside and not network.origin.outside:
-            role = "acts" if network.choice == "source" else "receives a link"
+            role = "acts" if network.kind.picks_source else "receives a link"
             raise ValueError(
                 f"{name!r} needs a chooser and a candidate, and choice={network.choice!r} has only "
                 f"the node that {role}. Use its own features, such as out_degree or since_sent."
@@ -38,7 +38,9 @@ def features_for(catalogue: Catalogue, names: list[str]) -> dict[str, Feature]:
 def refuse_one_way(catalogue: Catalogue, names: Iterable[str]) -> None:
     """Refuse features of a chooser, if the candidates are undirected pairs."""
     for name in names if is_undirected_pair(catalogue.network) else ():
-        if catalogue.define(name).ends == {True} or name.strip().startswith("rank_recency"):
+        feature = catalogue.define(name)
+        is_rank = any(isinstance(need, Walk) and need.is_rank for need in feature.statistics)
+        if feature.ends == {True} or is_rank:
             raise ValueError(
                 f"{name!r} describes a chooser, and choice='pair' has none in an undirected "
                 "network. A node's own feature, such as degree, is summed over the two ends."

@@ -52,7 +52,9 @@ class FeatureEvaluator:
         of_node = [s for s in needed if isinstance(s, NodeStatistic)]
         self.summed: set[str] = set()
         if is_undirected_pair(self.network):
-            self.summed = {name for name, own in self.features.items() if own.ends == {False}}
+            self.summed = {
+                name for name, feature in self.features.items() if feature.ends == {False}
+            }
             of_node = list(dict.fromkeys(replace(s, chooser=False) for s in of_node))
             of_node += [replace(s, chooser=True) for s in of_node]
         self.of_candidate = [s for s in of_node if not s.chooser]
@@ -80,11 +82,12 @@ class FeatureEvaluator:
     @property
     def lengths_of_time(self) -> list[str]:
         """The features that are, or read, a length of time."""
-        # A decayed count reads a clock too, but only in half-lives.
+        # A count that fades reads a clock too, but only in half-lives.
         return [
             name
             for name, feature in self.features.items()
-            if "decay(" not in name and any(map(_is_in_ticks, feature.statistics))
+            if any(map(_is_in_ticks, feature.statistics))
+            and all(memory.half_life == np.inf for memory in feature.memories)
         ]
 
     @property
@@ -104,8 +107,8 @@ class FeatureEvaluator:
 
     def is_choosers(self, name: str) -> bool:
         """Whether a feature is the same for all candidates of a choice."""
-        own = self.of_step if self.timeline.pairs else self.of_chooser
-        return all(s in own for s in self.features[name].statistics)
+        of_unit = self.of_step if self.timeline.pairs else self.of_chooser
+        return all(s in of_unit for s in self.features[name].statistics)
 
     def reads_only_chooser(self, expression: Any) -> bool:
         """Whether an `Expression` reads features, and each `is_choosers`."""
@@ -143,7 +146,10 @@ class FeatureEvaluator:
     def step_values(self, chooser: Array, step: Array) -> list[Array]:
         """The last of those statistics: the ones `of_step`."""
         each = np.arange(len(step) + 1)
-        return [node_values(own, step, each, unit[chooser])[0] for own, unit in self._by_step]
+        return [
+            node_values(statistic, step, each, unit[chooser])[0]
+            for statistic, unit in self._by_step
+        ]
 
     def raw_rows(
         self, chooser: Array, step: Array, begin: Array, node: Array
@@ -209,7 +215,7 @@ class FeatureEvaluator:
         )
 
     def _graph(self) -> tuple[Graph, Walks]:
-        taken: tuple[Layer, ...] = (OtherMembers(),) if self.network.choice == "member" else ()
+        taken: tuple[Layer, ...] = (OtherMembers(),) if self.network.kind.sees_own_list else ()
         linked = Walk(taken if self.timeline.repeats else (OUT,), cap=1)
         walks = [walk.from_chooser(self.network) for walk in (linked, *self.of_pair)]
         layers = list(dict.fromkeys(hop for walk in walks for hop in walk.hops))
@@ -228,13 +234,13 @@ class FeatureEvaluator:
         until, (weight, made_at) = np.zeros(n_timed, np.int32), np.zeros((2, n_timed))
         for row, layer in enumerate(links):
             begin, order = group_order(layer.start, n)
-            bounds[row], own = begin + ends[row], slice(ends[row], ends[row + 1])
-            gather(layer.end, order, other[own].view(np.int32))
-            gather(layer.step, order, step[own])
+            bounds[row], span = begin + ends[row], slice(ends[row], ends[row + 1])
+            gather(layer.end, order, other[span].view(np.int32))
+            gather(layer.step, order, step[span])
             if layer.until is not None and layer.weight is not None:
-                until[own], weight[own] = layer.until[order], layer.weight[order]
+                until[span], weight[span] = layer.until[order], layer.weight[order]
             if layer.time is not None:
-                made_at[own] = layer.time[order]
+                made_at[span] = layer.time[order]
         graph = Graph(
             bounds[:, :-1].copy(),
             bounds[:, 1:].copy(),

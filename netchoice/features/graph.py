@@ -6,7 +6,7 @@ import numpy as np
 
 from netchoice._kernel import AHEAD, allocator, inline_kernel, kernel, prefetch
 from netchoice._types import Array
-from netchoice.features.totals import Totals, add_link, total_after
+from netchoice.features.updates import LinkTrees, latest_link, weighted_total
 
 
 class History(NamedTuple):
@@ -104,7 +104,7 @@ def running_values(
     initial: Array,
     latest: bool,
     rate: float,
-    totals: Totals,
+    totals: LinkTrees,
     out: History,
 ) -> None:
     """Fill in a history of each node's total weight, or of its `latest` link.
@@ -114,26 +114,21 @@ def running_values(
     has room for the links if they need it, and else for none.
     """
     _, since, value = out
-    stack = np.empty(len(order) if latest else 0, np.int32)
-    gone = np.zeros(len(made_at) if latest else 0, np.bool_)
+    below = np.empty(len(made_at) if latest else 0, np.int32)
+    is_counted = np.zeros(len(below), np.bool_)
     for j in range(len(initial)):
-        value[begin[j] + j], total, last, root, depth = initial[j], 0.0, 0.0, -1, 0
+        value[begin[j] + j], total, last, top = initial[j], 0.0, 0.0, -1
         for i in range(begin[j], begin[j + 1]):
             prefetch(step, order[min(i + 2 * AHEAD, len(order) - 1)])
             e = link[order[i]] if len(link) else order[i]
             comes, e = e >= 0, max(e, -1 - e)
             if latest:
-                if comes:
-                    stack[depth], depth = e, depth + 1
-                gone[e] = not comes
-                while depth and gone[stack[depth - 1]]:
-                    depth -= 1
-                total = made_at[stack[depth - 1]] if depth else initial[j]
+                top = latest_link(top, below, is_counted, e, comes)
+                total = made_at[top] if top >= 0 else initial[j]
             elif len(totals.kin):
-                if comes:
-                    last = made_at[e]
-                    root = add_link(totals, root, e, weight[e], last)
-                total = total_after(totals, e, comes, rate, last)
+                total, top, last = weighted_total(
+                    totals, top, last, e, comes, weight[e], made_at[e], rate
+                )
             else:
                 amount = weight[e] if len(weight) else 1.0
                 if rate:

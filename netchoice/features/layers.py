@@ -34,7 +34,7 @@ class Links(NamedTuple):
     def take(self, rows: Array) -> Links:
         """Some of them."""
         fields: Any = self
-        return fields._make(own[rows] if np.ndim(own) else own for own in fields)
+        return fields._make(values[rows] if np.ndim(values) else values for values in fields)
 
 
 def once_for_each_pair(links: Links) -> Links:
@@ -117,7 +117,7 @@ class Edges(Layer):
     def of_chooser(self, network: TemporalNetwork) -> Edges:
         is_own = self.direction == "out" or not network.directed
         is_own &= self.memory.layer is None or network.layers[self.memory.layer].is_own
-        return replace(self, with_list=is_own and network.choice == "member")
+        return replace(self, with_list=is_own and network.kind.sees_own_list)
 
     def links(self, network: TemporalNetwork) -> Links:
         line = network.past.timeline
@@ -131,7 +131,7 @@ class Edges(Layer):
             links = links._replace(step=first_of_time)
         lasting = edges.end is None and replace(memory, layer=None) == Memory()
         if plain := lasting and not self.with_list and self.kind in (TIES, EACH):
-            own = None
+            members = None
         else:
             time = np.zeros(len(start)) if edges.time is None else edges.time()
             until = until_the_next(line) if memory.last else memory.until(line.time, time)
@@ -140,7 +140,7 @@ class Edges(Layer):
             weight = np.ones(len(start))
             if memory.weight is not None:
                 weight = edges.columns[memory.weight].to_numpy(np.float64)
-            own = _list_links(network, until, weight, edges.member) if self.with_list else None
+            members = _list_links(network, until, weight, edges.member) if self.with_list else None
             links = Links(
                 *links[:3], self.kind, until.astype(np.int32), weight, 1 / memory.half_life, time
             )
@@ -154,10 +154,10 @@ class Edges(Layer):
             return links.take(
                 ~pd.Index(links.start.astype(np.int64) << 32 | links.end).duplicated()
             )
-        if own is None:
+        if members is None:
             return links
         columns = ("start", "end", "step", "until", "weight", "time")
-        joined: Any = {c: np.append(getattr(links, c), getattr(own, c)) for c in columns}
+        joined: Any = {c: np.append(getattr(links, c), getattr(members, c)) for c in columns}
         return links._replace(**joined).take(np.argsort(joined["step"], kind="stable"))
 
 
@@ -177,9 +177,9 @@ def _list_links(
 
     `until` is the step at which each edge stops counting. Only a `member` counts, if given.
     """
-    line, own, last = network.past.timeline, network.timeline.step, network.past.timeline.step
-    step = np.append(np.searchsorted(line.time, line.time[own]), own).astype(np.int32)
-    until = np.minimum(np.append(own, last + 1), np.tile(until, 2)).astype(np.int32)
+    line, steps, last = network.past.timeline, network.timeline.step, network.past.timeline.step
+    step = np.append(np.searchsorted(line.time, line.time[steps]), steps).astype(np.int32)
+    until = np.minimum(np.append(steps, last + 1), np.tile(until, 2)).astype(np.int32)
     order = np.argsort(step, kind="stable")
     order = order if member is None else order[np.tile(member, 2)[order]]
     start, end, weight = (np.tile(x, 2)[order] for x in (line.source, line.target, weight))

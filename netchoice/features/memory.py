@@ -11,8 +11,8 @@ import pandas as pd
 
 from netchoice._checks import unknown_name
 from netchoice._frames import plain_column
-from netchoice._types import Array
-from netchoice.features import turns
+from netchoice._types import Array, State
+from netchoice.features import participation_shifts as turns
 from netchoice.features.calls import gw
 from netchoice.features.definitions import Feature, Shape, any_of, itself, log_of, whole
 from netchoice.features.layers import Edges, Memory
@@ -29,15 +29,15 @@ def called_feature(
 ) -> Feature:
     """The feature that `call` makes of a count, which `define` looks up by name."""
     text = ast.unparse(call)
-    if (own := _OF_ORDER.get(ast.unparse(call.func))) is not None:
-        return own(call, network)
+    if (of_order := _OF_ORDER.get(ast.unparse(call.func))) is not None:
+        return of_order(call, network)
     if ast.unparse(call.func) == "gw":
         alpha = _argument(call, text)
         weights = gw if alpha is None else partial(gw, alpha=alpha)
         return Feature(weights, (define(ast.unparse(call.args[0])),))
 
     # Nested calls each set one part of the memory.
-    options: dict[str, Any] = {}
+    options: State = {}
     inner: ast.expr = call
     while isinstance(inner, ast.Call) and (kind := ast.unparse(inner.func)) not in _OF_ORDER:
         if kind in options or kind == "gw":
@@ -63,13 +63,15 @@ def called_feature(
     memory = memories[0]
     compute = itself if scaled else feature.compute
     if isinstance(count, Walk):
-        hops = tuple(replace(hop, memory=own) for hop, own in zip(hops, memories, strict=True))
+        hops = tuple(
+            replace(hop, memory=memory) for hop, memory in zip(hops, memories, strict=True)
+        )
         return Feature(compute, (replace(count, hops=hops),))
     assert isinstance(count, Degree)
     degree = replace(count, memory=memory, distinct="distinct" in options)
     if "decay" not in options:
         return Feature(compute, (degree,))
-    ends = network.layer_edges(memory.layer).end is not None or network.choice == "member"
+    ends = network.layer_edges(memory.layer).end is not None or network.kind.sees_own_list
     since = Since(count.direction, ends, memory.layer, chooser=count.chooser)
     faded = partial(_faded, memory.half_life / network.timeline.ticks_per_unit)
     return Feature(faded, (degree, since), Shape.SMOOTH)
@@ -106,7 +108,7 @@ def _layers(names: list[Any], n_hops: int, network: TemporalNetwork, text: str) 
 
 
 def _memory(
-    options: dict[str, Any], layer: str | None, n_hops: int, network: TemporalNetwork, text: str
+    options: State, layer: str | None, n_hops: int, network: TemporalNetwork, text: str
 ) -> Memory:
     edges = network.layer_edges(layer)
     if edges.time is None and options.keys() & {"window", "decay"}:
@@ -127,7 +129,7 @@ def _memory(
     return Memory(window, half_life * n_hops, weight, layer)
 
 
-def _weight_column(edges: pd.DataFrame, name: Any) -> Any:
+def _weight_column(edges: pd.DataFrame, name: str) -> Any:
     """The column that `name` stands for, if it holds numbers."""
     if (column := match_column(edges.columns, name)) is None:
         raise unknown_name(name, edges.columns, "column of the edges")

@@ -58,10 +58,10 @@ class RunningWalks:
         n = len(graph.other) * bool(len(self.layers))
         (self.start, self.end), self.step = np.zeros((2, n), np.uint32), np.zeros(n, np.int32)
         for layer in self.layers:
-            own, size = self._links(layer), graph.end[layer] - graph.begin[layer]
-            order = np.argsort(graph.step[own], kind="stable")
-            self.start[own] = np.repeat(np.arange(len(size)), size)[order]
-            self.end[own], self.step[own] = graph.other[own][order], graph.step[own][order]
+            links, size = self._links(layer), graph.end[layer] - graph.begin[layer]
+            order = np.argsort(graph.step[links], kind="stable")
+            self.start[links] = np.repeat(np.arange(len(size)), size)[order]
+            self.end[links], self.step[links] = graph.other[links][order], graph.step[links][order]
 
     def of(self, chooser: Array, step: Array) -> Running:
         """For some sets in order of time."""
@@ -72,8 +72,8 @@ class RunningWalks:
         known = (chooser[before] == chooser) & (before < np.arange(len(slot)))
         until = np.zeros((len(slot), len(self.graph.kind) + 1), np.int64)
         for layer in self.layers:
-            own = self._links(layer)
-            until[:, layer] = own.start + np.searchsorted(self.step[own], step)
+            links = self._links(layer)
+            until[:, layer] = links.start + np.searchsorted(self.step[links], step)
         n_new = (until - until[before])[:, self.hops].sum(axis=2)
         afresh = ~known[:, None] | (n_new > self.visits[self.numbers])
         by_set = (slot, step[before], until[before], until, np.ascontiguousarray(afresh))

@@ -9,7 +9,7 @@ from the chooser to the candidate, and is 0 for nearly every candidate.
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ import pandas as pd
 from netchoice._arrays import group_order
 from netchoice._types import Array
 from netchoice.features.attributes import changes_of, groups, holds_lists, side
-from netchoice.features.graph import EACH, LATEST, History, running_values
+from netchoice.features.graph import EACH, LATEST, RANK, History, running_values
 from netchoice.features.layers import (
     Edges,
     Layer,
@@ -26,9 +26,22 @@ from netchoice.features.layers import (
     once_for_each_pair,
     until_the_next,
 )
-from netchoice.features.totals import no_totals
+from netchoice.features.updates import LAST_EDGE, LATEST_TIME, NUMBER, PARTNERS, empty_trees
 from netchoice.network import TemporalNetwork
 from netchoice.network.columns import first_row
+
+
+class Tally(NamedTuple):
+    """How the edges of a simulation change a statistic.
+
+    `keeps` is the constant from `features.updates` that picks the rule. `direction` is "in" or
+    "out". `memory` says which edges count. With `ended`, an edge still counts once it has ended.
+    """
+
+    keeps: int
+    direction: str
+    memory: Memory
+    ended: bool = False
 
 
 @dataclass(frozen=True)
@@ -37,6 +50,10 @@ class NodeStatistic:
 
     chooser: bool = field(default=False, kw_only=True)
     is_clock: ClassVar[bool] = False
+
+    def tally(self) -> Tally | None:
+        """Say how new edges change it in a simulation; None if they do not."""
+        raise NotImplementedError(f"The simulator cannot follow {self}.")
 
     def history(self, network: TemporalNetwork) -> History:
         """The step functions."""
@@ -86,6 +103,9 @@ class Degree(NodeStatistic):
         links = once_for_each_pair(links) if self.distinct else links
         return _running(network, links, np.zeros(network.timeline.n_nodes))
 
+    def tally(self) -> Tally:
+        return Tally(PARTNERS if self.distinct else NUMBER, self.direction, self.memory)
+
 
 @dataclass(frozen=True)
 class InLastEdge(NodeStatistic):
@@ -98,6 +118,9 @@ class InLastEdge(NodeStatistic):
         node = line.source if self.direction == "out" else line.target
         links = Links(node, node, line.step, EACH, until_the_next(line))
         return _running(network, links, np.zeros(network.timeline.n_nodes))
+
+    def tally(self) -> Tally:
+        return Tally(LAST_EDGE, self.direction, Memory(), ended=True)
 
 
 @dataclass(frozen=True)
@@ -118,9 +141,19 @@ class Since(NodeStatistic):
             links = links._replace(until=None)
         return _running(network, links, self._births(network))
 
+    def tally(self) -> Tally:
+        return Tally(LATEST_TIME, self.direction, Memory(layer=self.layer), self.ended)
+
+
+class Exogenous(NodeStatistic):
+    """A statistic that no edge changes."""
+
+    def tally(self) -> None:
+        return None
+
 
 @dataclass(frozen=True)
-class Birth(NodeStatistic):
+class Birth(Exogenous):
     """A node's arrival, or else its first edge."""
 
     is_clock = True
@@ -130,7 +163,7 @@ class Birth(NodeStatistic):
 
 
 @dataclass(frozen=True)
-class Identity(NodeStatistic):
+class Identity(Exogenous):
     """A node's id."""
 
     def history(self, network: TemporalNetwork) -> History:
@@ -141,7 +174,7 @@ class Identity(NodeStatistic):
 
 
 @dataclass(frozen=True)
-class Attribute(NodeStatistic):
+class Attribute(Exogenous):
     """A column of the node table, with its changes."""
 
     column: str
@@ -178,7 +211,7 @@ class Attribute(NodeStatistic):
 
 
 @dataclass(frozen=True)
-class LargeGroup(NodeStatistic):
+class LargeGroup(Exogenous):
     """A node's value in a column, as a number, if many candidates share it; otherwise -1."""
 
     column: str
@@ -189,7 +222,7 @@ class LargeGroup(NodeStatistic):
 
 
 @dataclass(frozen=True)
-class Group(NodeStatistic):
+class Group(Exogenous):
     """The number of the group within which a node chooses."""
 
     def history(self, network: TemporalNetwork) -> History:
@@ -259,8 +292,8 @@ class EventColumn(StepStatistic):
         line, code = network.timeline, self._factorize(network)[0]
         unit = line.groups if line.pairs else np.arange(line.n_nodes, dtype=np.int32)
         # Each function begins with an entry that no edge reads.
-        own = np.append(np.arange(line.n_nodes, dtype=np.int32), unit[line.source])
-        begin, order = group_order(own, line.n_nodes)
+        units = np.append(np.arange(line.n_nodes, dtype=np.int32), unit[line.source])
+        begin, order = group_order(units, line.n_nodes)
         step, code = (
             np.append(np.full(line.n_nodes, n), x)[order] for n, x in ((-1, line.step), (0, code))
         )
@@ -310,6 +343,11 @@ class Walk:
         """Whether it gives the ticks since the pair's last edge, rather than a count."""
         return any(getattr(hop, "kind", None) == LATEST for hop in self.hops)
 
+    @property
+    def is_rank(self) -> bool:
+        """Whether it gives the candidate's rank among the chooser's partners."""
+        return any(getattr(hop, "kind", None) == RANK for hop in self.hops)
+
 
 Statistic = NodeStatistic | Walk | StepStatistic
 
@@ -333,6 +371,6 @@ def _running(network: TemporalNetwork, links: Links, initial: Array) -> History:
     history = History((begin + np.arange(len(begin)))[None], np.zeros(n, np.int32), np.empty(n))
     # A running sum will do if nothing is taken from it, or only ones.
     rounds = len(node) > len(links.step) and (links.rate or (weight != 1).any())
-    totals = no_totals(len(links.step) if rounds else 0)
+    totals = empty_trees(len(links.step) if rounds else 0)
     running_values(*events, initial, links.kind == LATEST, links.rate, totals, history)
     return history

@@ -81,9 +81,11 @@ def with_twins(expression: str, names: dict[str, str]) -> str:
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
             minus = (sign == "-") != isinstance(node.op, ast.Sub)
             return twins(node.left, sign) + twins(node.right, "-" if minus else "+")
-        found = [own for own in ast.walk(node) if isinstance(own, ast.Name) and own.id in names]
-        for own in found:
-            own.id = names[own.id]
+        found = [
+            child for child in ast.walk(node) if isinstance(child, ast.Name) and child.id in names
+        ]
+        for child in found:
+            child.id = names[child.id]
         return f" {sign} {ast.unparse(node)}" if found else ""
 
     return expression.strip() + twins(parse(expression), "+")

@@ -1,6 +1,6 @@
 """A linear utility without a formula."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from netchoice._frames import plain_column
-from netchoice._types import Array, Columns
+from netchoice._types import Array, Columns, Scope, State
 from netchoice.formula.expression import Expression
 from netchoice.formula.linear import Formula
 
@@ -42,8 +42,8 @@ class NamedColumns(Formula):
         return ((slice(a, a + 1), [name]) for a, name in enumerate(self._names))
 
     def plus(self, terms: list[Expression]) -> Formula:
-        own = zip(self._names, self.divisors, strict=True)
-        codes = [f"I(Q({name!r}) / {unit!r})" for name, unit in own]
+        scaled = zip(self._names, self.divisors, strict=True)
+        codes = [f"I(Q({name!r}) / {unit!r})" for name, unit in scaled]
         columns = [Expression(code, self._names, {}) for code in codes]
         return Formula("1", [], {}).plus(columns + terms)
 
@@ -54,7 +54,7 @@ class NamedColumns(Formula):
         return frame.rename(columns=str)
 
     @classmethod
-    def _unlearnt(cls, state: dict[str, Any], scope: Mapping[str, Any]) -> Formula:
+    def _unlearnt(cls, state: State, scope: Scope) -> Formula:
         return cls(state["columns"])
 
     def _inputs(self, frame: Columns, values: dict[str, Array]) -> list[Array]:

@@ -3,26 +3,18 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
 
-from netchoice._types import Array, Columns
+from netchoice._types import Array, Columns, Scope, State
 from netchoice.formula.expression import Expression
 from netchoice.formula.factors import Factor
+from netchoice.formula.lengths import lengths
 from netchoice.formula.linear import Formula
 
 DISTANCE = "distance(source, target)"
-
-#: Distances are rounded off below this. A plain one has a kink at 0, where close pairs end up.
-BLUR = 0.05
-
-
-def lengths(gaps: Array) -> Array:
-    """The blurred length of vectors whose coordinates run down the first axis."""
-    return np.sqrt((gaps**2).sum(axis=0) + BLUR**2)
 
 
 class WithDistance(Formula):
@@ -31,10 +23,11 @@ class WithDistance(Formula):
     kind = "distance"
 
     def __init__(
-        self, positions: pd.DataFrame, text: str, known: Collection[str], scope: Mapping[str, Any]
+        self, positions: pd.DataFrame, text: str, known: Collection[str], scope: Scope
     ) -> None:
         super().__init__(text, known, scope)
         self.positions, self.terms = positions, [[DISTANCE], *self.terms]
+        self.n_coordinates = positions.size
         self.factors = {DISTANCE: Factor(_Distance(positions)), **self.factors}
 
     def at(self, positions: pd.DataFrame) -> WithDistance:
@@ -44,11 +37,11 @@ class WithDistance(Formula):
         twin.factors = self.factors | {DISTANCE: Factor(_Distance(positions))}
         return twin
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         return super().state() | {"positions": self.positions}
 
     @classmethod
-    def _unlearnt(cls, state: dict[str, Any], scope: Mapping[str, Any]) -> Formula:
+    def _unlearnt(cls, state: State, scope: Scope) -> Formula:
         return cls(state["positions"], state["text"], state["columns"], scope)
 
 

@@ -17,12 +17,12 @@ from netchoice._checks import unknown_name
 from netchoice._frames import as_plain_numbers, big_integers, plain_column
 from netchoice._patsy import learnt_by, transform_class
 from netchoice._scope import frozen, overridden
-from netchoice._types import Array, Columns
+from netchoice._types import Array, Columns, Scope, State
 from netchoice.features.calls import CALLS, gw, is_call, spelled_in
 from netchoice.features.definitions import itself
 from netchoice.formula.outside import ROW_LABELS, beside, check_labels, mark_outside
 
-ALWAYS_IN_SCOPE: dict[str, Any] = {
+ALWAYS_IN_SCOPE: State = {
     "np": np,
     "gw": gw,
     **{name: getattr(np, name) for name in ("log", "log1p", "exp", "sqrt")},
@@ -62,7 +62,7 @@ class Expression:
     aligns = True
 
     def __init__(
-        self, code: str, known: Collection[str], scope: Mapping[str, Any], kind: str = "feature"
+        self, code: str, known: Collection[str], scope: Scope, kind: str = "feature"
     ) -> None:
         if not isinstance(code, str):
             raise ValueError(
@@ -85,28 +85,28 @@ class Expression:
             for source in ([self.source, *self._lessons] if self.variables else [])
         }
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> State:
         # patsy's transforms refuse to be pickled, though what they have learnt can be.
         return {**self.__dict__, "transforms": [(type(t), learnt_by(t)) for t in self.transforms]}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: State) -> None:
         self.__dict__.update(state, transforms=[kind() for kind, _ in state["transforms"]])
         for transform, (_, learnt) in zip(self.transforms, state["transforms"], strict=True):
             learnt_by(transform).update(learnt)
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         """What a saved fit holds of a condition."""
-        own = {"text": self.code, "columns": self.columns, "variables": self.variables}
-        return own | {"aligns": self.aligns}
+        entries = {"text": self.code, "columns": self.columns, "variables": self.variables}
+        return entries | {"aligns": self.aligns}
 
     @classmethod
-    def from_state(cls, state: Any, scope: Mapping[str, Any]) -> Expression | None:
+    def from_state(cls, state: State | None, scope: Scope) -> Expression | None:
         """The inverse of `state`, or None for none."""
         if not state:
             return None
-        own = cls(state["text"], state["columns"], overridden(state["variables"], scope))
-        own.aligns = state.get("aligns", False)
-        return own
+        expression = cls(state["text"], state["columns"], overridden(state["variables"], scope))
+        expression.aligns = state.get("aligns", False)
+        return expression
 
     def unambiguous(self) -> Expression:
         """Itself, unless it is like ``a & b == 1``, which Python and pandas read differently.
@@ -206,7 +206,7 @@ class Expression:
             raise ValueError(f"Cannot evaluate {self.code!r}: {reason}") from error
 
 
-class _Copies(dict[str, Any]):
+class _Copies(State):
     """Columns, of which each use in an expression gets a copy of its own."""
 
     def __getitem__(self, name: str) -> Any:
@@ -217,12 +217,10 @@ class _Copies(dict[str, Any]):
 class _Binder(ast.NodeTransformer):
     """Points each name in a syntax tree to a column, a variable or a stateful transform."""
 
-    def __init__(
-        self, tree: ast.AST, known: Collection[str], scope: Mapping[str, Any], kind: str
-    ) -> None:
+    def __init__(self, tree: ast.AST, known: Collection[str], scope: Scope, kind: str) -> None:
         self.known, self.scope, self.kind = known, scope, kind
         self.columns: list[str] = []
-        self.variables: dict[str, Any] = {}
+        self.variables: State = {}
         self.transforms: list[Any] = []
         self.lessons: list[str] = []
         nodes = list(ast.walk(tree))

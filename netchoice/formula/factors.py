@@ -1,6 +1,6 @@
 """One factor of a formula, such as ``log(age)`` or ``C(field)``, as numbers or as levels."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +9,10 @@ import pandas as pd
 import patsy
 from patsy.builtins import C
 
+from netchoice._arguments import EvalEnv
 from netchoice._frames import plain_column
 from netchoice._patsy import CategoricalBox, learnt_by
-from netchoice._types import Array, Columns
+from netchoice._types import Array, Columns, State
 from netchoice.formula.expression import Expression
 
 #: The most coefficients that a formula may have.
@@ -24,10 +25,10 @@ class Coding:
 
     matrices: list[tuple[Array, list[str]]]
 
-    def code_without_intercept(self, levels: Any) -> patsy.ContrastMatrix:
+    def code_without_intercept(self, levels: Sequence[Hashable]) -> patsy.ContrastMatrix:
         return patsy.ContrastMatrix(*self.matrices[0])
 
-    def code_with_intercept(self, levels: Any) -> patsy.ContrastMatrix:
+    def code_with_intercept(self, levels: Sequence[Hashable]) -> patsy.ContrastMatrix:
         return patsy.ContrastMatrix(*self.matrices[1])
 
 
@@ -51,11 +52,11 @@ class Factor(patsy.EvalFactor):
         self.contrast: Any = None
         self.n_columns = 1
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> State:
         # patsy's own contrasts cannot be pickled, but what they give for these levels can.
         return {**self.__dict__, "contrast": self.coding}
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         """What it has learnt from the data."""
         coding = self.coding
         return {
@@ -67,7 +68,7 @@ class Factor(patsy.EvalFactor):
             "transforms": [learnt_by(transform) for transform in self.expression.transforms],
         }
 
-    def restore(self, state: dict[str, Any]) -> None:
+    def restore(self, state: State) -> None:
         """Take what `state` gave."""
         self.levels, self.n_columns = state["levels"], state["n_columns"]
         self.expression.aligns = state.get("aligns", False)
@@ -89,10 +90,10 @@ class Factor(patsy.EvalFactor):
         )
         return Coding([(coded.matrix, coded.column_suffixes) for coded in both])
 
-    def memorize_passes_needed(self, state: dict[str, Any], eval_env: Any) -> int:
+    def memorize_passes_needed(self, state: State, eval_env: EvalEnv) -> int:
         return 0
 
-    def eval(self, memorize_state: Any, data: Columns | None) -> Any:
+    def eval(self, memorize_state: object, data: Columns | None) -> Any:
         """What patsy sees: numbers, or labels with their levels. Without data, only the shape."""
         values = np.zeros((self.n_columns, 1)) if data is None else self._evaluate(data, None)[0]
         if self.levels is None:

@@ -94,7 +94,9 @@ class Interactions:
 
     def values(self, frame: Columns, n_rows: int) -> Array:
         """The partners, as rows."""
-        rows = [np.prod([c.values(frame, n_rows) for c in own], axis=0) for own in self.partners]
+        rows = [
+            np.prod([c.values(frame, n_rows) for c in partner], axis=0) for partner in self.partners
+        ]
         return np.reshape(rows, (len(rows), n_rows))
 
     def total_slopes(self, slopes: Array, partners: Array) -> Array:

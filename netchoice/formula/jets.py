@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -56,7 +56,7 @@ def evaluate(
     if isinstance(node, ast.Name):
         return names[node.id]
     if isinstance(node, ast.Constant):
-        return Jet(np.float64(node.value), {}, {} if with_second else None)  # type: ignore[arg-type]
+        return Jet(np.float64(cast(float, node.value)), {}, {} if with_second else None)
     if isinstance(node, ast.UnaryOp):
         inner = evaluate(node.operand, names, with_second, seen)
         sign = isinstance(node.op, ast.UAdd) * 2 - 1
@@ -65,8 +65,8 @@ def evaluate(
         inner = evaluate(node.args[0], names, with_second, seen)
         if seen is not None:
             seen += of_function(ast.unparse(node.func), inner.value)
-        value, slope, bend = FUNCTIONS[ast.unparse(node.func)](inner.value)
-        return _chain(value, [(inner, slope)], [(inner, inner, bend / 2)])
+        value, slope, curvature = FUNCTIONS[ast.unparse(node.func)](inner.value)
+        return _chain(value, [(inner, slope)], [(inner, inner, curvature / 2)])
     assert isinstance(node, ast.BinOp)
     left = evaluate(node.left, names, with_second, seen)
     right = evaluate(node.right, names, with_second, seen)
@@ -80,18 +80,18 @@ def evaluate(
     if seen is not None:
         seen += [Argument(y, True)] if isinstance(node.op, ast.Div) else of_power(x, y)
     if isinstance(node.op, ast.Div):
-        bends = [(left, right, -1 / y**2), (right, right, x / y**3)] if right.first else []
-        return _chain(x / y, [(left, 1 / y), (right, -x / y**2)], bends)
+        curvatures = [(left, right, -1 / y**2), (right, right, x / y**3)] if right.first else []
+        return _chain(x / y, [(left, 1 / y), (right, -x / y**2)], curvatures)
     value, below = x**y, x ** (y - 1)
-    slopes, bends = [(left, y * below)], [(left, left, _times(y * (y - 1) / 2, x ** (y - 2)))]
+    slopes, curvatures = [(left, y * below)], [(left, left, _times(y * (y - 1) / 2, x ** (y - 2)))]
     if right.first:
         log = np.log(x)
         slopes.append((right, _times(value, log)))
-        bends += [
+        curvatures += [
             (left, right, _times(below, 1 + y * log)),
             (right, right, _times(value, log**2) / 2),
         ]
-    return _chain(value, slopes, bends)
+    return _chain(value, slopes, curvatures)
 
 
 def difference(left: Jet, right: Jet) -> Jet:
@@ -107,8 +107,10 @@ def _times(a: Any, b: Any) -> Any:
     return np.where((a == 0) | (b == 0), 0.0, product) if np.isnan(product).any() else product
 
 
-def _chain(value: Any, slopes: list[tuple[Jet, Any]], bends: list[tuple[Jet, Jet, Any]]) -> Jet:
-    """The chain rule for a function that changes by ``sum(slope du) + sum(bend du dv)``."""
+def _chain(
+    value: Any, slopes: list[tuple[Jet, Any]], curvatures: list[tuple[Jet, Jet, Any]]
+) -> Jet:
+    """The chain rule for a function that changes by ``sum(slope du) + sum(curvature du dv)``."""
     first: dict[int, Any] = {}
     for inner, slope in slopes:
         for a, derivative in inner.first.items():
@@ -119,9 +121,9 @@ def _chain(value: Any, slopes: list[tuple[Jet, Any]], bends: list[tuple[Jet, Jet
     for inner, slope in slopes:
         for pair, derivative in (inner.second or {}).items():
             second[pair] = second.get(pair, 0) + _times(slope, derivative)
-    for u, v, bend in bends:
+    for u, v, curvature in curvatures:
         for a, du in u.first.items():
             for b, dv in v.first.items():
                 pair = (min(a, b), max(a, b))
-                second[pair] = second.get(pair, 0) + (1 + (a == b)) * _times(bend, du * dv)
+                second[pair] = second.get(pair, 0) + (1 + (a == b)) * _times(curvature, du * dv)
     return Jet(value, first, second)

@@ -8,16 +8,17 @@ import itertools
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import patsy
 
 from netchoice._scope import overridden
-from netchoice._types import Array, Columns
+from netchoice._types import Array, Columns, Scope, State
 from netchoice.formula.expression import Expression
 from netchoice.formula.factors import Factor, check_width
 from netchoice.formula.jets import Jet
+from netchoice.formula.steepness import Argument
 from netchoice.formula.terms import Terms
 
 Frame = tuple[Columns, int]
@@ -28,6 +29,19 @@ FramesFor = Callable[[list[Expression]], Iterable[Frame]]
 #: A term whose range has a larger power of ten than this, either way, gets a unit of its own. The
 #: information holds its square, and floats end at 1e-308 and 1e308.
 EXTREME_POWER = 120
+
+
+class StartProbe(Protocol):
+    """What a utility asks of a likelihood in order to find its start values."""
+
+    def value(self, params: Array) -> float:
+        """Return the log-likelihood."""
+
+    def slopes(self, params: Array) -> Array:
+        """Return the range, among the chosen, of the utility's derivative in each parameter."""
+
+    def where_not_finite(self, params: Array) -> Array | None:
+        """Return the inputs of a candidate whose utility is not finite, if there is one."""
 
 
 class Formula:
@@ -61,10 +75,12 @@ class Formula:
         Whether uniform choice is the special case in which all parameters are 0.
     intercept : bool
         Whether the first term is a constant, as it is for a rate.
+    n_coordinates : int
+        Those of any latent positions that its terms read.
     """
 
     kind, n_components, nests_null, age_penalty = "formula", 1, True, 0.0
-    intercept = False
+    intercept, n_coordinates = False, 0
     units: Mapping[str, float] = {}
     parameters: Sequence[str] = ()
     inputs: Sequence[str] = ()
@@ -72,7 +88,7 @@ class Formula:
     derived: Sequence[str] = ()
 
     def __init__(
-        self, text: str, known: Collection[str], scope: Mapping[str, Any], kind: str = "feature"
+        self, text: str, known: Collection[str], scope: Scope, kind: str = "feature"
     ) -> None:
         if not isinstance(text, str):
             raise TypeError(f"A formula must be a string, not {type(text).__name__}.")
@@ -95,7 +111,7 @@ class Formula:
         self.margins: list[list[str]] = []
         self.denies_intercept = patsy.INTERCEPT not in description.rhs_termlist
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> State:
         return {key: value for key, value in self.__dict__.items() if key != "design_info"}
 
     @property
@@ -144,7 +160,7 @@ class Formula:
     def plus(self, terms: list[Expression]) -> Formula:
         """The same utility, with all that it has learnt, and then a coefficient for each number."""
         # patsy respaces a factor's code, and looks it up by that.
-        twin, factors = copy.copy(self), {own.code: own for own in map(Factor, terms)}
+        twin, factors = copy.copy(self), {factor.code: factor for factor in map(Factor, terms)}
         twin.terms = [*self.terms, *([code] for code in factors)]
         twin.factors = self.factors | factors
         return twin
@@ -212,8 +228,8 @@ class Formula:
 
         In its own unit, such a term's coefficient would have a variance that no float can hold.
         """
-        own = ranges[len(self.inputs) :]
-        powers = np.floor(np.log10(np.where(own > 0, own, 1.0))).clip(-300, 300)
+        of_terms = ranges[len(self.inputs) :]
+        powers = np.floor(np.log10(np.where(of_terms > 0, of_terms, 1.0))).clip(-300, 300)
         named = zip(self._column_names, powers, strict=True)
         self.units = {name: float(f"1e{p:.0f}") for name, p in named if abs(p) > EXTREME_POWER}
         return bool(self.units)
@@ -247,15 +263,15 @@ class Formula:
         """`design_info`, if it describes every parameter, as statsmodels expects."""
         return self.design_info
 
-    def first_start(self, likelihood: Any, typical: Array) -> Array:
-        """Start values, given a `Logit` and the `typical` size of each row of `matrix`."""
+    def first_start(self, likelihood: StartProbe, typical: Array) -> Array:
+        """Start values, given a `likelihood` and the `typical` size of each row of `matrix`."""
         return np.zeros(len(self.names))
 
-    def starts(self, likelihood: Any, typical: Array) -> list[Array]:
+    def starts(self, likelihood: StartProbe, typical: Array) -> list[Array]:
         """`first_start`, and others if the likelihood can have several maxima."""
         return [self.first_start(likelihood, typical)]
 
-    def scale(self, likelihood: Any, typical: Array, ranges: Array) -> Array:
+    def scale(self, likelihood: StartProbe, typical: Array, ranges: Array) -> Array:
         """How far each parameter can move a utility, given the `ranges` of the rows in a choice."""
         return ranges
 
@@ -263,7 +279,9 @@ class Formula:
         """The utility and its derivatives on a `matrix`, which may be `centred` in each choice."""
         return Terms(centred, offset)
 
-    def jets(self, inputs: Any, params: Array, with_second: bool, seen: Any = None) -> list[Jet]:
+    def jets(
+        self, inputs: Any, params: Array, with_second: bool, seen: list[Argument] | None = None
+    ) -> list[Jet]:
         """What each component adds to the linear terms, at the `params` of its `parameters`."""
         return [Jet(0.0, {}, {})]
 
@@ -281,7 +299,7 @@ class Formula:
         """New data as a table that has `columns`."""
         return given
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         """What a saved fit holds of the utility."""
         return {
             "kind": self.kind,
@@ -295,7 +313,7 @@ class Formula:
         }
 
     @classmethod
-    def from_state(cls, state: dict[str, Any], scope: Mapping[str, Any]) -> Formula:
+    def from_state(cls, state: State, scope: Scope) -> Formula:
         """The inverse of `state`. The functions in `scope` replace those that were saved."""
         utility = cls._unlearnt(state, overridden(state["variables"], scope))
         utility.margins, utility.units = state["margins"], state.get("units", {})
@@ -312,7 +330,7 @@ class Formula:
         return utility
 
     @classmethod
-    def _unlearnt(cls, state: dict[str, Any], scope: Mapping[str, Any]) -> Formula:
+    def _unlearnt(cls, state: State, scope: Scope) -> Formula:
         return cls(state["text"], state["columns"], scope)
 
     def matrix(self, frame: Columns, n_rows: int) -> Array:
@@ -336,8 +354,8 @@ class Formula:
     ) -> Array:
         n_rows = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
         out = np.empty((len(self.input_names), n_rows))
-        for row, own in zip(out, inputs, strict=False):
-            row[:] = own[rows]
+        for row, of_input in zip(out, inputs, strict=False):
+            row[:] = of_input[rows]
         self._fill(out[len(inputs) :], values, rows)
         for name, unit in self.units.items():
             out[len(self.inputs) + self._column_names.index(name)] /= unit

@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from netchoice._checks import check_count
-from netchoice._types import Array, Columns, fields_of
+from netchoice._types import Array, Columns, Scope, State, fields_of
 from netchoice.features.ends import at_end
 from netchoice.formula import algebra
 from netchoice.formula.expression import Expression
 from netchoice.formula.factors import Factor
 from netchoice.formula.jets import Jet, evaluate
-from netchoice.formula.linear import Formula
+from netchoice.formula.linear import Formula, StartProbe
+from netchoice.formula.steepness import Argument
 from netchoice.formula.terms import LOG_SCALE, NonlinearTerms, Terms
 
 #: Random starts that are looked at, and the number of all starts that are followed.
@@ -143,16 +144,16 @@ class Nonlinear(Formula):
     kind, nests_null, design_of_params = "expression", False, None
 
     def __init__(
-        self, spec: Utility, known: Collection[str], scope: Mapping[str, Any], kind: str = "feature"
+        self, spec: Utility, known: Collection[str], scope: Scope, kind: str = "feature"
     ) -> None:
         super().__init__(spec.linear, known, scope, kind)
         self.spec, self.text, self.parameters = spec, str(spec), spec.parameters
         self.positive, self.age_penalty = spec.positive, spec.age_penalty
         self.derived = [spec.scaled_with_nodes] if spec.scaled_with_nodes else []
         tree = algebra.parse(spec.expression)
-        own = [*self.parameters, spec.per_node]
-        self.inputs = [name for name in algebra.names_in(tree) if name not in own]
-        for name in own:
+        symbols = [*self.parameters, spec.per_node]
+        self.inputs = [name for name in algebra.names_in(tree) if name not in symbols]
+        for name in symbols:
             if name in known or name in self.factors:
                 raise ValueError(f"{name!r} is both a parameter and a {kind}: rename one.")
         for name in self.inputs:
@@ -186,17 +187,17 @@ class Nonlinear(Formula):
         return twin
 
     def slopes(self, x: Array, params: Array) -> list[Array]:
-        n_own, n = len(self.parameters), len(self.inputs)
+        n_nonlinear, n = len(self.parameters), len(self.inputs)
         names = {name: Jet(params[a], {}, None) for a, name in enumerate(self.parameters)}
         names |= {name: Jet(x[a], {a: 1.0}, None) for a, name in enumerate(self.inputs)}
         found = np.zeros((self.n_components, *x.shape))
-        found[:, n:] = params[n_own:, None]
-        for own, tree in zip(found, self.components, strict=True):
+        found[:, n:] = params[n_nonlinear:, None]
+        for jet, tree in zip(found, self.components, strict=True):
             for a, derivative in evaluate(tree, names, False).first.items():
-                own[a] = derivative
+                jet[a] = derivative
         return list(found)
 
-    def first_start(self, likelihood: Any, typical: Array) -> Array:
+    def first_start(self, likelihood: StartProbe, typical: Array) -> Array:
         """The start that the utility states or, where none, the best of the data's scales."""
         sizes = {name: size or 1.0 for name, size in zip(self.inputs, typical, strict=False)}
         stated = [self.spec.start.get(name) for name in self.parameters]
@@ -213,7 +214,7 @@ class Nonlinear(Formula):
             start = max(trials, key=partial(_value, likelihood))
         return start
 
-    def starts(self, likelihood: Any, typical: Array) -> list[Array]:
+    def starts(self, likelihood: StartProbe, typical: Array) -> list[Array]:
         """`first_start`, and the most likely of some seeded draws around it."""
         start = self.first_start(likelihood, typical)
         if (inputs := likelihood.where_not_finite(start)) is not None:
@@ -232,33 +233,33 @@ class Nonlinear(Formula):
         best = np.argsort(-values)[: N_FOLLOWED - 1]
         return [start, *drawn[best[np.isfinite(values[best])]]]
 
-    def scale(self, likelihood: Any, typical: Array, ranges: Array) -> Array:
+    def scale(self, likelihood: StartProbe, typical: Array, ranges: Array) -> Array:
         positive = np.isin(self.parameters, self.positive)
-        own = np.full(len(positive), LOG_SCALE)
+        usual = np.full(len(positive), LOG_SCALE)
         if not positive.all():
-            slopes = likelihood.slopes(self.first_start(likelihood, typical))[: len(own)]
-            own = np.where(positive | ~(slopes > 0) | np.isinf(slopes), own, slopes)
-        return np.append(own, ranges[len(self.inputs) :])
+            slopes = likelihood.slopes(self.first_start(likelihood, typical))[: len(usual)]
+            usual = np.where(positive | ~(slopes > 0) | np.isinf(slopes), usual, slopes)
+        return np.append(usual, ranges[len(self.inputs) :])
 
     def on_rows(self, x: Array, centred: Array, offset: Array) -> Terms:
         n = len(self.inputs)
         return NonlinearTerms(centred[n:].copy(), offset, x[:n].copy(), self.jets)
 
     def log_weights(self, x: Array, params: Array) -> Array:
-        n_own = len(self.parameters)
-        values = zip([*self.parameters, *self.inputs], [*params[:n_own], *x], strict=False)
+        n_nonlinear = len(self.parameters)
+        values = zip([*self.parameters, *self.inputs], [*params[:n_nonlinear], *x], strict=False)
         jets = {name: Jet(value, {}, None) for name, value in values}
-        terms = params[n_own:] @ x[len(self.inputs) :]
+        terms = params[n_nonlinear:] @ x[len(self.inputs) :]
         return np.array([evaluate(tree, jets, False).value + terms for tree in self.components])
 
     def linear_predictor(self, x: Array, params: Array) -> Array:
         raise NotImplementedError("This model has no linear predictor. Use predict.")
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         return super().state() | {"utility": fields_of(self.spec)}
 
     @classmethod
-    def _unlearnt(cls, state: dict[str, Any], scope: Mapping[str, Any]) -> Formula:
+    def _unlearnt(cls, state: State, scope: Scope) -> Formula:
         return cls(Utility(**state["utility"]), state["columns"], scope)
 
     def _inputs(self, frame: Columns, values: dict[str, Array]) -> list[Array]:
@@ -267,7 +268,9 @@ class Nonlinear(Formula):
                 raise ValueError(f"{name!r} holds labels, and an expression needs numbers.")
         return [values[name].reshape(-1) for name in self.inputs]
 
-    def jets(self, inputs: Any, params: Array, with_second: bool, seen: Any = None) -> list[Jet]:
+    def jets(
+        self, inputs: Any, params: Array, with_second: bool, seen: list[Argument] | None = None
+    ) -> list[Jet]:
         """Each of the `components` on some rows, at the values `params` of `parameters`.
 
         `seen` is as in `evaluate`.
@@ -282,6 +285,6 @@ class Nonlinear(Formula):
             return [evaluate(tree, names, with_second, seen) for tree in self.components]
 
 
-def _value(likelihood: Any, params: Array) -> float:
+def _value(likelihood: StartProbe, params: Array) -> float:
     value = likelihood.value(params)
     return value if np.isfinite(value) else -np.inf

@@ -77,7 +77,7 @@ def beside(index: pd.Index | None, in_order: bool) -> Callable[[Any], Any]:
     return matched
 
 
-def check_labels(result: Any, index: pd.Index) -> None:
+def check_labels(result: object, index: pd.Index) -> None:
     """Refuse a result that is labelled as other rows, as patsy does."""
     values = unboxed(result)
     if isinstance(values, pd.Series | pd.DataFrame) and not values.index.equals(index):

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Any
 
+from netchoice._types import Scope
 from netchoice.formula.expression import Expression
 from netchoice.formula.linear import Formula
 from netchoice.formula.nonlinear import Nonlinear, Utility
@@ -47,14 +47,12 @@ class Process:
             utility = utility.with_mean()
         return replace(self, utility=utility, node_effects=kind)
 
-    def bind(
-        self, known: Collection[str], scope: Mapping[str, Any], kind: str = "feature"
-    ) -> BoundProcess:
+    def bind(self, known: Collection[str], scope: Scope, kind: str = "feature") -> BoundProcess:
         """Resolve the names; the parameters are those of `Expression`."""
         utility = self._utility(known, scope, kind).unambiguous()
         return BoundProcess(utility, condition(self.among, known, scope, kind))
 
-    def _utility(self, known: Collection[str], scope: Mapping[str, Any], kind: str) -> Formula:
+    def _utility(self, known: Collection[str], scope: Scope, kind: str) -> Formula:
         if isinstance(self.utility, Utility):
             return Nonlinear(self.utility, known, scope, kind)
         return Formula(self.utility, known, scope, kind)
@@ -80,7 +78,7 @@ class BoundProcess:
 
 
 def condition(
-    code: str | None, known: Collection[str], scope: Mapping[str, Any], kind: str = "feature"
+    code: str | None, known: Collection[str], scope: Scope, kind: str = "feature"
 ) -> Expression | None:
     """A condition that a user has just written, if there is one."""
     return None if code is None else Expression(code, known, scope, kind).unambiguous()

@@ -129,7 +129,7 @@ class _Reader:
         else:
             return
         # A clock itself neither turns nor changes its sign.
-        if not all(isinstance(own, ast.Subscript | ast.Constant) for own in nodes):
+        if not all(isinstance(operand, ast.Subscript | ast.Constant) for operand in nodes):
             self.nonlinear.append((make, nodes))
 
     def action(self, node: Any) -> Any:
@@ -199,5 +199,6 @@ def mixing(
 
 def _column_in(node: ast.AST) -> str | None:
     """The name of the column that a node of an expression's source stands for, if it does."""
-    is_column = isinstance(node, ast.Subscript) and ast.unparse(node.value) == "_data"
-    return ast.literal_eval(node.slice) if is_column else None  # type: ignore[attr-defined]
+    if isinstance(node, ast.Subscript) and ast.unparse(node.value) == "_data":
+        return ast.literal_eval(node.slice)
+    return None

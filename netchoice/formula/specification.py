@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from typing import Any
 
+from netchoice._types import Scope, State
 from netchoice.formula.columns import NamedColumns
 from netchoice.formula.distance import WithDistance
 from netchoice.formula.expression import Expression
@@ -31,12 +31,12 @@ class Specification:
     among: Expression | None = None
 
     @classmethod
-    def binder_of_one(cls, process: Process, among: str | None, scope: Mapping[str, Any]) -> Bind:
+    def binder_of_one(cls, process: Process, among: str | None, scope: Scope) -> Bind:
         """With one process, its own condition limits the candidates just as `among` does."""
         return cls.binder([replace(process, among=None)], both(process.among, among), scope)
 
     @classmethod
-    def binder(cls, processes: list[Process], among: str | None, scope: Mapping[str, Any]) -> Bind:
+    def binder(cls, processes: list[Process], among: str | None, scope: Scope) -> Bind:
         """What resolves the names of these processes, once the data say which they offer."""
         return lambda known, kind: cls(
             [process.bind(known, scope, kind) for process in processes],
@@ -54,34 +54,36 @@ class Specification:
 
     def anew(self) -> Specification:
         """The same, before its utilities have learnt anything."""
-        processes = [replace(own, utility=own.utility.anew()) for own in self.processes]
+        processes = [replace(process, utility=process.utility.anew()) for process in self.processes]
         return replace(self, processes=processes)
 
     @property
     def expressions(self) -> list[Expression]:
         """All its code."""
-        own = [e for process in self.processes for e in process.expressions]
-        return own + ([] if self.among is None else [self.among])
+        of_processes = [e for process in self.processes for e in process.expressions]
+        return of_processes + ([] if self.among is None else [self.among])
 
     @property
     def conditions(self) -> list[Expression]:
         """Its own ``among`` and those of its processes."""
-        own = [self.among, *(process.among for process in self.processes)]
-        return [among for among in own if among is not None]
+        conditions = [self.among, *(process.among for process in self.processes)]
+        return [among for among in conditions if among is not None]
 
     @property
     def columns(self) -> list[str]:
         """The columns of data that it reads."""
-        own = [name for process in self.processes for name in process.columns]
-        return list(dict.fromkeys(own + ([] if self.among is None else self.among.columns)))
+        of_processes = [name for process in self.processes for name in process.columns]
+        return list(
+            dict.fromkeys(of_processes + ([] if self.among is None else self.among.columns))
+        )
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         """What a saved fit holds of it."""
-        own = [[p.utility.state(), p.among and p.among.state()] for p in self.processes]
-        return {"processes": own, "among": self.among and self.among.state()}
+        processes = [[p.utility.state(), p.among and p.among.state()] for p in self.processes]
+        return {"processes": processes, "among": self.among and self.among.state()}
 
     @classmethod
-    def from_state(cls, state: dict[str, Any], scope: Mapping[str, Any]) -> Specification:
+    def from_state(cls, state: State, scope: Scope) -> Specification:
         """The inverse of `state`. The functions in `scope` replace those that were saved."""
         processes = [
             BoundProcess(

@@ -48,13 +48,16 @@ class Component(NamedTuple):
 
 
 class Terms:
-    """The utility ``params @ x + offset``. An offset of -inf takes a row out of its set."""
+    """The utility ``params @ x + offset``. An offset of -inf takes a row out of its set.
+
+    `x` has the shape (n_terms, n_rows). `inputs` has a row for each feature of a nonlinear part.
+    """
 
     #: For marginal effects, the values of the partners of `Interactions` in these rows.
     partners: Array
 
     def __init__(self, x: Array, offset: Array) -> None:
-        self.x, self.offset = x, offset
+        self.x, self.offset, self.inputs = x, offset, x[:0]
         self.nbytes = x.nbytes + offset.nbytes
 
     @property
@@ -83,8 +86,8 @@ class NonlinearTerms(Terms):
         return np.vstack([self.inputs, self.x])
 
     def __call__(self, params: Array) -> list[Component]:
-        n_own = len(params) - len(self.x)
-        base = linear(self.x, params[n_own:].copy(), self.offset)
+        n_nonlinear = len(params) - len(self.x)
+        base = linear(self.x, params[n_nonlinear:].copy(), self.offset)
         seen: list[Argument] = []
         jets, components = self.jets(self.inputs, params, False, seen), []
         for position, jet in enumerate(jets):
@@ -93,7 +96,7 @@ class NonlinearTerms(Terms):
                     (base > -np.inf) & ~(jet.value < NO_WEIGHT), base + jet.value, -np.inf
                 )
             gradient = np.zeros((len(params), len(base)))
-            gradient[n_own:] = self.x
+            gradient[n_nonlinear:] = self.x
             # Where the weight is 0 its log has no derivative, and needs none.
             for a, derivative in jet.first.items():
                 np.copyto(gradient[a], derivative, where=utility > -np.inf)

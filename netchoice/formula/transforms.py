@@ -32,8 +32,8 @@ def learn_in_pieces(
     expression: Expression, frames: Callable[[], Iterable[Columns]], n_rows: int
 ) -> None:
     """`Expression.learn`, in bounded memory."""
-    own = expression.transforms
-    if n_rows > MAX_KEPT_ROWS and any(type(transform) in _KEEP_ALL for transform in own):
+    learners = expression.transforms
+    if n_rows > MAX_KEPT_ROWS and any(type(transform) in _KEEP_ALL for transform in learners):
         raise ValueError(
             f"{expression.code!r} needs all {n_rows:,} rows in memory, and the limit is "
             f"{MAX_KEPT_ROWS:,}. Use bs() in place of cr(), cc() and te()."
@@ -45,33 +45,37 @@ def learn_in_pieces(
                 return _Spline(transform, files.enter_context(tempfile.TemporaryFile()))
             return _Standardize(transform) if type(transform) is _STANDARDIZE else transform
 
-        expression.transforms = [stand_in(transform) for transform in own]
+        expression.transforms = [stand_in(transform) for transform in learners]
         try:
             expression.learn(frames)
         finally:
-            expression.transforms = own
+            expression.transforms = learners
 
 
 class _Standardize:
     """Hands ``standardize`` the moments of each piece, in place of its rows."""
 
-    def __init__(self, own: Any) -> None:
-        self.own, self.transform, self.memorize_finish = own, own.transform, own.memorize_finish
+    def __init__(self, transform: Any) -> None:
+        self.learner, self.transform, self.memorize_finish = (
+            transform,
+            transform.transform,
+            transform.memorize_finish,
+        )
 
-    def memorize_chunk(self, x: Any, *args: Any, **kwargs: Any) -> None:
+    def memorize_chunk(self, x: Any, *args: object, **kwargs: object) -> None:
         x = np.asarray(x, np.float64).reshape(len(x), -1)
         mean = x.mean(axis=0)
-        add_moments(self.own, len(x), mean, ((x - mean) ** 2).sum(axis=0))
+        add_moments(self.learner, len(x), mean, ((x - mean) ** 2).sum(axis=0))
 
 
 class _Spline:
     """Keeps the values in a file, and hands ``bs`` their range and their exact quantiles."""
 
-    def __init__(self, own: Any, file: IO[bytes]) -> None:
-        self.own, self.transform, self.values = own, own.transform, SortedRuns(file)
+    def __init__(self, transform: Any, file: IO[bytes]) -> None:
+        self.learner, self.transform, self.values = transform, transform.transform, SortedRuns(file)
 
-    def memorize_chunk(self, *args: Any, **kwargs: Any) -> None:
-        call = inspect.signature(self.own.memorize_chunk).bind(*args, **kwargs)
+    def memorize_chunk(self, *args: object, **kwargs: object) -> None:
+        call = inspect.signature(self.learner.memorize_chunk).bind(*args, **kwargs)
         call.apply_defaults()
         self.options = call.arguments
         x = np.asarray(self.options.pop("x"), np.float64)
@@ -86,8 +90,8 @@ class _Spline:
         low, *knots, high = self.values.quantiles(np.linspace(0, 1, max(n_knots, 0) + 2))
         if n_knots >= 0:
             options["knots"] = knots
-        self.own.memorize_chunk(np.array([low, high]), **options)
-        self.own.memorize_finish()
+        self.learner.memorize_chunk(np.array([low, high]), **options)
+        self.learner.memorize_finish()
 
 
 class SortedRuns:

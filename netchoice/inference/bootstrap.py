@@ -4,18 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from netchoice._arguments import Labels
 from netchoice._checks import check_count, checked_alpha
 from netchoice._parallel import replicate
-from netchoice._types import Array
+from netchoice._types import Array, Seed
 from netchoice._warn import warn
-from netchoice.data.base import ChoiceData
+from netchoice.data.base import ModelData
+from netchoice.data.capabilities import Capability
+from netchoice.data.choices import ChoiceData, of_choices
 from netchoice.families.base import Fit
 from netchoice.inference.errors.scores import cluster_codes, refuse_split_units
+
+#: Builds the data of one replication. It may fail, where the draw itself must not.
+MakesData = Callable[[], ModelData]
+Draw = Callable[[np.random.Generator], MakesData]
 
 
 class Bootstrap(NamedTuple):
@@ -44,9 +51,9 @@ class Bootstrap(NamedTuple):
         return pd.concat(ends, axis=1, keys=[0, 1])
 
 
-def bootstrap(fit: Fit, nrep: int, groups: Any, seed: Any, n_jobs: int | None) -> Bootstrap:
+def bootstrap(fit: Fit, nrep: int, groups: Labels, seed: Seed, n_jobs: int | None) -> Bootstrap:
     """See `ChoiceResults.bootstrap`."""
-    fit.family.require("bootstrap")
+    fit.require(Capability.BOOTSTRAP)
     clusters = fit.family.units(fit.data)
     ways = (
         fit.covariance.clusters
@@ -62,18 +69,18 @@ def bootstrap(fit: Fit, nrep: int, groups: Any, seed: Any, n_jobs: int | None) -
         clusters = ways[0]
     if clusters is not None and np.ptp(clusters) == 0:
         raise ValueError("A bootstrap of clusters needs at least two of them.")
-    return refits(fit, partial(_resampled, fit.data, clusters, not ways), nrep, seed, n_jobs)
+    return refits(
+        fit, partial(_resampled, of_choices(fit.data), clusters, not ways), nrep, seed, n_jobs
+    )
 
 
-def refits(
-    fit: Fit, draw: Callable[..., Any], nrep: int, seed: Any, n_jobs: int | None
-) -> Bootstrap:
+def refits(fit: Fit, draw: Draw, nrep: int, seed: Seed, n_jobs: int | None) -> Bootstrap:
     """The estimates on `nrep` sets of data. Given a generator, `draw` returns what makes one."""
     draws = replicate(_refitted, (fit, draw), check_count(nrep, "nrep"), seed, n_jobs, "Bootstrap")
     return Bootstrap.of(pd.DataFrame(draws, columns=fit.names))
 
 
-def _refitted(rng: np.random.Generator, fit: Fit, draw: Any) -> Array:
+def _refitted(rng: np.random.Generator, fit: Fit, draw: Draw) -> Array:
     make, k = draw(rng), len(fit.names)
     failed = np.full(k, np.nan)
     try:
@@ -86,7 +93,7 @@ def _refitted(rng: np.random.Generator, fit: Fit, draw: Any) -> Array:
 
 def _resampled(
     data: ChoiceData, clusters: Array | None, are_observations: bool, rng: np.random.Generator
-) -> Any:
+) -> MakesData:
     count = data.counts
     unit = np.arange(len(count)) if clusters is None else clusters
     n = (np.bincount(unit, count) > 0) * 1.0

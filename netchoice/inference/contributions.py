@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from itertools import combinations
 from math import comb
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,8 +16,12 @@ import pandas as pd
 from netchoice._checks import unknown_name
 from netchoice._parallel import progress
 from netchoice._warn import warn
+from netchoice.data.capabilities import Capability
 from netchoice.families.base import Fit
-from netchoice.features.calls import counted_in
+from netchoice.families.plain import PlainFamily
+from netchoice.features.meanings import meaning_of
+from netchoice.formula.linear import Formula
+from netchoice.formula.process import BoundProcess
 from netchoice.optimize.estimate import Control
 
 NODE_EFFECTS = "node effects"
@@ -25,46 +29,36 @@ NODE_EFFECTS = "node effects"
 #: Each group doubles the number of fits, and these make a thousand.
 MAX_GROUPS = 10
 
-#: The mechanism behind the built-in features, with or without ``log_`` and ``has_``.
-MECHANISMS = {
-    "popularity": "degree",
-    "activity": "(source_)?out_degree",
-    "closure": "(fof|cyclic|common_sender|common_receiver|four_cycle)(_count)?",
-    "reciprocity": "(since_)?reciprocal(_count)?",
-    "repetition": "(since_)?repeat(_count)?|recency",
-    "recent activity": "since_(sent|received)",
-    "similarity": "(same|shared|absdiff|sim)_.+",
-    "turn-taking": "shift.+",
-}
-
-#: Features that are the same for all candidates, and so only moderate another in a term.
-MODERATORS = re.compile(r"(source|event)_.+|source|time|total_edges")
-
 
 class Term(NamedTuple):
-    """A term of a formula with its `coefficients`, or with none a feature of an expression."""
+    """A term of a formula or a class of a mixture, with its `coefficients`.
+
+    A feature of an expression has none. A class has no `features`, and so goes by its own name.
+    """
 
     name: str
     features: list[str]
     coefficients: list[str]
 
 
-def contributions(fit: Fit, groups: Mapping[str, Any] | None) -> pd.DataFrame:
+def contributions(fit: Fit, groups: Mapping[str, str | Sequence[str]] | None) -> pd.DataFrame:
     """See `ChoiceResults.contributions`."""
-    fit.family.require("contributions")
-    fit.family.require("one utility")
-    terms = _grouped(fit, groups or {})
+    fit.require(Capability.CONTRIBUTIONS)
+    if not isinstance(groups := groups or {}, Mapping):
+        raise TypeError("groups= is a dict, such as {'popularity': ['log_degree', 'has_degree']}.")
+    parts, with_only = (_classes, _with_classes) if fit.family.classes else (_terms, _with_terms)
+    terms = _grouped(fit, parts(fit), groups)
     names, unconverged = list(terms), set()
 
     @cache
     def llf(kept: frozenset[str]) -> float:
-        own = fit if len(kept) == len(names) else _with_only(fit, terms, kept)
-        if not own.estimate.converged:
+        reduced = fit if len(kept) == len(names) else with_only(fit, terms, kept)
+        if not reduced.estimate.converged:
             unconverged.add(kept)
-        return own.llf
+        return reduced.llf
 
     n, everything = len(names), frozenset(names)
-    subsets = [frozenset(own) for size in range(n + 1) for own in combinations(names, size)]
+    subsets = [frozenset(subset) for size in range(n + 1) for subset in combinations(names, size)]
     if not fit.llf > llf(frozenset()):
         raise ValueError("The fit gains nothing over the null model, so there is nothing to split.")
     gains = dict.fromkeys(names, 0.0)
@@ -85,14 +79,14 @@ def contributions(fit: Fit, groups: Mapping[str, Any] | None) -> pd.DataFrame:
     return table.sort_values("gain", ascending=False, kind="stable")
 
 
-def _with_only(fit: Fit, terms: dict[str, list[Term]], kept: frozenset[str]) -> Fit:
+def _with_terms(fit: Fit, terms: dict[str, list[Term]], kept: frozenset[str]) -> Fit:
     """The fit in which the other groups make no difference between candidates."""
     data, family, utility = fit.data, fit.family, fit.data.spec.utility
-    gone = [term for name, own in terms.items() if name not in kept for term in own]
+    gone = [term for name, members in terms.items() if name not in kept for term in members]
     zeros = [name for term in gone for name in term.coefficients]
     held = [term.name for term in gone if not term.coefficients]
     if NODE_EFFECTS in terms and NODE_EFFECTS not in kept:
-        family, utility = family.without_effects(), utility.without_effects()
+        family, utility = PlainFamily(), utility.without_effects()
     if held:
         chosen = data.chosen_features(held)[0]
         means = {name: np.average(chosen[name], weights=data.counts) for name in held}
@@ -110,15 +104,41 @@ def _with_only(fit: Fit, terms: dict[str, list[Term]], kept: frozenset[str]) -> 
             start[a] *= -1
             with suppress(ValueError):
                 other = family.search(data, constraints, start, Control())
-                found = max(found, other, key=lambda own: own.llf)
+                found = max(found, other, key=lambda attempt: attempt.llf)
     return found
 
 
-def _grouped(fit: Fit, given: Mapping[str, Any]) -> dict[str, list[Term]]:
+def _with_classes(fit: Fit, terms: dict[str, list[Term]], kept: frozenset[str]) -> Fit:
+    """The mixture in which one uniform class takes the place of those of the other groups."""
+    data, spec = fit.data, fit.data.spec
+    names = {term.name for group in kept for term in terms[group]}
+    by_name = dict(zip(fit.family.classes, spec.processes, strict=True))
+    processes = {name: process for name, process in by_name.items() if name in names}
+    processes[" ".join(["not", *by_name])] = BoundProcess(Formula("1", (), {}))
+    family = fit.family.with_classes(list(processes)) if kept else PlainFamily()
+    data = data.with_spec(replace(spec, processes=list(processes.values())))
+    left = family.names(data.spec)
+    constraints = fit.constraints.without(~np.isin(fit.names, left)).on(fit.names, left)
+    return family.search(data, constraints, None, Control())
+
+
+def _classes(fit: Fit) -> list[Term]:
+    """The classes of a mixture, but for any that gives all candidates the same chance."""
+    logits = fit.family.logits(fit.data.spec, fit.params)
+    return [
+        Term(name, [], fit.names[logit.positions])
+        for name, process, logit in zip(
+            fit.family.classes, fit.data.spec.processes, logits, strict=True
+        )
+        if process.columns
+    ]
+
+
+def _grouped(
+    fit: Fit, terms: list[Term], given: Mapping[str, str | Sequence[str]]
+) -> dict[str, list[Term]]:
     """The terms by group: as `given`, and the rest by their mechanism."""
-    if not isinstance(given, Mapping):
-        raise TypeError("groups= is a dict, such as {'popularity': ['log_degree', 'has_degree']}.")
-    terms, placed = _terms(fit), dict[int, str]()
+    placed: dict[int, str] = {}
     for group, members in given.items():
         for member in [members] if isinstance(members, str) else members:
             for position in _called(member, terms):
@@ -139,10 +159,13 @@ def _grouped(fit: Fit, given: Mapping[str, Any]) -> dict[str, list[Term]]:
             f"There are {len(groups)} groups of terms, and there can be {MAX_GROUPS}: each "
             "doubles the number of fits. Put terms together with groups=."
         )
-    member = np.array(
-        [np.isin(fit.names, [c for t in own for c in t.coefficients]) for own in groups.values()]
+    in_group = np.array(
+        [
+            np.isin(fit.names, [c for t in members for c in t.coefficients])
+            for members in groups.values()
+        ]
     )
-    if ((fit.constraints.matrix != 0) @ member.T).sum(axis=1).max(initial=0) > 1:
+    if ((fit.constraints.matrix != 0) @ in_group.T).sum(axis=1).max(initial=0) > 1:
         raise ValueError("A constraint ties terms of two groups. Put them in one, with groups=.")
     return groups
 
@@ -159,27 +182,27 @@ def _terms(fit: Fit) -> list[Term]:
 def _called(name: str, terms: Sequence[Term]) -> list[int]:
     """The terms of this name or, if there are none, those that read this feature."""
     squeezed = str(name).replace(" ", "")
-    own = [[n.replace(" ", "") for n in (term.name, *term.coefficients)] for term in terms]
-    found = [position for position, names in enumerate(own) if squeezed in names]
+    spellings = [[n.replace(" ", "") for n in (term.name, *term.coefficients)] for term in terms]
+    found = [position for position, names in enumerate(spellings) if squeezed in names]
     found = found or [
         position
         for position, term in enumerate(terms)
-        if name in term.features or name in map(_count_behind, term.features)
+        if name in term.features or any(name in _names_of(feature) for feature in term.features)
     ]
     if not found:
         raise unknown_name(name, [term.name for term in terms], "term")
     return found
 
 
-def _count_behind(feature: str) -> str:
-    return re.sub(r"^(log|has)_", "", counted_in(feature))
-
-
 def _mechanism(term: Term) -> str:
-    features = [name for name in term.features if not MODERATORS.fullmatch(_count_behind(name))]
-    found = []
-    for feature in features or term.features:
-        count = _count_behind(feature)
-        known = (name for name, words in MECHANISMS.items() if re.fullmatch(words, count))
-        found.append(next(known, feature))
-    return " × ".join(sorted(set(found))) or term.name
+    """Name a term's mechanism. A feature of the chooser only moderates the others."""
+    features = [name for name in term.features if not meaning_of(name).is_of_chooser]
+    mechanisms = {name: meaning_of(name).mechanism for name in features or term.features}
+    found = {name if known is None else known.name for name, known in mechanisms.items()}
+    return " × ".join(sorted(found)) or term.name
+
+
+def _names_of(feature: str) -> tuple[str, str]:
+    """Return what else a user may call a feature: its count, with or without ``_count``."""
+    count = meaning_of(feature).counted
+    return count, count.removesuffix("_count")

@@ -7,16 +7,20 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from netchoice._arguments import Labels, TimeLike
 from netchoice._checks import check_count
 from netchoice._parallel import run_in_order
-from netchoice._types import Array
+from netchoice._types import Array, Seed, narrowed
 from netchoice._warn import warn
-from netchoice.data.base import EDGE, ChoiceData
+from netchoice.data.base import EDGE, ModelData
+from netchoice.data.capabilities import Capability
+from netchoice.data.choices import ChoiceData
 from netchoice.data.factory import choices_to_score
 from netchoice.families.base import Fit
-from netchoice.likelihood.kernels.rows import count_rivals
-from netchoice.likelihood.lists import ListsOfProbabilities
-from netchoice.likelihood.parts import Part
+from netchoice.likelihood.lists import ListsOfProbabilities, lists_in
+from netchoice.sums.blocks import ChoicePart
+from netchoice.sums.rows.kernels import count_rivals
+from netchoice.sums.rows.risk_sets import RowRiskSets
 
 #: Log-probabilities this close are a tie.
 TIE = 1e-11
@@ -25,12 +29,12 @@ TIE = 1e-11
 def evaluate(
     fit: Fit,
     data: Any,
-    start: Any,
-    stop: Any,
+    start: TimeLike,
+    stop: TimeLike,
     n_candidates: int | None,
     top: int | Sequence[int],
-    seed: Any,
-    **given: Any,
+    seed: Seed,
+    **given: Labels,
 ) -> pd.Series:
     """See `ChoiceResults.evaluate`."""
     ranks = [check_count(k, "top") for k in np.atleast_1d(top).tolist()]
@@ -40,7 +44,7 @@ def evaluate(
     if n_candidates is not None:
         if check_count(n_candidates, "n_candidates") < 2:
             raise ValueError("n_candidates counts the chosen node too, so it must be at least 2.")
-        fit.family.require("sampling", ValueError)
+        fit.require(Capability.SAMPLING, ValueError)
         choices = choices.sampled(n_candidates - 1, seed, {})
     return _scores(fit, choices, ranks)
 
@@ -72,20 +76,20 @@ def _scores(fit: Fit, choices: ChoiceData, ranks: list[int]) -> pd.Series:
     return pd.Series({**result, "mean_reciprocal_rank": mean(harmonic / tied)})
 
 
-def _standings(part: Part, log_p: Array, frequency: Array | None) -> Array:
+def _standings(part: ChoicePart, log_p: Array, frequency: Array | None) -> Array:
     """Rows for the choice, its log-probability, rivals above it, ties, set size and count."""
-    operator: Any = part.blocks[0].operator
-    choices, set_of, chosen, candidates = part.facts[:4]
+    risk_sets = narrowed(part.blocks[0].risk_sets, RowRiskSets)
+    choices, set_of, chosen, candidates = part.info[:4]
     live = candidates > 0
-    above, tied = count_rivals(operator.begin, set_of, chosen, log_p, live, TIE)
+    above, tied = count_rivals(risk_sets.begin, set_of, chosen, log_p, live, TIE)
     count = np.ones(len(choices)) if frequency is None else frequency[choices]
     # A member's probability in its own sample does not give that of its list.
     in_sample = part.blocks[0].sampling_offset is not None
-    own_log_p = part.blocks[0].lists_with(log_p).log_p if in_sample else log_p[chosen]
-    return np.array([choices, own_log_p, above, tied, operator.count(live)[set_of], count])
+    chosen_log_p = lists_in(part.blocks[0], log_p).log_p if in_sample else log_p[chosen]
+    return np.array([choices, chosen_log_p, above, tied, risk_sets.count(live)[set_of], count])
 
 
-def warn_if_fitted(fitted: ChoiceData, scored: ChoiceData) -> None:
+def warn_if_fitted(fitted: ModelData, scored: ModelData) -> None:
     """Warn of choices that the fit has seen, as far as it still knows them."""
     new, old = scored.chosen_rows(EDGE), fitted.chosen_rows(EDGE)
     if set(new) <= set(old):

@@ -9,6 +9,7 @@ from netchoice._types import Array
 from netchoice._warn import warn
 from netchoice.data.info import SampleInfo
 from netchoice.families.base import Fit
+from netchoice.features.meanings import meaning_of
 from netchoice.formula.names import term_key
 from netchoice.inference.errors.ratios import design_effects, ratio_pvalue, warn_if_uncorrected
 
@@ -26,9 +27,9 @@ def refuse_other_data(a: Fit, b: Fit, names: Sequence[str]) -> None:
     columns = [differs[key] for key in differs if key.startswith("column")]
     # Ids are only labels: two tables that agree in all they share hold the same choices.
     same_rows = bool(columns) and not any(columns)
-    if bool(first.exposure) != bool(second.exposure):
+    if first.subject != second.subject:
         how = "one is of a rate, which explains the times too, and the other of choices"
-    elif first.exposure and first.choice != second.choice:
+    elif first.explains_times and first.choice != second.choice:
         how = f"one has choice={first.choice!r} and the other {second.choice!r}"
     elif first.nobs != second.nobs:
         how = f"they model different choices, {first.nobs:,} and {second.nobs:,} of them"
@@ -55,11 +56,6 @@ def refuse_other_data(a: Fit, b: Fit, names: Sequence[str]) -> None:
 def _candidates(info: SampleInfo) -> str:
     kinds = filter(None, [info.sampling or "whole sets", info.among and f"among {info.among}"])
     return f"{info.n_candidates:,} ({', '.join(kinds)})"
-
-
-def _stem(column: object) -> str:
-    """What a column measures: the same for ``degree``, ``log_degree`` and ``has_degree``."""
-    return str(column).removeprefix("log_").removeprefix("has_").removesuffix("_count")
 
 
 def null_pvalue(fit: Fit) -> float:
@@ -111,10 +107,15 @@ def compare_lr_test(fit: Fit, restricted: Fit) -> tuple[float, float, int]:
             " Call the test on the larger model, or use compare for models that are not nested, "
             "as one with node effects is not in one with another kind or none."
         )
-    own, other = (
-        {_stem(c) for p in f.data.spec.processes for c in p.utility.columns} for f in fits
+    counts, restricted_counts = (
+        {
+            meaning_of(c).counted.removesuffix("_count")
+            for p in f.data.spec.processes
+            for c in p.utility.columns
+        }
+        for f in fits
     )
-    if lacking := sorted(other - own):
+    if lacking := sorted(restricted_counts - counts):
         message = (
             f"The restricted fit uses {lacking[0]!r} and this one does not. The p-value holds only "
             "if that fit is a special case of this one; otherwise use compare."

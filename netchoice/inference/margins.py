@@ -2,13 +2,16 @@
 
 With g the slope of its utility in a term, the derivative of P is g (P - P^2), and that of log P is
 g (1 - P). Both are sums of a power of the weight, so candidates that look alike count together.
+
+A mixture adds up the derivatives of its classes: those of P times each share, and those of log P
+times the part of P that each class gives.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -16,45 +19,56 @@ from scipy import special
 
 from netchoice._checks import unknown_name
 from netchoice._types import Array, Columns
-from netchoice.data.blocks import NotSmooth
-from netchoice.families.base import Fit
+from netchoice.data.capabilities import Capability
+from netchoice.data.choices import of_choices
+from netchoice.families.base import Fit, WeightedLogit
 from netchoice.formula.interactions import Interactions, reads
 from netchoice.formula.linear import Formula
 from netchoice.formula.terms import Terms
-from netchoice.likelihood.logit import Point, counts, probabilities
-from netchoice.likelihood.parts import Part
+from netchoice.likelihood.logit import Point, counts, probabilities, row_log_p
 from netchoice.likelihood.softmax import Softmax
 from netchoice.optimize.covariance import STEP
+from netchoice.sums.blocks import ChoicePart
+from netchoice.sums.design import NotSmooth
+from netchoice.sums.risk_sets import NodeFactors
 
 #: statsmodels' names: "e" in the place of "d" takes the log of the probability, or of the term.
 METHODS = {"dydx": "dy/dx", "eyex": "d(lny)/d(lnx)", "dyex": "dy/d(lnx)", "eydx": "d(lny)/dx"}
 
 
+#: A class with a smaller share than this is held at 0.
+VANISHED = 1e-20
+
+
 def marginal_effects(fit: Fit, method: str, dummy: bool) -> tuple[pd.Series, Array]:
     """The effects by term and their covariance; see `ChoiceResults.get_margeff`."""
     _check(fit, method, dummy)
-    data, utility, k = fit.data, fit.data.spec.utility, len(fit.params)
-    axes = fit.covariance.axes(fit.is_estimated)
-    points = fit.params + np.vstack([np.zeros(k), STEP * axes.directions])
+    data, axes = of_choices(fit.data), fit.covariance.axes(fit.is_estimated)
+    points = fit.params + np.vstack([np.zeros(len(fit.params)), STEP * axes.directions])
     dummy = dummy and _may_step(fit)
-    interactions = Interactions(utility, data.summed_features)
-    sums = _Sums(utility, interactions, points, fit.family.fitness, method, dummy, data.frequency)
-    spec = data.spec.with_utility(_WithPartners(utility, interactions))  # type: ignore[arg-type]
+    utilities = [process.utility for process in data.spec.processes]
+    partnered = [_WithPartners(u, Interactions(u, data.summed_features)) for u in utilities]
+    pairs = zip(data.spec.processes, cast(list[Formula], partnered), strict=True)
+    spec = replace(data.spec, processes=[replace(p, utility=utility) for p, utility in pairs])
+    logits = [fit.family.logits(data.spec, params) for params in points]
+    sums = _Sums(partnered, points, logits, fit.family.factors(data), method, dummy, data.frequency)
+
     # A step from 0 to 1, or the log of a weight with two addends, is no power of the weight.
-    listed = dummy or (utility.n_components > 1 and method.startswith("e"))
+    has_addends = utilities[0].n_components > 1
+    listed = dummy or len(utilities) > 1 or (has_addends and method.startswith("e"))
     try:
         found = data.stored_parts(spec, listed).sum(sums)
     except NotSmooth:
         found = data.stored_parts(spec, True).sum(sums)
     n_rows, derivatives, steps, n_not_binary = found
-    effects = np.where(n_not_binary > 0, derivatives, steps) / n_rows
-    effects[:, len(utility.inputs) :][:, ~fit.estimate.regular[len(utility.parameters) : k]] = (
-        np.nan
-    )
 
-    # A feature can stand both in an expression and among the linear terms.
-    table = pd.DataFrame(effects.T, utility.input_names)
-    table = table.groupby(level=0, sort=False).agg(lambda own: own.to_numpy().sum())
+    # A feature can stand in an expression and among the linear terms, or in several classes.
+    names = pd.Index([name for utility in utilities for name in utility.input_names])
+    is_binary = ~names.isin(names[n_not_binary > 0])
+    effects = np.where(is_binary, steps, derivatives) / n_rows
+    effects[:, _are_irregular(fit, utilities)] = np.nan
+    table = pd.DataFrame(effects.T, names)
+    table = table.groupby(level=0, sort=False).agg(lambda column: column.to_numpy().sum())
     with np.errstate(invalid="ignore"):
         slopes = (table.to_numpy()[:, 1:] - table.to_numpy()[:, :1]) / STEP
         return table[0].rename(None), axes.covariance(slopes)
@@ -62,22 +76,33 @@ def marginal_effects(fit: Fit, method: str, dummy: bool) -> tuple[pd.Series, Arr
 
 def _may_step(fit: Fit) -> bool:
     """Whether some term may be 0 or 1 throughout. If so, its mean among the chosen is at most 1."""
-    return bool((fit.data.measures.typical[0] <= 1).any())
+    return any((typical <= 1).any() for typical in fit.data.summary.typical)
+
+
+def _are_irregular(fit: Fit, utilities: list[Formula]) -> Array:
+    """Mark the terms of all `utilities` whose coefficient is infinite or not identified."""
+    marks = []
+    for utility, logit in zip(utilities, fit.family.logits(fit.data.spec, fit.params), strict=True):
+        regular = fit.estimate.regular[logit.positions][len(utility.parameters) :]
+        # A class that has vanished moves no probability, whatever its coefficients.
+        marks += [False] * len(utility.inputs) + list(~regular & (logit.share > VANISHED))
+    return np.array(marks, bool)
 
 
 def _check(fit: Fit, method: str, dummy: bool) -> None:
-    fit.family.require("marginal effects")
-    fit.family.require("one utility")
+    fit.require(Capability.MARGINAL_EFFECTS)
     if method not in METHODS:
         raise unknown_name(method, METHODS, "method")
     if dummy and method.endswith("ex"):
         raise ValueError("A step from 0 to 1 has no elasticity: use method='dydx' or 'eydx'.")
+    if dummy and method.startswith("e") and len(fit.data.spec.processes) > 1:
+        raise ValueError("In a mixture, a step from 0 to 1 is taken only with method='dydx'.")
     if fit.data.info.sampling:
         raise ValueError(
             "Probabilities in a sample of the candidates are far too large, and so would their "
             "changes be. Fit the whole sets, with from_network."
         )
-    if not fit.data.spec.utility.input_names:
+    if not any(process.utility.input_names for process in fit.data.spec.processes):
         raise ValueError("This model has no terms, so no marginal effects.")
 
 
@@ -121,37 +146,94 @@ class _WithPartners:
 
 @dataclass
 class _Sums:
-    """A pass at each of several `points`, so that a part is built only once."""
+    """A pass at each of several `points`, so that a part is built only once.
 
-    utility: Formula
-    interactions: Interactions
+    `utilities` has an entry for each process, and so has the list of `logits` of each point.
+    """
+
+    utilities: list[_WithPartners]
     points: Array
-    fitness: Array | None
+    logits: list[list[WeightedLogit]]
+    factors: NodeFactors
     method: str
     dummy: bool
     frequency: Array | None
 
-    def __call__(self, part: Part) -> Iterator[tuple[Any, ...]]:
+    def __call__(self, part: ChoicePart) -> Iterator[tuple[float, Array, Array, Array]]:
         """The rows; derivatives and steps, by point and term; and which terms have no step."""
-        for position, params in enumerate(self.points):
-            here = (np.arange(len(self.points)) == position)[:, None]
-            for softmax in probabilities(part, Point(params, self.fitness, singly=True)):
+        ends = np.cumsum([0] + [len(p.utility.input_names) for p in self.utilities])
+        derivatives, steps = np.zeros((2, len(self.points), ends[-1]))
+        not_binary = np.zeros(ends[-1])
+        for position in range(len(self.points)):
+            for which, softmax, n, weight in self._softmaxes(part, position):
+                many = 1.0 * (softmax.terms.offset > -np.inf)
                 # A row of pairs can stand for many. Sets that were listed again have none such.
-                many = softmax.terms.offset > -np.inf
-                if softmax.terms is part.blocks[0].terms:
-                    many = part.facts.candidates
-                n = softmax.per_set(counts(softmax, self.frequency))
-                rows = softmax.operator.by_row(n) * many
+                if any(softmax.terms is block.terms for block in part.blocks):
+                    many = many * part.info.candidates
+                partnered, terms = self.utilities[which], slice(*ends[which : which + 2])
+                slopes = _Slopes(
+                    partnered.utility, partnered.interactions, self.factors, self.method
+                )
+                rows = softmax.rows.by_row(n) * many
                 with np.errstate(all="ignore"):
-                    derivatives = self._derivatives(softmax, n, rows, many)
-                    steps, binary = self._steps(softmax, rows)
-                own = (np.where(here, x, 0.0) for x in (derivatives, steps))
-                yield rows.sum() * (position == 0), *own, 1 - binary
+                    derivatives[position, terms] += slopes.derivatives(
+                        softmax, n, rows, many, weight
+                    )
+                    if self.dummy:
+                        step, is_binary = slopes.steps(softmax, rows * weight)
+                        steps[position, terms] += step
+                not_binary[terms] += 1 - is_binary if self.dummy else 1
+        n_rows = self._counts(part) @ part.info.sizes()[part.info.set]
+        yield float(n_rows), derivatives, steps, not_binary
 
-    def _derivatives(self, softmax: Softmax, n: Array, rows: Array, many: Array) -> Array:
-        by_row, x = softmax.operator.by_row, softmax.terms.matrix
+    def _counts(self, part: ChoicePart) -> Array:
+        choices = part.info.choices
+        return np.ones(len(choices)) if self.frequency is None else self.frequency[choices]
+
+    def _softmaxes(
+        self, part: ChoicePart, position: int
+    ) -> Iterator[tuple[int, Softmax, Array, Array | float]]:
+        """Each with its process, the choices from each of its sets, and the weight of its rows."""
+        params, logits = self.points[position], self.logits[position]
+        points = [
+            Point(params[logit.positions], self.factors, process=which, singly=True)
+            for which, logit in enumerate(logits)
+        ]
+        if len(points) == 1:
+            for softmax in probabilities(part, points[0]):
+                yield 0, softmax, softmax.per_set(counts(softmax, self.frequency)), 1.0
+            return
+        weights: Iterable[Array | float] = [logit.share for logit in logits]
+        if self.method.startswith("e"):
+            with np.errstate(all="ignore"):
+                logs = [
+                    np.log(x.share) + row_log_p(part, p)
+                    for x, p in zip(logits, points, strict=True)
+                ]
+                weights = np.nan_to_num(special.softmax(logs, axis=0))
+        for which, (point, weight) in enumerate(zip(points, weights, strict=True)):
+            for softmax in probabilities(part, point):
+                # A class has its probabilities in the choices that it cannot have made, too.
+                n = np.bincount(part.info.set, self._counts(part), len(softmax.total))
+                yield which, softmax, n, weight
+
+
+@dataclass
+class _Slopes:
+    """The effects of the terms of one `utility`, summed over the rows of a softmax."""
+
+    utility: Formula
+    interactions: Interactions
+    factors: NodeFactors
+    method: str
+
+    def derivatives(
+        self, softmax: Softmax, n: Array, rows: Array, many: Array, of_class: Array | float
+    ) -> Array:
+        """Sum each term's derivative over `rows` that stand for `many`, from `n` choices a set."""
+        by_row, x = softmax.rows.by_row, softmax.terms.matrix
         total = np.zeros(len(x))
-        addends = list(zip(softmax.row_weights, softmax.factors, strict=True))
+        addends = list(zip(softmax.row_weights, (f.target for f in softmax.factors), strict=True))
         slopes, shares = self.utility.slopes(x, softmax.params), _shares(softmax)
         for (weight, fitness), slope, share, component in zip(
             addends, slopes, shares, softmax.components, strict=True
@@ -164,17 +246,15 @@ class _Sums:
                 others = sum(w * by_row(rate, _product(fitness, f)) for w, f in addends)
                 mass = p - weight * others / np.maximum(many, 1)
             # A weight of 0 has no log, and so no slope.
-            mass = np.where(component.utility > -np.inf, mass, 0.0)
+            mass = np.where(component.utility > -np.inf, mass * of_class, 0.0)
             slope = self.interactions.total_slopes(slope, softmax.terms.partners)
             total += _weighted(slope, x if self.method.endswith("ex") else None, mass)
         return total
 
-    def _steps(self, softmax: Softmax, rows: Array) -> tuple[Array, Array]:
+    def steps(self, softmax: Softmax, rows: Array) -> tuple[Array, Array]:
         """The sum of each term's step from 0 to 1, and whether those are its only values."""
         x, utility = softmax.terms.matrix, self.utility
         steps, binary = np.zeros((2, len(x)))
-        if not self.dummy:
-            return steps, binary
         used, partners = rows > 0, softmax.terms.partners
         coefficients = np.append(
             np.zeros(len(utility.inputs)), softmax.params[len(utility.parameters) :]
@@ -210,17 +290,17 @@ class _Sums:
 
     def _log_weight(self, softmax: Softmax, x: Array) -> Array:
         logs = self.utility.log_weights(x, softmax.params)
-        logs[-1] += np.log(softmax.operator.by_row(np.ones(len(softmax.total)), self.fitness))
+        logs[-1] += np.log(softmax.rows.by_row(np.ones(len(softmax.total)), self.factors.target))
         return np.logaddexp.reduce(logs)
 
 
-def _shares(softmax: Softmax) -> Any:
+def _shares(softmax: Softmax) -> Array:
     """Each addend's share of a row's weight. Where there are two, only listed rows have one."""
     if len(softmax.components) == 1:
-        return [1.0]
+        return np.ones(1)
     first, second = (component.utility for component in softmax.components)
     ones = np.ones(len(softmax.total))
-    log_odds = second + np.log(softmax.operator.by_row(ones, softmax.factors[1])) - first
+    log_odds = second + np.log(softmax.rows.by_row(ones, softmax.factors[1].target)) - first
     return np.nan_to_num(special.expit([-log_odds, log_odds]))
 
 

@@ -1,6 +1,6 @@
 """The probabilities of candidates: the rows of a table, or one chooser's at one time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -9,19 +9,22 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
+from netchoice._arguments import Labels, TimeLike
 from netchoice._checks import check_count, checked_alpha
 from netchoice._types import Array
-from netchoice.choices.layout import Batch, Rows
-from netchoice.choices.offered import candidates_at
+from netchoice.data.candidates_at_time import candidates_at
+from netchoice.data.capabilities import Capability
 from netchoice.data.factory import features_like, table_like
-from netchoice.data.roads.batched import part_of
 from netchoice.data.roles import Roles
 from netchoice.data.tables.long_table import LongTable
 from netchoice.data.tables.table import TableData
 from netchoice.families.base import Family, Fit
-from netchoice.likelihood.parts import Part
 from netchoice.network import TemporalNetwork
 from netchoice.optimize.covariance import STEP
+from netchoice.sums.batch import Batch
+from netchoice.sums.batched import part_of
+from netchoice.sums.blocks import ChoicePart
+from netchoice.sums.rows.layout import Rows
 
 
 def table_log_p(family: Family, table: LongTable, params: Array) -> Array:
@@ -32,9 +35,9 @@ def table_log_p(family: Family, table: LongTable, params: Array) -> Array:
     return log_p
 
 
-def _of_candidates(row_log_p: Callable[[Part], Array], part: Part) -> Array:
+def _of_candidates(row_log_p: Callable[[ChoicePart], Array], part: ChoicePart) -> Array:
     """A row that fails ``among=`` is never chosen, even if all the rows of its choice do."""
-    return np.where(part.facts.candidates > 0, row_log_p(part), -np.inf)
+    return np.where(part.info.candidates > 0, row_log_p(part), -np.inf)
 
 
 @dataclass(frozen=True)
@@ -69,9 +72,9 @@ class Prediction:
         return pd.DataFrame(columns, self.index)
 
 
-def get_prediction(fit: Fit, table: Any, **given: Any) -> Prediction:
+def get_prediction(fit: Fit, table: Any, **given: Labels) -> Prediction:
     """See `ChoiceResults.get_prediction`."""
-    fit.family.require("prediction intervals")
+    fit.require(Capability.PREDICTION_INTERVALS)
     data, params = table_like(fit.data, table, False, **given), fit.params
     log_p_at = partial(table_log_p, fit.family, data)
     log_p = log_p_at(params)
@@ -93,7 +96,7 @@ def get_prediction(fit: Fit, table: Any, **given: Any) -> Prediction:
 
 
 def top_k(
-    fit: Fit, source: Any, time: Any, k: int | None, network: TemporalNetwork | None
+    fit: Fit, source: Hashable, time: TimeLike, k: int | None, network: TemporalNetwork | None
 ) -> pd.DataFrame:
     """See `ChoiceResults.top_k`."""
     catalogue, spec = features_like(fit.data, network)

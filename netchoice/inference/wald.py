@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 import patsy
+from numpy.typing import ArrayLike
 from scipy import special
 from statsmodels.base.model import LikelihoodModelResults
 from statsmodels.stats.contrast import ContrastResults
 
+from netchoice._arguments import LinearConstraints
 from netchoice._types import Array
 from netchoice.families.base import Fit
 
 
-def linear_constraint(names: list[str], constraints: Any) -> tuple[Array, Array]:
+def linear_constraint(names: list[str], constraints: LinearConstraints) -> tuple[Array, Array]:
     """The matrix and values of constraints in any form that ``t_test`` takes."""
     try:
         parsed = patsy.DesignInfo(names).linear_constraint(constraints)
@@ -27,8 +29,11 @@ def linear_constraint(names: list[str], constraints: Any) -> tuple[Array, Array]
 
 
 def _tested(
-    fit: Fit, r_matrix: Any, cov_p: Any, covariance_of: Callable[[Array], Array]
-) -> tuple[Any, Array, Array, Array]:
+    fit: Fit,
+    r_matrix: LinearConstraints,
+    cov_p: ArrayLike | None,
+    covariance_of: Callable[[Array], Array],
+) -> tuple[LikelihoodModelResults, Array, Array, Array]:
     """Plain results whose parameters are the tested combinations, which are finite numbers.
 
     The matrix and values of the constraints follow, and whether each can be tested.
@@ -45,7 +50,9 @@ def _tested(
     return twin, matrix, values, fit.determines(matrix) & (covariance.diagonal() > least)
 
 
-def t_test(fit: Fit, r_matrix: Any, cov_p: Any, use_t: bool) -> ContrastResults:
+def t_test(
+    fit: Fit, r_matrix: LinearConstraints, cov_p: ArrayLike | None, use_t: bool
+) -> ContrastResults:
     """A test of each constraint; NaN for one on an estimate without a standard error."""
     twin, matrix, values, testable = _tested(fit, r_matrix, cov_p, fit.covariance.of)
     with np.errstate(all="ignore"):
@@ -66,7 +73,13 @@ def t_test(fit: Fit, r_matrix: Any, cov_p: Any, use_t: bool) -> ContrastResults:
     )
 
 
-def wald_test(fit: Fit, r_matrix: Any, cov_p: Any, invcov: Any, **options: Any) -> ContrastResults:
+def wald_test(
+    fit: Fit,
+    r_matrix: LinearConstraints,
+    cov_p: ArrayLike | None,
+    invcov: ArrayLike | None,
+    **options: Any,
+) -> ContrastResults:
     """A joint test of the constraints; NaN if one is on an estimate without a standard error."""
     twin, _, values, testable = _tested(fit, r_matrix, cov_p, fit.covariance.jointly)
     matrix = np.eye(len(values))

@@ -1,18 +1,18 @@
 """The probability of unordered lists, each of which holds the candidates of highest random utility.
 
 The formula is that of DeLong, Guirguis and So, "Efficient computation of subset selection
-probabilities with application to Cox regression". See `kernels.lists`.
+probabilities with application to Cox regression". See `list_kernels`.
 """
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from scipy import special
 
-from netchoice._types import Array
-from netchoice.likelihood.kernels.lists import grids, integrate, times_covariance
+from netchoice._types import Array, narrowed
+from netchoice.likelihood.list_kernels import grids, integrate, times_covariance
+from netchoice.sums.blocks import Block
+from netchoice.sums.rows.risk_sets import RowRiskSets
 
 #: Less probability than this outside a list is the rounding of 1 - sum(p).
 LEAST_REST = 1e-10
@@ -31,9 +31,9 @@ class Lists:
     """
 
     def __init__(self, log_odds: Array, number: Array, counted: Array | None = None) -> None:
-        self._own: Any = slice(None) if counted is None or counted.all() else counted
-        self.log_p, self.slope, self._bend = np.zeros((3, len(number)))
-        log_odds, number = log_odds[self._own], number[self._own]
+        self._counted: Array | slice = slice(None) if counted is None or counted.all() else counted
+        self.log_p, self.slope, self._curvature = np.zeros((3, len(number)))
+        log_odds, number = log_odds[self._counted], number[self._counted]
         self._begin = np.append(np.flatnonzero(np.diff(number, prepend=-1)), len(number))
         if not len(number):
             return
@@ -42,17 +42,17 @@ class Lists:
         grid = grids(self._begin, odds)
         # Single precision is enough for what is only a small part of a Hessian.
         self._n_points, self._spread = grid[2], np.empty(grid[2] @ size, np.float32)
-        log_p, slope, bend = integrate(self._begin, log_odds, odds, grid, self._spread)
-        self.log_p[self._own] = np.repeat(log_p / size, size)
-        self.slope[self._own], self._bend[self._own] = slope, bend
-        self.log_p[self._own] += np.where(np.isnan(log_odds), np.nan, 0.0)
+        log_p, slope, curvature = integrate(self._begin, log_odds, odds, grid, self._spread)
+        self.log_p[self._counted] = np.repeat(log_p / size, size)
+        self.slope[self._counted], self._curvature[self._counted] = slope, curvature
+        self.log_p[self._counted] += np.where(np.isnan(log_odds), np.nan, 0.0)
 
     def information_times(self, x: Array) -> Array:
         """Each row of `x` times minus the second derivatives of the log-probabilities."""
-        out, x = np.zeros(x.shape), np.ascontiguousarray(x[:, self._own])
+        out, x = np.zeros(x.shape), np.ascontiguousarray(x[:, self._counted])
         if x.size:
             shared = times_covariance(self._begin, self._n_points, self._spread, x)
-            out[:, self._own] = self._bend[self._own] * x - shared
+            out[:, self._counted] = self._curvature[self._counted] * x - shared
         return out
 
 
@@ -69,13 +69,13 @@ class ListsOfProbabilities(Lists):
         super().__init__(log_odds, number)
         # A member's log-odds rise with its own log p, and by these odds with each member's.
         self._odds = np.where(rest > LEAST_REST, np.exp(log_odds), 0.0)
-        self._pull = self._total(self.slope)
-        self.slope = self.slope + self._odds * self._pull
+        self._total_slope = self._total(self.slope)
+        self.slope = self.slope + self._odds * self._total_slope
 
     def information_times(self, x: Array) -> Array:
         x = x + self._total(self._odds * x)
         inner = super().information_times(x)
-        return inner + self._odds * (self._total(inner) - self._pull * x)
+        return inner + self._odds * (self._total(inner) - self._total_slope * x)
 
     def _total(self, x: Array) -> Array:
         """For each member, the sum of the last axis of `x` over its list."""
@@ -101,7 +101,7 @@ class SampledLists(Lists):
             super().__init__(-np.logaddexp(against, stand_ins), number, counted)
             # The derivative of the estimated log-odds in those of the sample.
             self._gain = np.where(offset > 0, special.expit(against - stand_ins), 1.0)
-        self.log_p[self._own] += offset[self._own]
+        self.log_p[self._counted] += offset[self._counted]
         self.slope = self.slope * self._gain
 
     def information_times(self, x: Array) -> Array:
@@ -109,8 +109,18 @@ class SampledLists(Lists):
         return self._gain * inner + self.slope * (1 - self._gain) * x
 
 
-def lists_of(log_odds: Array, number: Any, counted: Array | None, offset: Array | None) -> Lists:
+def lists_of(log_odds: Array, number: Array, counted: Array | None, offset: Array | None) -> Lists:
     """`Lists` among whole sets or, given the members' sampling `offset`, among samples."""
     if offset is None:
         return Lists(log_odds, number, counted)
     return SampledLists(log_odds, number, counted, offset)
+
+
+def lists_in(block: Block, log_weight: Array) -> Lists:
+    """Make the lists of a block that has a row for each candidate, from each row's log-weight."""
+    rivals = narrowed(block.rivals, RowRiskSets)
+    peak = np.maximum(rivals.peak(log_weight), -1e300)
+    with np.errstate(divide="ignore"):
+        log_total = peak + np.log(rivals.plain_sum(rivals.weights(log_weight, peak), None))
+    log_odds = log_weight[block.chosen] - log_total[block.set]
+    return lists_of(log_odds, narrowed(block.lists, np.ndarray), None, block.sampling_offset)

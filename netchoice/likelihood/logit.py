@@ -8,17 +8,19 @@ and the information likewise from `Softmax.information`. The logit is F = sum(fr
 and lists have a function of their members' log p in its place.
 """
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from netchoice._types import Array
-from netchoice.likelihood.kernels.rows import gram
 from netchoice.likelihood.lists import Lists
 from netchoice.likelihood.objective import Objective, Quadratic
-from netchoice.likelihood.parts import Part, Parts, add_up, summed
-from netchoice.likelihood.softmax import Block, Softmax, softmaxes
+from netchoice.likelihood.softmax import Softmax, softmaxes
+from netchoice.sums.blocks import Block, ChoicePart
+from netchoice.sums.parts import Parts, add_up, summed
+from netchoice.sums.risk_sets import NO_FACTORS, TARGET, NodeFactors
+from netchoice.sums.rows.kernels import gram
 
 #: The most rows of ill-conditioned sums that a block keeps between passes.
 KEPT_ROWS = 1_000_000
@@ -42,9 +44,9 @@ class Point(NamedTuple):
     """
 
     params: Array
-    fitness: Any = None
+    factors: NodeFactors = NO_FACTORS
     process: int = 0
-    key: Any = None
+    key: Hashable = None
     singly: bool = False
 
 
@@ -53,14 +55,21 @@ class Contribution(NamedTuple):
 
     F has the slope `weight` in each log p, and `coupling` multiplies rows by minus its second
     derivatives in them. Given those, its first two derivatives in each log Z are `slope` and
-    `bend`. All but `weight` are None where they are 0.
+    `curvature`. All but `weight` are None where they are 0.
     """
 
     value: float
     weight: Array
     slope: Array | None = None
-    bend: Array | None = None
+    curvature: Array | None = None
     coupling: Callable[[Array], Array] | None = None
+
+
+#: Gives what a block adds to F, from its probabilities and how often each choice counts.
+FunctionOfSums = Callable[[Softmax, Array], Contribution]
+
+#: Some choices, with their terms of the log-likelihood and of the score, of shape (k, n_choices).
+MemberTerms = tuple[Array, Array, Array]
 
 
 class _Pass(NamedTuple):
@@ -68,7 +77,7 @@ class _Pass(NamedTuple):
 
     params: Array
     information: Array
-    pieces: list[tuple[Array, Array, Array]]
+    pieces: list[MemberTerms]
 
     def distance(self, params: Array) -> float:
         """The square of the distance to other `params`, in standard errors."""
@@ -79,20 +88,20 @@ class _Pass(NamedTuple):
 def log_probability(softmax: Softmax, count: Array) -> Contribution:
     """F = sum(count * log p), or the same over lists, whose members share one count."""
     if softmax.lists is None:
-        return Contribution(weighted_sum(softmax.log_p, count), count)
+        return Contribution(float(weighted_sum(softmax.log_p, count)), count)
     return of_lists(softmax.as_lists(count > 0), count)
 
 
 def of_lists(lists: Lists, count: Array) -> Contribution:
     """The sum of the log-probabilities of some lists, each times its members' `count`."""
     return Contribution(
-        weighted_sum(lists.log_p, count),
+        float(weighted_sum(lists.log_p, count)),
         np.where(count > 0, count * lists.slope, 0.0),
         coupling=lambda x: np.where(count > 0, count * lists.information_times(x), 0.0),
     )
 
 
-def by_member(softmax: Softmax, scores: Array, counted: Array) -> tuple[Array, Array, Array]:
+def by_member(softmax: Softmax, scores: Array, counted: Array) -> MemberTerms:
     """The choices, with the terms of log p and of its `scores` that add up to their lists'."""
     if softmax.lists is None:
         return softmax.choices, softmax.log_p, scores
@@ -100,12 +109,12 @@ def by_member(softmax: Softmax, scores: Array, counted: Array) -> tuple[Array, A
     return softmax.choices, lists.log_p, scores * lists.slope
 
 
-def coupled(own: Contribution, scores: Array) -> Any:
+def coupled(contribution: Contribution, scores: Array) -> Array | float:
     """What the second derivatives of F in the log p add to the information."""
-    if own.coupling is None:
+    if contribution.coupling is None:
         return 0.0
-    scores = np.where(own.weight > 0, scores, 0.0)
-    return np.einsum("ai,bi->ab", own.coupling(scores), scores)
+    scores = np.where(contribution.weight > 0, scores, 0.0)
+    return np.einsum("ai,bi->ab", contribution.coupling(scores), scores)
 
 
 class Logit(Objective):
@@ -113,34 +122,36 @@ class Logit(Objective):
 
     For one `process` of a mixture, it is that of the choices that the process can make. A
     subclass with another `function` of the sums gets its derivatives. `sample` has the parts of a
-    thin and even sample of the choices, if they have one. Any `fitness` is held as it is.
+    thin and even sample of the choices, if they have one. The `factors` of any effects
+    are held as they are.
     """
 
     function = staticmethod(log_probability)
-    fitness: Array | None = None
     _keeps_scores = False
     _last_pass: _Pass | None = None
 
     def __init__(
         self,
-        parts: Parts,
+        parts: Parts[ChoicePart],
         n_choices: int,
         frequency: Array | None,
         process: int = 0,
-        sample: Parts | None = None,
+        sample: Parts[ChoicePart] | None = None,
+        factors: NodeFactors = NO_FACTORS,
     ) -> None:
+        self.factors = factors
         self.process, self.sample, self.is_dear = process, sample, sample is not None
         self.parts, self.n_choices, self.frequency = parts, n_choices, frequency
-        self._frequency = parts.share(frequency)
+        self.shared_frequency = parts.share(frequency)
 
     def __call__(self, params: Array, observed_information: bool = True) -> Quadratic:
         point, last = self._point(params), self._last_pass
         if not self._keeps_scores:
-            return self.at(point, self._frequency, observed_information)
+            return self.at(point, self.shared_frequency, observed_information)
         is_near, self._last_pass = last is not None and last.distance(params) < LAST_STEPS, None
-        given = (self.function, point, self._frequency, observed_information, is_near)
-        *sums, pieces = self.parts.sum(_quadratic_and_scores, *given)
-        found = Quadratic(*sums)
+        given = (self.function, point, self.shared_frequency, observed_information, is_near)
+        value, score, information, moments, pieces = self.parts.sum(_quadratic_and_scores, *given)
+        found = Quadratic(value, score, information, moments)
         self._last_pass = _Pass(params.copy(), found.information, pieces)
         return found
 
@@ -151,11 +162,11 @@ class Logit(Objective):
         last, self._last_pass, self._keeps_scores = self._last_pass, None, False
         if last is None or not last.pieces or not last.distance(params) < SAME_POINT:
             return super().scores(params)
-        return self._collect(iter([last.pieces]), len(params))[1]
+        return self.collected(iter([last.pieces]), len(params))[1]
 
     def value(self, params: Array) -> float:
         point = self._point(params)
-        return float(self.parts.sum(_value, self.function, point, self._frequency)[0])
+        return float(self.parts.sum(_value, self.function, point, self.shared_frequency)[0])
 
     def by_choice(self, params: Array) -> tuple[Array, Array]:
         return self.choices_at(self._point(params))
@@ -165,14 +176,14 @@ class Logit(Objective):
             return Logit(self.sample, self.n_choices, self.frequency, self.process)
         return Pilot(self) if pilot_parts(self.parts.n_parts) else None
 
-    def at(self, point: Point, frequency: Array | None, observed_information: bool) -> Quadratic:
-        """The quadratic of one process, with other weights."""
+    def at(self, point: Point, frequency: object, observed_information: bool) -> Quadratic:
+        """Return the quadratic of one process, with other weights as `Parts.share` gives them."""
         given = (self.function, point, frequency, observed_information)
-        return Quadratic(*self.parts.sum(_quadratic, *given))
+        return self.parts.sum(_quadratic, *given)
 
     def choices_at(self, point: Point) -> tuple[Array, Array]:
         """`by_choice` for one process. A choice that it cannot make has probability 0."""
-        return self._collect(self.parts.map(_by_choice, point), len(point.params))
+        return self.collected(self.parts.map(_by_choice, point), len(point.params))
 
     def slopes(self, params: Array) -> Array:
         """The range, among the chosen, of the utility's derivative in each parameter."""
@@ -184,9 +195,9 @@ class Logit(Objective):
         return next((inputs for inputs in found if inputs is not None), None)
 
     def _point(self, params: Array) -> Point:
-        return Point(params, self.fitness, self.process)
+        return Point(params, self.factors, self.process)
 
-    def _collect(self, results: Iterator[Any], k: int) -> tuple[Array, Array]:
+    def collected(self, results: Iterable[list[MemberTerms]], k: int) -> tuple[Array, Array]:
         log_p, scores = np.full(self.n_choices, -np.inf), np.zeros((self.n_choices, k))
         for pieces in results:
             for choices, piece_log_p, piece_scores in pieces:
@@ -208,11 +219,11 @@ class Pilot(Objective):
 
     def __call__(self, params: Array, observed_information: bool = True) -> Quadratic:
         whole = self.whole
-        given = (whole.function, Point(params), whole._frequency, observed_information)
-        return Quadratic(*add_up(whole.parts.map(summed, _quadratic, *given, only=self.only)))
+        given = (whole.function, Point(params), whole.shared_frequency, observed_information)
+        return add_up(whole.parts.map(summed, _quadratic, *given, only=self.only))
 
 
-def probabilities(part: Part, point: Point, derivatives: bool = False) -> Iterator[Softmax]:
+def probabilities(part: ChoicePart, point: Point, derivatives: bool = False) -> Iterator[Softmax]:
     """The softmaxes of a part. With a key, they are kept for the next pass if they are few."""
     for position, block in enumerate(part.blocks):
         if block.process != point.process:
@@ -222,23 +233,23 @@ def probabilities(part: Part, point: Point, derivatives: bool = False) -> Iterat
         if key is not None and key == point.key:
             yield from kept
             continue
-        # A search for the fitnesses makes many passes with the same parameters.
+        # A search for the effects makes many passes with the same parameters.
         same = key is not None and np.array_equal(kept[0].params, point.params)
         earlier = kept[0] if same else None
         components = earlier.components if earlier else block.terms(point.params)
         part.memo.pop(place, None)
-        kept, room = [], block.operator.n_rows + KEPT_ROWS
+        kept, room = [], len(block.terms.offset) + KEPT_ROWS
         for softmax in softmaxes(
-            block, point.params, components, point.fitness, earlier, derivatives
+            block, point.params, components, point.factors, earlier, derivatives
         ):
-            room -= softmax.operator.n_rows
+            room -= len(softmax.terms.offset)
             kept = [*kept, softmax] if room >= 0 else []
             yield softmax
         if kept and point.key is not None:
             part.memo[place] = (point.key, kept)
 
 
-def row_log_p(part: Part, point: Point) -> Array:
+def row_log_p(part: ChoicePart, point: Point) -> Array:
     """The log-probability of each row of a part that lists its candidates."""
     found = probabilities(part, point._replace(singly=True))
     return np.fmax.reduce([softmax.row_log_p() for softmax in found])
@@ -246,16 +257,16 @@ def row_log_p(part: Part, point: Point) -> Array:
 
 def expected_links(softmax: Softmax, count: Array) -> Array:
     """The links expected of each listed row: those observed less the score of its utility."""
-    weight = log_probability(softmax, count).weight
-    rate, by_row = softmax.per_set(weight) / softmax.total, softmax.operator.by_row
-    links = sum(
-        w * by_row(rate, f) for w, f in zip(softmax.row_weights, softmax.factors, strict=True)
-    )
-    return links + np.bincount(softmax.chosen, count - weight, softmax.operator.n_rows)
+    weight, rows = log_probability(softmax, count).weight, softmax.rows
+    rate = softmax.per_set(weight) / softmax.total
+    links = np.bincount(softmax.chosen, count - weight, rows.n_rows)
+    for values, factors in zip(softmax.row_weights, softmax.factors, strict=True):
+        links = links + values * rows.by_row(rate, factors.target)
+    return links
 
 
 def links_by_node(
-    part: Part, point: Point, frequency: Array | None, n_nodes: int
+    part: ChoicePart, point: Point, frequency: Array | None, n_nodes: int
 ) -> Iterator[tuple[Array]]:
     """`expected_links` for each node."""
     for softmax in probabilities(part, point):
@@ -263,10 +274,9 @@ def links_by_node(
         weight = log_probability(softmax, count).weight
         rate = softmax.per_set(weight) / softmax.total
         links = np.bincount(softmax.target, count - weight, n_nodes)
-        for own, fitness in zip(softmax.weights, softmax.factors, strict=True):
-            links = links + own.by_node(rate[None], n_nodes)[0] * (
-                1 if fitness is None else fitness
-            )
+        for _, weights, factors in softmax.addends:
+            exposure = weights.by_node(rate[None], factors, TARGET, n_nodes)[0]
+            links = links + exposure * (1 if factors.target is None else factors.target)
         yield (links,)
 
 
@@ -275,28 +285,37 @@ def counts(of: Softmax | Block, frequency: Array | None) -> Array:
     return np.ones(len(of.choices)) if frequency is None else frequency[of.choices]
 
 
-def weighted_sum(values: Array, count: Array) -> Any:
+def weighted_sum(values: Array, count: Array) -> Array:
     """Sum over the last axis. A choice that does not count may have any value."""
     if not count.all():
         values = np.where(count > 0, values, 0.0)
     return np.einsum("...i,i->...", values, count)
 
 
-def quadratic(softmax: Softmax, own: Contribution, observed_information: bool) -> Quadratic:
+def quadratic(
+    softmax: Softmax, contribution: Contribution, observed_information: bool
+) -> Quadratic:
     """A contribution with its derivatives in the parameters, by the chain rule."""
     with np.errstate(all="ignore"):
-        score, n = weighted_sum(softmax.scores, own.weight), softmax.per_set(own.weight)
-        if own.slope is not None:
-            score, n = score + softmax.mean @ own.slope, n - own.slope
-        information, moments = softmax.information(own.weight, n, observed_information)
-        if own.bend is not None:
-            information -= gram(softmax.mean, own.bend)
-        information += coupled(own, softmax.scores)
-    return Quadratic(own.value, score, information, moments)
+        score, n = (
+            weighted_sum(softmax.scores, contribution.weight),
+            softmax.per_set(contribution.weight),
+        )
+        if contribution.slope is not None:
+            score, n = score + softmax.mean @ contribution.slope, n - contribution.slope
+        information, moments = softmax.information(contribution.weight, n, observed_information)
+        if contribution.curvature is not None:
+            information -= gram(softmax.mean, contribution.curvature)
+        information += coupled(contribution, softmax.scores)
+    return Quadratic(contribution.value, score, information, moments)
 
 
 def _quadratic(
-    part: Part, function: Any, point: Point, frequency: Array | None, observed_information: bool
+    part: ChoicePart,
+    function: FunctionOfSums,
+    point: Point,
+    frequency: Array | None,
+    observed_information: bool,
 ) -> Iterator[Quadratic]:
     for softmax in probabilities(part, point, derivatives=True):
         yield quadratic(
@@ -305,13 +324,13 @@ def _quadratic(
 
 
 def _quadratic_and_scores(
-    part: Part,
-    function: Any,
+    part: ChoicePart,
+    function: FunctionOfSums,
     point: Point,
     frequency: Array | None,
     observed_information: bool,
     with_scores: bool,
-) -> Iterator[tuple[Any, ...]]:
+) -> Iterator[tuple[float, Array, Array, Array, list[MemberTerms]]]:
     """`_quadratic`, and then a list that holds the result of `by_member` if that is wanted."""
     for softmax in probabilities(part, point, derivatives=True):
         count = counts(softmax, frequency)
@@ -320,18 +339,20 @@ def _quadratic_and_scores(
             yield *sums, [by_member(softmax, softmax.scores, count > 0)] if with_scores else []
 
 
-def _value(part: Part, function: Any, point: Point, frequency: Array | None) -> Iterator[Any]:
+def _value(
+    part: ChoicePart, function: FunctionOfSums, point: Point, frequency: Array | None
+) -> Iterator[tuple[float]]:
     for softmax in probabilities(part, point):
         yield (function(softmax, counts(softmax, frequency)).value,)
 
 
-def _by_choice(part: Part, point: Point) -> list[tuple[Array, Array, Array]]:
+def _by_choice(part: ChoicePart, point: Point) -> list[MemberTerms]:
     with np.errstate(all="ignore"):
         found = probabilities(part, point, derivatives=True)
         return [by_member(s, s.scores, counts(s, None) > 0) for s in found]
 
 
-def _slopes(part: Part, point: Point) -> Array:
+def _slopes(part: ChoicePart, point: Point) -> Array:
     slopes = np.zeros(len(point.params))
     for block in part.blocks:
         if block.process == point.process and len(block.chosen):
@@ -341,13 +362,13 @@ def _slopes(part: Part, point: Point) -> Array:
     return slopes
 
 
-def _not_finite(part: Part, point: Point) -> Array | None:
+def _not_finite(part: ChoicePart, point: Point) -> Array | None:
     for whole in (block for block in part.blocks if block.process == point.process):
-        unseen = whole.choices[whole.operator.not_finite(point.params)[whole.set]][:1]
+        unseen = whole.choices[whole.risk_sets.not_finite(point.params)[whole.set]][:1]
         for block in [*(whole.as_rows(unseen) if whole.as_rows and len(unseen) else ()), whole]:
             with np.errstate(invalid="ignore"):
                 utility = np.logaddexp.reduce([c.utility for c in block.terms(point.params)])
             bad = ~np.isfinite(utility) & (block.terms.offset > -np.inf)
             if bad.any():
-                return block.terms.inputs[:, bad.argmax()]  # type: ignore[union-attr]
+                return block.terms.inputs[:, bad.argmax()]
     return None

@@ -14,91 +14,24 @@ candidates outside its list.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Any
+from collections.abc import Iterator
+from functools import cached_property, reduce
 
 import numpy as np
 
-from netchoice._types import Array
-from netchoice.formula.terms import Component, Terms
-from netchoice.likelihood.kernels.rows import gram
+from netchoice._types import Array, narrowed
+from netchoice.formula.terms import Component
 from netchoice.likelihood.lists import Lists, lists_of
-from netchoice.likelihood.weights import Weighed
-
-
-@dataclass(frozen=True)
-class Block:
-    """Some choices, ready for the likelihood.
-
-    Attributes
-    ----------
-    operator : RowOperator, CompressedOperator or ScanOperator
-    terms : callable
-    choices, set, chosen, target : ndarray
-        For each choice: its position among all, its set, its row and its node.
-    process : int
-        The class of a mixture that it belongs to.
-    as_rows, exactly : callable, optional
-        Rebuild any of the choices: with a row for each candidate, if they have none; and so that
-        nothing is subtracted or interpolated, if their sums can be ill-conditioned.
-    lists, members : ndarray, optional
-        The number of each choice's list, and the rows of each set that are members of its list.
-    sampling_offset : ndarray, optional
-        That of each chosen row, if the choices are lists among sampled candidates.
-    """
-
-    operator: Any
-    terms: Terms
-    choices: Array
-    set: Array
-    chosen: Array
-    target: Array
-    process: int = 0
-    as_rows: Callable[[Array], Iterator[Block]] | None = None
-    exactly: Callable[[Array], Iterator[Block]] | None = None
-    lists: Array | None = None
-    members: Any = None
-    sampling_offset: Array | None = None
-
-    @property
-    def rivals(self) -> Any:
-        """N for the candidates that the chosen were preferred to, or compared with."""
-        if self.lists is None:
-            return self.operator
-        return self.operator.outside(self.members, self.chosen, self.set, self.target)
-
-    def lists_with(self, log_weight: Array) -> Lists:
-        """Its lists, if it has a row for each candidate and those have these modest logs."""
-        outside = np.exp(log_weight)
-        outside[self.members] = 0.0
-        with np.errstate(divide="ignore"):
-            rest = np.log(np.add.reduceat(outside, self.operator.begin[:-1]))
-        log_odds = log_weight[self.chosen] - rest[self.set]
-        return lists_of(log_odds, self.lists, None, self.sampling_offset)
-
-    def singly(self) -> Block:
-        """The same choices, each on its own among all candidates even if it is in a list."""
-        if self.lists is None:
-            return self
-        as_rows, exactly = (own and partial(_singly, own) for own in (self.as_rows, self.exactly))
-        return replace(self, lists=None, as_rows=as_rows, exactly=exactly)
-
-    @property
-    def nbytes(self) -> int:
-        per_choice = (self.choices, self.set, self.chosen, self.target)
-        return self.terms.nbytes + sum(array.nbytes for array in per_choice)
-
-
-def _singly(rebuild: Callable[[Array], Iterator[Block]], choices: Array) -> Iterator[Block]:
-    return map(Block.singly, rebuild(choices))
+from netchoice.sums.blocks import Block
+from netchoice.sums.risk_sets import NO_FACTORS, NodeFactors, Totals, Weighed, Weights
+from netchoice.sums.rows.kernels import gram
+from netchoice.sums.stored import StoredRows, StoredWeights
 
 
 class Softmax:
     """The probabilities of a block's choices, other than those `ill_conditioned`.
 
-    `earlier` is the same block at the same parameters, with other fitnesses. `derivatives` says
+    `earlier` is the same block at the same parameters, with other effects. `derivatives` says
     that they will be wanted, which spares a scan its second pass.
 
     Attributes
@@ -114,27 +47,28 @@ class Softmax:
         block: Block,
         params: Array,
         components: list[Component],
-        fitness: Array | None,
+        factors: NodeFactors,
         earlier: Softmax | None = None,
         derivatives: bool = False,
     ) -> None:
-        operator = self.operator = block.rivals
-        self.params, self.components, self.terms = params, components, block.terms
-        self.factors = [fitness if c.per_node else None for c in components]
+        self.risk_sets, self.terms = block.rivals, block.terms
+        self.params, self.components = params, components
+        self.factors = [factors if addend.per_node else NO_FACTORS for addend in components]
         with np.errstate(all="ignore"):
-            given = params, components, self.factors, derivatives
-            self.weighed: Weighed = earlier.weighed if earlier else operator.weigh(*given)
-            self.peak: Array = self.weighed.peak
-            self.weights: list[Any] = self.weighed.weights
-            # The sum of a component without fitness is the same as at any other fitnesses.
-            totals = [
-                earlier.totals[a] if earlier and f is earlier.factors[a] is None else w.total(f)
-                for a, (w, f) in enumerate(zip(self.weights, self.factors, strict=True))
+            self.weighed: Weighed = (
+                earlier.weighed
+                if earlier
+                else self.risk_sets.weigh(params, components, self.factors, derivatives)
+            )
+            self.peak, self.weights = self.weighed.peak, self.weighed.weights
+            # The sum of an addend without effects is the same at any effects.
+            self.totals: list[Totals] = [
+                earlier.totals[a] if earlier and not addend.per_node else weights.total(factors)
+                for a, (addend, weights, factors) in enumerate(self.addends)
             ]
-            self.totals: list[tuple[Array, Any]] = totals
-            total, least = (sum(parts) for parts in zip(*totals, strict=True))
-            # Parameters at which the utility is not a number fail on any road.
-            unsure = (~(total > least) | self.weighed.hidden) & ~np.isnan(self.peak)
+            total, least = (sum(terms) for terms in zip(*self.totals, strict=True))
+            # Parameters at which the utility is not a number fail by any method.
+            unsure = (~(total > least) | self.weighed.is_rough) & ~np.isnan(self.peak)
             unsure &= block.exactly is not None
             self.ill_conditioned = block.choices[unsure[block.set]]
             sure = ~unsure[block.set] if len(self.ill_conditioned) else slice(None)
@@ -142,35 +76,45 @@ class Softmax:
             self.chosen, self.target = block.chosen[sure], block.target[sure]
             self.total = np.where(unsure | (total == 0), np.inf, total)
 
-            parts = [
-                c.utility[self.chosen] + (0 if f is None else np.log(f[self.target]))
-                for c, f in zip(components, self.factors, strict=True)
+            logs = [
+                addend.utility[self.chosen] + factors.log_of(target=self.target)
+                for addend, _, factors in self.addends
             ]
-            chosen = parts[0] if len(parts) == 1 else np.logaddexp(*parts)
-            self._log_chosen = chosen
-            #: The share of each component in each chosen weight; 0 if that weight is 0.
-            self.shares: list[Any] = [1.0]
-            if len(parts) > 1:
-                self.shares = [np.exp(part - np.maximum(chosen, -1e300)) for part in parts]
-            self.log_p = chosen - self.peak[self.set] - np.log(self.total[self.set])
+            self._log_chosen = logs[0] if len(logs) == 1 else np.logaddexp(*logs)
+            #: The share of each addend in each chosen weight; 0 if that weight is 0.
+            self.shares: list[Array] = [np.ones(1)]
+            if len(logs) > 1:
+                self.shares = [np.exp(log - np.maximum(self._log_chosen, -1e300)) for log in logs]
+            self.log_p = self._log_chosen - self.peak[self.set] - np.log(self.total[self.set])
         self.lists = None if block.lists is None else block.lists[sure]
         self._sampling_offset = block.sampling_offset
         self._as_lists: dict[bytes, Lists] = {}
         if self.lists is not None:
             # A list with nobody outside it is certain.
-            self.log_p[np.equal(total, 0)[self.set] & (chosen > -np.inf)] = np.inf
+            self.log_p[np.equal(total, 0)[self.set] & (self._log_chosen > -np.inf)] = np.inf
+
+    @property
+    def addends(self) -> Iterator[tuple[Component, Weights, NodeFactors]]:
+        """Each addend of the weight: its utility on the block's rows, its sums and its effects."""
+        return zip(self.components, self.weights, self.factors, strict=True)
+
+    @property
+    def rows(self) -> StoredRows:
+        """The risk sets of a block that stores its candidates, as rows or as cells."""
+        return narrowed(self.risk_sets, StoredRows)
 
     def as_lists(self, counted: Array) -> Lists:
         """The lists of those choices that are `counted`."""
         if (key := np.packbits(counted).tobytes()) not in self._as_lists:
-            self._as_lists = {key: lists_of(self.log_p, self.lists, counted, self._sampling_offset)}
+            number = narrowed(self.lists, np.ndarray)
+            self._as_lists = {key: lists_of(self.log_p, number, counted, self._sampling_offset)}
         return self._as_lists[key]
 
     @cached_property
     def mean(self) -> Array:
-        """The expected gradient in each set."""
-        parts = zip(self.weights, self.factors, strict=True)
-        return sum(w.gradient_by_set(f) for w, f in parts) / self.total
+        """The expected gradient in each set, of shape (k, n_sets)."""
+        sums = [weights.gradient_by_set(factors) for _, weights, factors in self.addends]
+        return reduce(np.add, sums) / self.total
 
     @cached_property
     def observed(self) -> Array:
@@ -185,7 +129,7 @@ class Softmax:
 
     @cached_property
     def node_slopes(self) -> tuple[Array, Array]:
-        """The slope of each chosen log-weight in the node's fitness: now, and at a fitness of 0."""
+        """The slope of each chosen log-weight in its node's factor: now, and at a factor of 0."""
         scaled = self.components[-1].utility[self.chosen]
         rest = self.components[0].utility[self.chosen] if len(self.components) > 1 else -np.inf
         with np.errstate(all="ignore"):
@@ -221,18 +165,18 @@ class Softmax:
 
     @property
     def row_weights(self) -> list[Array]:
-        """The `weights` of every row of a block that is listed row by row."""
-        return [own.values for own in self.weights]
+        """For each addend, the weight of every one of the stored `rows`, without effects."""
+        return [narrowed(weights, StoredWeights).values for weights in self.weights]
 
     def row_log_p(self) -> Array:
         """The log-probability of every row of a block that is listed row by row."""
         with np.errstate(all="ignore"):
             ones = np.ones(len(self.total))
             parts = [
-                c.utility + np.log(self.operator.by_row(ones, f))
+                c.utility + np.log(self.rows.by_row(ones, f.target))
                 for c, f in zip(self.components, self.factors, strict=True)
             ]
-            normaliser = self.operator.by_row(self.peak + np.log(self.total))
+            normaliser = self.rows.by_row(self.peak + np.log(self.total))
         return np.logaddexp.reduce(parts) - normaliser
 
 
@@ -240,13 +184,13 @@ def softmaxes(
     block: Block,
     params: Array,
     components: list[Component],
-    fitness: Array | None,
+    factors: NodeFactors,
     earlier: Softmax | None = None,
     derivatives: bool = False,
 ) -> Iterator[Softmax]:
     """The probabilities of all a block's choices: ill-conditioned ones are redone exactly."""
-    first = Softmax(block, params, components, fitness, earlier, derivatives)
+    first = Softmax(block, params, components, factors, earlier, derivatives)
     yield first
     if len(first.ill_conditioned) and block.exactly is not None:
         for again in block.exactly(first.ill_conditioned):
-            yield Softmax(again, params, again.terms(params), fitness, None, derivatives)
+            yield Softmax(again, params, again.terms(params), factors, None, derivatives)

@@ -3,22 +3,23 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, NoReturn, TypeVar
 
 import numpy as np
 import pandas as pd
 from statsmodels.base.model import GenericLikelihoodModel
 from statsmodels.tools.sm_exceptions import ConvergenceWarning, PerfectSeparationWarning
 
+from netchoice._arguments import Labels, LinearConstraints, Params
 from netchoice._checks import checked_names, unknown_name
-from netchoice._types import Array
+from netchoice._types import Array, Scope, State
 from netchoice._warn import warn
-from netchoice.data.base import ChoiceData
+from netchoice.data.base import ModelData
+from netchoice.data.capabilities import Capability
 from netchoice.data.factory import choice_data, table_like
 from netchoice.data.tables.long_table import LongTable
 from netchoice.families.base import Family, Fit
 from netchoice.formula.specification import Bind
-from netchoice.inference.decay import limit_of_decay
 from netchoice.inference.errors.options import chosen_errors
 from netchoice.inference.prediction import table_log_p
 from netchoice.inference.wald import linear_constraint
@@ -29,6 +30,7 @@ from netchoice.models.results import ChoiceResults
 from netchoice.models.summary import problems
 from netchoice.optimize.estimate import Control
 from netchoice.optimize.parameters import Constraints
+from netchoice.pa_rd.lifetimes import FittedDecay, limit_of_decay
 
 #: statsmodels' names for its optimisers. All of them mean the same maximum.
 METHODS = ("newton", "nm", "bfgs", "lbfgs", "powell", "cg", "ncg", "basinhopping", "minimize")
@@ -53,7 +55,7 @@ class ChoiceModel(GenericLikelihoodModel):
     def __init__(
         self,
         family: Family,
-        choices: ChoiceData,
+        choices: ModelData,
         response: str | None = None,
         labelled: bool = True,
     ) -> None:
@@ -67,7 +69,7 @@ class ChoiceModel(GenericLikelihoodModel):
             storage.MODELS[cls.kind] = cls
 
     @classmethod
-    def of(cls: type[M], family: Family, choices: ChoiceData, *options: Any) -> M:
+    def of(cls: type[M], family: Family, choices: ModelData, *options: Any) -> M:
         """A model of this class, from the arguments of `ChoiceModel` rather than its own."""
         model = cls.__new__(cls)
         ChoiceModel.__init__(model, family, choices, *options)
@@ -78,24 +80,24 @@ class ChoiceModel(GenericLikelihoodModel):
         """A model of the choices in a network or table; see `choice_data` for the `options`."""
         return cls.of(family, checked_choices(family, source, bind, **options))
 
-    def on(self: M, family: Family, choices: ChoiceData) -> M:
+    def on(self: M, family: Family, choices: ModelData) -> M:
         """The same kind of model, with a family and choices that a fit has."""
         if family is self.family and choices is self.choices:
             return self
         return self.of(family, choices, self._response, self._labelled)
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         """What a saved fit holds of the model, beside its family and its data."""
         return {"kind": self.kind, "response": self._response, "labelled": self._labelled}
 
     @classmethod
-    def restored(cls, state: dict[str, Any], scope: Mapping[str, Any]) -> ChoiceResultsWrapper:
+    def restored(cls, state: State, scope: Scope) -> ChoiceResultsWrapper:
         """The inverse of `ChoiceResults.state`."""
-        fit, own = Fit.from_state(state["fit"], scope), state["model"]
-        model = cls.of(fit.family, fit.data, own["response"], own["labelled"])
+        fit, of_model = Fit.from_state(state["fit"], scope), state["model"]
+        model = cls.of(fit.family, fit.data, of_model["response"], of_model["labelled"])
         return model.results(fit, state["use_t"])
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         # patsy's objects in `data` cannot be pickled.
         return self.of, (self.family, self.choices, self._response, self._labelled)
 
@@ -115,14 +117,14 @@ class ChoiceModel(GenericLikelihoodModel):
         return self.family.objective(self.choices)
 
     def initialize(self) -> None:
-        """Count choices, not rows, and every coefficient: there is no intercept."""
+        """Count the choices or events, not the rows, and every parameter."""
         self.nobs, self.nparams = self.choices.info.nobs, len(self.exog_names)
         self.df_model, self.df_resid = self.nparams, self.nobs - self.nparams
 
-    def _complete(self, params: Any) -> Array:
+    def _complete(self, params: Params) -> Array:
         return self.family.completed(self._checked(params), self.objective, self.choices)
 
-    def _checked(self, params: Any) -> Array:
+    def _checked(self, params: Params) -> Array:
         if isinstance(params, Mapping):
             if set(params) != set(self.exog_names):
                 raise ValueError(f"Give a value for each of {self.exog_names}, and no others.")
@@ -139,53 +141,53 @@ class ChoiceModel(GenericLikelihoodModel):
             )
         return params
 
-    def loglike(self, params: Any) -> float:
+    def loglike(self, params: Params) -> float:
         """The log-likelihood."""
         return self.objective.value(self._complete(params))
 
-    def nloglike(self, params: Any) -> float:
+    def nloglike(self, params: Params) -> float:
         """Minus the log-likelihood."""
         return -self.loglike(params)
 
-    def loglikeobs(self, params: Any) -> Array:
+    def loglikeobs(self, params: Params) -> Array:
         """The log-probability of each choice, times its frequency weight."""
         return self._weighted(self.objective.by_choice(self._complete(params))[0])
 
-    def score(self, params: Any) -> Array:
+    def score(self, params: Params) -> Array:
         """The gradient of the log-likelihood."""
         return self.objective(self._complete(params)).score[: self.nparams]
 
-    def score_obs(self, params: Any) -> Array:
+    def score_obs(self, params: Params) -> Array:
         """The gradient of `loglikeobs`, with a row for each choice."""
         scores = self.objective.by_choice(self._complete(params))[1]
         return self._weighted(scores[:, : self.nparams].T).T
 
-    def hessian(self, params: Any) -> Array:
+    def hessian(self, params: Params) -> Array:
         """The second derivatives of the log-likelihood."""
         information, k = self.objective(self._complete(params)).information, self.nparams
         unseen = information[:k, k:] @ np.linalg.pinv(information[k:, k:]) @ information[k:, :k]
         return unseen - information[:k, :k]
 
-    def information(self, params: Any) -> Array:
+    def information(self, params: Params) -> Array:
         """The observed information: minus the Hessian."""
         return -self.hessian(params)
 
-    def predict(self, params: Any, exog: Any = None, **roles: Any) -> Any:
+    def predict(self, params: Params, exog: Any = None, **roles: Labels) -> pd.Series | Array:
         """Each row's probability at `params`; see the fit's own ``predict``."""
-        self.family.require("predict")
+        self.family.require(self.choices, Capability.PREDICT)
         return self.probabilities(self._checked(params), exog, **roles)
 
-    def probabilities(self, params: Array, exog: Any, **roles: Any) -> Any:
+    def probabilities(self, params: Array, exog: Any, **roles: Labels) -> pd.Series | Array:
         """`predict`, with all that the family has estimated beside `params`."""
         table = table_like(self.choices, exog, False, **roles)
         return self.labelled(np.exp(table_log_p(self.family, table, params)), table, exog)
 
-    def labelled(self, values: Array, table: LongTable, given: Any = None) -> Any:
+    def labelled(self, values: Array, table: LongTable, given: object = None) -> pd.Series | Array:
         """A value for each row of a table, labelled if what was `given`, or the model, is."""
         labelled = self._labelled if given is None else not isinstance(given, np.ndarray | list)
         return pd.Series(values, table.row_index) if labelled else values
 
-    def expandparams(self, params: Any) -> Any:
+    def expandparams(self, params: Params) -> NoReturn:
         """Not available: use ``fit(fixed=...)``."""
         raise NotImplementedError("To hold parameters fixed, use fit(fixed=...).")
 
@@ -197,7 +199,7 @@ class ChoiceModel(GenericLikelihoodModel):
 
     def fit(
         self,
-        start_params: Any = None,
+        start_params: Params | None = None,
         method: str = "newton",
         maxiter: int = 200,
         full_output: bool = True,
@@ -205,10 +207,10 @@ class ChoiceModel(GenericLikelihoodModel):
         callback: Callable[[Array], None] | None = None,
         *,
         cov_type: str | None = None,
-        cov_kwds: Mapping[str, Any] | None = None,
+        cov_kwds: State | None = None,
         use_t: bool | None = None,
         fixed: Mapping[str, float] | None = None,
-        constraints: Any = None,
+        constraints: LinearConstraints = None,
     ) -> ChoiceResultsWrapper:
         """Fit by maximum likelihood.
 
@@ -255,7 +257,7 @@ class ChoiceModel(GenericLikelihoodModel):
         report = callback and (lambda params: callback(params[: self.nparams]))
         control = Control(maxiter, report, errors.needs_scores)
         fit = errors.applied_to(self.family.search(self.choices, held, start, control))
-        if limit := limit_of_decay(fit):
+        if limit := _notes_on_decay(fit):
             advice = fit.advice or "The decay is on its way to a limit, which a note describes."
             fit = replace(fit, notes=[*limit, *fit.notes], advice=advice)
         warn_of_problems(fit)
@@ -277,7 +279,9 @@ class ChoiceModel(GenericLikelihoodModel):
             model.objective = fit.warm
         return ChoiceResultsWrapper(self.results_class(model, fit, use_t))
 
-    def fit_constrained(self, constraints: Any, **options: Any) -> ChoiceResultsWrapper:
+    def fit_constrained(
+        self, constraints: LinearConstraints, **options: Any
+    ) -> ChoiceResultsWrapper:
         """Fit under linear constraints, such as ``"log_degree = 1"``; see `fit` for the options."""
         return self.fit(constraints=constraints, **options)
 
@@ -285,11 +289,11 @@ class ChoiceModel(GenericLikelihoodModel):
 storage.MODELS[ChoiceModel.kind] = ChoiceModel
 
 
-def checked_choices(family: Family, source: Any, bind: Bind, **options: Any) -> ChoiceData:
+def checked_choices(family: Family, source: Any, bind: Bind, **options: Any) -> ModelData:
     """`choice_data` in the form that a family needs, if it can be fitted to them."""
     choices = choice_data(source, bind, by_node=family.by_node, listed=family.listed, **options)
     if choices.is_survey:
-        family.require("survey weights", ValueError)
+        family.require(choices, Capability.SURVEY_WEIGHTS, ValueError)
     family.check(choices)
     return choices
 
@@ -299,3 +303,10 @@ def warn_of_problems(fit: Fit) -> None:
     for position, problem in enumerate(problems(fit)):
         stopped = position == 0 and not fit.estimate.converged
         warn(problem, ConvergenceWarning if stopped else BoundaryWarning)
+
+
+def _notes_on_decay(fit: Fit) -> list[str]:
+    if len(fit.data.spec.processes) > 1:
+        return []
+    decay = FittedDecay(fit.data.spec.utility, fit.estimate, fit.covariance)
+    return limit_of_decay(decay, fit.data.summary.typical[0])

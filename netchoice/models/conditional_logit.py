@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
+from numpy.typing import ArrayLike
 
+from netchoice._arguments import EvalEnv, Labels, TimeLike
 from netchoice._frames import as_frame, by_row, frame_of
 from netchoice._scope import callers_scope
+from netchoice._types import Scope
 from netchoice.data.tables.pieces import checked_table, column_names_in
 from netchoice.families.base import Family
-from netchoice.families.effects.kinds import logit_family
+from netchoice.families.kinds import logit_family
 from netchoice.formula.columns import NamedColumns
 from netchoice.formula.nonlinear import Utility
 from netchoice.formula.process import BoundProcess, Process
@@ -19,6 +21,9 @@ from netchoice.formula.specification import Bind, Specification
 from netchoice.models.base import ChoiceModel, checked_choices
 from netchoice.network import TemporalNetwork
 from netchoice.network.temporal import checked_network
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 
 class ConditionalLogit(ChoiceModel):
@@ -52,15 +57,15 @@ class ConditionalLogit(ChoiceModel):
 
     def __init__(
         self,
-        endog: Any,
+        endog: ArrayLike,
         exog: Any,
-        groups: Any,
-        offset: Any = None,
+        groups: Labels,
+        offset: Labels = None,
         *,
-        freq_weights: Any = None,
+        freq_weights: Labels = None,
         missing: str = "raise",
         node_effects: str | None = None,
-        node: Any = None,
+        node: Labels = None,
     ) -> None:
         exog = as_frame(exog)
         labelled = isinstance(exog, pd.DataFrame | pd.Series)
@@ -87,16 +92,16 @@ class ConditionalLogit(ChoiceModel):
         cls,
         formula: str | Utility | Process,
         data: Any,
-        subset: Any = None,
+        subset: Labels = None,
         *,
-        groups: Any = "choice",
-        offset: Any = None,
-        freq_weights: Any = None,
+        groups: Labels = "choice",
+        offset: Labels = None,
+        freq_weights: Labels = None,
         missing: str = "raise",
         node_effects: str | None = None,
-        node: Any = "target",
-        client: Any = None,
-        eval_env: Any = 0,
+        node: Labels = "target",
+        client: Client | None = None,
+        eval_env: EvalEnv = 0,
     ) -> ConditionalLogit:
         """A model of any long table, with a row for each candidate of each choice.
 
@@ -134,13 +139,13 @@ class ConditionalLogit(ChoiceModel):
         *,
         choice: str = "target",
         among: str | None = None,
-        start: Any = None,
-        stop: Any = None,
-        freq_weights: Any = None,
+        start: TimeLike = None,
+        stop: TimeLike = None,
+        freq_weights: Labels = None,
         node_effects: str | None = None,
         dense: bool = False,
-        client: Any = None,
-        eval_env: Any = 0,
+        client: Client | None = None,
+        eval_env: EvalEnv = 0,
     ) -> ConditionalLogit:
         """An exact model of a network's choices: over whole choice sets, without their table.
 
@@ -166,7 +171,7 @@ class ConditionalLogit(ChoiceModel):
             ``"gamma-adjusted"`` and ``"gamma-profile"`` say which gamma likelihood to maximise,
             and ``"mean-field"`` fits free effects by Medo's approximation.
         dense : bool
-            Visit every candidate, even where there is a faster road to the same answer.
+            Visit every candidate, even where there is a faster method to the same answer.
         client : distributed.Client, optional
             Give each worker of this Dask cluster a span of time.
         eval_env : int or patsy.EvalEnvironment
@@ -180,7 +185,7 @@ class ConditionalLogit(ChoiceModel):
 
 
 def _family_and_spec(
-    formula: Any, among: str | None, node_effects: str | None, scope: Mapping[str, Any]
+    formula: str | Utility | Process, among: str | None, node_effects: str | None, scope: Scope
 ) -> tuple[Family, Bind]:
     process = Process.of(formula).with_effects(node_effects)
     bind = Specification.binder_of_one(process, among, scope)

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 import pandas as pd
 
+from netchoice._arguments import EvalEnv, TimeLike
 from netchoice._checks import check_flags
 from netchoice._scope import callers_scope
+from netchoice._types import Seed
+from netchoice.data.events import SumOptions
 from netchoice.data.factory import events_of
-from netchoice.data.network import Options
-from netchoice.families.rate import GammaRateFamily, RateFamily
+from netchoice.families.kinds import rate_family
 from netchoice.formula.nonlinear import Utility
 from netchoice.formula.process import Process
 from netchoice.formula.specification import Specification
@@ -21,6 +24,9 @@ from netchoice.models.base import ChoiceModel
 from netchoice.models.results import ChoiceResults, checked_fit
 from netchoice.network import TemporalNetwork
 from netchoice.network.temporal import checked_network
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 
 class RateResults(ChoiceResults):
@@ -59,7 +65,7 @@ class RateResults(ChoiceResults):
         return rates.rescaled_waits(self.solution)
 
     def evaluate(  # type: ignore[override]
-        self, data: TemporalNetwork | None = None, *, start: Any = None, stop: Any = None
+        self, data: TemporalNetwork | None = None, *, start: TimeLike = None, stop: TimeLike = None
     ) -> pd.Series:
         """Score the model on a period, usually one that it was not fitted to.
 
@@ -78,7 +84,11 @@ class RateResults(ChoiceResults):
         return rates.evaluate(self.solution, data, start, stop)
 
     def top_k(
-        self, source: Any, time: Any, k: int | None = 10, network: TemporalNetwork | None = None
+        self,
+        source: Hashable,
+        time: TimeLike,
+        k: int | None = 10,
+        network: TemporalNetwork | None = None,
     ) -> pd.DataFrame:
         """The `k` nodes or pairs with the highest ``rate`` at `time`, or all if `k` is None.
 
@@ -87,7 +97,7 @@ class RateResults(ChoiceResults):
         return rates.top_k(self.solution, source, time, k, network)
 
     def simulate(  # type: ignore[override]
-        self, seed: Any = None, *, start: Any = None, target: Any = None
+        self, seed: Seed = None, *, start: TimeLike = None, target: ChoiceResults | None = None
     ) -> TemporalNetwork:
         """Draw the events again, with their times, from the fit's ``start`` on.
 
@@ -104,11 +114,16 @@ class RateResults(ChoiceResults):
             other end of a node's event is any candidate, with equal chances.
         """
         other = target and checked_fit(target).solution
-        plan = simulation.rate_plan(self.solution, None, other, start)
+        plan = simulation.RateSimulator(self.solution).with_target(other, start)
         return plan.simulate(np.random.default_rng(seed))
 
     def parametric_bootstrap(
-        self, nrep: int = 100, *, seed: Any = None, n_jobs: int | None = None, target: Any = None
+        self,
+        nrep: int = 100,
+        *,
+        seed: Seed = None,
+        n_jobs: int | None = None,
+        target: ChoiceResults | None = None,
     ) -> Bootstrap:
         """Refit on networks from `simulate`. Gamma effects are drawn afresh for each."""
         other = target and checked_fit(target).solution
@@ -131,7 +146,7 @@ class EventRate(ChoiceModel):
         self.data.design_info = self.data.model_spec = self.utility.design_of_params
 
     @classmethod
-    def from_formula(cls, *args: Any, **options: Any) -> Any:
+    def from_formula(cls, *args: object, **options: object) -> NoReturn:
         """Not available: a table has no time at risk."""
         raise NotImplementedError("A rate needs the whole network: use EventRate.from_network.")
 
@@ -143,12 +158,12 @@ class EventRate(ChoiceModel):
         *,
         choice: str = "pair",
         among: str | None = None,
-        start: Any = None,
-        stop: Any = None,
+        start: TimeLike = None,
+        stop: TimeLike = None,
         node_effects: str | None = None,
         dense: bool = False,
-        client: Any = None,
-        eval_env: Any = 0,
+        client: Client | None = None,
+        eval_env: EvalEnv = 0,
     ) -> EventRate:
         """An exact model of when a network's edges were made, and between whom.
 
@@ -165,7 +180,7 @@ class EventRate(ChoiceModel):
             ``"event_kind == 'call'"``. The others still shape the features.
         start, stop : time, optional
             The period that was observed; by default from the first event to the last.
-        node_effects : "gamma", optional
+        node_effects : {"gamma", "fixed"}, optional
             Give each node a fitness that multiplies its rate: in a pair, the target's.
         dense : bool
             Integrate cell by cell, even where the rate is a product over the two ends, as a check.
@@ -175,14 +190,10 @@ class EventRate(ChoiceModel):
             Where the formula finds your functions and variables; by default, at the call.
         """
         process = Process.of(formula).with_effects(node_effects)
-        if process.node_effects not in (None, "gamma"):
-            raise ValueError(
-                f"For a rate, node_effects= can be 'gamma', not {process.node_effects!r}."
-            )
         check_flags(dense=dense)
-        family = GammaRateFamily() if process.node_effects else RateFamily()
+        family = rate_family(process.node_effects)
         bind = Specification.binder_of_one(process, among, callers_scope(eval_env))
-        options = Options(bool(dense), family.by_node)
+        options = SumOptions(bool(dense), family.by_node)
         data = events_of(checked_network(network), bind, choice, (start, stop), options, client)
         family.check(data)
         return cls.of(family, data, "event")

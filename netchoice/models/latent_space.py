@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
+from netchoice._arguments import EvalEnv, Labels, TimeLike
 from netchoice._checks import check_count
 from netchoice._scope import callers_scope
-from netchoice.choices.selection import select_choices
+from netchoice.data.selection import select_choices
 from netchoice.families.latent import FIRST_SPREAD, LatentFamily, scaled_paths
 from netchoice.features.catalogue import Catalogue
 from netchoice.formula.distance import WithDistance
@@ -47,11 +46,11 @@ class LatentSpaceLogit(ConditionalLogit):
 
     kind, results_class = "latent space", LatentSpaceResults
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: object, **kwargs: object) -> None:
         raise TypeError("Make a latent space with LatentSpaceLogit.from_network.")
 
     @classmethod
-    def from_formula(cls, *args: Any, **kwargs: Any) -> LatentSpaceLogit:
+    def from_formula(cls, *args: object, **kwargs: object) -> LatentSpaceLogit:
         """Not available: positions are estimated on a network."""
         raise TypeError("Make a latent space with LatentSpaceLogit.from_network.")
 
@@ -63,10 +62,10 @@ class LatentSpaceLogit(ConditionalLogit):
         *,
         dimensions: int = 2,
         prior_sd: float | None = None,
-        start: Any = None,
-        stop: Any = None,
-        freq_weights: Any = None,
-        eval_env: Any = 0,
+        start: TimeLike = None,
+        stop: TimeLike = None,
+        freq_weights: Labels = None,
+        eval_env: EvalEnv = 0,
     ) -> LatentSpaceLogit:
         """A latent space for a network whose nodes both choose and are chosen.
 

@@ -24,6 +24,10 @@ _LATEX = {
 }
 
 
+#: Replaces the text of a cell, and leaves a number as it is.
+Change = Callable[[Any], Any]
+
+
 def latex_text(text: str) -> str:
     """`text` as LaTeX that prints it."""
     return text.translate(str.maketrans(_LATEX))
@@ -35,11 +39,11 @@ def spreadsheet_text(text: str) -> str:
     return "'" + text if text.lstrip()[:1] in tuple("=+-@") and not is_number else text
 
 
-def _escaped(render: Callable[[Callable[[Any], Any]], str], escape: Callable[[str], str]) -> str:
+def _escaped(render: Callable[[Change], str], escape: Callable[[str], str]) -> str:
     """statsmodels escapes some characters and not others, so it is shown stand-ins instead."""
     texts: list[str] = []
 
-    def stand_in(cell: Any) -> Any:
+    def stand_in(cell: object) -> object:
         if not isinstance(cell, str) or escape(cell) == cell:
             return cell
         texts.append(cell)
@@ -68,7 +72,7 @@ class Summary(summary.Summary):
         writer.writerows([spreadsheet_text(cell.strip()) for cell in row] for row in rows)
         return out.getvalue()
 
-    def _with(self, change: Callable[[Any], Any]) -> Summary:
+    def _with(self, change: Change) -> Summary:
         twin = copy.deepcopy(self)
         for table in twin.tables:
             table.title = change(table.title)
@@ -91,7 +95,7 @@ class Summary2(summary2.Summary):
         """The tables and notes in HTML."""
         return _escaped(lambda change: summary2.Summary.as_html(self._with(change)), html.escape)
 
-    def _with(self, change: Callable[[Any], Any]) -> Summary2:
+    def _with(self, change: Change) -> Summary2:
         twin = copy.copy(self)
         twin.tables = [t.map(change).rename(index=change, columns=change) for t in self.tables]
         twin.title, twin.extra_txt = change(self.title), list(map(change, self.extra_txt))

@@ -1,21 +1,22 @@
 """From each format of saved fits to the next. A step that is released never changes."""
 
 import re
-from typing import Any
+
+from netchoice._types import State
 
 
-def _from_1(old: dict[str, Any]) -> dict[str, Any]:
+def _from_1(old: State) -> State:
     kind, model, solution, estimate = (
         old[key] for key in ("kind", "model", "solution", "estimate")
     )
     effects, notes, advice = model.get("node_effects"), solution["notes"], ""
     if notes and notes[0].startswith("The likelihood still rises along a ridge"):
         advice, *notes = notes
-    own = {key: model[key] for key in ("classes", "by", "totals", "prior_sd") if key in model}
+    fields = {key: model[key] for key in ("classes", "by", "totals", "prior_sd") if key in model}
     if effects:
-        own = {"node_effects": solution["node_effects"], "fitness": solution["fitness"]}
+        fields = {"node_effects": solution["node_effects"], "fitness": solution["fitness"]}
     if effects == "gamma":
-        own |= {"adjust": model.get("adjust"), "fitness_shape": float(estimate["limit"][-1])}
+        fields |= {"adjust": model.get("adjust"), "fitness_shape": float(estimate["limit"][-1])}
     processes = [
         _process_from_1(process, solution.get("positions")) for process in old["processes"]
     ]
@@ -31,7 +32,7 @@ def _from_1(old: dict[str, Any]) -> dict[str, Any]:
         "content": old["data"] and _data_from_1(old["data"]),
     }
     fit = {key: old[key] for key in ("constraints", "estimate")} | {
-        "family": {"kind": effects or kind.removeprefix("conditional "), "fields": own},
+        "family": {"kind": effects or kind.removeprefix("conditional "), "fields": fields},
         "data": data,
         "covariance": old["spread"] | {"clusters": old["clusters"]},
         "llf": solution["llf"],
@@ -47,7 +48,7 @@ def _from_1(old: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _process_from_1(old: dict[str, Any], positions: Any) -> list[Any]:
+def _process_from_1(old: State, positions: object) -> list[State | None]:
     kind = "columns" if old["matrix"] else "formula" if old["utility"] is None else "expression"
     if positions is not None:
         # The distance was a term of the formula, and a function among its variables.
@@ -57,7 +58,7 @@ def _process_from_1(old: dict[str, Any], positions: Any) -> list[Any]:
     return [old | {"kind": kind}, old["among"] and old | {"text": old["among"]}]
 
 
-def _data_from_1(old: dict[str, Any]) -> dict[str, Any]:
+def _data_from_1(old: State) -> State:
     if "network" not in old:
         return old | {"kind": "table" if "table" in old else "disk", "frequency": None}
     # The earliest files of that format have no extremes.
@@ -69,7 +70,7 @@ def _data_from_1(old: dict[str, Any]) -> dict[str, Any]:
     return old | {"kind": "network", "network": network, "frequency": frequency}
 
 
-def _from_2(old: dict[str, Any]) -> dict[str, Any]:
+def _from_2(old: State) -> State:
     # Such a fit shows the intervals and the notes that it did when it was saved.
     fit = old["fit"] | {"scales": ["identity"], "cautions": []}
     if fit["family"]["kind"] in ("latent space", "mean-field"):
@@ -80,7 +81,7 @@ def _from_2(old: dict[str, Any]) -> dict[str, Any]:
     return old | {"fit": fit}
 
 
-def _from_3(old: dict[str, Any]) -> dict[str, Any]:
+def _from_3(old: State) -> State:
     # Such a fit keeps the rules that it was made with.
     fit, covariance = old["fit"], old["fit"]["covariance"]
     covariance["corrects_ratios"] = False
@@ -90,6 +91,13 @@ def _from_3(old: dict[str, Any]) -> dict[str, Any]:
     fit["cautions"] = fit["cautions"] or []
     if fit["family"]["kind"] in ("gamma", "gamma rate"):
         fit["family"]["fields"]["by_entry"] = False
+    # A rate had families of its own.
+    family, info = fit["family"], fit["data"]["info"]
+    if family["kind"] == "gamma rate":
+        fitness = family["fields"]["node_effects"]["fitness"].to_numpy()
+        family["fields"] |= {"fitness": fitness, "adjust": False}
+    family["kind"] = {"rate": "logit", "gamma rate": "gamma"}.get(family["kind"], family["kind"])
+    info["subject"] = "Rate" if info.get("exposure") else "Choice"
     fit["data"]["roles"]["picks_singly"] = True
     (fit["data"]["content"] or {}).get("network", {})["keeps_old_rules"] = True
     return old

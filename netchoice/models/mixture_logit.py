@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from netchoice._arguments import EvalEnv, Labels, Params, TimeLike
 from netchoice._scope import callers_scope
-from netchoice._types import Array
+from netchoice._types import Array, Scope
 from netchoice.data.tables.pieces import checked_table, column_names_in
 from netchoice.families.base import Family
 from netchoice.families.mixture import MixtureFamily
@@ -20,6 +21,10 @@ from netchoice.models.base import ChoiceModel
 from netchoice.models.results import ChoiceResults
 from netchoice.network import TemporalNetwork
 from netchoice.network.temporal import checked_network
+
+if TYPE_CHECKING:
+    from distributed import Client
+
 
 Classes = Mapping[str, str | Utility | Process]
 
@@ -75,7 +80,7 @@ class MixtureLogit(ChoiceModel):
     kind, results_class = "mixture", MixtureResults
     family: MixtureFamily
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: object, **kwargs: object) -> None:
         raise TypeError("Make a mixture with MixtureLogit.from_network or from_formula.")
 
     @classmethod
@@ -87,12 +92,12 @@ class MixtureLogit(ChoiceModel):
         choice: str = "target",
         by: str | None = None,
         among: str | None = None,
-        start: Any = None,
-        stop: Any = None,
-        freq_weights: Any = None,
+        start: TimeLike = None,
+        stop: TimeLike = None,
+        freq_weights: Labels = None,
         dense: bool = False,
-        client: Any = None,
-        eval_env: Any = 0,
+        client: Client | None = None,
+        eval_env: EvalEnv = 0,
     ) -> MixtureLogit:
         """An exact mixture model of a network's choices.
 
@@ -122,14 +127,14 @@ class MixtureLogit(ChoiceModel):
         classes: Classes,
         data: Any,
         *,
-        chosen: Any = "chosen",
-        groups: Any = "choice",
+        chosen: Labels = "chosen",
+        groups: Labels = "choice",
         by: str | None = None,
         among: str | None = None,
-        freq_weights: Any = None,
+        freq_weights: Labels = None,
         missing: str = "raise",
-        client: Any = None,
-        eval_env: Any = 0,
+        client: Client | None = None,
+        eval_env: EvalEnv = 0,
     ) -> MixtureLogit:
         """A mixture model of a long table of whole choice sets, in memory or on disk.
 
@@ -146,13 +151,13 @@ class MixtureLogit(ChoiceModel):
         super().initialize()
         self.classes, self.by, self.totals = self.family.classes, self.family.by, self.family.totals
 
-    def posterior(self, params: Any) -> pd.DataFrame:
+    def posterior(self, params: Params) -> pd.DataFrame:
         """The probability of each class at `params`: for each edge or, with ``by=``, chooser."""
         return self.family.posterior(self.choices, self._checked(params))
 
 
 def _family_and_spec(
-    classes: Classes, by: str | None, among: str | None, scope: Mapping[str, Any]
+    classes: Classes, by: str | None, among: str | None, scope: Scope
 ) -> tuple[Family, Bind]:
     if not isinstance(classes, Mapping) or len(classes) < 2:
         raise ValueError("A mixture needs a dict of two or more classes, by name.")

@@ -6,32 +6,33 @@ is named in the file. To change a state, raise `FORMAT` and add a step to `migra
 
 import os
 import pickle
-from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
+from netchoice._arguments import PathOrFile
 from netchoice._files import write_whole
+from netchoice._types import Scope, State
 from netchoice.models.migrations import STEPS
-from netchoice.models.plain import from_plain, to_plain
+from netchoice.models.serialization import from_plain, to_plain
 
 FORMAT = 4
 
 #: The model classes by their `kind`. Each adds itself.
-MODELS: dict[str, Any] = {}
+MODELS: State = {}
 
 
 @dataclass(frozen=True)
 class Saved:
     """Pickles as the record of a fit with this `state`."""
 
-    state: dict[str, Any]
+    state: State
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return _restore, ({"format": FORMAT, "content": to_plain(self.state)},)
 
 
-def save(state: dict[str, Any], file: Any) -> None:
+def save(state: State, file: PathOrFile) -> None:
     """See `ChoiceResults.save`."""
     content = pickle.dumps(Saved(state), protocol=4)
     if hasattr(file, "write"):
@@ -40,7 +41,7 @@ def save(state: dict[str, Any], file: Any) -> None:
         write_whole(file, content)
 
 
-def load(file: Any, scope: Mapping[str, Any] | None = None) -> Any:
+def load(file: PathOrFile, scope: Scope | None = None) -> Any:
     """Open a saved fit. It is a pickle, so open only files that you trust.
 
     Parameters
@@ -50,7 +51,7 @@ def load(file: Any, scope: Mapping[str, Any] | None = None) -> Any:
         Your own functions and features, by their names in the formula. They are stored with
         the fit, but those defined in a script open only in the same version of Python.
     """
-    with nullcontext(file) if hasattr(file, "read") else open(os.fspath(file), "rb") as opened:
+    with open(file, "rb") if isinstance(file, str | os.PathLike) else nullcontext(file) as opened:
         try:
             record = _RecordReader(opened).load()
         except (pickle.UnpicklingError, EOFError, ValueError) as error:
@@ -63,13 +64,13 @@ def load(file: Any, scope: Mapping[str, Any] | None = None) -> Any:
 class _RecordReader(pickle.Unpickler):
     """Reads a file's record without making the fit."""
 
-    def find_class(self, module: str, name: str) -> Any:
+    def find_class(self, module: str, name: str) -> type:
         if (module, name) != ("netchoice", "_restore"):
             raise pickle.UnpicklingError(f"it names {name[:40]!r}")
         return dict
 
 
-def _restore(record: dict[str, Any], scope: Mapping[str, Any] | None = None) -> Any:
+def _restore(record: State, scope: Scope | None = None) -> Any:
     """The fit that a record describes; `scope` is as in `load`."""
     if record["format"] > FORMAT:
         raise ValueError(

@@ -2,14 +2,13 @@
 
 import re
 import textwrap
-from typing import Any
 
 import numpy as np
+from statsmodels.base.model import GenericLikelihoodModelResults
 from statsmodels.iolib.summary2 import summary_params
 
 from netchoice.families.base import Fit
 from netchoice.models.markup import Summary, Summary2
-from netchoice.network.derived.events import CHOICES
 
 
 def problems(fit: Fit) -> list[str]:
@@ -48,13 +47,7 @@ def constraint_notes(fit: Fit) -> list[str]:
 def notes(fit: Fit) -> list[str]:
     """What the table does not show: problems first, then the data."""
     info, found = fit.data.info, problems(fit)
-    if info.choice != "target" and not info.exposure:
-        found.append(f"The choice is {CHOICES[info.choice]}.")
-    if not info.exposure and any(own.utility.names_intercept for own in fit.data.spec.processes):
-        found.append(
-            "The formula's 1 is an intercept, which cancels within each choice. To model how often "
-            "edges are made as well, use EventRate."
-        )
+    found += info.notes_on_model(any(p.utility.names_intercept for p in fit.data.spec.processes))
     if info.sampling:
         found.append(
             f"Choice sets were sampled ({info.sampling}). Sampling can move the estimates by many "
@@ -89,42 +82,39 @@ def _listed(items: list[str]) -> str:
     return ", ".join(items[:10]) + (f" and {len(items) - 10} more" if len(items) > 10 else "")
 
 
-def _header(fit: Any, yname: str | None) -> tuple[dict[str, str], dict[str, str]]:
+def _header(
+    fit: GenericLikelihoodModelResults, yname: str | None
+) -> tuple[dict[str, str], dict[str, str]]:
+    of_data, of_null = fit.solution.data.info.header(fit.prsquared)
     left = {
         "Dep. Variable:": yname or fit.model.endog_names,
         "Model:": type(fit.model).__name__,
-        "Choice sets:": "sampled" if fit.solution.data.info.sampling else "whole",
-        "No. Choices:": f"{fit.nobs}",
-        "No. Candidates:": f"{fit.n_candidates}",
+        **of_data,
         "Df Model:": f"{fit.df_model}",
         "Covariance Type:": fit.cov_type,
     }
     right = {
         "Log-Likelihood:": f"{fit.llf:.2f}",
         "LL-Null:": f"{fit.llnull:.2f}",
-        "Pseudo R-squ.:": f"{fit.prsquared:.4f}",
+        **of_null,
         "LLR p-value:": f"{fit.llr_pvalue:#.4g}",
         "AIC:": f"{fit.aic:.2f}",
         "BIC:": f"{fit.bic:.2f}",
         "converged:": f"{fit.converged}",
     }
-    if exposure := fit.solution.data.info.exposure:
-        of_rate = [("Rate of:", fit.solution.data.info.choice), ("No. Events:", f"{fit.nobs}")]
-        rows = list(left.items())
-        left = dict([*rows[:2], *of_rate, ("Time at risk:", f"{exposure:.6g}"), *rows[5:]])
-        right = {
-            ("Mean at risk:" if "R-squ" in k else k): f"{fit.n_candidates}" if "R-squ" in k else v
-            for k, v in right.items()
-        }
     return left, right
 
 
-def _title(fit: Any, title: str | None) -> str:
+def _title(fit: GenericLikelihoodModelResults, title: str | None) -> str:
     return title or re.sub(r"(?<=.)(?=[A-Z])", " ", type(fit.model).__name__) + " Results"
 
 
 def summary(
-    fit: Any, yname: str | None, xname: list[str] | None, title: str | None, alpha: float
+    fit: GenericLikelihoodModelResults,
+    yname: str | None,
+    xname: list[str] | None,
+    title: str | None,
+    alpha: float,
 ) -> Summary:
     """The table in the style of ``smf.logit(...).fit().summary()``."""
     left, right = ([(k, [v]) for k, v in side.items()] for side in _header(fit, yname))
@@ -138,7 +128,7 @@ def summary(
 
 
 def summary2(
-    fit: Any,
+    fit: GenericLikelihoodModelResults,
     yname: str | None,
     xname: list[str] | None,
     title: str | None,

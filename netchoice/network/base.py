@@ -5,15 +5,16 @@ from bisect import bisect_left
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 
-from netchoice._types import Array, fields_of
+from netchoice._types import Array, State, fields_of
 from netchoice.network.clock import Clock, DateOptions
 from netchoice.network.covariates import extremes
 from netchoice.network.grid import Grid
+from netchoice.network.kinds import CHOICES, ChoiceKind
 from netchoice.network.layers import Layer, LayerEdges, OwnEdges, layer_states, layers_from
 from netchoice.network.timeline import Timeline, first_steps
 
@@ -86,7 +87,7 @@ class Network:
     #: What `origin` and `past` give, in a network that came from another.
     _origin = _past = cast("Network | None", None)
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         """What a saved fit holds of the network."""
         return fields_of(self) | {
             "timeline": fields_of(self.timeline),
@@ -96,9 +97,9 @@ class Network:
         }
 
     @classmethod
-    def from_state(cls: type[N], state: dict[str, Any]) -> N:
+    def from_state(cls: type[N], state: State) -> N:
         """The inverse of `state`. The edges were checked once, so they are not read again."""
-        rebuilt: dict[str, Any] = state | {
+        rebuilt: State = state | {
             "timeline": Timeline(**state["timeline"]),
             "clock": Clock.from_state(state["clock"]),
             "layers": layers_from(state.get("layers", {})),
@@ -196,6 +197,11 @@ class Network:
         return step, (value - self.clock.origin) / self.clock.tick, n_present
 
     @property
+    def kind(self) -> ChoiceKind:
+        """What its `choice` implies."""
+        return CHOICES[self.choice]
+
+    @property
     def origin(self: N) -> N:
         """The network as it was given: this one, unless it came from `for_choice`."""
         return self.__dict__.get("_origin", self)
@@ -208,7 +214,7 @@ class Network:
     @property
     def acts_by_lists(self) -> bool:
         """Whether its events are the acts of nodes, of which a whole list is one."""
-        return self.choice == "source" and self.origin.timeline.lists and not self.keeps_old_rules
+        return self.kind.picks_source and self.origin.timeline.lists and not self.keeps_old_rules
 
     @property
     def span(self) -> tuple[float, float]:
@@ -248,7 +254,7 @@ class Network:
         """A copy with a step at `time` that has no edges, to look around from; and that step."""
         step, ticks, _ = self.locate(time)
         # The choice of a member sees the lists of its own time, from their first step on.
-        step += self.choice == "member" and ticks in self.timeline.time[step : step + 1]
+        step += self.kind.sees_own_list and ticks in self.timeline.time[step : step + 1]
         return self._with_step_at(step, time), step
 
     def _with_step_at(self: N, step: int, time: object) -> N:

@@ -14,7 +14,7 @@ import pandas as pd
 
 from netchoice._checks import check_flags
 from netchoice._sorting import stable_order
-from netchoice._types import Array
+from netchoice._types import Array, State
 from netchoice.network import checks, lives, spellings
 from netchoice.network.arrange import arrange
 from netchoice.network.clock import UNIX_UNITS, Clock, ClockValue, DateOptions
@@ -188,9 +188,7 @@ class Builder:
             if not isinstance(given, str)
         ]
 
-    def attributes(
-        self, time_unit: str | timedelta | None, ask_if_directed: bool
-    ) -> dict[str, Any]:
+    def attributes(self, time_unit: str | timedelta | None, ask_if_directed: bool) -> State:
         """The fields of `Network`."""
         rules, sides = self.rules, self.sides
         times = {} if self.times is None else {self.where.get("time", "the rows"): self.times}
@@ -469,7 +467,7 @@ class Builder:
                 table[name] = part
         return group_numbers(name, tables, [changes.values for changes in self.changed.values()])
 
-    def _pairs(self, numbers: list[Array]) -> dict[str, Any]:
+    def _pairs(self, numbers: list[Array]) -> State:
         if (table := self.tables.pairs) is None:
             return {"pairs": None, "pair_nodes": (np.empty(0, np.int32), np.empty(0, np.int32))}
         symmetric = False if self.rules.bipartite else self.tables.symmetric_pairs
@@ -481,7 +479,7 @@ class Builder:
         pairs = values.take(rows).reset_index(drop=True)
         return {"pairs": pairs, "pair_nodes": (source[rows], target[rows])}
 
-    def _changes(self, numbers: list[Array], clock: Clock) -> dict[str, Any]:
+    def _changes(self, numbers: list[Array], clock: Clock) -> State:
         values, nodes, ticks = None, np.empty(0, np.int32), np.empty(0)
         if changed := self.changed:
             nodes = np.concatenate([numbers[k][c.nodes] for k, c in changed.items()])

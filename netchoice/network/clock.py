@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, replace
 from datetime import timedelta, tzinfo
-from typing import Any, TypeAlias, TypedDict
+from typing import TypeAlias, TypedDict
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from netchoice._types import Array, fields_of
+from netchoice._types import Array, State, fields_of
 from netchoice.network.columns import first_row, quoted
 from netchoice.network.io.dates import ISO, parse_dates
 from netchoice.network.questions import Question
@@ -263,15 +263,15 @@ class Clock:
             tick = tick if tick % (48 * half_hour) else half_hour
         return cls(kind, dtype, zone, origin, tick or 1, unit / (tick or 1))
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         """What a saved fit holds of the clock. An empty index of times carries the zone."""
-        fields = {name: value for name, value in fields_of(self).items() if name != "zone"}
+        fields: State = {name: value for name, value in fields_of(self).items() if name != "zone"}
         return fields | {"dtype": self.dtype.str, "no_times": self.times(np.empty(0, np.int64))}
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Clock:
+    def from_state(cls, state: State) -> Clock:
         """The inverse of `state`."""
-        fields = state | {"dtype": np.dtype(state["dtype"])}
+        fields: State = state | {"dtype": np.dtype(state["dtype"])}
         zone = getattr(fields.pop("no_times"), "tz", None)
         return cls(**fields, zone=zone)
 

@@ -31,7 +31,7 @@ def entries_of(network: Network, edges: Array) -> pd.DataFrame | None:
     """
     line = network.timeline
     unknown = np.flatnonzero(~network._has_arrival[: line.n_targets])
-    if network.choice == "removal" or not len(unknown):
+    if network.kind.ends_edges or not len(unknown):
         return None
     early = line.step < line.entry[line.target]
     links = np.bincount(line.target[early], minlength=line.n_targets)[unknown]

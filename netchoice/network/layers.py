@@ -12,7 +12,7 @@ import pandas as pd
 
 from netchoice._frames import as_frame
 from netchoice._sorting import seen_before, stable_order
-from netchoice._types import Array, fields_of
+from netchoice._types import Array, State, fields_of
 from netchoice.network import lives, marks
 from netchoice.network.clock import Clock
 from netchoice.network.columns import first_row, match_column, quoted
@@ -147,7 +147,7 @@ class OtherEdges:
 Layer = OwnEdges | OtherEdges
 
 
-def layer_states(layers: Mapping[str, Layer]) -> dict[str, Any]:
+def layer_states(layers: Mapping[str, Layer]) -> State:
     """What a saved fit holds of some layers."""
     return {name: fields_of(layer) for name, layer in layers.items()}
 

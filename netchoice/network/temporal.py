@@ -253,8 +253,8 @@ class TemporalNetwork(Network):
             f"{self.n_nodes:,} nodes, {self.n_edges:,} edges, {self.n_choices:,} choices",
             f"Times from {start} to {stop}",
         ]
-        if self.choice != "target":
-            lines[0] = f"TemporalNetwork (choices of {events.CHOICES[self.choice]})"
+        if self.kind.is_derived:
+            lines[0] = f"TemporalNetwork (choices of {self.kind.description})"
         if self.within is not None:
             between = (self.timeline.edge_groups < 0).sum()
             lines.append(f"Groups by {self.within}, with {between:,} edges between them")

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from numbers import Integral
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
 from netchoice._checks import check_flags
 from netchoice._sorting import stable_order
-from netchoice._types import Array
+from netchoice._types import Array, State
 from netchoice.network.clock import Clock
+from netchoice.network.kinds import ChoiceKind
 from netchoice.network.questions import Question
 from netchoice.network.timeline import Timeline
 
@@ -166,20 +167,21 @@ class TiedNetwork(Protocol):
     def origin(self) -> TiedNetwork: ...
     @property
     def acts_by_lists(self) -> bool: ...
+    @property
+    def kind(self) -> ChoiceKind: ...
 
     timeline: Timeline
     clock: Clock
-    choice: str
     ties: str
     seed: int
     n_edges: int
     notes: list[str]
 
 
-def record_on(network: TiedNetwork, edges: Array) -> dict[str, Any]:
+def record_on(network: TiedNetwork, edges: Array) -> State:
     """What a fit reports of a network, and first of the tied times among some modelled `edges`."""
     # Removals of one time are always simultaneous.
-    rule = "simultaneous" if network.choice == "removal" else network.ties
+    rule = "simultaneous" if network.kind.ends_edges else network.ties
     note = _on_ties(network, edges, rule)
     return {
         "notes": [*filter(None, [note]), *network.notes],
@@ -231,7 +233,7 @@ def shared_lists(network: TiedNetwork, edges: Array) -> Array | None:
     if network.ties != "lists":
         return None
     number = list_numbers(network.timeline, edges)
-    return None if number[-1] == len(edges) - 1 and network.choice != "member" else number
+    return None if number[-1] == len(edges) - 1 and not network.kind.sees_own_list else number
 
 
 def act_numbers(network: TiedNetwork) -> Array:

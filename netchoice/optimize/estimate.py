@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -117,7 +116,9 @@ def refuse_unidentified(space: Parameterization, constant: Array, collinear: Arr
         terms = linear_part(space, directions)
         if terms.any():
             listed = space.listed(terms)
-            hints = (hint for words, hint in space.hints.items() if re.search(words, listed))
+            hints = dict.fromkeys(
+                space.hints.get(name, "") for name in np.array(space.names)[terms]
+            )
             raise ValueError(problem.format(listed) + "".join(hints) * (directions is constant))
 
 

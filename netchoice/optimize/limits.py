@@ -55,10 +55,10 @@ def false_limit(
         return best
 
     if way_on(gone) is not None:
-        for axis, own in zip(axes.T, np.diag(gone), strict=True):
-            if (point := way_on(own)) is not None:
+        for axis, single in zip(axes.T, np.diag(gone), strict=True):
+            if (point := way_on(single)) is not None:
                 # The other limits are found again from their beginning, where they have a slope.
-                return axis, point - axes @ (gone - own)
+                return axis, point - axes @ (gone - single)
     return None
 
 

@@ -201,13 +201,13 @@ def _within(radius: float, slope: Array, stiffness: Array, moves: Array) -> Arra
     # A direction can shrink to the rounding of the others, on its way to a limit.
     to_ball = turn.T / np.maximum(lengths, 1e-15 * lengths[0])
     curvature, axes = np.linalg.eigh(to_ball.T * stiffness @ to_ball)
-    curvature, pull = np.maximum(curvature, 0), axes.T @ to_ball.T @ slope
-    high = np.linalg.norm(pull) / radius
+    curvature, gradient = np.maximum(curvature, 0), axes.T @ to_ball.T @ slope
+    high = np.linalg.norm(gradient) / radius
     low = high * 1e-18
     for _ in range(40):
         damping = np.sqrt(low) * np.sqrt(high)
-        if np.linalg.norm(pull / (curvature + damping)) > radius:
+        if np.linalg.norm(gradient / (curvature + damping)) > radius:
             low = damping
         else:
             high = damping
-    return to_ball @ axes @ (pull / (curvature + high))
+    return to_ball @ axes @ (gradient / (curvature + high))

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.linalg import null_space
 
 from netchoice._types import Array
@@ -32,7 +32,7 @@ class Parameterization:
     shares : list of int
         Positive parameters that add up to `share_total`.
     hints : dict
-        What to add to the refusal of a constant term, by a pattern in its name.
+        What to add to the refusal of a constant term, by the name of its coefficient.
     origin : ndarray or float
         The values of the `linear` ones at which candidates weigh alike, at the right level.
     """
@@ -44,7 +44,7 @@ class Parameterization:
     shares: list[int] = field(default_factory=list)
     share_total: float = 1.0
     hints: Mapping[str, str] = field(default_factory=dict)
-    origin: Any = 0.0
+    origin: Array | float = 0.0
 
     def internal(self, params: Array) -> Array:
         """Parameters on the scale of the search."""
@@ -111,7 +111,7 @@ class Constraints:
     def plus(self, matrix: Array, values: Array) -> Constraints:
         return Constraints(np.vstack([self.matrix, matrix]), np.append(self.values, values))
 
-    def holding(self, positions: Any, values: Any) -> Constraints:
+    def holding(self, positions: Sequence[int] | Array, values: ArrayLike) -> Constraints:
         """With the parameters at `positions` held at `values` too."""
         return self.plus(np.eye(self.matrix.shape[1])[positions], np.asarray(values, np.float64))
 
@@ -133,7 +133,7 @@ class Constraints:
     def met_near(self, params: Array, space: Parameterization) -> Array:
         """The nearest parameters that meet the constraints."""
         if not np.isfinite(self.values).all():
-            bad: Any = self.matrix[~np.isfinite(self.values)].any(axis=0)
+            bad = np.asarray(self.matrix[~np.isfinite(self.values)].any(axis=0))
             raise ValueError(f"The value at which {space.listed(bad)} is held must be finite.")
         if not len(self.values):
             return params

@@ -19,7 +19,7 @@ from netchoice.optimize.parameters import (
 #: takes about 15.
 PILOT_STEPS = 25
 
-#: Where passes are dear, so many steps follow the pilot's bends. They leave the estimates within
+#: Where passes are dear, so many steps use the pilot's curvature. They leave the estimates within
 #: rounding, which takes Newton's method three or four.
 GUIDED_STEPS = 2
 
@@ -143,15 +143,15 @@ class Search:
 def _guided_step(pilot: Objective, params: Array, point: Quadratic, directions: Array) -> Array:
     """The maximum of the quadratic at a `point`, plus what the `pilot` has beyond its own."""
 
-    def along(own: Quadratic) -> tuple[Array, Array]:
-        return directions.T @ own.score, directions.T @ own.information @ directions
+    def along(quadratic: Quadratic) -> tuple[Array, Array]:
+        return directions.T @ quadratic.score, directions.T @ quadratic.information @ directions
 
-    (score, information), (own_score, own_information) = along(point), along(pilot(params))
-    ratio = information.trace() / own_information.trace()
+    (score, information), (pilot_score, pilot_information) = along(point), along(pilot(params))
+    ratio = information.trace() / pilot_information.trace()
     step = np.linalg.lstsq(information, score, rcond=None)[0]
-    slope, bend = along(pilot(params + directions @ step))
-    remainder = ratio * (slope - own_score + own_information @ step)
-    information = information + ratio * (bend - own_information)
+    slope, curvature = along(pilot(params + directions @ step))
+    remainder = ratio * (slope - pilot_score + pilot_information @ step)
+    information = information + ratio * (curvature - pilot_information)
     if np.isfinite(information).all():
         step = step + np.linalg.lstsq(information, remainder, rcond=None)[0]
     return params + directions @ step

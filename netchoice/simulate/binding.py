@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from netchoice._arguments import Labels
 from netchoice._checks import checked_names, unknown_name
-from netchoice._types import Array, Columns
-from netchoice.choices.rowwise import PROBE_ROWS, refuse_whole_column
+from netchoice._types import Array, Columns, Scope
+from netchoice.data.rowwise import PROBE_ROWS, refuse_whole_column
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.features.statistics import Degree, Walk
@@ -24,11 +25,11 @@ SAMPLE_ROWS, LARGEST_COUNT = 20_000, 999
 def make_rule(
     network: TemporalNetwork,
     spec: Any,
-    params: Any,
-    scope: Mapping[str, Any],
-    shares: Any = None,
+    params: Mapping[str, float] | None,
+    scope: Scope,
+    shares: Mapping[str, float] | None = None,
     by: str | None = None,
-    fitness: Any = None,
+    fitness: Labels = None,
 ) -> Rule:
     """The rule for the choices of `network`; the parameters are those of `grow`."""
     mixture = isinstance(spec, Mapping)
@@ -39,20 +40,20 @@ def make_rule(
     if mixture and not spec:
         raise ValueError("A mixture needs at least one class.")
     catalogue = Catalogue(network)
-    specs = {f"{name}:": own for name, own in spec.items()} if mixture else {"": spec}
-    processes = {prefix: Process.of(own) for prefix, own in specs.items()}
+    specs = {f"{name}:": given_spec for name, given_spec in spec.items()} if mixture else {"": spec}
+    processes = {prefix: Process.of(given_spec) for prefix, given_spec in specs.items()}
     effects = [process.node_effects is not None for process in processes.values()]
     if fitness is None and any(effects):
         raise ValueError("This model has node effects: give each node's with fitness=.")
-    bound = {prefix: own.bind(catalogue.names, scope) for prefix, own in processes.items()}
+    bound = {prefix: process.bind(catalogue.names, scope) for prefix, process in processes.items()}
     for process in bound.values():
         _settle(catalogue, process)
 
-    names = [[prefix + name for name in own.utility.names] for prefix, own in bound.items()]
+    names = [[prefix + name for name in process.utility.names] for prefix, process in bound.items()]
     share_names = [f"share[{name}]" for name in spec] if mixture else []
     given = _by_name(params, "params")
     given |= {f"share[{name}]": share for name, share in _by_name(shares, "shares").items()}
-    values = _values(given, [name for own in names for name in own] + share_names)
+    values = _values(given, [name for of_class in names for name in of_class] + share_names)
     weights = np.array([values[name] for name in share_names] or [1.0])
     if (weights < 0).any() or not np.isclose(weights.sum(), 1):
         raise ValueError(f"The shares must be 0 or more and add up to 1, not {weights.tolist()}.")
@@ -61,8 +62,8 @@ def make_rule(
             if values.get(prefix + name, 0) < 0:
                 raise ValueError(f"The parameter {prefix + name!r} must not be negative.")
     classes = []
-    for process, own, has in zip(bound.values(), names, effects, strict=True):
-        numbers = np.array([values[name] for name in own], np.float64)
+    for process, of_class, has in zip(bound.values(), names, effects, strict=True):
+        numbers = np.array([values[name] for name in of_class], np.float64)
         conditions = () if process.among is None else (process.among,)
         classes.append(FittedUtility(process.utility, numbers, conditions, has or not any(effects)))
     return Rule(classes, weights, by, _fitness(network, fitness), catalogue.used)
@@ -87,7 +88,7 @@ def _values(given: dict[Any, Any], names: list[str]) -> dict[str, float]:
     return {name: float(values[name]) for name in names}
 
 
-def _fitness(network: TemporalNetwork, fitness: Any) -> Array | None:
+def _fitness(network: TemporalNetwork, fitness: Labels) -> Array | None:
     nodes = network.nodes
     if fitness is None:
         return None

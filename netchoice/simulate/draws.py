@@ -8,7 +8,7 @@ A weight is looked up by its cell. Where cells do not come back, as with age, it
 *afresh*: once a step for the strangers, and once a step and chooser for the others.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -172,19 +172,19 @@ def describe(
         graph, Walks(classes.hops[c], classes.cap), i, step, buffer, classes.taken
     )
     show_step(past, i)
-    n_strangers, own = 0, classes.weighed[c]
+    n_strangers, weighed = 0, classes.weighed[c]
     if n < 0:
-        for j in range(len(classes.fitness) if classes.by_tree[c] and own[STEP] != step else 0):
+        for j in range(len(classes.fitness) if classes.by_tree[c] and weighed[STEP] != step else 0):
             nodes[n_strangers] = j
             n_strangers += value[j, -1] > 0
         n = n_strangers
         for f in range(n_found if classes.by_tree[c] else len(classes.fitness)):
             j = nodes[n] = buffer.found[f] if classes.by_tree[c] else f
             n += value[j, -1] > 0 and paths[j, 0] == 0
-        own[N_STRANGERS], own[FEWEST_TAKEN] = n_strangers, classes.taken[0]
-        if own[STEP] != step and not n_strangers:
+        weighed[N_STRANGERS], weighed[FEWEST_TAKEN] = n_strangers, classes.taken[0]
+        if weighed[STEP] != step and not n_strangers:
             classes.tree[c, 1] = 0.0
-        own[STEP], own[CHOOSER], own[MOST_TAKEN] = step, i, len(classes.taken)
+        weighed[STEP], weighed[CHOOSER], weighed[MOST_TAKEN] = step, i, len(classes.taken)
     n_node = classes.n_candidate + classes.n_chooser
     for q in range(len(asked)):
         for row in range(n):
@@ -266,17 +266,21 @@ def run(
     pick: Array,
     first: int,
     stop: int,
-    rng: Any,
+    rng: np.random.Generator,
 ) -> tuple[int, int]:
     """Draw each open `pick` from the class `which`, for the events `first` to `stop`.
 
     Returns the event that it has come to, and the number of columns in `asked`: the nodes to
     weigh afresh, or else the cells that `cells` lack.
     """
-    _, afresh, weighed, fallback, uses, hops, cap, n_candidate, n_chooser = classes[:9]
-    fitness, tree, read, memo, asked, nodes, running, _, taken, redraws, shares = classes[10:]
-    value, touched, done = past[:3]
-    paths, found, seen = buffer[:3]
+    afresh, weighed, fallback = classes.afresh, classes.weighed, classes.fallback
+    uses, hops, cap, fitness = classes.uses, classes.hops, classes.cap, classes.fitness
+    n_candidate, n_chooser, tree = classes.n_candidate, classes.n_chooser, classes.tree
+    read, memo, asked, nodes = classes.read, classes.memo, classes.asked, classes.nodes
+    running, taken = classes.running, classes.taken
+    redraws, shares = classes.redraws, classes.shares
+    value, touched, done = past.value, past.touched, past.done
+    paths, found, seen = buffer.paths, buffer.found, buffer.seen
     n_node, leaves, tie_layer = n_candidate + n_chooser, tree.shape[1] // 2, hops[0, 0, 0]
     (slots, keys, weights, n_cells), width, n_walks = cells, 1 + len(asked), len(cap)
     key = keys[n_cells * width : (n_cells + 1) * width]
@@ -295,9 +299,9 @@ def run(
                 redraws[e] -= 1
             taken[0] = 0 if redraws[e] else n_taken
             c, n_missing = which[e], 0
-            own, fresh = weighed[c], afresh[c]
-            holds = own[FEWEST_TAKEN] <= taken[0] <= own[MOST_TAKEN]
-            if fresh and not (holds and own[STEP] == step and own[CHOOSER] == i):
+            of_class, fresh = weighed[c], afresh[c]
+            holds = of_class[FEWEST_TAKEN] <= taken[0] <= of_class[MOST_TAKEN]
+            if fresh and not (holds and of_class[STEP] == step and of_class[CHOOSER] == i):
                 n_missing = describe(past, graph, classes, buffer, c, i, step, -1)
                 if n_missing:
                     return e, n_missing

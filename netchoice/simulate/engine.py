@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from netchoice._types import Array, Columns
-from netchoice.choices.selection import on_candidates
+from netchoice.data.selection import on_candidates
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.features.graph import new_buffer
-from netchoice.features.statistics import Degree, Time, TotalEdges, Walk
+from netchoice.features.statistics import Degree, Statistic, Time, TotalEdges, Walk
 from netchoice.network import TemporalNetwork
 from netchoice.simulate import draws
 from netchoice.simulate.draws import Cells, Classes, describe, run, with_cells
@@ -70,7 +70,7 @@ class Engine:
             *evaluator.of_pair,
         ]
         self.evaluators = [_narrowed(evaluator, fitted) for fitted in self.utilities]
-        uses = np.array([self._uses(own) for own in self.evaluators], bool)
+        uses = np.array([self._uses(evaluator) for evaluator in self.evaluators], bool)
         self._cuts = np.cumsum([len(evaluator.of_candidate), len(evaluator.of_chooser)]).tolist()
         hops = np.repeat(evaluator.walks.hops[None], len(uses), axis=0)
         hops[:, 1:][~uses[:, self._cuts[1] :]] = -1
@@ -167,8 +167,12 @@ class Engine:
 
     def _weigh(self, c: int, n: int) -> None:
         """Give the `n` nodes that are described fresh weights, relative to one level a step."""
-        classes, own = self.classes, self.classes.weighed[c]
-        nodes, n_strangers, by_tree = classes.nodes[:n], own[draws.N_STRANGERS], classes.by_tree[c]
+        classes, weighed = self.classes, self.classes.weighed[c]
+        nodes, n_strangers, by_tree = (
+            classes.nodes[:n],
+            weighed[draws.N_STRANGERS],
+            classes.by_tree[c],
+        )
         try:
             logs = self._log_weights(c, n)
         except ValueError:
@@ -182,7 +186,7 @@ class Engine:
             if by_tree:
                 return self._weigh_only_candidates(c)
             # Once the heaviest is taken, the others may all have vanished.
-            own[draws.MOST_TAKEN] = own[draws.FEWEST_TAKEN]
+            weighed[draws.MOST_TAKEN] = weighed[draws.FEWEST_TAKEN]
         weights = reduce(np.add, np.exp(logs))
         if n_strangers:
             draws.fill_tree(classes.tree[c], nodes[:n_strangers], weights)
@@ -226,17 +230,17 @@ class Engine:
 
 def _narrowed(evaluator: FeatureEvaluator, fitted: FittedUtility) -> FeatureEvaluator:
     """The evaluator with only the features of one class."""
-    own = copy.copy(evaluator)
-    own.features = {name: evaluator.features[name] for name in fitted.columns}
-    return own
+    twin = copy.copy(evaluator)
+    twin.features = {name: evaluator.features[name] for name in fitted.columns}
+    return twin
 
 
-def _runs_with_time(statistic: Any) -> bool:
+def _runs_with_time(statistic: Statistic) -> bool:
     if isinstance(statistic, Walk):
         memories = [hop.memory for hop in statistic.hops if hasattr(hop, "memory")]
         return statistic.is_time or any(memory.half_life < np.inf for memory in memories)
     return _is_new_each_step(statistic) or getattr(statistic, "is_clock", False)
 
 
-def _is_new_each_step(statistic: Any) -> bool:
+def _is_new_each_step(statistic: Statistic) -> bool:
     return statistic in (Time(), TotalEdges())

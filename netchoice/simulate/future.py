@@ -6,15 +6,17 @@ they did. The other edges come from nodes that have lately been active.
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from netchoice._arguments import TimeLike
 from netchoice._sorting import seen_before
 from netchoice._types import Array
 from netchoice.network import TemporalNetwork
+from netchoice.network.clock import ClockValue
 from netchoice.network.derived.periods import Period
-from netchoice.network.derived.rebuild import Edges, Nodes, parts_of, rebuilt
+from netchoice.network.derived.rebuild import CopiedEdges, CopiedNodes, parts_of, rebuilt
 
 #: The most edges of a future. Each simulation holds them all.
 MAX_EDGES = 20_000_000
@@ -38,7 +40,7 @@ def future_of(
     past: TemporalNetwork,
     is_drawn: Array,
     period: Period,
-    counted_from: Any,
+    counted_from: ClockValue,
     volume: int | None,
     rng: np.random.Generator,
 ) -> Future:
@@ -89,7 +91,9 @@ def future_of(
         source = _with_new_pairs(past, edges, (source, target), is_old, active, rng)
     # Until it is drawn, an open edge has any target that was there already.
     target[drawn] = np.where(source[drawn] == edges.target[0], edges.source[0], edges.target[0])
-    new = Edges(like, source, target, *(period.repeated(x, repeats[copy]) for x in (time, end)))
+    new = CopiedEdges(
+        like, source, target, *(period.repeated(x, repeats[copy]) for x in (time, end))
+    )
 
     # Of that part, the lowest lots are kept. A stand-in's edges share its lot.
     of_node = np.zeros(len(nodes.like))
@@ -103,14 +107,14 @@ def future_of(
     comes[target[kept]] = True
     nodes = nodes._replace(arrival=np.where(comes, nodes.arrival, never))
 
-    network, which = rebuilt(past, nodes, Edges(*map(np.append, edges, new.take(kept))))
+    network, which = rebuilt(past, nodes, CopiedEdges(*map(np.append, edges, new.take(kept))))
     is_open = np.append(np.zeros(past.n_edges, bool), drawn[kept])[network._other_columns.index]
     return Future(network, np.flatnonzero(is_open), np.where(which < len(born), which, -1))
 
 
 def _with_new_pairs(
     past: TemporalNetwork,
-    edges: Edges,
+    edges: CopiedEdges,
     ends: tuple[Array, Array],
     is_given: Array,
     active: Array,
@@ -135,16 +139,19 @@ def _with_new_pairs(
     return np.where(source == target, ends[0], source)
 
 
-def _with_ends(past: TemporalNetwork, edges: Edges, now: Any, rng: np.random.Generator) -> Edges:
+def _with_ends(
+    past: TemporalNetwork, edges: CopiedEdges, now: ClockValue, rng: np.random.Generator
+) -> CopiedEdges:
     """An edge that is still there lasts as those of its age have, by Kaplan and Meier's curve."""
     ended = edges.end != past.clock.never
     if not ended.any():
         return edges
     lasted = np.where(ended, edges.end, now) - edges.time
     lengths, n_ended = np.unique(lasted[ended], return_counts=True)
-    n_at_risk = sum(
-        len(own) - np.searchsorted(np.sort(own), lengths, side)  # type: ignore[call-overload]
-        for own, side in ((lasted[ended], "left"), (lasted[~ended], "right"))
+    n_at_risk = (
+        len(lasted)
+        - np.searchsorted(np.sort(lasted[ended]), lengths, "left")
+        - np.searchsorted(np.sort(lasted[~ended]), lengths, "right")
     )
     survival = np.append(1.0, np.cumprod(1 - n_ended / n_at_risk))
     so_far = np.searchsorted(lengths, lasted)
@@ -156,13 +163,13 @@ def _with_ends(past: TemporalNetwork, edges: Edges, now: Any, rng: np.random.Gen
 
 
 def _with_stand_ins(
-    nodes: Nodes, newcomers: Array, period: Period, repeats: Array
-) -> tuple[Nodes, Array]:
+    nodes: CopiedNodes, newcomers: Array, period: Period, repeats: Array
+) -> tuple[CopiedNodes, Array]:
     """The nodes and their stand-ins; and for each repeat and node, the one that acts for it."""
     n, acting = len(nodes.like), np.tile(nodes.like, (len(repeats), 1))
     acting[:, newcomers] = n + np.arange(len(repeats) * len(newcomers)).reshape(len(repeats), -1)
     lives = [period.repeated(times[newcomers], repeats[:, None]) for times in nodes[1:]]
-    return Nodes(*map(np.append, nodes, [np.tile(newcomers, len(repeats)), *lives])), acting
+    return CopiedNodes(*map(np.append, nodes, [np.tile(newcomers, len(repeats)), *lives])), acting
 
 
 def _units(past: TemporalNetwork, source: Array, time: Array, copy: Array) -> Array:
@@ -171,7 +178,7 @@ def _units(past: TemporalNetwork, source: Array, time: Array, copy: Array) -> Ar
     return np.append(0, np.cumsum(other | (past.ties != "lists")))
 
 
-def _active(past: TemporalNetwork, recent: Edges, stop: Any) -> Array:
+def _active(past: TemporalNetwork, recent: CopiedEdges, stop: TimeLike) -> Array:
     """The chooser of each recent edge, if it will still be there."""
     stays = recent.source[past._departure_values[recent.source] >= stop]
     return stays if len(stays) else recent.source

@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from netchoice._checks import check_count
+from netchoice._types import Seed
 from netchoice.formula.nonlinear import Utility
 from netchoice.formula.specs.growth import rp_mixture
 from netchoice.network import TemporalNetwork
 from netchoice.simulate.growth import grow
 
 
-def rp_model(n: int, r: float, p: float, seed: Any = None, *, m: int = 4) -> TemporalNetwork:
+def rp_model(n: int, r: float, p: float, seed: Seed = None, *, m: int = 4) -> TemporalNetwork:
     """The (r, p) model of Overgoor, Benson and Ugander, "Choosing to grow a graph".
 
     An undirected network starts as a clique of ``m + 1`` nodes at time 0. At each of the times
@@ -63,7 +64,7 @@ def pa_rd(
     arrivals: Any = None,
     times: Any = None,
     relevance: Any = None,
-    seed: Any = None,
+    seed: Seed = None,
 ) -> TemporalNetwork:
     """Preferential attachment with relevance decay, as in Section II A of Medo's "Statistical
     validation of high-dimensional models of growing networks".

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from netchoice._arguments import EvalEnv, Labels
 from netchoice._checks import unknown_name
 from netchoice._scope import callers_scope
+from netchoice._types import Seed
 from netchoice.formula.nonlinear import Utility
 from netchoice.formula.process import Process
 from netchoice.network import TemporalNetwork
@@ -25,22 +27,22 @@ NETWORK_OPTIONS = (
 
 def grow(
     spec: Spec,
-    params: Any = None,
+    params: Mapping[str, float] | None = None,
     *,
     nodes: int | pd.DataFrame,
     m: int | None = None,
     edges: int | pd.DataFrame | None = None,
     source_nodes: int | pd.DataFrame | None = None,
     outside: bool = False,
-    shares: Any = None,
+    shares: Mapping[str, float] | None = None,
     by: str | None = None,
-    fitness: Any = None,
+    fitness: Labels = None,
     source: tuple[Spec, Any] | None = None,
     removal: tuple[Spec, Any] | None = None,
     removals: int | pd.DataFrame | None = None,
     ties: str = "ordered",
-    seed: Any = None,
-    eval_env: Any = 0,
+    seed: Seed = None,
+    eval_env: EvalEnv = 0,
     **options: Any,
 ) -> TemporalNetwork:
     """Grow a network by the model that ``from_network`` fits.
@@ -124,9 +126,9 @@ def grow(
     if removal is not None:
         if outside or not network.directed:
             raise ValueError("removal= needs a directed network whose edges have a source.")
-        own = make_rule(network, *removal, scope)
+        removal_rule = make_rule(network, *removal, scope)
         droppers = Removals(
-            own, schedule.removal_source, schedule.removal_value, np.empty(0, np.intp)
+            removal_rule, schedule.removal_source, schedule.removal_value, np.empty(0, np.intp)
         )
     return SimulationPlan(network, Draws(rule, schedule.open_target), actors, droppers).simulate(
         rng

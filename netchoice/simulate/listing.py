@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import heapq
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from netchoice._frames import take
 from netchoice._types import Array
-from netchoice.choices.ends import holds, matrix_of
-from netchoice.choices.pairs.cells import PairRows
-from netchoice.choices.pairs.relations import walk_motion
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.features.graph import PLAIN, Walks, walk_values
 from netchoice.network import TemporalNetwork
 from netchoice.network.derived.events import source_lives
-from netchoice.simulate.past import NEVER, Events, catch_up, is_linked
+from netchoice.simulate.past import LAYER, LAYER_MEMORY, MEMORY, NEVER, Events, catch_up, is_linked
 from netchoice.simulate.rule import Rule
 from netchoice.simulate.start import empty_past
+from netchoice.sums.design import holds, matrix_of
+from netchoice.sums.pairs.cells import PairRows
+from netchoice.sums.pairs.relations import walk_motion
 
 #: The most pairs that a simulation may list: for one event, and for all.
 MAX_AT_ONCE, MAX_LISTED = 5_000_000, 5_000_000_000
@@ -40,17 +41,17 @@ class Listing:
         self, network: TemporalNetwork, rule: Rule, events: Events, rows: Array, number: Array
     ) -> None:
         names = [name for fitted in rule.classes for name in fitted.columns]
-        self.evaluator = own = FeatureEvaluator(
+        self.evaluator = evaluator = FeatureEvaluator(
             Catalogue(network, rule.registered), names, not self.has_times
         )
-        self.past, self.graph = empty_past(own, events, rows, number, self.has_times)
+        self.past, self.graph = empty_past(evaluator, events, rows, number, self.has_times)
         self.rule, self.events, self.lives, self.step = rule, events, source_lives(network), 0
         # `walk_values` leaves out walk 0, which here says who is no candidate.
-        hops = own.walks.hops
+        hops = evaluator.walks.hops
         self.walks = Walks(
-            np.vstack([np.full_like(hops[0], -1), hops]), np.append(1.0, own.walks.cap)
+            np.vstack([np.full_like(hops[0], -1), hops]), np.append(1.0, evaluator.walks.cap)
         )
-        self.motion = walk_motion(own)
+        self.motion = walk_motion(evaluator)
 
     def check_size(self, n_events: int) -> None:
         """Refuse to list all pairs for so many events, if that is too much."""
@@ -74,14 +75,14 @@ class Listing:
     def is_linked(self, event: int) -> bool:
         """Whether the pair of an event is linked already, in a network without repeats."""
         catch_up(self.past, self.graph, self.events, event)
-        i, j, step = (own[event] for own in self.events[:3])
+        i, j, step = self.events.source[event], self.events.target[event], self.events.step[event]
         return is_linked(self.graph, self.walks.hops[1, 0], i, j, step)
 
     def candidates(
         self, event: int, sources: Array, target: int | None = None
     ) -> tuple[Array, PairRows, Any]:
         """Just before an event: the pairs of some sources, or one `target`, with statistics."""
-        own = self.evaluator
+        evaluator = self.evaluator
         line = self.evaluator.timeline
         past = self.past
         step = self.events.step[event]
@@ -99,7 +100,10 @@ class Listing:
         i, j, value = (x[..., value[0] == 0] for x in (i, j, value))
         (is_clock, _), as_of = self.motion, np.full(value.shape, self.graph.time[step])
         as_of[is_clock], value[is_clock] = as_of[is_clock] - value[is_clock], value[is_clock] > 0
-        n, n_chooser = len(own.of_candidate), len(own.of_chooser) - len(own.of_step)
+        n, n_chooser = (
+            len(evaluator.of_candidate),
+            len(evaluator.of_chooser) - len(evaluator.of_step),
+        )
         rows = PairRows(past.value[i, n : n + n_chooser].T, past.value[j, :n].T, value, as_of)
         made = past.n_made[past.group[i]]
         of_step = [
@@ -113,24 +117,24 @@ class Listing:
         event: int,
         found: tuple[Array, PairRows, Any],
         rng: np.random.Generator,
-        taken: Any = (),
+        taken: Sequence[tuple[int, int]] = (),
     ) -> Any:
         """One of the `candidates` that is not `taken`, by the rule; None if there is none."""
-        (pairs, rows, of_step), own, rule = found, self.evaluator, self.rule
+        (pairs, rows, of_step), evaluator, rule = found, self.evaluator, self.rule
         pool = np.ones(pairs.shape[1], bool)
         for i, j in taken:
             pool &= (pairs[0] != i) | (pairs[1] != j)
         if not pool.any():
             return None
         time = np.full(len(pool), self.graph.time[self.events.step[event]])
-        ends = own.at_ends(*rows.raw(own, np.arange(len(pool)), time, of_step))
+        ends = evaluator.at_ends(*rows.raw(evaluator, np.arange(len(pool)), time, of_step))
         fitted = rule.classes[rng.choice(len(rule.shares), p=rule.shares / rule.shares.sum())]
         # As in any simulation, a condition that leaves nobody is dropped.
         for among in fitted.conditions:
             inside = pool & holds(among, ends, len(pool))
             pool = inside if inside.any() else pool
         x = matrix_of(
-            fitted.utility, [take(frame, pool) for frame in ends], int(pool.sum()), own.summed
+            fitted.utility, [take(frame, pool) for frame in ends], int(pool.sum()), evaluator.summed
         )
         with np.errstate(all="ignore"):
             logs = fitted.utility.log_weights(x, fitted.params)
@@ -188,21 +192,23 @@ class OpenListing(Listing):
             _, m, e = heapq.heappop(self.deadlines)
             # The edge must be linked before it can go.
             catch_up(past, graph, self.events, event)
-            for k in np.flatnonzero(past.counts[:, 2] == m):
+            for k in np.flatnonzero(past.counts[:, MEMORY] == m):
                 past.expiries[self.n_expired] = 0, k, e
                 self.n_expired += 1
-            for layer in past.layers[past.layers[:, 2] == m, 0]:
+            for layer in past.layers[past.layers[:, LAYER_MEMORY] == m, LAYER]:
                 for node in (self.events.source[e], self.events.target[e]) * int(
                     graph.kind[layer] != PLAIN
                 ):
-                    own = slice(
+                    span = slice(
                         graph.begin[layer, past.number[node]], graph.end[layer, past.number[node]]
                     )
-                    graph.until[own][past.event[own] == e] = 0
+                    graph.until[span][past.event[span] == e] = 0
 
     def add(self, event: int, row: int, end: float) -> None:
         """Give an event the columns of an edge of the network, and an `end`."""
-        self.past.until[:, event], self.past.weight[:, event] = (own[:, row] for own in self.marks)
+        self.past.until[:, event], self.past.weight[:, event] = (
+            mark[:, row] for mark in self.marks
+        )
         for m, deadline in enumerate(np.minimum(self.graph.time[event] + self.past.window, end)):
             if deadline < np.inf:
                 heapq.heappush(self.deadlines, (deadline, m, event))

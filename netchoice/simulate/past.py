@@ -7,13 +7,21 @@ import numpy as np
 from netchoice._kernel import inline_kernel
 from netchoice._types import Array
 from netchoice.features.graph import PLAIN, Graph
-from netchoice.features.totals import Totals, add_link, total_after
+from netchoice.features.updates import (
+    LAST_EDGE,
+    LATEST_TIME,
+    PARTNERS,
+    LinkTrees,
+    latest_link,
+    weighted_total,
+)
 
 #: In place of a node: one that is still to be drawn; no edge; no edge, as it would repeat one.
 DRAW, NOBODY, REPEAT = -1, -2, -3
 
-#: What a statistic of edges keeps of them.
-NUMBER, LATEST_TIME, PARTNERS, LAST_EDGE = range(4)
+#: The columns of `Past.layers` and of `Past.counts`.
+LAYER, IS_FORWARD, LAYER_MEMORY, IS_ONCE, IS_UNTIL_NEXT = range(5)
+COLUMN, OF_SOURCE, MEMORY, KEEPS, FIRST_TOTAL = range(5)
 
 NEVER = np.iinfo(np.int32).max
 
@@ -56,10 +64,14 @@ class Past(NamedTuple):
     counts, rate : ndarray
         For each statistic of edges: its column, whether it is of the source, its memory,
         what it keeps, and its first row in `totals` or -1; and how often it halves in a tick.
-    counted, last, top, below, initial : ndarray
-        For those statistics: the events that count; and each node's time of its last link, top of
-        its stack or tree of links, the rest of that stack, and first values.
-    totals : Totals
+    counted, below : ndarray
+        For statistic k and each link, of which event e has 2 e and 2 e + 1: whether the link
+        counts, and the link before it in its node's stack.
+    top, last : ndarray
+        For statistic k and node j: its latest link, or the root of its tree; and that link's time.
+    initial : ndarray
+        `value` before any event.
+    totals : LinkTrees
         The links of the degrees that fade or have weights.
     expiries, changes, new_value : ndarray
         What is known beforehand: rows of (step, statistic, event) and of (step, node, column).
@@ -84,7 +96,7 @@ class Past(NamedTuple):
     counts: Array
     rate: Array
     counted: Array
-    totals: Totals
+    totals: LinkTrees
     last: Array
     top: Array
     below: Array
@@ -122,7 +134,7 @@ def _has_other_edge(past: Past, events: Events, k: int, j: int, e: int) -> bool:
         edge = link // 2
         if (
             edge != e
-            and past.counted[k, edge]
+            and past.counted[k, link]
             and events.source[edge] + events.target[edge] == ends
         ):
             return True
@@ -147,11 +159,19 @@ def show_step(past: Past, chooser: int) -> None:
 
 @inline_kernel
 def catch_up(past: Past, graph: Graph, events: Events, now: int) -> None:
-    """Bring the graph up to event `now`, and the nodes' statistics up to its step."""
-    value, touched, done, number, directed, until, weight, layers, room, event = past[:10]
-    counts, rate, counted, totals, last, top, below, initial = past[10:18]
-    expiries, changes, new_value = past[18:21]
-    window, group, n_made, previous = past[23:]
+    """Bring the graph up to event `now`, and the nodes' statistics up to its step.
+
+    Say events 0 and 1 are made at step 0, and event 2 at step 1. Before event 1, the graph gains
+    edge 0, so that it cannot be drawn again, but no degree has changed. Before event 2, it gains
+    edge 1, and both edges are counted. Each node whose row changes is added to `Past.touched`.
+    """
+    value, touched, done, number = past.value, past.touched, past.done, past.number
+    directed, until, weight, window = past.directed, past.until, past.weight, past.window
+    layers, room, event, previous = past.layers, past.room, past.event, past.previous
+    counts, rate, counted, totals = past.counts, past.rate, past.counted, past.totals
+    last, top, below, initial = past.last, past.top, past.below, past.initial
+    expiries, changes, new_value = past.expiries, past.changes, past.new_value
+    group, n_made = past.group, past.n_made
     source, target, steps, _, ends = events
     begin, end, other, made, link_until, link_weight, kind, _, time, link_time = graph
     step = steps[now]
@@ -159,14 +179,14 @@ def catch_up(past: Past, graph: Graph, events: Events, now: int) -> None:
     for e in range(done[LINKED], now):
         edge = e if ends[e] < 0 else ends[e]
         for k in range(len(layers) if target[edge] >= 0 else 0):
-            layer, m = layers[k, 0], layers[k, 2]
+            layer, m = layers[k, LAYER], layers[k, LAYER_MEMORY]
             if until[m, edge] < 0 or (
-                layers[k, 4] and (edge != e or not _is_inside(past, events, e))
+                layers[k, IS_UNTIL_NEXT] and (edge != e or not _is_inside(past, events, e))
             ):
                 continue
             for side in range(2 - directed):
                 i, j = number[source[edge]], number[target[edge]]
-                if layers[k, 1] == side:
+                if layers[k, IS_FORWARD] == side:
                     i, j = j, i
                 low, high = begin[layer, i], end[layer, i]
                 if edge != e:
@@ -175,7 +195,7 @@ def catch_up(past: Past, graph: Graph, events: Events, now: int) -> None:
                             link_until[link] = min(link_until[link], steps[e] + 1)
                     continue
                 known = False
-                for link in range(low, high if layers[k, 3] else low):
+                for link in range(low, high if layers[k, IS_ONCE] else low):
                     known |= other[link] == j
                 if known:
                     continue
@@ -194,7 +214,7 @@ def catch_up(past: Past, graph: Graph, events: Events, now: int) -> None:
                 if kind[layer] != PLAIN:
                     link_until[high], link_weight[high], event[high] = until[m, e], weight[m, e], e
                     link_time[high] = time[steps[e]]
-                if layers[k, 4]:
+                if layers[k, IS_UNTIL_NEXT]:
                     g = group[i]
                     if previous[k, g, 0] >= 0:
                         link_until[begin[layer, previous[k, g, 0]] + previous[k, g, 1]] = (
@@ -218,40 +238,38 @@ def catch_up(past: Past, graph: Graph, events: Events, now: int) -> None:
         else:
             break
         for k in range(first, stop if target[e] >= 0 else first):
-            q, m, made_at = counts[k, 0], counts[k, 2], time[steps[e]]
-            if until[m, e] < 0 or not (comes or (counted[k, e] and window[m] > 0)):
+            q, m, made_at = counts[k, COLUMN], counts[k, MEMORY], time[steps[e]]
+            if until[m, e] < 0 or not (comes or (counted[k, 2 * e] and window[m] > 0)):
                 continue
-            if counts[k, 3] == LAST_EDGE and not _is_inside(past, events, e):
+            if counts[k, KEEPS] == LAST_EDGE and not _is_inside(past, events, e):
                 continue
-            counted[k, e] = comes
             for side in range(2 - directed):
-                j = number[target[e] if counts[k, 1] == side else source[e]]
+                j = number[target[e] if counts[k, OF_SOURCE] == side else source[e]]
                 touched[done[TOUCHED]] = j
                 done[TOUCHED] += 1
-                if comes and counts[k, 3] in (LATEST_TIME, PARTNERS):
-                    below[k, 2 * e + side], top[k, j] = top[k, j], 2 * e + side
-                if counts[k, 3] == LAST_EDGE:
+                link = 2 * e + side
+                counted[k, link] = comes
+                if counts[k, KEEPS] in (LATEST_TIME, PARTNERS):
+                    top[k, j] = latest_link(top[k, j], below[k], counted[k], link, comes)
+                if counts[k, KEEPS] == LAST_EDGE:
                     # The node of the edge before is kept in the place of a stack.
                     g = group[number[source[e]]]
                     before = touched[done[TOUCHED]] = top[k, g] if top[k, g] >= 0 else j
                     done[TOUCHED] += 1
                     value[before, q] = 0.0
                     value[j, q], top[k, g] = 1.0, j
-                elif counts[k, 3] == PARTNERS:
+                elif counts[k, KEEPS] == PARTNERS:
                     if not _has_other_edge(past, events, k, j, e):
                         value[j, q] += 1 if comes else -1
-                elif counts[k, 3] == LATEST_TIME:
-                    while top[k, j] >= 0 and not counted[k, top[k, j] // 2]:
-                        top[k, j] = below[k, top[k, j]]
+                elif counts[k, KEEPS] == LATEST_TIME:
                     value[j, q] = time[steps[top[k, j] // 2]] if top[k, j] >= 0 else initial[j, q]
-                elif counts[k, 4] < 0:
+                elif counts[k, FIRST_TOTAL] < 0:
                     value[j, q] += 1 if comes else -1
                 else:
-                    link = counts[k, 4] + 2 * e + side
-                    if comes:
-                        last[k, j] = made_at
-                        top[k, j] = add_link(totals, top[k, j], link, weight[m, e], made_at)
-                    value[j, q] = total_after(totals, link, comes, rate[k], last[k, j])
+                    link += counts[k, FIRST_TOTAL]
+                    value[j, q], top[k, j], last[k, j] = weighted_total(
+                        totals, top[k, j], last[k, j], link, comes, weight[m, e], made_at, rate[k]
+                    )
 
     while done[CHANGED] < len(changes) and changes[done[CHANGED], 0] <= step:
         j = touched[done[TOUCHED]] = changes[done[CHANGED], 1]

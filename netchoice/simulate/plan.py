@@ -11,7 +11,7 @@ import numpy as np
 
 from netchoice._parallel import progress
 from netchoice._sorting import seen_before
-from netchoice._types import Array
+from netchoice._types import Array, State
 from netchoice.network import TemporalNetwork
 from netchoice.network.derived.rewire import rewired, with_pauses
 from netchoice.network.ties import act_numbers
@@ -61,8 +61,8 @@ class SimulationPlan:
     def with_rules(self: Plan, change: Callable[[Rule], Rule]) -> Plan:
         """The same plan, with a `change` to each of its rules."""
         parts = {"target": self.target, "source": self.source, "removal": self.removal}
-        changed = {name: p._replace(rule=change(p.rule)) for name, p in parts.items() if p}
-        return replace(self, **changed)  # type: ignore[arg-type]
+        changed: State = {name: p._replace(rule=change(p.rule)) for name, p in parts.items() if p}
+        return replace(self, **changed)
 
     def _simulated(self, rng: np.random.Generator) -> TemporalNetwork:
         return _Simulation(self, rng).result()

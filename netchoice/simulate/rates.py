@@ -11,23 +11,24 @@ import numpy as np
 
 from netchoice._parallel import progress
 from netchoice._types import Array
-from netchoice.data.roads.exposure import design_at
-from netchoice.data.roads.landmarks import memories_of, origins
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.formula.linear import Formula
 from netchoice.formula.process import BoundProcess
 from netchoice.formula.specification import Specification
-from netchoice.likelihood.quadrature import Mesh, Pieces
 from netchoice.network import TemporalNetwork
 from netchoice.network.derived.events import unlisted
 from netchoice.network.derived.intervals import at_risk, breakpoints, with_intervals
 from netchoice.network.derived.rewire import retimed
+from netchoice.network.kinds import ChoiceKind
 from netchoice.network.ties import act_numbers
 from netchoice.simulate.listing import OpenListing
 from netchoice.simulate.past import NEVER, NOBODY, REPEAT, Events
 from netchoice.simulate.plan import SimulationPlan, with_notes
 from netchoice.simulate.rule import FittedUtility, Rule
+from netchoice.sums.time.breakpoints import Breakpoints, memories_of, origins
+from netchoice.sums.time.builder import design_at
+from netchoice.sums.time.quadrature import Mesh, Pieces
 
 #: A rate is taken to explode at so many times as many events as were seen, and so many more.
 EXPLOSION, SPARE_EVENTS = 10, 1000
@@ -37,22 +38,22 @@ EXPLOSION, SPARE_EVENTS = 10, 1000
 class RatePlan(SimulationPlan):
     """A plan in which a rate's events, in a `period` of ticks, take the place of some edges.
 
-    `landmarks` are the fit's. Where the rate is a node's, the rule `partner` picks the other end.
+    `breakpoints` are the fit's. Where the rate is a node's, the rule `partner` picks the other end.
     """
 
-    choice: str
+    kind: ChoiceKind
     period: tuple[float, float]
-    landmarks: Any
+    breakpoints: Breakpoints
     partner: Rule | None = None
 
     def with_rules(self, change: Callable[[Rule], Rule]) -> RatePlan:
         return replace(super().with_rules(change), partner=self.partner and change(self.partner))
 
     def _simulated(self, rng: np.random.Generator) -> TemporalNetwork:
-        return _Process(self, rng).run()
+        return _RateSimulation(self, rng).run()
 
 
-class _Process:
+class _RateSimulation:
     """The state of one simulation. The event that is to come is number `n`."""
 
     def __init__(self, plan: RatePlan, rng: np.random.Generator) -> None:
@@ -62,34 +63,38 @@ class _Process:
         self.lasts = (
             np.full(network.n_edges, np.inf) if line.end is None else line.end - self.made_at
         )
-        self.view = at_risk(network, plan.choice)
+        self.view = at_risk(network, plan.kind.name)
         self.act = act_numbers(self.view)
         is_replaced = np.isin(self.act, self.act[replaced])
         self.kept = np.flatnonzero((self.made_at <= plan.period[1]) & ~is_replaced)
         room = network.n_edges + EXPLOSION * int(is_replaced.sum()) + SPARE_EVENTS
         self.time, self.rows = np.zeros(room), np.zeros(room, np.intp)
         columns = (0, NOBODY, np.arange(room), NEVER, -1)
-        self.events = Events(*(np.full(room, own, np.int32) for own in columns))
+        self.events = Events(*(np.full(room, fill, np.int32) for fill in columns))
 
-        self.shift = line.n_targets if network.bipartite and plan.choice == "source" else 0
+        self.shift = line.n_targets if network.bipartite and plan.kind.picks_source else 0
         views = [(self.view, rule, self.shift)]
-        if plan.choice != "pair" and not network.outside:
+        if not plan.kind.picks_pairs and not network.outside:
             views.append((unlisted(network), plan.partner or _ANYONE, 0))
         memories = []
-        for view, own, _ in views:
-            names = [name for fitted in own.classes for name in fitted.columns]
-            memories += memories_of(FeatureEvaluator(Catalogue(view, own.registered), names))
+        for view, view_rule, _ in views:
+            names = [name for fitted in view_rule.classes for name in fitted.columns]
+            memories += memories_of(FeatureEvaluator(Catalogue(view, view_rule.registered), names))
         # When the network's own edges come and go is for the simulation to find out.
         known = [
             (m.layer, m.window) for m in memories if m.layer and not network.layers[m.layer].is_own
         ]
         self.breaks = breakpoints(network, known, *plan.period)
         self.listings, self.steps = [], []
-        for view, own, shift in views:
+        for view, view_rule, shift in views:
             timed, steps = with_intervals(view, self.breaks)
             self.listings.append(
                 OpenListing(
-                    timed, own, self.events, self.time, np.roll(np.arange(line.n_nodes), shift)
+                    timed,
+                    view_rule,
+                    self.events,
+                    self.time,
+                    np.roll(np.arange(line.n_nodes), shift),
                 )
             )
             self.steps.append(steps)
@@ -115,7 +120,7 @@ class _Process:
                 if now >= stop:
                     return self._result()
                 moment = self._reach(now)
-                waits = [own.deadlines[0][0] for own in self.listings if own.deadlines]
+                waits = [listing.deadlines[0][0] for listing in self.listings if listing.deadlines]
                 until = min(self.breaks[moment + 1], *waits, *self.made_at[kept[-1:]], np.inf)
                 time, now, pair = self._next(now, until, reach)
                 reach = (
@@ -138,7 +143,7 @@ class _Process:
 
     def _next(self, now: float, until: float, reach: float) -> tuple[float, float, Any]:
         """The time and the pair of the first event in a stretch from `now`, if any; and its end."""
-        listing, landmarks = self.listings[0], self.plan.landmarks
+        listing, breakpoints = self.listings[0], self.plan.breakpoints
         pairs, rows, of_step = listing.candidates(self.n, listing.sources())
         (fitted,) = listing.rule.classes
         moves, n = bool(origins(listing.evaluator, rows)), pairs.shape[1]
@@ -146,10 +151,10 @@ class _Process:
         spec = Specification([BoundProcess(fitted.utility)], *fitted.conditions)
         design = partial(design_at, listing.evaluator, spec, rows, of_step)
         pieces = Pieces(np.arange(n), np.full(n, now), np.full(n, until), np.ones(n))
-        pieces = landmarks.cut(pieces, listing.evaluator, rows, of_step)
+        pieces = breakpoints.cut(pieces, listing.evaluator, rows, of_step)
         mesh = Mesh.of(pieces, design, fitted.utility, moves)
         if fitted.utility.inputs:
-            mesh = mesh.cut(landmarks.peaks(fitted.utility, rows, fitted.params))
+            mesh = mesh.cut(breakpoints.peaks(fitted.utility, rows, fitted.params))
         scale = np.ones(n) if listing.rule.fitness is None else listing.rule.fitness[pairs[1]]
         with np.errstate(over="ignore", invalid="ignore"):
             mesh = mesh.refined(fitted.params)[0] if moves else mesh
@@ -162,9 +167,9 @@ class _Process:
         """Both ends of each edge of an event, which has several edges if it is a list."""
         if len(self.listings) == 1:
             outside = self.plan.network.timeline.n_targets
-            return [(pair[0] if self.plan.choice == "pair" else outside, pair[1])]
+            return [(pair[0] if self.plan.kind.picks_pairs else outside, pair[1])]
         self.time[self.n], listing, node = time, self.listings[1], pair[1] + self.shift
-        if self.plan.choice == "source":
+        if self.plan.kind.picks_source:
             found = listing.candidates(self.n, np.array([node], np.int32))
         else:
             found = listing.candidates(self.n, listing.sources(), node)
@@ -191,7 +196,7 @@ class _Process:
         source, target, network = self.events.source, self.events.target, self.plan.network
         if not len(made := np.flatnonzero(target >= 0)):
             raise ValueError("No edge was made: the rate is too low for this period.")
-        if self.plan.choice == "pair" and not network.directed:
+        if self.plan.kind.picks_pairs and not network.directed:
             network = network._twin(replace(network.timeline, pairs=True))
         rows, time = self.rows[made], self.time[made]
         ends = np.array([source[made], target[made]])

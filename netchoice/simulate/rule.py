@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from netchoice._frames import take
-from netchoice._types import Array, Columns
+from netchoice._types import Array, Columns, Registered
 from netchoice.formula.compiled.interpreter import BY_ROW
 from netchoice.formula.compiled.traced import Traced, constant
 from netchoice.formula.expression import Expression
@@ -34,7 +34,9 @@ class FittedUtility:
     @property
     def columns(self) -> list[str]:
         """The features that it reads."""
-        return self.utility.columns + [name for own in self.conditions for name in own.columns]
+        return self.utility.columns + [
+            name for condition in self.conditions for name in condition.columns
+        ]
 
     def __call__(self, features: Columns, n_rows: int) -> Array:
         """The logs of the addends of each row's weight. Fitness multiplies the last."""
@@ -45,8 +47,8 @@ class FittedUtility:
         if not self.conditions:
             return self._log_weights(features, n_rows)
         pool = np.ones(n_rows, bool)
-        for own in self.conditions:
-            pool[pool] = own.holds(take(features, pool), int(pool.sum()))
+        for condition in self.conditions:
+            pool[pool] = condition.holds(take(features, pool), int(pool.sum()))
         logs = np.full((self.utility.n_components, n_rows), -np.inf)
         if n_pool := int(pool.sum()):
             logs[:, pool] = self._log_weights(take(features, pool), n_pool)
@@ -69,12 +71,12 @@ class FittedUtility:
                 found.add(code)
         return found
 
-    def _term(self, name: str, features: Columns, n_rows: int) -> Any:
+    def _term(self, name: str, features: Columns, n_rows: int) -> Array:
         if name in features:
             return features[name]
         factor = self.utility.factors[name]
         columns = (features[column] for column in factor.expression.columns)
-        if name in self._arithmetic and all(own.dtype == np.float64 for own in columns):
+        if name in self._arithmetic and all(column.dtype == np.float64 for column in columns):
             with np.errstate(all="ignore"):
                 return factor.expression.traced(features)
         return factor.numbers(features, n_rows)[0]
@@ -129,7 +131,7 @@ class Rule:
     shares: Array
     by: str | Array | None = None
     fitness: Array | None = None
-    registered: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    registered: Registered = field(default_factory=dict)
     fitness_shape: Array | None = None
     prior: FitnessLaw | None = None
 
@@ -148,11 +150,11 @@ class Rule:
 
     @classmethod
     def of(
-        cls, spec: Specification, params: list[Array], shares: Any = (1.0,), **others: Any
+        cls, spec: Specification, params: list[Array], shares: ArrayLike = (1.0,), **others: Any
     ) -> Rule:
         """The rule of a specification, with `params` for each of its processes."""
         classes = [
-            FittedUtility(process.utility, own, tuple(filter(None, [spec.among, process.among])))
-            for process, own in zip(spec.processes, params, strict=True)
+            FittedUtility(process.utility, values, tuple(filter(None, [spec.among, process.among])))
+            for process, values in zip(spec.processes, params, strict=True)
         ]
         return cls(classes, np.array(shares), **others)

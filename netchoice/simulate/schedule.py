@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from netchoice._arguments import TimeLike
 from netchoice._checks import check_count, check_flags
-from netchoice._types import Array
+from netchoice._types import Array, State
 from netchoice.network import TemporalNetwork
 from netchoice.network.clock import parse_times
 from netchoice.network.columns import as_list, find_column, first_row, match_column
@@ -28,14 +29,14 @@ class Schedule(NamedTuple):
 class _Side:
     """A table of nodes, in which every node has an arrival."""
 
-    def __init__(self, given: Any, option: str, n_first: int | None, options: dict[str, Any]):
+    def __init__(self, given: Any, option: str, n_first: int | None, options: State):
         if not isinstance(given, pd.DataFrame):
             given = pd.DataFrame(index=pd.RangeIndex(check_count(given, option)))
         self.table, self.option, self.options = given, option, options
         self.name = match_column(given, options.get("arrival", "arrival"))
         self.n_first = n_first
 
-    def settle(self, start: Any) -> None:
+    def settle(self, start: TimeLike) -> None:
         """Without arrivals, the first nodes are there from `start` and the rest come one by one."""
         if self.name is None:
             self.name = self.options.get("arrival", "arrival")
@@ -78,7 +79,7 @@ def make_schedule(
     edges: Any,
     removals: Any,
     outside: bool,
-    options: dict[str, Any],
+    options: State,
     rng: np.random.Generator,
 ) -> Schedule:
     """See `grow`. `options` are those of `TemporalNetwork`."""
@@ -105,8 +106,8 @@ def make_schedule(
     if m is not None:
         # The very first nodes of a one-mode network are only there to be chosen.
         late = choosers.arrival[bipartite | (choosers.arrival > choosers.arrival.min())].repeat(m)
-        own = pd.DataFrame({"source": late.index, "time": late.array})
-        frame = own if edges is None else _stacked(frame, own)
+        arrivals = pd.DataFrame({"source": late.index, "time": late.array})
+        frame = arrivals if edges is None else _stacked(frame, arrivals)
         if not len(frame):
             raise ValueError("With m=, some nodes must arrive after the first ones.")
     n_edges = len(frame)
@@ -172,7 +173,7 @@ def make_schedule(
     return Schedule(network, next(is_open), next(is_open), dropper, value)
 
 
-def _pairs(options: dict[str, Any], bipartite: bool) -> Any:
+def _pairs(options: State, bipartite: bool) -> Any:
     """The table of pairs, both ways if they have no direction: the stand-in edges have one."""
     pairs = options.get("pairs")
     if pairs is None or bipartite or options.get("directed") in (True, None):
@@ -181,7 +182,7 @@ def _pairs(options: dict[str, Any], bipartite: bool) -> Any:
     return pd.concat([pairs, pairs.rename(columns={a: b, b: a})]).drop_duplicates()
 
 
-def _times(column: pd.Series, where: str, options: dict[str, Any], blanks: bool = False) -> Any:
+def _times(column: pd.Series, where: str, options: State, blanks: bool = False) -> Any:
     times = parse_times(column, where, options.get("dayfirst"), options.get("date_format"), blanks)
     if times.hasnans and not blanks:
         raise ValueError(
@@ -190,7 +191,7 @@ def _times(column: pd.Series, where: str, options: dict[str, Any], blanks: bool 
     return times
 
 
-def _events(given: Any, option: str, options: dict[str, Any]) -> pd.DataFrame:
+def _events(given: Any, option: str, options: State) -> pd.DataFrame:
     """A table of events with parsed times, numbered from 0."""
     if not isinstance(given, pd.DataFrame):
         return pd.DataFrame({"time": np.arange(1, check_count(given, option) + 1)})

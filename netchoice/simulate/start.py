@@ -8,27 +8,8 @@ from netchoice._types import Array
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.features.graph import PLAIN, TIES, Graph
 from netchoice.features.layers import Edges, Memory
-from netchoice.features.statistics import (
-    Attribute,
-    Birth,
-    Degree,
-    Group,
-    Identity,
-    InLastEdge,
-    LargeGroup,
-    Since,
-)
-from netchoice.features.totals import no_totals
-from netchoice.simulate.past import (
-    FILLED,
-    LAST_EDGE,
-    LATEST_TIME,
-    NEVER,
-    NUMBER,
-    PARTNERS,
-    Events,
-    Past,
-)
+from netchoice.features.updates import empty_trees
+from netchoice.simulate.past import FILLED, MEMORY, NEVER, Events, Past
 
 
 def empty_past(
@@ -57,28 +38,16 @@ def empty_past(
     for q, statistic in enumerate(statistics[: len(statistics) - len(of_step)]):
         begin, step, values = statistic.history(network)
         value[: line.n_nodes, q] = values[begin[0, :-1]]
-        if isinstance(statistic, Degree) and is_own(statistic.memory.layer):
-            own = statistic.memory
-            rounds = own.half_life < np.inf or own.weight is not None
+        if (tally := statistic.tally()) is not None and is_own(tally.memory.layer):
+            rounds = tally.memory.half_life < np.inf or tally.memory.weight is not None
             place, n_totals = n_totals if rounds else -1, n_totals + 2 * n_events * rounds
-            keeps = PARTNERS if statistic.distinct else NUMBER
-            counts.append((q, statistic.direction == "out", row_of(own), keeps, place))
-            rate.append(1 / statistic.memory.half_life)
-        elif isinstance(statistic, Since) and is_own(statistic.layer):
-            m = row_of(Memory(layer=statistic.layer), statistic.ended)
-            counts.append((q, statistic.direction == "out", m, LATEST_TIME, -1))
-            rate.append(0.0)
-        elif isinstance(statistic, InLastEdge):
-            counts.append((q, statistic.direction == "out", row_of(Memory(), True), LAST_EDGE, -1))
-            rate.append(0.0)
-        elif isinstance(
-            statistic, Attribute | Birth | Identity | LargeGroup | Group | Degree | Since
-        ):
+            m = row_of(tally.memory, tally.ended)
+            counts.append((q, tally.direction == "out", m, tally.keeps, place))
+            rate.append(1 / tally.memory.half_life)
+        else:
             later = np.delete(np.arange(len(step)), begin[0, :-1])
             node = np.searchsorted(begin[0], later, side="right") - 1
             changes.append((step[later], node, np.full(len(later), q), values[later]))
-        else:
-            raise NotImplementedError(f"The simulator cannot follow {statistic}.")
     repeats, kind = network.past.timeline.repeats, evaluator.graph.kind
 
     layers = [
@@ -106,8 +75,8 @@ def empty_past(
         if edges.member is not None:
             until[m, ~edges.member[rows]] = -1
     table = np.array(counts, np.int64).reshape(-1, 5)
-    k, e = np.nonzero(until[table[:, 2]] < len(line.time))
-    expiries = np.column_stack([np.maximum(until[table[k, 2], e], events.step[e] + 1), k, e])
+    k, e = np.nonzero(until[table[:, MEMORY]] < len(line.time))
+    expiries = np.column_stack([np.maximum(until[table[k, MEMORY], e], events.step[e] + 1), k, e])
     *known, new_value = map(np.concatenate, zip(*changes, strict=True))
     order = np.argsort(known[0], kind="stable")
 
@@ -137,8 +106,8 @@ def empty_past(
         event=np.empty(len(columns["until"]), np.int32),
         counts=table,
         rate=np.array(rate, np.float64),
-        counted=np.zeros((len(table), n_events), bool),
-        totals=no_totals(n_totals),
+        counted=np.zeros((len(table), 2 * n_events), bool),
+        totals=empty_trees(n_totals),
         last=np.zeros((len(table), n)),
         top=np.full((len(table), n), -1, np.int64),
         below=np.empty((len(table), 2 * n_events), np.int64),
@@ -150,7 +119,9 @@ def empty_past(
         known=np.array(evaluator.step_values(choosers, events.step * has_times)).reshape(
             -1, n_events
         ),
-        window=np.array([np.nan if ended or own.last else own.window for own, ended in memories]),
+        window=np.array(
+            [np.nan if ended or memory.last else memory.window for memory, ended in memories]
+        ),
         group=line.groups,
         n_made=np.zeros(line.groups.max() + 1),
         previous=np.full((len(layers), line.groups.max() + 1, 2), -1, np.int64),

@@ -22,9 +22,10 @@ from simulators import random_network
 
 import netchoice as nc
 from netchoice._parallel import replicate
-from netchoice.choices import parquet
 from netchoice.data.cluster import ClusterParts
-from netchoice.likelihood.parts import Part, Parts, Run, add_up, in_pairs
+from netchoice.data.tables import parquet
+from netchoice.sums.blocks import ChoicePart
+from netchoice.sums.parts import Parts, Run, add_up, in_pairs
 
 pytestmark = pytest.mark.slow
 
@@ -79,9 +80,11 @@ def assert_same_fit(a, b):
 def test_a_sum_does_not_depend_on_how_the_parts_are_divided(n, cuts):
     rng = np.random.default_rng(n)
     values = rng.normal(size=(n, 20)) * 10.0 ** rng.integers(-8, 8, (n, 20))
-    (expected,) = Parts(lambda i: Part([], values[i]), n).sum(lambda part: iter([(part.facts,)]))
+    (expected,) = Parts(lambda i: ChoicePart([], values[i]), n).sum(
+        lambda part: iter([(part.info,)])
+    )
     shares = np.split(np.arange(n), sorted(cuts))
-    runs = [run for share in shares for run in in_pairs(Run(i, 1, [values[i]]) for i in share)]
+    runs = [run for share in shares for run in in_pairs(Run(i, 1, (values[i],)) for i in share)]
     assert_array_equal(add_up(run.total for run in in_pairs(runs))[0], expected)
     np.testing.assert_allclose(expected, values.sum(axis=0), atol=1e-6)
 
@@ -175,12 +178,12 @@ def test_each_worker_gets_the_data_once_and_builds_its_own_run_once(client, tmp_
 
     def build(index, data=None):
         note(index)
-        return Part([], index)
+        return ChoicePart([], index)
 
     data = Data()
     parts = ClusterParts(lambda index: build(index, data), 7, client)
     for step in range(4):
-        assert parts.sum(lambda part, k: iter([(k * part.facts,)]), step) == [21 * step]
+        assert parts.sum(lambda part, k: iter([(k * part.info,)]), step) == (21 * step,)
         # Long enough, in all, for Dask's memory manager to drop what it takes for spare.
         time.sleep(0.8)
     notes = sorted(file.read_text() for file in tmp_path.iterdir())

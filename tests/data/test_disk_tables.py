@@ -20,9 +20,8 @@ from saved_fits import SAVED
 from simulators import random_network
 
 import netchoice as nc
-from netchoice.choices import parquet, record
-from netchoice.choices import table as table_module
-from netchoice.data.tables import pieces
+from netchoice.data.tables import build as table_module
+from netchoice.data.tables import parquet, pieces, record
 from netchoice.formula import transforms
 
 FEATURES = ["degree", "log_degree", "fof", "age", "x", "team"]

@@ -1,4 +1,4 @@
-"""Cells, knots, the dense road and the whole table are one model."""
+"""Cells, knots, the dense method and the whole table are one model."""
 
 import threading
 
@@ -11,15 +11,15 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from simulators import KINDS, on_road, random_network
+from simulators import KINDS, on_method, random_network
 
 import netchoice as nc
-from netchoice.choices import sets
 from netchoice.data import learning
 from netchoice.data import network as network_data
-from netchoice.data.roads import costs
 from netchoice.data.tables import table as table_data
 from netchoice.likelihood.logit import PILOT_STRIDE, Logit
+from netchoice.sums import methods as costs
+from netchoice.sums.cells import builder as cell_builder
 
 from_network = nc.ConditionalLogit.from_network
 from_formula = nc.ConditionalLogit.from_formula
@@ -32,9 +32,9 @@ FEATURES = [*oracle.FEATURES, "x", "team"]
 
 @pytest.fixture(autouse=True)
 def no_detour(monkeypatch):
-    """Small networks take the fast road here even where the dense one would be quicker."""
-    monkeypatch.setattr(sets, "BATCH_OVERHEAD", -(10**6))
-    monkeypatch.setattr(costs, "ROADS", (costs.Cells,))
+    """Small networks take the fast method here even where the dense one would be quicker."""
+    monkeypatch.setattr(cell_builder, "BATCH_OVERHEAD", -(10**6))
+    monkeypatch.setattr(costs, "METHODS", (costs.ByCells,))
 
 
 def network(seed=0, kind="directed", **options):
@@ -50,13 +50,13 @@ def whole_table(net, **options):
     return nc.build_choices(net, list(wanted), **options)
 
 
-def every_road(formula, net, fast=True, **options):
+def every_method(formula, net, fast=True, **options):
     models = [from_network(formula, net, dense=dense, **options) for dense in (False, True)]
-    assert models[1].choices.road.name == "dense"
-    assert models[0].choices.road.name == "cells" or not fast
+    assert models[1].choices.method.name == "dense"
+    assert models[0].choices.method.name == "cells" or not fast
     if (
-        at_knots := on_road("knots", from_network, formula, net, **options)
-    ).choices.road.name == "knots":
+        at_knots := on_method("knots", from_network, formula, net, **options)
+    ).choices.method.name == "knots":
         models.append(at_knots)
     return [*models, from_formula(formula, whole_table(net, **options))]
 
@@ -105,7 +105,7 @@ def some_params(model, seed=0, scale=1.0):
     options=st.sampled_from([{}, {"among": "degree > 0"}, {"among": "x > -1"}, {"start": 8}]),
     scale=st.sampled_from([0.5, 5, 100]),
 )
-def test_all_roads_one_likelihood(
+def test_all_methods_one_likelihood(
     seed, kind, terms, clock, arrivals, repeats, ties, options, scale
 ):
     formula = " + ".join(terms)
@@ -113,7 +113,7 @@ def test_all_roads_one_likelihood(
     shape = {"n_nodes": 20, "n_edges": 90, "span": clock[0], "whole": clock[1]}
     repeats = repeats or kind == "outside"
     net = network(seed, kind, **shape, arrivals=arrivals, repeats=repeats, ties=ties)
-    models = every_road(formula, net, **options)
+    models = every_method(formula, net, **options)
     assert_same_likelihood(models, some_params(models[-1], seed, scale))
 
 
@@ -130,8 +130,8 @@ def test_all_roads_one_likelihood(
         ("outside", "log_degree + x + bs(x, df=3):age", {"fast": False}),
     ],
 )
-def test_all_roads_one_fit(kind, formula, options, whole):
-    models = every_road(formula, network(1, kind, whole=whole), **options)
+def test_all_methods_one_fit(kind, formula, options, whole):
+    models = every_method(formula, network(1, kind, whole=whole), **options)
     assert_same_fit(models)
     if kind != "outside":
         assert_same_fit(models, cov_type="cluster", cov_kwds={"groups": "source"})
@@ -177,7 +177,7 @@ def test_clusters_and_weights_follow_their_edges():
 @pytest.mark.parametrize("size", [20, 40, 700, 2000, -2000])
 @pytest.mark.parametrize("term", ["I(degree == 7)", "I(1.0 * (age < 10))", "I(fof * degree / 9)"])
 def test_one_huge_weight_that_comes_and_goes(term, size, whole):
-    models = every_road(f"{term} + log_degree", network(whole=whole))
+    models = every_method(f"{term} + log_degree", network(whole=whole))
     assert_same_likelihood(models, [size, 1.0])
 
 
@@ -189,7 +189,7 @@ def test_an_excluded_hub(exponent, age):
     new = np.arange(2, 250)
     first = pd.DataFrame({"source": new, "target": 0, "time": new})
     second = pd.DataFrame({"source": new, "target": rng.integers(1, new), "time": new + 0.5})
-    models = every_road(f"log_degree {age}", nc.TemporalNetwork(pd.concat([first, second])))
+    models = every_method(f"log_degree {age}", nc.TemporalNetwork(pd.concat([first, second])))
     assert_same_likelihood(models, [exponent, -1.0][: 1 + bool(age)])
 
 
@@ -225,7 +225,7 @@ def test_an_excluded_hub(exponent, age):
     ],
 )
 def test_kinks_and_jumps_in_age(term, fast, whole):
-    models = every_road(f"log_degree + {term}", network(whole=whole), fast)
+    models = every_method(f"log_degree + {term}", network(whole=whole), fast)
     for scale in (1, 30):
         assert_same_likelihood(models, some_params(models[-1], scale=scale))
 
@@ -234,7 +234,7 @@ def test_kinks_and_jumps_in_age(term, fast, whole):
 def test_a_single_whole_age_among_times_that_are_not_all_whole(term):
     edges, options = random_network(0, n_nodes=40, n_edges=300, span=400)
     edges = edges.assign(time=edges["time"] + 0.5 * (edges.index % 5 == 0))
-    models = every_road(f"log_degree + {term}", nc.TemporalNetwork(edges, **options), False)
+    models = every_method(f"log_degree + {term}", nc.TemporalNetwork(edges, **options), False)
     assert models[-1].exog[:, 0].any()
     assert_same_likelihood(models, [2.0, 1.0])
 
@@ -242,27 +242,27 @@ def test_a_single_whole_age_among_times_that_are_not_all_whole(term):
 @pytest.mark.parametrize("whole", [True, False])
 @pytest.mark.parametrize("slope", [-50, -2, -0.1, 0.1, 2, 50])
 def test_steep_decay_in_age(slope, whole):
-    models = every_road("age + np.log1p(age) + fof", network(whole=whole))
+    models = every_method("age + np.log1p(age) + fof", network(whole=whole))
     assert_same_likelihood(models, [slope, 0, 1])
     assert_same_likelihood(models, [0, 10 * slope, 1])
 
 
 @pytest.mark.parametrize("span", [12, 90])
 def test_each_whole_age_as_a_level(span):
-    models = every_road("C(age) + log_degree", network(span=span))
+    models = every_method("C(age) + log_degree", network(span=span))
     assert_same_likelihood(models, some_params(models[-1]))
 
 
 @pytest.mark.parametrize("among", ["age < 33.3", "age > 10 * degree", "(age > 99) & (age < 130)"])
 @pytest.mark.parametrize("whole", [True, False])
 def test_among_a_range_of_ages(among, whole):
-    models = every_road("log_degree + age", network(whole=whole), False, among=among)
+    models = every_method("log_degree + age", network(whole=whole), False, among=among)
     assert_same_likelihood(models, some_params(models[-1]))
 
 
 def test_terms_need_to_be_finite_only_for_candidates():
     net = network(arrivals=0, whole=False)
-    assert_same_fit(every_road("np.log(degree) + np.log(age)", net, among="degree > 0"))
+    assert_same_fit(every_method("np.log(degree) + np.log(age)", net, among="degree > 0"))
     with pytest.raises(ValueError, match=r"np\.log\(degree\).*log_degree \+ has_degree"):
         from_network("np.log(degree)", net).fit()
     with pytest.raises(ValueError, match=r"np\.log\(age\).*log1p"):
@@ -274,7 +274,7 @@ def test_ages_from_dates(step):
     edges, _ = random_network(0, n_nodes=40, n_edges=300, span=400, whole=False)
     when = pd.Timestamp("2020-01-01") + pd.to_timedelta(edges["time"], "D").dt.floor(step)
     net = nc.TemporalNetwork(edges.assign(time=when), ties="simultaneous")
-    assert_same_fit(every_road("log_degree + np.log(age) + I(age < 30)", net))
+    assert_same_fit(every_method("log_degree + np.log(age) + I(age < 30)", net))
 
 
 STATEFUL = "center(degree):fof + standardize(age) + bs(degree, df=4)"
@@ -282,17 +282,17 @@ STATEFUL = "center(degree):fof + standardize(age) + bs(degree, df=4)"
 
 def test_transforms_learn_from_the_rows_of_the_table():
     net = network()
-    models = every_road(STATEFUL, net, False, start=100)
+    models = every_method(STATEFUL, net, False, start=100)
     assert_allclose(models[-1].exog, patsy.dmatrix(STATEFUL, whole_table(net, start=100))[:, 1:])
     assert_same_likelihood(models, some_params(models[-1]))
 
 
 @pytest.mark.parametrize("whole", [True, False])
-def test_on_a_large_network_both_roads_learn_from_one_sample(monkeypatch, whole):
+def test_on_a_large_network_both_methods_learn_from_one_sample(monkeypatch, whole):
     monkeypatch.setattr(learning, "WHOLE_TABLE", 0)
     monkeypatch.setattr(learning, "SAMPLE_CHOICES", 20)
     net = network(whole=whole)
-    assert_same_fit(every_road("center(degree):fof + bs(age, df=4) + bs(x, df=4)", net)[:-1])
+    assert_same_fit(every_method("center(degree):fof + bs(age, df=4) + bs(x, df=4)", net)[:-1])
 
 
 def test_a_statistic_of_a_whole_column_is_refused():
@@ -314,13 +314,13 @@ def test_terms_that_say_nothing_are_named(fast):
 
 
 @pytest.mark.parametrize("whole", [True, False])
-def test_a_separating_term_on_every_road(whole):
+def test_a_separating_term_on_every_method(whole):
     net = network(whole=whole)
     table = whole_table(net)
     never = set(table["target"]) - set(table.query("chosen == 1")["target"])
     formula = f"log_degree + np.log1p(age) + I(target == {min(never)})"
     with pytest.warns(nc.BoundaryWarning):
-        *fits, expected = (model.fit() for model in every_road(formula, net))
+        *fits, expected = (model.fit() for model in every_method(formula, net))
     assert expected.params.iloc[0] == -np.inf
     for fit in fits:
         assert_allclose(fit.params, expected.params, atol=1e-6)
@@ -340,10 +340,10 @@ def many_batches(small_batches):
 @pytest.mark.parametrize("budget", ["0", "900"])
 def test_many_batches_kept_or_regenerated(monkeypatch, budget, whole):
     monkeypatch.setenv("NETCHOICE_CACHE_MB", budget)
-    models = every_road(BUSY, network(whole=whole))
+    models = every_method(BUSY, network(whole=whole))
     assert all(len(model.choices.sets.spans) > 5 for model in models[:2])
-    built, build = [], sets.ChoiceSets.batch
-    monkeypatch.setattr(sets.ChoiceSets, "batch", lambda *a: built.append(a) or build(*a))
+    built, build = [], cell_builder.CellSets.batch
+    monkeypatch.setattr(cell_builder.CellSets, "batch", lambda *a: built.append(a) or build(*a))
     assert_same_fit(models, cov_type="cluster", cov_kwds={"groups": "source"})
     assert bool(built) == (budget == "0")
     assert_same_likelihood(models, some_params(models[-1], scale=30))
@@ -386,7 +386,7 @@ def grown_in_batches(small_batches):
 @pytest.mark.slow
 @pytest.mark.parametrize("fixed", [None, {"has_degree": 0.5}])
 def test_a_pilot_fit_saves_passes_and_changes_no_estimate(monkeypatch, grown_in_batches, fixed):
-    models = every_road("log_degree + has_degree", grown_in_batches)
+    models = every_method("log_degree + has_degree", grown_in_batches)
     for model in models[:2]:
         assert model.choices.parts.n_parts >= PILOT_STRIDE
         n_after_pilot, fit = passes_and_fit(monkeypatch, model, fixed=fixed)
@@ -456,7 +456,7 @@ def test_choosers_who_act_in_bursts(formula):
     fast, dense = (
         from_network(formula, net, node_effects="gamma-profile", dense=d) for d in (False, True)
     )
-    assert fast.choices.parts[0].blocks[0].operator.runs is not None
+    assert fast.choices.parts[0].blocks[0].risk_sets.runs is not None
     assert fast.choices.size.tolist() == dense.choices.size.tolist()
     ours, theirs = (m.objective(np.array([0.5, 0.7, -0.2, 2])) for m in (fast, dense))
     assert ours.value == pytest.approx(theirs.value, abs=1e-8)

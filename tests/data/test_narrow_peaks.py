@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from simulators import ROADS, on_road
+from simulators import METHODS, on_method
 
 import netchoice as nc
 from netchoice.likelihood.objective import Quadratic
 from netchoice.optimize.newton import maximize
+from netchoice.sums.risk_sets import NO_FACTORS
 
 PEAK = "log(exp(-age / theta) + exp(-(age - 365)**2 / 0.5))"
 
@@ -42,9 +43,9 @@ def with_height(shape):
     ],
     ids=str,
 )
-def test_all_roads_agree(net, spec):
+def test_all_methods_agree(net, spec):
     build = nc.ConditionalLogit.from_network
-    *others, listed = (on_road(road, build, spec, net).fit() for road in ROADS)
+    *others, listed = (on_method(method, build, spec, net).fit() for method in METHODS)
     for fit in others:
         assert_allclose(
             [*fit.params, *fit.bse, fit.llf], [*listed.params, *listed.bse, listed.llf], 1e-6
@@ -52,14 +53,15 @@ def test_all_roads_agree(net, spec):
 
 
 @pytest.mark.parametrize("decay", ["exponential", "stretched", "power"])
-@pytest.mark.parametrize("road", ["cells", "knots"])
-def test_ordinary_decays_are_not_taken_for_peaks(net, decay, road):
+@pytest.mark.parametrize("method", ["cells", "knots"])
+def test_ordinary_decays_are_not_taken_for_peaks(net, decay, method):
     spec = nc.specs.pa_rd(decay, True, node_effects=None)
-    model = on_road(road, nc.ConditionalLogit.from_network, spec, net)
+    model = on_method(method, nc.ConditionalLogit.from_network, spec, net)
     (block,) = model.choices.parts[0].blocks
     params = np.array([{"theta": 5.0, "floor": 1e-3}.get(name, 1.0) for name in model.exog_names])
-    assert model.choices.road.name == road
-    assert not np.any(block.operator.weigh(params, block.terms(params), [None], False).hidden)
+    assert model.choices.method.name == method
+    weighed = block.risk_sets.weigh(params, block.terms(params), [NO_FACTORS], False)
+    assert not np.any(weighed.is_rough)
 
 
 @pytest.mark.parametrize("size", [1e-300, 1e-30, 1e300])

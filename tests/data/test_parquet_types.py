@@ -9,7 +9,7 @@ from pandas.testing import assert_series_equal
 from simulators import random_network
 
 import netchoice as nc
-from netchoice.choices import parquet
+from netchoice.data.tables import parquet
 
 from_formula = nc.ConditionalLogit.from_formula
 

@@ -13,8 +13,8 @@ from statsmodels.tools.numdiff import approx_fprime
 from statsmodels.tools.sm_exceptions import InvalidTestWarning
 
 import netchoice as nc
-from netchoice.families.latent_likelihood import LatentLikelihood
-from netchoice.formula.distance import BLUR
+from netchoice.formula.lengths import BLUR
+from netchoice.likelihood.latent import LatentLikelihood
 
 latent, exact = nc.LatentSpaceLogit.from_network, nc.ConditionalLogit.from_network
 NORM = "norm(absdiff_x, absdiff_y)"

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import netchoice as nc
-from netchoice.choices import parquet
+from netchoice.data.tables import parquet
 
 CLASSES = {"any": "log_degree", "closure": nc.Process("1", among="fof")}
 COLUMNS, AMONG, STOP = ["log_degree", "fof", "same_team"], "same_team", 1200

@@ -51,7 +51,7 @@ class LapseLikelihood(Objective):
 
 
 def with_lapses(params, part):
-    size = part.blocks[0].operator.size
+    size = part.blocks[0].risk_sets.size
     either = np.logaddexp(
         row_log_p(part, Point(params[:-1])), np.log(params[-1] / np.repeat(size, size))
     )

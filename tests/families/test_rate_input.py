@@ -76,7 +76,7 @@ def test_a_lone_minute_with_an_event_is_seen():
 
 
 def test_a_term_that_jumps_too_often_is_refused(monkeypatch):
-    monkeypatch.setattr("netchoice.data.roads.landmarks.FINEST", 2**19)
+    monkeypatch.setattr("netchoice.sums.time.breakpoints.FINEST", 2**19)
     with pytest.raises(ValueError, match="jumps or turns too often"):
         rate("I(time.dt.second == 0)", network(messages(300, 730)), choice="source")
 

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import netchoice as nc
-from netchoice.choices.pairs import relations
+from netchoice.sums.pairs import relations
 
 rate, START = nc.EventRate.from_network, pd.Timestamp("2022-01-01")
 

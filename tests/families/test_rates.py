@@ -14,9 +14,9 @@ from rate_oracle import TRUTH, conversation, rows_of, with_intercept
 from scipy import integrate, stats
 
 import netchoice as nc
-from netchoice.choices.pairs.cells import SOURCE, TARGET
-from netchoice.features.turns import SHIFTS
+from netchoice.features.participation_shifts import SHIFTS
 from netchoice.likelihood.rate import RatePilot
+from netchoice.sums.risk_sets import SOURCE, TARGET
 
 rate = nc.EventRate.from_network
 FORMULA = " + ".join(list(TRUTH)[1:])
@@ -63,13 +63,13 @@ def test_the_likelihood_is_that_of_a_fine_grid(kind, choice, seed, repeats, move
         likelihood, sums = model.objective, np.vstack([mass, x.T * mass])
         gap = np.searchsorted(np.unique(events["time"]), grid["time"])
         by_gap = [np.bincount(gap, own, events["time"].nunique() + 1) for own in sums]
-        assert_allclose(likelihood.waits(params, None), by_gap, rtol=1e-5, atol=1e-5)
+        assert_allclose(likelihood.waits(params), by_gap, rtol=1e-5, atol=1e-5)
         ends = {SOURCE: "source", TARGET: "target"} if choice == "pair" else {TARGET: "target"}
         for end, role in ends.items() if (kind, choice) != ("undirected", "pair") else ():
             own = model.choices.network
             ids = (own.source_nodes if end == SOURCE else own.nodes).index
             first = own.timeline.n_targets * (own.bipartite and end == SOURCE)
-            found = model.choices.rate().by_node(params, end, own.timeline.n_nodes)[:, first:]
+            found = likelihood.expected_by_node(params, end)[:, first:]
             expected = [np.bincount(ids.get_indexer(grid[role]), own, len(ids)) for own in sums]
             assert_allclose(found[:, : len(ids)], expected, rtol=1e-6, atol=1e-6)
 
@@ -268,7 +268,7 @@ def test_an_integral_survives_cancellation(talk):
         ("repeat", {"choice": "target"}, "only the node that receives a link"),
         ("0 + x", {}, "A rate has an intercept"),
         ("log(since_sent)", {"choice": "source"}, "not finite where since_sent = 0.*log1p"),
-        ("x", {"node_effects": "fixed"}, "can be 'gamma'"),
+        ("x", {"node_effects": "mean-field"}, "can be 'gamma' or 'fixed'"),
     ],
 )
 def test_bad_models_are_refused(talk, formula, options, message):
@@ -320,13 +320,54 @@ def test_a_shift_follows_the_last_of_tied_events_only_if_they_have_an_order(talk
 
 @pytest.mark.parametrize("within", [None, "team"])
 def test_a_pilot_is_the_likelihood_of_its_parts_and_changes_no_estimate(monkeypatch, talk, within):
-    monkeypatch.setattr("netchoice.data.roads.factored.BATCH_SUMS", 200)
+    monkeypatch.setattr("netchoice.sums.pairs.builder.BATCH_SUMS", 200)
     nodes = pd.DataFrame({"team": np.arange(16) % 2})
     net = nc.TemporalNetwork(talk.edges, nodes=nodes, roster=True, repeats=True, within=within)
     model = rate("log1p(degree) + reciprocal", net, start=0, stop=400)
-    whole, params = model.choices.rate(), np.array([-5, 0.2, 0.3])
+    whole, params = model.choices.likelihood(), np.array([-5, 0.2, 0.3])
     assert whole.pilot() is not None
     each = [RatePilot(whole.events_in([i]), whole.parts, [i]) for i in range(whole.parts.n_parts)]
     assert_allclose(sum(own(params).value for own in each), model.loglike(params))
     fit, plain = model.fit(), model.fit(start_params=params)
     assert_allclose([fit.params, fit.bse], [plain.params, plain.bse], rtol=1e-7)
+
+
+def test_free_effects_are_a_poisson_regression_with_dummies(counts):
+    net, n, options, _ = counts
+    fit = rate("I(1.0 * (time > 7))", net, choice="target", start=0, stop=10, node_effects="fixed")
+    fit = fit.fit(cov_type="nonrobust")
+    late = np.bincount(net.edges["target"], net.edges["time"] > 7, 150)[n > 0]
+    dummies, exposure = np.eye((n > 0).sum()), options["exposure"][n > 0]
+    exog = np.block([[0 * late[:, None], dummies], [0 * late[:, None] + 1, dummies]])
+    theirs = sm.GLM(
+        np.r_[n[n > 0] - late, late],
+        exog,
+        sm.families.Poisson(),
+        exposure=np.r_[exposure - 3, np.full(len(late), 3)],
+    ).fit(tol=1e-12)
+    assert_allclose([fit.params.iloc[1], fit.bse.iloc[1]], [theirs.params[0], theirs.bse[0]], 1e-5)
+    rates = np.exp(fit.params["Intercept"]) * fit.node_effects["fitness"].sort_index()
+    assert_allclose(rates[n > 0], np.exp(theirs.params[1:]), rtol=1e-5)
+    assert (rates[n == 0] == 0).all()
+
+
+@pytest.mark.parametrize("cov_type", ["nonrobust", None])
+def test_periods_of_a_rate_are_one_fit_with_interactions(counts, cov_type):
+    options = {"network": counts[0], "choice": "target", "start": 0, "stop": 10}
+    periods = nc.by_period(rate("x", **options).fit(cov_type=cov_type), [7])
+    whole = rate("x * I(1.0 * (time >= 7))", **options).fit(cov_type=cov_type)
+    early, late = (fit.params.to_numpy() for fit in periods.fits)
+    assert_allclose([*early, *(late - early)], whole.params, atol=1e-6)
+    assert sum(fit.llf for fit in periods.fits) == pytest.approx(whole.llf)
+    # A node's leverage is its share of one period here, and of all the events there.
+    tolerance = 1e-5 if cov_type else 0.05
+    assert_allclose(periods.test["statistic"][:2], whole.tvalues[2:] ** 2, rtol=tolerance)
+
+
+@pytest.mark.parametrize("effects", [None, "gamma"])
+def test_counted_periods_of_a_rate_share_out_its_time(counts, effects):
+    fit = rate("x", counts[0], choice="target", start=0, stop=10, node_effects=effects).fit()
+    periods = nc.by_period(fit, 3)
+    assert sum(part.exposure for part in periods.fits) == pytest.approx(fit.exposure)
+    assert np.ptp(periods.spans["nobs"]) <= 1
+    assert periods.test["df"].tolist() == [2, 2, 4]

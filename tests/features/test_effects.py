@@ -10,15 +10,15 @@ from effects_oracle import EFFECTS, World, effects_for, is_of_chooser, is_of_nod
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from scipy.special import logsumexp
-from simulators import ROADS, on_road
+from simulators import METHODS, on_method
 
 import netchoice as nc
-from netchoice.choices import sets
-from netchoice.choices.offered import candidates_at
+from netchoice.data.candidates_at_time import candidates_at
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.definitions import BUILT_IN
 from netchoice.formula.process import Process
 from netchoice.formula.specification import Specification
+from netchoice.sums.cells import builder as cell_builder
 
 CASES = [
     ("target", "directed"),
@@ -115,9 +115,9 @@ def test_the_exact_fit_is_that_of_plain_loops(choice, kind, **options):
         params = rng.normal(size=3)
         with pytest.MonkeyPatch.context() as patch:
             # So small a network would otherwise go row by row when a chooser matters.
-            patch.setattr(sets, "BATCH_OVERHEAD", -(10**6))
-            road, build = rng.choice(ROADS[:3]), nc.ConditionalLogit.from_network
-            model = on_road(road, build, " + ".join(terms), network, choice=choice)
+            patch.setattr(cell_builder, "BATCH_OVERHEAD", -(10**6))
+            method, build = rng.choice(list(METHODS)[:3]), nc.ConditionalLogit.from_network
+            model = on_method(method, build, " + ".join(terms), network, choice=choice)
         expected = []
         for state, chosen, candidates in map(choices.get, rows):
             utility = [params @ [term(name, state, *c) for name in names] for c in candidates]

@@ -11,10 +11,10 @@ from event_simulators import messages
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from simulators import ROADS, on_road
+from simulators import METHODS, on_method
 
 import netchoice as nc
-from netchoice.features.turns import SHIFTS
+from netchoice.features.participation_shifts import SHIFTS
 
 exact = nc.ConditionalLogit.from_network
 MEMORIES = {"{}": Memory(), "window({}, 3)": Memory(window=3), "decay({}, 2)": Memory(half_life=2)}
@@ -116,10 +116,10 @@ LAYERED = (
 )
 
 
-@pytest.mark.parametrize("road", ROADS)
-def test_exact_fits_are_those_of_the_table(signed, road, tmp_path):
+@pytest.mark.parametrize("method", METHODS)
+def test_exact_fits_are_those_of_the_table(signed, method, tmp_path):
     net = nc.TemporalNetwork(signed[0], **signed[1])
-    fit = on_road(road, exact, LAYERED, net).fit()
+    fit = on_method(method, exact, LAYERED, net).fit()
     table = nc.build_choices(net, fit.model.choices.spec.columns)
     assert (table.query("chosen == 1")["event_kind"].to_numpy() == signed[0]["kind"]).all()
     assert_allclose(

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from simulators import on_road, random_network
+from simulators import on_method, random_network
 
 import netchoice as nc
 from netchoice.features import running
@@ -35,7 +35,7 @@ def test_running_counts(seed, kind, repeats, ties, room, options):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(running, "VISITS_PER_CANDIDATE", -1)
         patch.setattr(running, "MAX_COUNTS", room)
-        dense, listed = (on_road(road, *arguments, **options) for road in ("dense", "listed"))
-    assert len(dense.choices.road.builder.road.running.numbers)
+        dense, listed = (on_method(method, *arguments, **options) for method in ("dense", "listed"))
+    assert len(dense.choices.method.builder.method.running.numbers)
     params = np.random.default_rng(seed).normal(size=len(dense.exog_names)) / 10
     assert_allclose(dense.score_obs(params), listed.score_obs(params), atol=1e-9)

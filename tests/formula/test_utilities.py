@@ -75,7 +75,7 @@ def test_derivatives_match_finite_differences(text, a, b):
     assert_allclose(second, approx_hess(point, value)[np.triu_indices(2)], rtol=1e-3, atol=1e-4)
 
 
-def test_a_fit_matches_scipy_on_every_road(net, table):
+def test_a_fit_matches_scipy_on_every_method(net, table):
     def llf(p):
         return llf_of(table, (table.degree + p[0]) * np.exp(p[2] * table.fof - table.age / p[1]))
 

@@ -49,11 +49,11 @@ def test_expected_counts(growing, fading, model, effects):
     assert_counts(fit.calibration("target").sort_index(), table, p, table["target"])
 
 
-@pytest.mark.parametrize("road", ["Cells", "Knots", "Dense"])
-def test_every_road(growing, monkeypatch, road):
-    from netchoice.data.roads import costs
+@pytest.mark.parametrize("method", ["ByCells", "AtKnots", "EveryNode"])
+def test_every_method(growing, monkeypatch, method):
+    from netchoice.sums import methods as costs
 
-    monkeypatch.setattr(costs, "ROADS", (getattr(costs, road),))
+    monkeypatch.setattr(costs, "METHODS", (getattr(costs, method),))
     fit, table = fit_of(FORMULA, growing).fit(), nc.build_choices(growing, COLUMNS)
     found = fit.calibration("age", bins=[2, 30])
     assert_counts(found, table, fit.predict(table), np.digitize(table["age"], [2, 30]))

@@ -9,7 +9,7 @@ from scipy import optimize
 from simulators import random_network
 
 import netchoice as nc
-from netchoice.choices import parquet
+from netchoice.data.tables import parquet
 
 TERMS = ["cost", "comfort"]
 

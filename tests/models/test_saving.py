@@ -18,7 +18,8 @@ from numpy.testing import assert_allclose
 from saved_fits import SAVED, answers, dated, exact
 
 import netchoice as nc
-from netchoice.models import plain, storage
+from netchoice.models import serialization as plain
+from netchoice.models import storage
 
 REOPEN = """
 import json, pathlib, sys

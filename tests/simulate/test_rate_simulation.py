@@ -42,7 +42,7 @@ def test_a_simulation_sees_what_a_fit_of_it_does(kind, choice, repeats, monkeypa
         *["window(on(fof_count, None, 'friend'), 3)"] * (choice == "pair" and kind != "undirected"),
     ]
     names += ["shift('AB-BY')", "shift('AB-XY')"] * (choice == "pair" and kind != "undirected")
-    seen, edges_of = {}, rates._Process._edges
+    seen, edges_of = {}, rates._RateSimulation._edges
 
     def spy(self, time, pair, n_edges):
         own, listing = self.listings[0].evaluator, self.listings[0]
@@ -53,7 +53,7 @@ def test_a_simulation_sees_what_a_fit_of_it_does(kind, choice, repeats, monkeypa
         )
         return edges_of(self, time, pair, n_edges)
 
-    monkeypatch.setattr(rates._Process, "_edges", spy)
+    monkeypatch.setattr(rates._RateSimulation, "_edges", spy)
     formula = f"I({' + '.join(names)})"
     drawn = held(formula, net, {"Intercept": -0.5}, choice=choice, start=1).simulate(0)
     events, scale = at_risk(drawn, choice), net.clock.tick

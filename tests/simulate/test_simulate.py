@@ -11,7 +11,7 @@ from scipy import stats
 
 import netchoice as nc
 from netchoice.features.definitions import BUILT_IN
-from netchoice.features.turns import SHIFTS
+from netchoice.features.participation_shifts import SHIFTS
 from netchoice.simulate import engine, grow, pa_rd, rp_model
 
 exact = nc.ConditionalLogit.from_network

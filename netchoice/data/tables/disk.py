@@ -1,32 +1,38 @@
 """The choices of a long table on disk. Each piece of it is checked as a table in memory is."""
 
+from __future__ import annotations
+
 import os
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from functools import cache, cached_property, partial, reduce
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from netchoice._arrays import thin
 from netchoice._checks import unknown_name
 from netchoice._frames import by_row, plain_index
 from netchoice._parallel import run_in_order
-from netchoice._types import Array, Columns
-from netchoice.choices.parquet import ParquetTable
-from netchoice.choices.record import list_column, record_of
-from netchoice.choices.rowwise import refuse_whole_column
-from netchoice.data.base import EDGE, ChoiceData
+from netchoice._types import Array, Columns, Scope, State, T, narrowed
+from netchoice.data.base import EDGE, ModelData
 from netchoice.data.cluster import make_parts
 from netchoice.data.roles import SAMPLING_OFFSET, Roles, with_response
+from netchoice.data.rowwise import refuse_whole_column
 from netchoice.data.tables.long_table import LongTable
-from netchoice.data.tables.pieces import Pieces, each
+from netchoice.data.tables.parquet import ParquetTable
+from netchoice.data.tables.pieces import TablePieces, each
+from netchoice.data.tables.record import list_column, record_of
 from netchoice.data.tables.table import NothingLeft, TableChoices, TableData
 from netchoice.formula.expression import Expression
 from netchoice.formula.specification import Specification
 from netchoice.formula.transforms import learn_in_pieces
-from netchoice.likelihood.parts import Part
+from netchoice.sums.blocks import ChoicePart
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 
 class _Checked(NamedTuple):
@@ -36,7 +42,7 @@ class _Checked(NamedTuple):
     size: Array
     frequency: Array | None
     null_log_p: Array
-    lists: Any
+    lists: Array | None
     sampled: bool
     is_survey: bool
     sample: pd.DataFrame
@@ -62,8 +68,8 @@ class DiskData(LongTable):
         roles: Roles,
         spec: Specification,
         learn: bool = False,
-        client: Any = None,
-        scope: Mapping[str, Any] | None = None,
+        client: Client | None = None,
+        scope: Scope | None = None,
     ) -> None:
         super().__init__(spec, roles, client)
         self.table = table
@@ -76,7 +82,7 @@ class DiskData(LongTable):
         if roles.chosen is not None and (in_lists := list_column(table.columns, self.record)):
             self.record["choice"], together = in_lists
             self._needed += [together, "target"]
-        self.pieces = Pieces(table, together, client)
+        self.pieces = TablePieces(table, together, client)
 
         dropped: Counter[str] = Counter(self.record.get("dropped", {}))
         self._live, found, removed = [], [], self.record.get("n_choices", 0)
@@ -145,7 +151,7 @@ class DiskData(LongTable):
     def offered(self) -> Collection[str]:
         return self.table.columns
 
-    def with_spec(self, spec: Specification, by_node: bool = False) -> ChoiceData:
+    def with_spec(self, spec: Specification, by_node: bool = False) -> DiskData:
         twin = DiskData(self.table, self._roles_for(by_node), spec, False, self.client, self.scope)
         if len(twin) != len(self):
             raise ValueError(f"One of the columns {spec.columns} has missing values. Fill them in.")
@@ -166,11 +172,11 @@ class DiskData(LongTable):
     def whole_sizes(self) -> Array:
         return np.concatenate(list(self._anywhere(TableChoices.whole_sizes, [])))
 
-    def _content(self) -> dict[str, Any]:
+    def _content(self) -> State:
         return {"path": str(self.table.path), "digest": self.table.digest(), "scope": self.scope}
 
     @classmethod
-    def from_state(cls, state: dict[str, Any], like: Any) -> ChoiceData:
+    def from_state(cls, state: State, like: ModelData) -> ModelData:
         """The inverse of `state`, with the specification and roles of `like`."""
         if not os.path.exists(state["path"]):
             raise FileNotFoundError(
@@ -183,15 +189,15 @@ class DiskData(LongTable):
         return cls(table, like.roles, like.spec, scope=state["scope"])
 
     @cached_property
-    def order(self) -> Array:  # type: ignore[override]
+    def order(self) -> Array:
         return np.cumsum(self._is_modelled)[self._positions] - 1
 
-    @property
-    def row_index(self) -> pd.Index:  # type: ignore[override]
+    @cached_property
+    def row_index(self) -> pd.Index:
         return self.table.labels()[self._is_modelled]
 
-    def __getstate__(self) -> dict[str, Any]:
-        by_row = ("order", "_positions", "_is_modelled")
+    def __getstate__(self) -> State:
+        by_row = ("order", "row_index", "_positions", "_is_modelled")
         return {key: value for key, value in super().__getstate__().items() if key not in by_row}
 
     @cached_property
@@ -206,9 +212,9 @@ class DiskData(LongTable):
 
     @cached_property
     def _target(self) -> Array:
-        return self._numbered(self.chosen_rows([self.roles.node])[self.roles.node])
+        return self._numbered(self.chosen_rows([node := narrowed(self.roles.node, str)])[node])
 
-    def _numbered(self, nodes: Any) -> Array:
+    def _numbered(self, nodes: ArrayLike) -> Array:
         return self.node_ids.searchsorted(plain_index(nodes)).astype(np.int32)
 
     def _columns_needed(self) -> list[str]:
@@ -226,7 +232,7 @@ class DiskData(LongTable):
         if absent := [name for name in self.spec.columns if name not in known]:
             raise unknown_name(absent[0], known, "column")
         chosen = [] if self._response is None else self._response.columns
-        return [*self.spec.columns, *chosen, *given.values(), SAMPLING_OFFSET]
+        return [*self.spec.columns, *chosen, *filter(None, given.values()), SAMPLING_OFFSET]
 
     def _frame(self, index: int, more: list[str]) -> pd.DataFrame:
         frame = self.pieces.read(index, [c for c in self._needed + more if c in self.table.columns])
@@ -234,15 +240,15 @@ class DiskData(LongTable):
             return frame
         return with_response(frame, self.roles.chosen, self.scope)
 
-    def _apply(self, job: Callable[[TableChoices], Any], more: list[str], position: int) -> Any:
+    def _apply(self, job: Callable[[TableChoices], T], more: list[str], position: int) -> T:
         frame = self._frame(self._live[position], more)
         return job(TableChoices(frame, self.roles, self.spec))
 
-    def _here(self, job: Callable[[TableChoices], Any]) -> Iterator[Any]:
+    def _here(self, job: Callable[[TableChoices], T]) -> Iterator[T]:
         """`job` for each piece, in this process and a few at a time: its results may be large."""
         return run_in_order(partial(self._apply, job, []), len(self._live), "Reading the table")
 
-    def _anywhere(self, job: Callable[[TableChoices], Any], more: list[str]) -> Iterator[Any]:
+    def _anywhere(self, job: Callable[[TableChoices], T], more: list[str]) -> Iterator[T]:
         """`job` for each piece with `more` columns, on the workers if there are any."""
         return each(partial(self._apply, job, more), len(self._live), self.client)
 
@@ -289,7 +295,7 @@ class DiskData(LongTable):
             if learn:
                 process.utility.settle(sample, lambda _: frames(), is_constant)
 
-    def _part(self, position: int) -> Part:
+    def _part(self, position: int) -> ChoicePart:
         frame = self._frame(self._live[position], [])
         piece = TableData(frame, self.roles, self.spec)
         # A piece of a sample may hold only sets so small that they are whole.

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from netchoice._arrays import thin
 from netchoice._types import Array, Columns
-from netchoice.choices.kinds import SETS
-from netchoice.data.base import CHOOSERS_CHOICES, ChoiceData
+from netchoice.data.base import ModelData
+from netchoice.data.choices import ChoiceData
 from netchoice.data.roles import SAMPLING_OFFSET, Roles, columns_of
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.network.entries import from_text
+from netchoice.sums.blocks import ChoicePart
+from netchoice.sums.kinds import SETS
 
 #: The choices whose features are compared with a network's: enough to show any changed column.
 N_COMPARED = 20_000
@@ -32,12 +35,22 @@ class LongTable(ChoiceData):
         The labels of those rows, and the ids of their nodes if the roles name such a column.
     """
 
-    order: Any
-    row_index: pd.Index
     node_ids: pd.Index
 
-    def require_table(self) -> LongTable:
-        return self
+    @cached_property
+    def order(self) -> Array | slice:
+        raise NotImplementedError
+
+    @cached_property
+    def row_index(self) -> pd.Index:
+        raise NotImplementedError
+
+    def check_nodes(self) -> None:
+        if not any(self.parts.map(_has_rivals)):
+            raise ValueError(
+                f"The node column {self.roles.node!r} is constant within every choice, so its "
+                "effects would cancel. node= must name the candidates, not the chooser."
+            )
 
     def chosen_features(self, names: list[str]) -> list[Columns]:
         return [columns_of(self.chosen_rows(names), names)]
@@ -73,7 +86,7 @@ class LongTable(ChoiceData):
 
     def _sources(self) -> tuple[str, Array] | None:
         """The column ``source``, if each choice has one value of it."""
-        if self.info.choice not in CHOOSERS_CHOICES or "source" not in self.offered:
+        if not self.info.kind.has_chooser or "source" not in self.offered:
             return None
         try:
             codes = pd.factorize(self.labels("source", "the chooser"))[0]
@@ -112,7 +125,7 @@ class LongTable(ChoiceData):
                     "table."
                 )
         if self.info.among is None:
-            sets = SETS[network.choice](FeatureEvaluator(catalogue, []), edges[some], [])
+            sets = SETS[network.kind](FeatureEvaluator(catalogue, []), edges[some], [])
             if not np.allclose(self.whole_sizes()[some], sets.sizes):
                 raise ValueError(
                     "The table's choices have other candidates than this network gives them. Pass "
@@ -133,11 +146,23 @@ class LongTable(ChoiceData):
 
     def modelled_edges(self, catalogue: Catalogue, choices: Array) -> Array:
         # A table may hold a sample of the choices, which stands for all those of its period.
-        step, own = catalogue.network.timeline.step, self.own_edges(catalogue)
-        return choices[(step[own.min()] <= step[choices]) & (step[choices] <= step[own.max()])]
+        step, edges = catalogue.network.timeline.step, self.own_edges(catalogue)
+        return choices[(step[edges.min()] <= step[choices]) & (step[choices] <= step[edges.max()])]
 
 
-def _same(ours: Any, theirs: pd.Series) -> bool:
+def table_of(data: ModelData) -> LongTable:
+    """Return `data`, which must be the rows of a table."""
+    return data.required(
+        LongTable,
+        "An exact fit has no table. Pass one from build_choices, or use fit.top_k for one chooser.",
+    )
+
+
+def _has_rivals(part: ChoicePart) -> bool:
+    return part.blocks[0].risk_sets.has_rivals()
+
+
+def _same(ours: ArrayLike, theirs: pd.Series) -> bool:
     a, b = np.asarray(ours), theirs.to_numpy()
     if a.dtype.kind in "iuf" and b.dtype.kind in "iuf" and "f" in (a.dtype.kind, b.dtype.kind):
         return np.allclose(a, b)

@@ -1,5 +1,7 @@
 """A table on disk in pieces of whole choices, wherever its partitions happen to be cut."""
 
+from __future__ import annotations
+
 import os
 import re
 import shutil
@@ -8,19 +10,22 @@ import tempfile
 import weakref
 from collections.abc import Callable, Collection, Container, Hashable, Iterator, Mapping
 from functools import partial
-from typing import Any
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from netchoice._frames import as_frame, plain_index
-from netchoice._types import Array
+from netchoice._types import Array, T
 from netchoice._warn import warn
-from netchoice.choices.parquet import ParquetTable, categories_of, need_pyarrow
 from netchoice.data.cluster import make_parts
-from netchoice.likelihood.parts import Part
+from netchoice.data.tables.parquet import ParquetTable, categories_of, need_pyarrow
 from netchoice.network.io.frames import check_collected
 from netchoice.network.io.read import is_table_file, read_table
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 USUAL_COLUMNS = ("choice", "chosen", "target", "sampling_offset")
 
@@ -35,7 +40,7 @@ def is_on_disk(data: Any) -> bool:
     return isinstance(data, (str, os.PathLike, dask_frame))
 
 
-def open_table(data: Any, client: Any = None) -> ParquetTable:
+def open_table(data: Any, client: Client | None = None) -> ParquetTable:
     """The table at a path, or a Dask DataFrame computed once, into a temporary folder."""
     if isinstance(data, str | os.PathLike):
         return ParquetTable(data)
@@ -71,20 +76,21 @@ def open_table(data: Any, client: Any = None) -> ParquetTable:
     return table
 
 
-def each(job: Callable[[int], Any], n_jobs: int, client: Any) -> Iterator[Any]:
-    """``job(0), job(1), ...`` wherever parts would be built. The results must be small."""
-    return make_parts(partial(_as_part, job), n_jobs, client).map(_facts)
+def each(job: Callable[[int], T], n_jobs: int, client: Client | None) -> Iterator[T]:
+    """Run ``job(0), job(1), ...`` wherever parts would be built. The results must be small."""
+    return make_parts(partial(_JobResult.of, job), n_jobs, client).map(attrgetter("value"))
 
 
-def _as_part(job: Callable[[int], Any], index: int) -> Part:
-    return Part([], job(index))
+class _JobResult(NamedTuple):
+    value: object
+    nbytes: int = 0
+
+    @classmethod
+    def of(cls, job: Callable[[int], object], index: int) -> _JobResult:
+        return cls(job(index))
 
 
-def _facts(part: Part) -> Any:
-    return part.facts
-
-
-class Pieces:
+class TablePieces:
     """Runs of the choices in the column `groups`, in the order in which they first appear.
 
     Attributes
@@ -94,7 +100,7 @@ class Pieces:
         The first choice of each piece, and then the number of choices.
     """
 
-    def __init__(self, table: ParquetTable, groups: str, client: Any) -> None:
+    def __init__(self, table: ParquetTable, groups: str, client: Client | None) -> None:
         self.table, self.groups = table, groups
         n_rows = np.diff(table.begin)
         found = list(each(partial(_choices_in, table, groups), len(n_rows), client))

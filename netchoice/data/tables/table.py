@@ -1,5 +1,7 @@
 """The choices of a long table in memory."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Hashable
 from dataclasses import replace
 from functools import cached_property
@@ -13,12 +15,8 @@ from netchoice._arrays import thin
 from netchoice._checks import unknown_name
 from netchoice._frames import by_row, digest, plain_column
 from netchoice._patsy import unboxed
-from netchoice._types import Array
-from netchoice.choices.layout import Batch, Rows
-from netchoice.choices.record import list_column, record_of
-from netchoice.choices.rowwise import PROBE_ROWS, refuse_whole_column
-from netchoice.data.base import EDGE, ChoiceData
-from netchoice.data.blocks import make_part
+from netchoice._types import Array, State
+from netchoice.data.base import EDGE, ModelData
 from netchoice.data.roles import (
     SAMPLING_OFFSET,
     Roles,
@@ -27,13 +25,19 @@ from netchoice.data.roles import (
     columns_of,
     with_roles,
 )
+from netchoice.data.rowwise import PROBE_ROWS, refuse_whole_column
 from netchoice.data.tables.long_table import LongTable
 from netchoice.data.tables.outside_rows import refuse_series_by_position
+from netchoice.data.tables.record import list_column, record_of
 from netchoice.data.tables.table_lists import by_list, member_rows, refuse_other_candidates
 from netchoice.formula.expression import Expression
 from netchoice.formula.specification import Specification
-from netchoice.likelihood.operators import RowOperator
-from netchoice.likelihood.parts import Part, Parts
+from netchoice.sums.batch import Batch
+from netchoice.sums.batched import make_part
+from netchoice.sums.blocks import ChoicePart
+from netchoice.sums.parts import Parts
+from netchoice.sums.rows.layout import Rows
+from netchoice.sums.rows.risk_sets import RowRiskSets
 
 #: Rows in a part, so that its sums stay in the processor's cache.
 PART_ROWS = 100_000
@@ -172,7 +176,7 @@ class TableChoices(LongTable):
         self.index = self.index.rename(self.roles.groups) if self.index.nlevels == 1 else self.index
         self.size = np.bincount(self.group)
         self.begin = np.append(0, np.cumsum(self.size))
-        self.order: Any = slice(None)
+        self.order = slice(None)
         if (self.group[1:] < self.group[:-1]).any():
             self.order = np.argsort(self.group, kind="stable")
 
@@ -244,7 +248,7 @@ class TableChoices(LongTable):
     def null_log_p(self) -> Array:
         if not self._offsets:
             return super().null_log_p()
-        rows = RowOperator(Rows(self.begin, self.node))
+        rows = RowRiskSets(Rows(self.begin, self.node))
         peak = rows.peak(self.offset)
         total = rows.plain_sum(rows.weights(self.offset, peak), None)
         return self.offset[self.chosen] - peak - np.log(total)
@@ -291,41 +295,41 @@ class TableData(TableChoices):
         self._spans = list(pairwise(np.unique(np.append(ends, len(self.size)))))
 
     @cached_property
-    def parts(self) -> Parts:  # type: ignore[override]
+    def parts(self) -> Parts[ChoicePart]:  # type: ignore[override]
         # On demand: they refer back to the table, and so keep its memory from being freed at once.
         return Parts(self._part, len(self._spans))
 
     @property
-    def endog(self) -> Array:  # type: ignore[override]
+    def endog(self) -> Array:
         return self.frame[self.roles.chosen].to_numpy(float)
 
     @property
-    def exog(self) -> Array:  # type: ignore[override]
+    def exog(self) -> Array:
         return self.designs[0](slice(0, len(self.frame))).T
 
     @property
     def offered(self) -> Collection[str]:
         return self.frame.columns
 
-    def with_spec(self, spec: Specification, by_node: bool = False) -> ChoiceData:
+    def with_spec(self, spec: Specification, by_node: bool = False) -> TableData:
         # A choice with a missing value in a new column must not just be left out.
         roles = replace(self._roles_for(by_node), missing="raise")
         twin = TableData(self.frame, roles, spec)
         twin.record = self.record
         return twin.weighted_like(self)
 
-    def _content(self) -> dict[str, Any]:
+    def _content(self) -> State:
         return {"table": self.given}
 
     @classmethod
-    def from_state(cls, state: dict[str, Any], like: Any) -> ChoiceData:
+    def from_state(cls, state: State, like: ModelData) -> ModelData:
         """The inverse of `state`, with the specification and roles of `like`."""
         return cls(state["table"], like.roles, like.spec)
 
-    def _part(self, index: int) -> Part:
+    def _part(self, index: int) -> ChoicePart:
         return self.part(*self._spans[index])
 
-    def part(self, first: int, last: int, n_before: int = 0) -> Part:
+    def part(self, first: int, last: int, n_before: int = 0) -> ChoicePart:
         """The choices from `first` up to `last`, in a whole that has `n_before` ahead of ours."""
         low, high = self.begin[first], self.begin[last]
         layout = Rows(self.begin[first : last + 1] - low, self.node[low:high])
@@ -335,11 +339,11 @@ class TableData(TableChoices):
         target = layout.node[chosen] if len(self.node) else sets
         batch = Batch(layout, features, high - low, n_before + first + sets, sets, chosen, target)
         if self.lists is not None:
-            lists, own = self.lists[first:last], self.frame.iloc[rows]
-            members = member_rows(own, layout.begin, chosen, lists)
+            lists, piece = self.lists[first:last], self.frame.iloc[rows]
+            members = member_rows(piece, layout.begin, chosen, lists)
             batch = replace(batch, lists=lists, members=members)
-            if self.is_sampled and SAMPLING_OFFSET in own:
-                offsets = plain_column(own[SAMPLING_OFFSET].array).to_numpy()
+            if self.is_sampled and SAMPLING_OFFSET in piece:
+                offsets = plain_column(piece[SAMPLING_OFFSET].array).to_numpy()
                 batch = replace(batch, sampling_offset=offsets[chosen])
             elif self.is_sampled:
                 raise ValueError(

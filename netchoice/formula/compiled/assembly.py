@@ -36,7 +36,9 @@ def assemble(results: Iterable[Any], n_walks: int) -> Program:
     values, wanted = list(numbers), [number_of[value.serial] for value in outputs]
 
     def inputs(op: int) -> dict[int, Any]:
-        return {number: key for number, (own, key, *_) in enumerate(values) if own == op}
+        return {
+            number: key for number, (operation, key, *_) in enumerate(values) if operation == op
+        }
 
     kinds = ops.BY_CELL, ops.BY_ROW, ops.BY_SET, ops.CONSTANT
     by_cell, by_row, by_set, constants = map(inputs, kinds)
@@ -48,7 +50,8 @@ def assemble(results: Iterable[Any], n_walks: int) -> Program:
 
     last_use = {x: number for number, (_, _, *operands) in enumerate(values) for x in operands}
     last_use |= dict.fromkeys(wanted, len(values))
-    code, free = [], []  # type: ignore[var-annotated]
+    code: list[list[int]] = []
+    free: list[int] = []
     for number, (op, _, *operands) in enumerate(values):
         if operands:
             # A loop is vectorised only if it does not write where it reads.

@@ -33,7 +33,7 @@ def _cubic(x: float, series: tuple[float, ...], first: int) -> float:
 def _power_of_2(rounded: float) -> float:
     """2 to the whole number that has been added to `ROUNDER`."""
     bits = (np.float64(rounded).view(np.uint64) + np.uint64(1023)) << np.uint64(52)
-    return np.uint64(bits).view(np.float64)  # type: ignore[return-value]
+    return np.uint64(bits).view(np.float64)
 
 
 @exact_kernel
@@ -67,4 +67,4 @@ def log(x: float, less_1: float) -> float:
     series = _cubic(z, LOG_SERIES, 0) + (z * z) * (z * z) * _cubic(z, LOG_SERIES, 4)
     result = n * math.log(2) + (f - s * (f - z * series))
     unusual = -np.inf if x == 0.0 else x if x > 0.0 else np.nan
-    return result if (x > 0.0) & (x < np.inf) else unusual  # type: ignore[return-value]
+    return result if (x > 0.0) & (x < np.inf) else unusual

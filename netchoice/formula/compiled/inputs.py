@@ -66,10 +66,12 @@ class Inputs:
         self.tables: dict[int, list[Array]] = {ops.BY_CELL: [], ops.BY_SET: []}
         self.by_row: list[tuple[OfRows, int]] = []
         self._features = evaluator.evaluate(*sample)
-        own = dict(zip(evaluator.of_candidate, np.hstack([cells, sample[0]]), strict=True))
-        origins = {s: own.pop(s) for s in evaluator.of_candidate if s.is_clock}
+        of_candidates = dict(
+            zip(evaluator.of_candidate, np.hstack([cells, sample[0]]), strict=True)
+        )
+        origins = {s: of_candidates.pop(s) for s in evaluator.of_candidate if s.is_clock}
         self._values = {
-            ops.BY_CELL: evaluator.as_seen(list(own), own.values()),
+            ops.BY_CELL: evaluator.as_seen(list(of_candidates), of_candidates.values()),
             ops.BY_SET: evaluator.as_seen(evaluator.of_chooser, np.hstack([choosers, sample[1]])),
         }
         self._length = {ops.BY_CELL: cells.shape[1], ops.BY_SET: len(time)}
@@ -125,10 +127,12 @@ class Inputs:
         # A user's code can raise anything, on traced values or on nodes that are no candidates.
         with suppress(Exception), np.errstate(all="ignore"):
             if (kind := self._kind(*features.values())) is not None:
-                frame = {name: own.evaluate(self._values[kind]) for name, own in features.items()}
+                frame = {
+                    name: feature.evaluate(self._values[kind]) for name, feature in features.items()
+                }
                 values = of_rows(frame, self._length[kind] + self.n_sample)
                 return [self._input(kind, row) for row in np.atleast_2d(values)]
-            columns = {name: self._value(own) for name, own in features.items()}
+            columns = {name: self._value(feature) for name, feature in features.items()}
             value = finish(unboxed(expression.traced(columns)))
             expected = np.ravel(of_rows(self._features, self.n_sample))
             if not value.fragile and self._agrees(value, expected.astype(np.float64)):
@@ -140,7 +144,9 @@ class Inputs:
     def _kind(self, *needs: Any) -> int | None:
         """The table that can hold a function of some features or statistics, if one can."""
         statistics = {s for need in needs for s in getattr(need, "statistics", [need])}
-        return next((kind for kind, own in self._values.items() if statistics <= own.keys()), None)
+        return next(
+            (kind for kind, table in self._values.items() if statistics <= table.keys()), None
+        )
 
     def _value(self, need: Any) -> Traced:
         if need not in self._traced:
@@ -148,8 +154,8 @@ class Inputs:
                 compute = need.arithmetic or need.compute
                 self._traced[need] = compute(*map(self._value, need.needs))
             else:
-                own = self._values[kind]
-                values = own[need] if need in own else need.evaluate(own)
+                table = self._values[kind]
+                values = table[need] if need in table else need.evaluate(table)
                 if (column := plain_column(values, integers=True)).dtype.kind not in "biuf":
                     raise TypeError("Labels cannot be traced.")
                 if big_integers(column) is not None:
@@ -167,18 +173,18 @@ class Inputs:
         weights = np.concatenate(
             [graph.weight[graph.begin[k, 0] : graph.end[k, -1]] for k in layers]
         )
-        own = Traced.input(ops.BY_WALK, w, np.append(weights, 1.0))
+        walked = Traced.input(ops.BY_WALK, w, np.append(weights, 1.0))
         timed = graph.rate[layers].any() or np.isin(graph.kind[layers], [LATEST, RANK]).any()
-        return own.retyped(False, not (timed or (weights % 1).any()))
+        return walked.retyped(False, not (timed or (weights % 1).any()))
 
     def _may_lack(self, name: str) -> bool:
         statistics = self.evaluator.features[name].statistics
         tables = self._values.values()
-        return any(pd.isna(own[s]).any() for own in tables for s in statistics if s in own)
+        return any(pd.isna(table[s]).any() for table in tables for s in statistics if s in table)
 
     def _agrees(self, value: Traced, expected: Array) -> bool:
         n, program = self.n_sample, assemble([value], len(self.evaluator.walks.hops))
-        by_cell, by_set = ([row[-n:] for row in own] for own in self.tables.values())
+        by_cell, by_set = ([row[-n:] for row in table] for table in self.tables.values())
         state = np.vstack([np.zeros(n), self.sample[2], *(by_cell[q] for q in program.by_cell)])
         fixed = [np.zeros(n), *(by_set[q] for q in program.by_set), *program.constants]
         registers = np.empty((program.n_registers, n))

@@ -13,8 +13,9 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from netchoice._types import Array
+from netchoice._types import Array, Function
 from netchoice.formula.compiled import interpreter as ops
 from netchoice.formula.steepness import LOW_POWER
 
@@ -58,17 +59,17 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
     @classmethod
     def input(cls, op: int, key: Any, like: Any) -> Traced:
         """An input that stays the same as time passes, with the type and sign of `like`."""
-        own, like = cls(op, key=key), np.asarray(like)
-        own.is_bool, own.is_whole = like.dtype.kind == "b", like.dtype.kind in "biu"
-        own.sign = 1 if not (like < 0).any() else 0 if (like > 0).any() else -1
-        return own
+        traced, like = cls(op, key=key), np.asarray(like)
+        traced.is_bool, traced.is_whole = like.dtype.kind == "b", like.dtype.kind in "biu"
+        traced.sign = 1 if not (like < 0).any() else 0 if (like > 0).any() else -1
+        return traced
 
     @property
     def is_steady(self) -> bool:
         """Whether it neither turns nor changes its sign, so that no function of it hides a peak."""
         return self.monotone and self.sign is not None
 
-    def astype(self, dtype: Any) -> Traced:
+    def astype(self, dtype: DTypeLike) -> Traced:
         """As for an array, but never to a narrower number."""
         dtype = np.dtype(dtype)
         if dtype.kind == "b":
@@ -79,17 +80,19 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
 
     def retyped(self, is_bool: bool, is_whole: bool) -> Traced:
         """The same numbers, of which more or less is known."""
-        own = copy.copy(self)
-        own.is_bool, own.is_whole = is_bool, is_whole or is_bool
-        own.sign = 1 if is_bool else own.sign
-        return own
+        twin = copy.copy(self)
+        twin.is_bool, twin.is_whole = is_bool, is_whole or is_bool
+        twin.sign = 1 if is_bool else twin.sign
+        return twin
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Traced:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Traced:
         if method != "__call__" or options or ufunc not in _UFUNCS:
             raise TypeError(f"There is no instruction for {ufunc.__name__}.")
         return _UFUNCS[ufunc](*map(constant, inputs))
 
-    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Traced:
+    def __array_function__(
+        self, function: Function, types: object, args: Any, options: Any
+    ) -> Traced:
         if options or len(args) != 3 or function not in (np.where, np.clip):
             raise TypeError(f"There is no instruction for {function.__name__}.")
         first, a, b = map(constant, args)
@@ -99,7 +102,7 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
             return _like(a if first.key else b, a, b)
         return _like(Traced(ops.WHERE, a, b, first), a, b)
 
-    def __array__(self, *_: Any, **__: Any) -> Array:
+    def __array__(self, *_: object, **__: object) -> Array:
         raise TypeError("A traced value has no numbers.")
 
     def __bool__(self) -> bool:
@@ -123,7 +126,7 @@ def times(a: Any, b: Any) -> Traced:
     return Traced(ops.TIMES, a, b)
 
 
-def _sign(op: int, a: int | None = None, b: int | None = None, *_: Any) -> int | None:
+def _sign(op: int, a: int | None = None, b: int | None = None, *_: object) -> int | None:
     if op in (ops.ABS, ops.SQRT, ops.EXP, ops.LESS, ops.EQUAL):
         return 1
     if op in (ops.LOG1P, ops.TANH):
@@ -207,9 +210,9 @@ def _log(x: Traced) -> Traced:
 
 
 def _hypot(a: Traced, b: Traced) -> Traced:
-    own = Traced(ops.SQRT, _add(a * a, b * b))
-    own.rounded = True
-    return own
+    root = Traced(ops.SQRT, _add(a * a, b * b))
+    root.rounded = True
+    return root
 
 
 def _of_truths(function: Callable[..., Traced]) -> Callable[..., Traced]:

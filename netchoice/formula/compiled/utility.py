@@ -13,6 +13,7 @@ from netchoice._types import Array
 from netchoice.formula.compiled.assembly import assemble, unsteady_arguments
 from netchoice.formula.compiled.interpreter import Program
 from netchoice.formula.compiled.traced import Traced, constant
+from netchoice.formula.factors import Factor
 from netchoice.formula.jets import Jet
 
 #: Programs that are kept. All the batches of a pass use the same few.
@@ -22,14 +23,15 @@ MAX_PROGRAMS = 64
 class Addend(NamedTuple):
     """One addend of the weight. Its programs' first output is the part that is not linear.
 
-    `light` then gives the linear terms. `full` gives the derivatives of that part in its `n_own`
-    parameters, the linear terms, and the second derivatives in the `pairs` of parameters.
-    `arguments` give values that may hide a peak in time, each with whether it is relative.
+    `light` then gives the linear terms. `full` gives the derivatives of that part in its
+    `n_nonlinear` parameters, the linear terms, and the second derivatives in the `pairs` of
+    parameters. `arguments` give values that may hide a peak in time, each with whether it is
+    relative.
     """
 
     light: Program
     full: Program
-    n_own: int
+    n_nonlinear: int
     pairs: list[tuple[int, int]]
     arguments: list[tuple[Program, bool]]
 
@@ -74,22 +76,22 @@ class CompiledUtility:
         jets = self.jets(self.rows[: self.n_inputs], params, False)
         return self._program(0.0, reduce(np.maximum, (jet.value for jet in jets)))
 
-    def addends(self, own: Array) -> list[Addend]:
-        """Those of the weight, at the values `own` of the parameters that are not linear."""
-        if (found := self._addends.get(key := own.tobytes())) is None:
-            jets = self.jets(self.rows[: self.n_inputs], own, True)
-            found = [self._addend(jet, len(own)) for jet in jets]
+    def addends(self, params: Array) -> list[Addend]:
+        """Those of the weight, at the values `params` of the parameters that are not linear."""
+        if (found := self._addends.get(key := params.tobytes())) is None:
+            jets = self.jets(self.rows[: self.n_inputs], params, True)
+            found = [self._addend(jet, len(params)) for jet in jets]
             self._addends = dict(list(self._addends.items())[-MAX_PROGRAMS:]) | {key: found}
         return found
 
-    def _addend(self, jet: Jet, n_own: int) -> Addend:
+    def _addend(self, jet: Jet, n_nonlinear: int) -> Addend:
         linear, second = self.rows[self.n_inputs :], jet.second or {}
-        gradient = [jet.first.get(a, 0.0) for a in range(n_own)]
+        gradient = [jet.first.get(a, 0.0) for a in range(n_nonlinear)]
         unsteady = unsteady_arguments([jet.value, *linear])
         return Addend(
             self._program(jet.value, *linear),
             self._program(jet.value, *gradient, *linear, *second.values()),
-            n_own,
+            n_nonlinear,
             list(second),
             [(self._program(argument), relative) for argument, relative in unsteady],
         )
@@ -101,15 +103,15 @@ class CompiledUtility:
 def traced_matrix(utility: Any, values: Mapping[str, list[Traced]]) -> list[Traced]:
     """The rows of a utility's matrix, given the `values` that `Inputs.factor` gives by code."""
 
-    def columns_of(factor: Any, coding: Array | None) -> list[Any]:
+    def columns_of(factor: Factor, coding: Array | None) -> list[Any]:
         if coding is None:
             return [column.astype(np.float64) for column in values[factor.code]]
         (position,) = values[factor.code]
         is_level = [position == level for level in range(len(coding))]
         lacking: Any = 0.0 if position.sign == 1 else np.where(position >= 0, 0.0, np.nan)
         return [
-            sum((is_level[level] * own[level] for level in np.flatnonzero(own)), lacking)
-            for own in coding.T
+            sum((is_level[level] * contrast[level] for level in np.flatnonzero(contrast)), lacking)
+            for contrast in coding.T
         ]
 
     products = zip(utility.products(columns_of), utility.divisors, strict=True)

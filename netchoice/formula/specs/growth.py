@@ -13,7 +13,7 @@ import pandas as pd
 import patsy
 from patsy.builtins import C
 
-from netchoice._types import Array
+from netchoice._types import Array, Registered, Scope, State
 from netchoice.formula.expression import Expression
 from netchoice.formula.linear import Formula, Frame, FramesFor
 from netchoice.formula.nonlinear import Utility
@@ -36,7 +36,7 @@ class Named(Process):
     `adapt` may change the formula to suit the candidates, before its columns are fixed.
     """
 
-    functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict, repr=False)
+    functions: Registered = field(default_factory=dict, repr=False)
     adapt: Adapt | None = field(default=None, repr=False)
 
     def __add__(self, terms: str) -> Named:
@@ -44,7 +44,7 @@ class Named(Process):
             raise TypeError("Add a formula to a process, as in + 'same_team', or mix processes.")
         return replace(self, utility=f"{self.utility} + {terms}".removeprefix("1 + "))
 
-    def _utility(self, known: Collection[str], scope: Mapping[str, Any], kind: str) -> Formula:
+    def _utility(self, known: Collection[str], scope: Scope, kind: str) -> Formula:
         # patsy's namespaces have to be asked name by name, so they cannot be merged as dicts.
         scope = patsy.EvalEnvironment([self.functions, scope]).namespace
         utility = _Adaptive(str(self.utility), known, scope, kind)
@@ -63,7 +63,7 @@ class _Adaptive(Formula):
         super().settle(sample, frames, is_choosers)
 
 
-class Grouped(dict[str, Any]):
+class Grouped(State):
     """The classes of a mixture, with named groups of them whose `totals` a fit reports."""
 
     def __init__(self, classes: Mapping[str, Any], totals: Mapping[str, Sequence[str]]) -> None:
@@ -214,12 +214,12 @@ def _keep_bins_in_use(formula: Formula, sample: Frame, frames: FramesFor) -> Non
 # Saved fits name the functions below: keep their names, and list a move in `plain.MOVED`.
 
 
-def _norm(*gaps: Any) -> Array:
+def _norm(*gaps: Array) -> Array:
     return np.sqrt(sum(np.square(np.asarray(gap, np.float64)) for gap in gaps))
 
 
-def _theta(bins: list[int], reference: int, degree: Any) -> Any:
-    def bin_of(value: Any) -> Any:
+def _theta(bins: list[int], reference: int, degree: Array) -> Array:
+    def bin_of(value: Array | int) -> Any:
         return np.array(bins)[np.searchsorted(bins[1:], value, side="right")]
 
     ends = [f"-{stop - 1}" * (stop - 1 > least) for least, stop in pairwise(bins)] + ["+"]
@@ -228,7 +228,7 @@ def _theta(bins: list[int], reference: int, degree: Any) -> Any:
     return C(values, _dummies(labels, bins.index(bin_of(reference))), levels=bins)
 
 
-def _omega(source: Any, target: Any) -> Any:
+def _omega(source: Array, target: Array) -> Array:
     both = pd.concat([pd.Series(source), pd.Series(target)], ignore_index=True)
     codes, groups = pd.factorize(both)
     names = [str(int(g) if isinstance(g, float) and g.is_integer() else g) for g in groups]

@@ -7,6 +7,7 @@ networks". Each start value follows the unit of age, so that unit does not chang
 from typing import NamedTuple
 
 from netchoice._checks import unknown_name
+from netchoice._types import State
 from netchoice.formula.nonlinear import Utility
 
 
@@ -84,7 +85,7 @@ def pa_rd(
     """
     log, start = _decay(decay)
     start = {"A": "degree", **start}
-    options = {"node_effects": node_effects, "age_penalty": penalty}
+    options: State = {"node_effects": node_effects, "age_penalty": penalty}
     # Where every relevance is 1, the two floors are one.
     floor = bool(floor) if node_effects is None else floor
     if not floor:
@@ -96,7 +97,7 @@ def pa_rd(
         options |= {"per_node": "I", "scaled_with_nodes": "R_inf"}
     else:
         relevance, start["floor"] = f"+ log(exp({log}) + floor)", 0.01
-    return Utility(f"log(degree + A) {relevance}", start, list(start), **options)  # type: ignore[arg-type]
+    return Utility(f"log(degree + A) {relevance}", start, list(start), **options)
 
 
 def pa_rd_family(

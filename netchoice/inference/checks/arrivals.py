@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from netchoice._types import Array
+from netchoice._types import Array, narrowed
+from netchoice.data.events import on_network
 from netchoice.families.base import Fit
-from netchoice.features.definitions import OF_PAST_LINKS
+from netchoice.families.effects import EffectsFamily
+from netchoice.features.meanings import meaning_of
 from netchoice.inference.checks.drift import Bridges, differs_early
 from netchoice.inference.checks.findings import FEWEST, MATTERS, SMALL, Finding, skipped
 from netchoice.network import TemporalNetwork
@@ -36,19 +38,19 @@ def mid_life(fit: Fit, bridges: Callable[[], Bridges]) -> Finding:
 
     Those nodes then draw too many, or the first choices follow other coefficients.
     """
-    network = fit.data.require_network("This needs a fit from a network.").origin
+    network = on_network(fit.data).network.origin
     line = network.timeline
     started = line.time[line.step[int(START * len(line.step))]]
     older, tests = _older_nodes(network, started), {}
     with suppress(ValueError, NotImplementedError):
-        nodes = _Nodes.of(fit)
+        nodes = _NodeCounts.of(fit)
         if len(first := nodes.birth <= started) >= FEWEST and 0 < first.mean() < 1:
             ratio = nodes.ratio(first) / nodes.ratio(~first)
             sign = f"For their features, the first nodes draw {ratio:.2f} times as many links."
             tests[sign] = stats.norm.sf(nodes.z(first * 1.0)) if ratio > MATTERS else 1.0
     # Without older nodes, other coefficients early on are mere drift.
-    own = fit.data.spec.utility.parameters
-    names = [name for name in fit.names if name in own or OF_PAST_LINKS.search(name)]
+    parameters = fit.data.spec.utility.parameters
+    names = [name for name in fit.names if name in parameters or meaning_of(name).is_of_past_links]
     for share in EARLY if older and names else ():
         with suppress(ValueError, NotImplementedError):
             name, pvalue = differs_early(bridges(), share, names)
@@ -85,7 +87,7 @@ def fitness_by_arrival(fit: Fit) -> Finding:
     """A trend in fitness over arrivals stands in for ageing, or for degree."""
     if fit.family.node_effects is None:
         return skipped("The fit has no node effects.")
-    nodes = _Nodes.of(fit)
+    nodes = _NodeCounts.of(fit)
     rank = stats.rankdata(nodes.birth)
     if len(rank) < FEWEST or (early := rank <= rank.mean()).all():
         return skipped("There are too few nodes, or all arrived together.")
@@ -99,7 +101,7 @@ def fitness_by_arrival(fit: Fit) -> Finding:
     return Finding(text, advice, pvalue, excuse=SMALL * (1 / MATTERS < ratio < MATTERS))
 
 
-class _Nodes(NamedTuple):
+class _NodeCounts(NamedTuple):
     """By node: its `birth`, and its links or fitness, `observed` and `expected`.
 
     `variance` is the least that their difference is taken to have.
@@ -111,20 +113,19 @@ class _Nodes(NamedTuple):
     variance: Array
 
     @classmethod
-    def of(cls, fit: Fit) -> _Nodes:
-        network = fit.data.require_network("This needs a fit from a network.")
+    def of(cls, fit: Fit) -> _NodeCounts:
+        network = on_network(fit.data).network
         birth = pd.Series(network.timeline.birth, network.nodes.index)
         if fit.family.node_effects is None:
-            if fit.data.info.choice == "pair" and not fit.data.info.exposure:
+            if not fit.data.has_links_by_node:
                 raise NotImplementedError("The choice of a pair has no expected links by node.")
-            fit.family.require("one utility")
-            table = fit.family.expected_by_node(fit).query("expected > 0")
+            table = fit.family.links_by_node(fit).query("expected > 0")
             expected = table["expected"].to_numpy()
             return cls(
                 birth[table.index].to_numpy(), table["observed"].to_numpy(), expected, expected
             )
-        fitness: Any = fit.family.unexplained_fitness
-        fitness = fitness[np.isfinite(fitness) & (birth <= fit.data.times[-1])]  # type: ignore[attr-defined]
+        fitness = narrowed(fit.family, EffectsFamily).unexplained_fitness
+        fitness = fitness[np.isfinite(fitness) & (birth <= on_network(fit.data).times[-1])]
         mean, variance = np.outer([fitness.mean(), fitness.var()], np.ones(len(fitness)))
         return cls(birth[fitness.index].to_numpy(), fitness.to_numpy(), mean, variance)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import keyword
 import re
-from collections.abc import Mapping
+from collections.abc import Hashable
 from itertools import pairwise
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -14,9 +14,9 @@ import pandas as pd
 
 from netchoice._frames import plain_column, shown
 from netchoice._patsy import unboxed
-from netchoice._types import Array
-from netchoice.choices.rowwise import refuse_whole_column
-from netchoice.data.base import ChoiceData
+from netchoice._types import Array, Scope
+from netchoice.data.base import ModelData
+from netchoice.data.rowwise import refuse_whole_column
 from netchoice.formula.expression import Expression
 
 #: By default a feature has up to so many bins, of at least so many choices.
@@ -37,12 +37,12 @@ OTHERS = "all others"
 class Bin(NamedTuple):
     """The candidates for which `code` holds, with these `variables`."""
 
-    label: Any
+    label: Hashable
     code: str
-    variables: Mapping[str, Any]
+    variables: Scope
 
 
-def expression_of(data: ChoiceData, by: str, scope: Mapping[str, Any]) -> Expression:
+def expression_of(data: ModelData, by: str, scope: Scope) -> Expression:
     """A feature by its name, which may be any text, or else some code in the features."""
     if not isinstance(by, str):
         raise TypeError(f"by= names a feature, such as 'age', and {by!r} is no name.")
@@ -52,18 +52,18 @@ def expression_of(data: ChoiceData, by: str, scope: Mapping[str, Any]) -> Expres
     return Expression(f"Q({by!r})" if quoted else by, data.offered, scope).unambiguous()
 
 
-def chosen_values(data: ChoiceData, feature: Expression) -> pd.Series:
+def chosen_values(data: ModelData, feature: Expression) -> pd.Series:
     """The feature of each node that was chosen."""
     if not feature.columns or feature.transforms:
         raise ValueError(f"{feature.code!r} must be a feature, or plain arithmetic in features.")
     ends = data.chosen_features(feature.columns)
     if feature.code not in feature.columns:
         advice = "the candidates are never all in one table. Put in the number itself."
-        refuse_whole_column(feature, ends[0], len(data.size), advice)
-    own = (
+        refuse_whole_column(feature, ends[0], len(data), advice)
+    columns = (
         frame[feature.code] if feature.code in frame else unboxed(feature(frame)) for frame in ends
     )
-    values = pd.concat([plain_column(column, integers=True) for column in own])
+    values = pd.concat([plain_column(column, integers=True) for column in columns])
     if values.hasnans or (values.dtype.kind == "f" and np.isinf(values).any()):
         raise ValueError(
             f"{feature.code!r} is missing or infinite for some nodes. Fill in the column, or keep "
@@ -74,7 +74,7 @@ def chosen_values(data: ChoiceData, feature: Expression) -> pd.Series:
     return values[np.tile(data.counts > 0, len(ends))]
 
 
-def bins_of(data: ChoiceData, feature: Expression, given: Any, name: str) -> list[Bin]:
+def bins_of(data: ModelData, feature: Expression, given: Any, name: str) -> list[Bin]:
     """Bins that hold every candidate once. The names of their variables begin with `name`."""
     values, x = chosen_values(data, feature), f"({feature.code})"
     if values.dtype.kind not in "iufMm" or feature.code in ("source", "target"):
@@ -94,7 +94,7 @@ def bins_of(data: ChoiceData, feature: Expression, given: Any, name: str) -> lis
     for low, high in pairwise(ends):
         code = [f"({x} >= {low[1]})"] if low else []
         code += [f"({x} < {high[1]})"] if high else []
-        low, high = (own and own[0] for own in (low, high))
+        low, high = (end and end[0] for end in (low, high))
         bins.append(Bin(_label(low, high, is_whole), " * ".join(code), variables))
     if given is None and is_number and values.min() >= 0 and not (is_whole and cuts[0] == 1):
         # Newcomers and strangers are often a case apart.
@@ -127,8 +127,14 @@ def _of_labels(values: pd.Series, x: str, n: int, name: str) -> list[Bin]:
     labels = chosen.index[chosen.rank(method="first", ascending=False, na_option="bottom") <= n]
     # Labels are the user's text, so they never stand in code.
     variables = {f"{name}{a}": label for a, label in enumerate(labels)}
-    bins = [Bin(label, f"({x} == {own})", {own: label}) for own, label in variables.items()]
-    return [*bins, Bin(OTHERS, " * ".join(f"({x} != {own})" for own in variables), variables)]
+    bins = [
+        Bin(label, f"({x} == {variable})", {variable: label})
+        for variable, label in variables.items()
+    ]
+    return [
+        *bins,
+        Bin(OTHERS, " * ".join(f"({x} != {variable})" for variable in variables), variables),
+    ]
 
 
 def _quantile_cuts(values: pd.Series, n: int | None) -> list[Any]:

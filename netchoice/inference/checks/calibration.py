@@ -1,24 +1,24 @@
 """Observed against expected choices, in bins of a feature or by node.
 
 Let the utility have one more term for each bin, with the coefficient 0. That term's score is the
-observed count less the expected one, and the information gives its variance. So any road that
+observed count less the expected one, and the information gives its variance. So any method that
 fits the model also checks it.
 """
 
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from netchoice._checks import checked_alpha
-from netchoice._types import Array
-from netchoice.data.base import ChoiceData
+from netchoice._types import Array, Scope, State
+from netchoice.data.base import ModelData
 from netchoice.families.base import Fit
 from netchoice.formula.expression import Expression
 from netchoice.inference.checks.bins import Bin, bins_of, chosen_values, expression_of
@@ -36,17 +36,16 @@ FITTED = 1e-7
 
 
 def calibration(
-    fit: Fit, by: str | Sequence[str], bins: Any, alpha: float, scope: Mapping[str, Any]
+    fit: Fit, by: str | Sequence[str], bins: Any, alpha: float, scope: Scope
 ) -> pd.DataFrame:
     """See `ChoiceResults.calibration`."""
-    fit.family.require("one utility")
     data, names = fit.data, [by] if isinstance(by, str) else list(by)
     checked_alpha(alpha)
     # What was chosen is always the target, even if it is the node that acts.
     if by == data.info.choice or (by == "node" and by not in data.offered):
         names = ["target"]
-    if names == ["target"] and bins is None and (data.info.choice != "pair" or data.info.exposure):
-        table = fit.family.expected_by_node(fit)
+    if names == ["target"] and bins is None and data.has_links_by_node:
+        table = fit.family.links_by_node(fit)
         table = table.rename_axis(table.index.name or "node")
         table = table[(table["observed"] > 0) | (table["expected"] > 0)]
         expected = table["expected"].to_numpy()
@@ -73,18 +72,18 @@ def calibration(
     terms = [_term(data, cell, scope) for cell in product(*binnings)]
     observed, expected, centre, variance = _counts(fit, data, terms)
 
-    labels = [tuple(own.label for own in cell) for cell in cells]
+    labels = [tuple(bin_.label for bin_ in cell) for cell in cells]
     index = pd.MultiIndex.from_tuples(labels, names=names)
     table = pd.DataFrame({"observed": observed, "expected": expected}, index)
     if len(names) == 1:
-        table.index = pd.Index([own.label for own in binnings[0]], name=names[0])
+        table.index = pd.Index([bin_.label for bin_ in binnings[0]], name=names[0])
     kept = (observed > 0) | (expected > EMPTY)
     return _with_bands(fit, table[kept], names, centre[kept], variance[kept], alpha)
 
 
-def _favoured(data: ChoiceData) -> str:
+def _favoured(data: ModelData) -> str:
     """Every choice goes to somebody, so a period's total is no check. This splits it in two."""
-    for name in data.spec.utility.columns:
+    for name in dict.fromkeys(c for p in data.spec.processes for c in p.utility.columns):
         if not data.is_constant(feature := expression_of(data, name, {})):
             values = chosen_values(data, feature)
             if values.dtype.kind in "biuf" and values.nunique() > 1:
@@ -99,46 +98,52 @@ def _favoured(data: ChoiceData) -> str:
 
 
 def _numbered(
-    data: ChoiceData, bins: list[Bin], name: str, scope: Mapping[str, Any]
-) -> tuple[ChoiceData, list[Bin]]:
+    data: ModelData, bins: list[Bin], name: str, scope: Scope
+) -> tuple[ModelData, list[Bin]]:
     """Bins of whole choices by their number, so that all times of a period look alike."""
-    variables = {key: value for own in bins for key, value in own.variables.items()}
-    code = " + ".join(f"{number} * {own.code}" for number, own in enumerate(bins))
+    variables = {key: value for bin_ in bins for key, value in bin_.variables.items()}
+    code = " + ".join(f"{number} * {bin_.code}" for number, bin_ in enumerate(bins))
     wider = data.with_event_column(name, _term(data, [Bin(name, f"({code})", variables)], scope))
     if f"event_{name}" not in wider.offered:
         return data, bins
-    return wider, [Bin(own.label, f"(event_{name} == {n})", {}) for n, own in enumerate(bins)]
+    return wider, [Bin(bin_.label, f"(event_{name} == {n})", {}) for n, bin_ in enumerate(bins)]
 
 
-def _term(data: ChoiceData, cell: Sequence[Bin], scope: Mapping[str, Any]) -> Expression:
-    variables = {name: value for own in cell for name, value in own.variables.items()}
-    code = " * ".join(own.code for own in cell)
-    return Expression(f"I(1.0 * {code})", data.offered, ChainMap(variables, scope))  # type: ignore[arg-type]
+def _term(data: ModelData, cell: Sequence[Bin], scope: Scope) -> Expression:
+    variables = {name: value for bin_ in cell for name, value in bin_.variables.items()}
+    code = " * ".join(bin_.code for bin_ in cell)
+    return Expression(f"I(1.0 * {code})", data.offered, ChainMap(variables, cast(State, scope)))
 
 
-def _counts(fit: Fit, data: ChoiceData, terms: list[Expression]) -> tuple[Array, ...]:
+def _counts(fit: Fit, data: ModelData, terms: list[Expression]) -> tuple[Array, ...]:
     """For each bin: its count, the expected one, and the centre and variance of its band."""
     family, k = fit.family, len(fit.params)
-    ends = data.chosen_features(list(dict.fromkeys(n for own in terms for n in own.columns)))
-    observed = np.array([sum(data.counts @ np.asarray(own(x)) for x in ends) for own in terms])
-    wider = data.with_spec(data.spec.with_utility(data.spec.utility.plus(terms)))
-    params = np.insert(fit.estimate.params, k, np.zeros(len(terms)))
-    new = np.isin(np.arange(len(params)), k + np.arange(len(terms)))
+    ends = data.chosen_features(list(dict.fromkeys(n for term in terms for n in term.columns)))
+    observed = np.array([sum(data.counts @ np.asarray(term(x)) for x in ends) for term in terms])
+    processes = [replace(p, utility=p.utility.plus(terms)) for p in data.spec.processes]
+    wider = data.with_spec(replace(data.spec, processes=processes))
+    # Each utility has the bins' terms after its own, and a bin has one coefficient in them all.
+    stops = [logit.positions.stop for logit in family.logits(data.spec, fit.params)]
+    places = np.repeat(stops, len(terms))
+    params = np.insert(fit.estimate.params, places, 0.0)
+    is_new = np.insert(np.zeros(len(fit.estimate.params), bool), places, True)
+    of_bins = np.zeros((len(terms), len(params)))
+    of_bins[:, is_new] = np.tile(np.eye(len(terms)), len(stops))
     objective = family.objective(wider)
     point = objective(params, False)
     if not np.isfinite(point.value):
         raise ValueError("The likelihood cannot be computed near these estimates, so no bands can.")
-    given = point
+    given, n_visible = point, k + len(places)
     if family.node_effects is not None:
-        given = family.given_effects(wider)(params[: k + len(terms)], False)
-    expected = observed - given.score[k:]
+        given = fit.given_effects(wider)(params[:n_visible], False)
+    expected = observed - of_bins[:, :n_visible] @ given.score
 
     # The estimates have already taken up whatever their own terms share with a bin.
     free = np.zeros((len(params), len(params)))
-    free[np.ix_(~new, ~new)] = np.nan_to_num(fit.estimate.covariance, posinf=0, neginf=0)
+    free[np.ix_(~is_new, ~is_new)] = np.nan_to_num(fit.estimate.covariance, posinf=0, neginf=0)
     axes = uncorrelated_axes(free)[1]
     inner = np.linalg.pinv(axes @ point.information @ axes.T, 1e-12, hermitian=True)
-    residual = np.eye(len(params))[new] - point.information[new] @ axes.T @ inner @ axes
+    residual = of_bins - of_bins @ point.information @ axes.T @ inner @ axes
     model = residual @ point.information @ residual.T
     widened = replace(
         fit, data=wider, estimate=replace(fit.estimate, params=params), warm=objective

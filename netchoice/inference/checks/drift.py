@@ -34,7 +34,7 @@ class Bridges(NamedTuple):
         if times is None or not estimated.any():
             raise ValueError("There is no estimate, or no column 'time'.")
         # Node effects are held. What they would absorb of a score depends on a node's later links.
-        scores = fit.family.given_effects(data).by_choice(fit.params)[1]
+        scores = fit.given_effects(data).by_choice(fit.params)[1]
         scores, first, size = weighted_scores(fit, scores[data.counts > 0][:, estimated])
         names, times = np.array(fit.names)[estimated], pd.Index(times.iloc[first])
         made, running, variance = (
@@ -65,9 +65,7 @@ def drift(fit: Fit, bridges: Bridges) -> Finding:
     # About how far the change moves the log-odds, for a standard deviation of the term.
     is_small = abs(peak) < np.log(MATTERS) * share * (1 - share) * np.sqrt(fit.data.info.nobs)
     pvalue = min(1.0, bridges.z.shape[1] * stats.kstwobign.sf(abs(peak)))
-    excuse = SMALL * bool(is_small)
-    if fit.family.node_effects is not None and fit.data.spec.utility.n_components > 1:
-        excuse = "Where fitness scales only a part of the weight, this test sees change too often."
+    excuse = fit.family.doubt_on_drift(fit.data.spec) or SMALL * bool(is_small)
     return Finding(text, advice, pvalue, excuse=excuse, passed="No coefficient clearly changes.")
 
 

@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from netchoice.families.base import Fit
+from netchoice.features.calls import counted_in
+from netchoice.features.meanings import meaning_of
 from netchoice.inference.errors.options import chosen_errors
 
 #: Among many choices any misfit is significant. It matters from this factor on.
@@ -46,12 +48,11 @@ def features_to_check(fit: Fit) -> list[str]:
     """The counts behind the model's features; and age and degree, which nearly always matter."""
     offered, found = fit.data.offered, []
     for name in fit.data.spec.utility.columns:
-        count = re.sub(r"^(log|has)_", "", str(name))
-        own = (known for known in (f"{count}_count", count) if known in offered)
-        found.append(next(own, name))
+        count = name if counted_in(str(name)) != name else meaning_of(name).counted
+        found.append(count if count in offered else name)
     # Ages of pairs would take a row for each.
     usual = [
-        name for name in ("degree", "age") if name in offered and fit.data.info.choice != "pair"
+        name for name in ("degree", "age") if name in offered and not fit.data.info.kind.picks_pairs
     ]
     return [name for name in dict.fromkeys(found + usual) if name not in ("source", "target")]
 

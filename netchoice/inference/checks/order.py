@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
+from netchoice.data.events import on_network
+from netchoice.data.network import NetworkData
 from netchoice.families.base import Fit
 from netchoice.inference.checks.findings import Finding, skipped
 from netchoice.network.derived.rebuild import reordered
@@ -25,23 +25,24 @@ def order_of_ties(fit: Fit, rng: np.random.Generator) -> Finding:
     Nor does a higher likelihood speak for an order: within a team, any order lets the first edges
     foretell the last, and so invents closure.
     """
-    data: Any = fit.data
+    data = fit.data
     if data.info.ties in ("none", "lists"):
         return Finding(
             "No choices are tied." if data.info.ties == "none" else "Lists have no order."
         )
-    network = data.require_network("This needs a fit from a network.").origin
-    if data.info.exposure or data.info.choice == "removal" or data.frequency is not None:
+    network = on_network(data).network.origin
+    if data.info.explains_times or data.info.kind.ends_edges or data.frequency is not None:
         return skipped("Tied events cannot be reordered for a rate, removals or weights.")
     errors = np.sqrt(abs(fit.estimated_covariance.diagonal()))
     estimated = errors > 0
     if not estimated.any():
         return skipped("There is no estimate with a standard error.")
 
-    own = renumbered(network).for_choice(data.info.choice).edges.index[data.selection.edges]
+    data = data.required(NetworkData, "This needs choices.")
+    labels = renumbered(network).for_choice(data.info.choice).edges.index[data.selection.edges]
     moves = []
     for _ in range(N_ORDERS):
-        other = fit.refit(data.in_network(reordered(network, rng), own))
+        other = fit.refit(data.in_network(reordered(network, rng), labels))
         moves.append(pd.Series(other.params - fit.params, fit.names)[estimated] / errors[estimated])
     shift, spread = pd.DataFrame(moves).mean(), pd.DataFrame(moves).std()
     if network.ties == "random" and spread.max() > 1:

@@ -7,13 +7,13 @@ import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from netchoice._checks import checked_alpha
 from netchoice._parallel import progress
+from netchoice._types import Seed
 from netchoice.families.base import Fit
 from netchoice.inference.checks import findings
 from netchoice.inference.checks.arrivals import fitness_by_arrival, mid_life
@@ -64,7 +64,7 @@ class Checks:
         return f"Flagged: {len(self.flagged)} of {len(self.table) - n_skipped} checks.{skipped}"
 
 
-def check(fit: Fit, alpha: float, seed: Any) -> Checks:
+def check(fit: Fit, alpha: float, seed: Seed) -> Checks:
     """See `ChoiceResults.check`."""
     checked_alpha(alpha)
     calibrations, bridges = {}, cache(partial(Bridges.of, fit))
@@ -89,8 +89,8 @@ def check(fit: Fit, alpha: float, seed: Any) -> Checks:
     if not fit.estimate.converged:
         text = "The fit did not converge, so the other checks may mislead."
         found = {"convergence": Finding(text, verdict="flag"), **found}
-    n_tests = sum(not np.isnan(own.pvalue) for own in found.values())
-    rows = [_judged(own, n_tests, alpha) for own in found.values()]
+    n_tests = sum(not np.isnan(finding.pvalue) for finding in found.values())
+    rows = [_judged(finding, n_tests, alpha) for finding in found.values()]
     table = pd.DataFrame(rows, pd.Index(found, name="check"), ["verdict", "pvalue", "finding"])
     return Checks(table, calibrations)
 

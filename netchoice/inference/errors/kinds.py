@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import ClassVar
 
 import numpy as np
 from scipy import linalg, sparse
 
 from netchoice._types import Array
-from netchoice.data.base import ChoiceData
+from netchoice.data.base import ModelData
 from netchoice.families.base import Fit
 from netchoice.inference.errors.scores import (
+    ClusteredScores,
     choice_scores,
     cluster_sums,
     clustered,
@@ -52,7 +54,7 @@ class Errors:
         """
         return CovarianceEstimate(model)
 
-    def for_subset(self, data: ChoiceData, rows: Array) -> Errors:
+    def for_subset(self, data: ModelData, rows: Array) -> Errors:
         """The same errors for `data`, which hold the choices where `rows` is true."""
         return self
 
@@ -71,8 +73,7 @@ class Robust(Errors):
         scores, unscored = choice_scores(fit)
         scores, _, size = weighted_scores(fit, scores)
         matrix = combinations @ (unscored + scores.T * size @ scores) @ combinations.T
-        units = "choices" if fit.data.list_number is None else "lists"
-        units = "waiting times" if fit.data.info.exposure else units
+        units = fit.data.info.units if fit.data.list_number is None else "lists"
         description = f"Standard errors are robust (HC0), with {units} independent."
         return CovarianceEstimate(matrix, self.cov_type, description)
 
@@ -95,7 +96,7 @@ class Clustered(Errors):
             total = total * (n - 1) / (n - fit.df_model if n > fit.df_model else np.nan)
         named = [f"{name} ({g:,})" for name, g in zip(self.clusters, n_groups, strict=True)]
         description = f"Standard errors are clustered by {' and '.join(named)}."
-        if "target" in self.clusters and not fit.data.info.exposure:
+        if "target" in self.clusters and not fit.data.info.explains_times:
             description += " The target is the outcome, so that can make them far too large."
         return CovarianceEstimate(
             combinations @ (unscored + total) @ combinations.T,
@@ -108,13 +109,14 @@ class Clustered(Errors):
             {"use_correction": self.use_correction, "df_correction": self.df_correction},
         )
 
-    def for_subset(self, data: ChoiceData, rows: Array) -> Errors:
+    def for_subset(self, data: ModelData, rows: Array) -> Errors:
         return replace(self, clusters={name: way[rows] for name, way in self.clusters.items()})
 
     def across(self, fits: Sequence[Fit]) -> CovarianceEstimate:
-        used = np.concatenate([fit.data.counts for fit in fits]) > 0
-        ways = [way[used] for way in self.clusters.values()]
-        matrix, n_groups = clustered(_influence(fits), ways, self.use_correction)
+        by_fit = _scores_by_fit(fits, self.clusters)
+        ways = [np.concatenate(way) for way in zip(*(part.ways for part in by_fit), strict=True)]
+        matrix, n_groups = clustered(_influence(fits, by_fit), ways, self.use_correction)
+        matrix = matrix + _unscored(fits, by_fit)
         return CovarianceEstimate(matrix, n_groups=n_groups, df=min(n_groups) - 1)
 
 
@@ -141,7 +143,7 @@ class ByChooser(Errors):
 
     cov_type, needs_scores = "chooser", True
 
-    def or_floor(self, data: ChoiceData) -> Errors:
+    def or_floor(self, data: ModelData) -> Errors:
         """These errors or, if the `data` have too few choosers, those of the floor."""
         shares = _shares(self.codes, observations_by_choice(data))
         if (n_effective := 1 / (shares @ shares)) >= LEAST_CHOOSERS - 1e-9:
@@ -160,7 +162,7 @@ class ByChooser(Errors):
         sums = cluster_sums(scores, way) / np.sqrt(1 - shares)[:, None]
         n_choosers = np.count_nonzero(np.bincount(way))
         n_effective = 1 / (shares @ shares)
-        who = self.name if fit.data.info.exposure or self.name != "source" else "chooser"
+        who = self.name if fit.data.info.explains_times or self.name != "source" else "chooser"
         description = (
             f"Standard errors are clustered by {who} ({n_choosers:,}). Those count as "
             f"{n_effective:,.1f} equally active ones"
@@ -179,24 +181,19 @@ class ByChooser(Errors):
             use_t=self.use_t,
         )
 
-    def for_subset(self, data: ChoiceData, rows: Array) -> Errors:
+    def for_subset(self, data: ModelData, rows: Array) -> Errors:
         floor = self.floor.for_subset(data, rows)
         return replace(self, codes=self.codes[rows], floor=floor).or_floor(data)
 
     def across(self, fits: Sequence[Fit]) -> CovarianceEstimate:
-        observations = [observations_by_choice(fit.data) for fit in fits]
-        ends = np.cumsum([len(part) for part in observations])[:-1]
-        leverage = np.concatenate(
-            [
-                _shares(codes, part)[codes]
-                for codes, part in zip(np.split(self.codes, ends), observations, strict=True)
-            ]
-        )
-        everything = np.concatenate(observations)
-        used, shares = everything > 0, _shares(self.codes, everything)
+        by_fit = _scores_by_fit(fits, {self.name: self.codes})
+        codes = np.concatenate([part.ways[0] for part in by_fit])
+        leverage = np.concatenate([_shares(p.ways[0], p.observations)[p.ways[0]] for p in by_fit])
+        shares = _shares(codes, np.concatenate([part.observations for part in by_fit]))
         # A fit with a single chooser has scores that add up to 0, and keeps its floor.
-        stretch = np.where(leverage < 1 - 1e-9, 1 - leverage, np.inf)[used, None] ** -0.5
-        matrix, n_groups = clustered(_influence(fits) * stretch, [self.codes[used]], False)
+        stretch = np.where(leverage < 1 - 1e-9, 1 - leverage, np.inf)[:, None] ** -0.5
+        matrix, n_groups = clustered(_influence(fits, by_fit) * stretch, [codes], False)
+        matrix = matrix + _unscored(fits, by_fit)
         floors = [
             fit.covariance.matrix if fit.covariance.floor is None else fit.covariance.floor
             for fit in fits
@@ -213,10 +210,23 @@ def _shares(codes: Array, observations: Array) -> Array:
     return totals / totals.sum()
 
 
-def _influence(fits: Sequence[Fit]) -> sparse.csr_array:
-    """How far each choice that counts moves the estimates of all `fits`, as a row."""
-    blocks = []
-    for fit in fits:
-        count = fit.data.counts[fit.data.counts > 0, None]
-        blocks.append(sparse.csr_array(count * choice_scores(fit)[0] @ fit.estimate.covariance))
+def _scores_by_fit(fits: Sequence[Fit], clusters: Mapping[str, Array]) -> list[ClusteredScores]:
+    """Return the scores of `fits` that divide among them, in order, the choices of `clusters`."""
+    ends = pairwise(np.cumsum([0, *(len(fit.data) for fit in fits)]))
+    return [
+        clustered_scores(fit, {name: way[first:stop] for name, way in clusters.items()})
+        for fit, (first, stop) in zip(fits, ends, strict=True)
+    ]
+
+
+def _influence(fits: Sequence[Fit], by_fit: list[ClusteredScores]) -> sparse.csr_array:
+    """Return how far each row of the scores moves the estimates of all `fits`."""
+    pairs = zip(fits, by_fit, strict=True)
+    blocks = [sparse.csr_array(part.scores @ fit.estimate.covariance) for fit, part in pairs]
     return sparse.csr_array(sparse.block_diag(blocks))
+
+
+def _unscored(fits: Sequence[Fit], by_fit: list[ClusteredScores]) -> Array:
+    """Return the covariance of those estimates that no row accounts for."""
+    bread = linalg.block_diag(*(fit.estimate.covariance for fit in fits))
+    return bread @ linalg.block_diag(*(part.unscored for part in by_fit)) @ bread

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
-from netchoice.data.base import CHOOSERS_CHOICES, ChoiceData
+from netchoice._arguments import Labels
+from netchoice._types import State
+from netchoice.data.base import ModelData
+from netchoice.data.capabilities import Capability
 from netchoice.families.base import Family, Fit
 from netchoice.inference.errors.kinds import ByChooser, Clustered, Errors, Robust
 from netchoice.inference.errors.scores import cluster_codes
@@ -22,16 +23,16 @@ OPTIONS = {
 
 def chosen_errors(
     family: Family,
-    data: ChoiceData,
+    data: ModelData,
     cov_type: str | None,
-    cov_kwds: Mapping[str, Any] | None,
+    cov_kwds: State | None,
     use_t: bool | None,
 ) -> Errors:
     """The errors that the options of a fit ask for. They are checked before the fit takes time."""
     options = dict(cov_kwds or {})
     if cov_type is None and not options:
         return _default(family, data, use_t is not False)
-    if cov_type is None and data.info.choice != "member":
+    if cov_type is None and not data.info.kind.sees_own_list:
         raise TypeError(
             f"cov_kwds= has {next(iter(options))!r}, so say which errors it is for, as in "
             "cov_type='cluster' or cov_type='chooser'."
@@ -48,7 +49,7 @@ def chosen_errors(
     if kind == "nonrobust":
         data.info.require_likelihood("cov_type='nonrobust'", "Use 'chooser', 'HC0' or 'cluster'.")
         return Errors()
-    family.require("robust errors", ValueError)
+    family.require(data, Capability.ROBUST_ERRORS, ValueError)
     groups = options.pop("groups", None)
     if kind == "HC0":
         return Robust()
@@ -73,14 +74,14 @@ def errors_of(fit: Fit) -> Errors:
     return Robust() if made.cov_type == Robust.cov_type else Errors()
 
 
-def _plain(data: ChoiceData) -> Errors:
+def _plain(data: ModelData) -> Errors:
     """The errors that hold if choosers are alike. Only a true likelihood has its own."""
-    if data.info.choice == "member" and data.list_number is not None:
+    if data.info.kind.sees_own_list and data.list_number is not None:
         return Clustered(clusters={"list": data.list_number}, use_correction=False)
     return Robust() if data.info.is_survey else Errors()
 
 
-def _default(family: Family, data: ChoiceData, use_t: bool) -> Errors:
+def _default(family: Family, data: ModelData, use_t: bool) -> Errors:
     """By chooser wherever the choosers are known and enough, and otherwise the plain errors."""
     plain = _plain(data)
     if (choosers := family.choosers(data)) is None:
@@ -89,10 +90,10 @@ def _default(family: Family, data: ChoiceData, use_t: bool) -> Errors:
     return ByChooser(name=name, codes=codes, floor=plain, use_t=use_t).or_floor(data)
 
 
-def _by_named_chooser(family: Family, data: ChoiceData, groups: Any, use_t: bool) -> ByChooser:
+def _by_named_chooser(family: Family, data: ModelData, groups: Labels, use_t: bool) -> ByChooser:
     if groups is None and (choosers := family.choosers(data)) is not None:
         name, codes = choosers
-    elif groups is None and not (data.info.choice in CHOOSERS_CHOICES and "source" in data.offered):
+    elif groups is None and not (data.info.kind.has_chooser and "source" in data.offered):
         raise ValueError(
             "cov_type='chooser' needs to know who chose, and these data do not say. If a column "
             "does, name it, as in cov_kwds={'groups': 'person'}."

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from netchoice._arguments import Labels
 from netchoice._arrays import keeps_whole
 from netchoice._types import Array
-from netchoice.data.base import ChoiceData
+from netchoice.data.base import ModelData
 from netchoice.families.base import Fit
 
 
@@ -28,7 +29,7 @@ class ClusteredScores(NamedTuple):
     unscored: Array
 
 
-def cluster_codes(choices: ChoiceData, groups: Any) -> dict[str, Array]:
+def cluster_codes(choices: ModelData, groups: Labels) -> dict[str, Array]:
     """For each of one or two ways of clustering, its name and each choice's cluster."""
     if isinstance(groups, pd.DataFrame):
         ways = [column for _, column in groups.items()]
@@ -81,7 +82,7 @@ def weighted_scores(fit: Fit, scores: Array) -> tuple[Array, Array, Array]:
     return scores, first, size[first]
 
 
-def cluster_sums(scores: Any, codes: Array) -> Any:
+def cluster_sums(scores: Array | sparse.csr_array, codes: Array) -> Array | sparse.csr_array:
     """The sums of the rows of `scores`, which may be sparse, that have each of the `codes`."""
     n = len(codes)
     return sparse.csc_array((np.ones(n), codes, np.arange(n + 1)), (codes.max() + 1, n)) @ scores
@@ -98,7 +99,7 @@ def choice_scores(fit: Fit) -> tuple[Array, Array]:
     return scores - mean, objective.unscored(fit.estimate.params)
 
 
-def observations_by_choice(data: ChoiceData) -> Array:
+def observations_by_choice(data: ModelData) -> Array:
     """How much of an observation each choice is, times its weight. A list is one observation."""
     number = data.list_number
     return data.counts if number is None else data.counts / np.bincount(number)[number]
@@ -106,10 +107,12 @@ def observations_by_choice(data: ChoiceData) -> Array:
 
 def clustered_scores(fit: Fit, clusters: Mapping[str, Array]) -> ClusteredScores:
     """The scores of a fit beside their `clusters`, which are given for each choice."""
-    if (by_node := fit.family.cluster_scores(fit, clusters)) is not None:
-        scores, labels, n_events = by_node
+    if (by_node := fit.data.node_clusters(clusters)) is not None:
+        scores, n_events, at_risk, unscored = fit.family.node_scores(fit, by_node.end)
+        kept = at_risk | (n_events > 0)
+        scores, n_events, labels = scores[kept], n_events[kept], by_node.labels[: len(kept)][kept]
         scores = scores - np.outer(n_events / n_events.sum(), scores.sum(axis=0))
-        return ClusteredScores(scores, [labels], n_events, np.zeros((scores.shape[1],) * 2))
+        return ClusteredScores(scores, [labels - by_node.labels.min()], n_events, unscored)
     ways, count = list(clusters.values()), fit.data.frequency
     refuse_split_units(fit, ways)
     (scores, unscored), observations = choice_scores(fit), observations_by_choice(fit.data)
@@ -120,7 +123,9 @@ def clustered_scores(fit: Fit, clusters: Mapping[str, Array]) -> ClusteredScores
     return ClusteredScores(scores, ways, observations, unscored)
 
 
-def clustered(scores: Any, ways: list[Array], corrected: bool) -> tuple[Array, list[int]]:
+def clustered(
+    scores: Array | sparse.csr_array, ways: list[Array], corrected: bool
+) -> tuple[Array, list[int]]:
     """The sum over clusters of S S', with S the sum of a cluster's `scores`; and their numbers.
 
     `scores` may be sparse. If `corrected`, the sum over G clusters is multiplied by G / (G - 1).

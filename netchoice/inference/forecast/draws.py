@@ -5,26 +5,25 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from netchoice._arguments import TimeLike
 from netchoice._frames import shown
-from netchoice._types import Array
+from netchoice._types import Array, narrowed
+from netchoice.data.events import on_network
 from netchoice.data.factory import features_like
 from netchoice.families.base import Fit
-from netchoice.inference.simulation import choices_from, rule_in
+from netchoice.inference.simulation import choices_from, rule_in, simulator_of
 from netchoice.network import TemporalNetwork
+from netchoice.network.clock import ClockValue
 from netchoice.network.derived.periods import Period, just_after, next_date
 from netchoice.network.derived.rebuild import before
-from netchoice.network.derived.spread import spread
 from netchoice.optimize.covariance import CovarianceEstimate, uncorrelated_axes
 from netchoice.optimize.estimate import Control
 from netchoice.simulate.future import Future, future_of
-from netchoice.simulate.pairs import PairPlan
 from netchoice.simulate.plan import Draws, SimulationPlan
-from netchoice.simulate.rates import RatePlan
 from netchoice.simulate.rule import FitnessLaw, Rule
 
 #: A positive parameter is drawn within this factor's log of its estimate. On a ridge its standard
@@ -49,9 +48,9 @@ class Forecaster:
     future: Period
 
     @classmethod
-    def of(cls, fit: Fit, start: Any, stop: Any) -> Forecaster:
+    def of(cls, fit: Fit, start: ClockValue, stop: ClockValue) -> Forecaster:
         """If the fit has seen anything from the value `start` on, it is made again without that."""
-        data: Any = fit.data
+        data = on_network(fit.data)
         past, clock = before(data.network.origin, start), data.network.origin.clock
         if data.last_seen >= (ticks := clock.ticks(np.array([start]))[0]):
             try:
@@ -67,7 +66,7 @@ class Forecaster:
         # The trial allows for what other errors would, so all fits are drawn from alike.
         fit = replace(fit, covariance=CovarianceEstimate(fit.estimate.covariance))
         values = past._step_values
-        (date, first), (_, last) = (next_date(clock, values, own) for own in (start, stop))
+        (date, first), (_, last) = (next_date(clock, values, end) for end in (start, stop))
         if not first < last:
             raise ValueError("The period lies between two of the network's dates. Make it longer.")
         period = Period.of(clock, first, last)
@@ -83,7 +82,7 @@ class Forecaster:
     @cached_property
     def _shapes(self) -> pd.Series:
         """That of a gamma distribution with about each node's 95% interval; NaN if it has none."""
-        effects = self.fit.family.node_effects
+        effects = narrowed(self.fit.family.node_effects, pd.DataFrame)
         with np.errstate(all="ignore"):
             width = np.log(effects["upper"] / effects["lower"]) / (2 * 1.96)
         # The log of a gamma variable has a variance of about 1 / (shape - 1/2).
@@ -103,7 +102,7 @@ class Forecaster:
         counts, n = links_of(self.fit, grown, start, stop), self.past.timeline.n_nodes
         known = future.known >= 0
         # A rate decides for itself how many events there are.
-        networks = grown, grown if self.fit.data.info.exposure else future.network
+        networks = grown, grown if self.fit.data.info.explains_times else future.network
         totals = [_n_edges_from(network, start) for network in networks]
         return np.append(np.bincount(future.known[known], counts[known], n), totals)
 
@@ -128,25 +127,17 @@ class Forecaster:
         )
 
     def _plan(self, future: Future, rule: Rule) -> SimulationPlan:
-        data: Any = self.fit.data
+        first, last = self.past.clock.ticks(np.array([self.future.start, self.future.boundary(1)]))
         draws = Draws(rule, future.open)
-        if not data.info.exposure:
-            return (PairPlan if data.info.choice == "pair" else SimulationPlan)(
-                future.network, draws
-            )
-        period = tuple(
-            self.past.clock.ticks(np.array([self.future.start, self.future.boundary(1)]))
-        )
-        own = {"choice": data.info.choice, "period": period, "landmarks": data.builder.landmarks}
-        return RatePlan(spread(future.network), draws, **own)
+        return simulator_of(self.fit).plan_in(future.network, draws, (first, last))
 
 
-def _n_edges_from(network: TemporalNetwork, start: Any) -> int:
+def _n_edges_from(network: TemporalNetwork, start: TimeLike) -> int:
     return int(np.count_nonzero(network.step_times[network.timeline.step] >= start))
 
 
 def links_of(
-    fit: Fit, network: TemporalNetwork, start: Any, stop: Any, later: Array | None = None
+    fit: Fit, network: TemporalNetwork, start: TimeLike, stop: TimeLike, later: Array | None = None
 ) -> Array:
     """For each node, its links from `start` up to `stop`, at the ends that the fit is about.
 
@@ -154,7 +145,7 @@ def links_of(
     """
     line, times = network.timeline, network.step_times
     inside = ((times >= start) & (times < stop))[line.step]
-    ends = [line.source] if fit.data.info.choice == "source" else [line.target]
+    ends = [line.source] if fit.data.info.kind.picks_source else [line.target]
     counted = []
     for node in ends if network.directed else [line.source, line.target]:
         there = True if later is None else later < network._departure_values[node]
@@ -164,7 +155,7 @@ def links_of(
 
 def counted_nodes(fit: Fit, network: TemporalNetwork) -> tuple[Array, pd.Index]:
     """The numbers and ids of the nodes that can have such links."""
-    first = network.timeline.n_targets * (network.bipartite and fit.data.info.choice == "source")
+    first = network.timeline.n_targets * (network.bipartite and fit.data.info.kind.picks_source)
     ids = (network.source_nodes if first else network.nodes).index
     return first + np.arange(len(ids)), ids
 
@@ -179,7 +170,9 @@ def _drawn_params(fit: Fit, rng: np.random.Generator) -> Array:
     unit = axes / np.where(sd > 0, sd, 1.0)
     move = (unit @ rng.normal(size=k) * np.sqrt(np.maximum(variances, 0))) @ axes
     positive = fit.family.parameterization(fit.data).positive & fit.is_estimated
-    own = params[:k]
-    own[positive] *= np.exp(np.clip(move[positive] / own[positive], -LARGEST_MOVE, LARGEST_MOVE))
-    own[~positive] += move[~positive]
+    visible = params[:k]
+    visible[positive] *= np.exp(
+        np.clip(move[positive] / visible[positive], -LARGEST_MOVE, LARGEST_MOVE)
+    )
+    visible[~positive] += move[~positive]
     return params

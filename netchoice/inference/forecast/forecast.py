@@ -5,20 +5,24 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from netchoice._arguments import TimeLike
 from netchoice._checks import check_count, checked_alpha
 from netchoice._frames import shown
 from netchoice._parallel import replicate
+from netchoice._types import Array, Seed
 from netchoice._warn import warn
+from netchoice.data.capabilities import Capability
+from netchoice.data.events import on_network
 from netchoice.families.base import Fit
 from netchoice.inference.forecast.draws import Forecaster, counted_nodes, links_of
 from netchoice.inference.forecast.misfit import Misfit, Simulated
-from netchoice.inference.simulation import require_simulation
+from netchoice.inference.simulation import simulator_of
 from netchoice.network import TemporalNetwork
+from netchoice.network.clock import ClockValue
 from netchoice.network.derived.periods import just_after, next_date, on_grid
 
 #: The trial forecast is fitted to at least this share of the choices, even if its period must then
@@ -38,12 +42,12 @@ N_VOLUMES = 20
 
 def forecast(
     fit: Fit,
-    start: Any,
-    stop: Any,
-    volume: int | Fit | None,
+    start: TimeLike,
+    stop: TimeLike,
+    volume: float | Fit | None,
     alpha: float,
     nrep: int,
-    seed: Any,
+    seed: Seed,
     n_jobs: int | None,
 ) -> pd.DataFrame:
     """See `ChoiceResults.forecast`."""
@@ -87,13 +91,13 @@ def forecast(
     return table.sort_values("expected", ascending=False, kind="stable")
 
 
-def _forecaster(fit: Fit, start: Any, stop: Any) -> tuple[Forecaster, list[Any]]:
+def _forecaster(fit: Fit, start: TimeLike, stop: TimeLike) -> tuple[Forecaster, list[TimeLike]]:
     """That of a user's period, and its two times."""
-    require_simulation(fit)
-    fit.family.require("forecast")
-    network = fit.data.require_network(
-        "A forecast grows the network, so fit the model with from_network."
-    ).origin
+    simulator_of(fit)
+    fit.require(Capability.FORECAST)
+    network = on_network(
+        fit.data, "A forecast grows the network, so fit the model with from_network."
+    ).network.origin
     if fit.data.frequency is not None:
         raise ValueError("A forecast draws each edge once, so not with freq_weights.")
     clock, values = network.clock, network._step_values
@@ -106,7 +110,7 @@ def _forecaster(fit: Fit, start: Any, stop: Any) -> tuple[Forecaster, list[Any]]
     return Forecaster.of(fit, *period), named
 
 
-def _value(network: TemporalNetwork, time: Any, name: str) -> Any:
+def _value(network: TemporalNetwork, time: TimeLike, name: str) -> ClockValue:
     """A time on the network's clock; by default just after its last edge."""
     if time is None:
         clock, values = network.clock, network._step_values
@@ -122,26 +126,28 @@ def _value(network: TemporalNetwork, time: Any, name: str) -> Any:
 
 
 def _volumes(
-    coming: Forecaster, volume: Any, rng: np.random.Generator, n_jobs: int | None
+    coming: Forecaster, volume: float | Fit | None, rng: np.random.Generator, n_jobs: int | None
 ) -> list[int] | None:
     """The numbers of edges that a future may have; None for as many as of late."""
     if volume is None:
         return None
-    if coming.fit.data.info.exposure:
+    if coming.fit.data.info.explains_times:
         raise ValueError("A rate draws its own number of events, so leave out volume=.")
     if not isinstance(volume, Fit):
         is_whole = isinstance(volume, float) and volume.is_integer()
         return [check_count(int(volume) if is_whole else volume, "volume")]
-    if not volume.data.info.exposure:
+    if not volume.data.info.explains_times:
         raise ValueError("volume= is a number of edges, or a fitted EventRate to draw it from.")
     rate = _forecaster(volume, *coming.period.times)[0]
     if not rate.past.edges["time"].array.equals(coming.past.edges["time"].array):
         raise ValueError("The rate in volume= must be fitted to the same network.")
     draws = replicate(_links, (rate, None), N_VOLUMES, rng, n_jobs, "Drawing volumes")
-    return [int(own[-2]) for own in draws]
+    return [int(counts[-2]) for counts in draws]
 
 
-def _links(rng: np.random.Generator, forecaster: Forecaster, volumes: Any) -> Any:
+def _links(
+    rng: np.random.Generator, forecaster: Forecaster, volumes: Sequence[int] | None
+) -> Array:
     return forecaster.links(rng, volumes).astype(np.int32)
 
 
@@ -162,7 +168,9 @@ def _simulated(
         period.start - last.start
     )
     first, stop = past.clock.times(span)
-    recent, repeatable = (links_of(forecaster.fit, past, first, stop, own) for own in (None, again))
+    recent, repeatable = (
+        links_of(forecaster.fit, past, first, stop, later) for later in (None, again)
+    )
     simulated = Simulated(links.mean(axis=0), links.var(axis=0, ddof=1), recent, repeatable, nrep)
     made, planned = draws[:, -2:].mean(axis=0)
     return simulated, float(made), float(planned)
@@ -172,7 +180,7 @@ def _tried(
     coming: Forecaster, knows_volume: bool, nrep: int, rng: np.random.Generator, n_jobs: int | None
 ) -> Misfit:
     """The misfit of a forecast, made in the same way, of the period that has just ended."""
-    past, ticks = coming.past, coming.fit.data.times  # type: ignore[attr-defined]
+    past, ticks = coming.past, on_network(coming.fit.data).times
     enough = np.searchsorted(past.timeline.time, ticks[int(TRIAL_SHARE * len(ticks))], side="right")
     if enough == len(past.timeline.time):
         raise ValueError("Most of the choices were made at the last time.")
@@ -189,7 +197,7 @@ def _tried(
 
 def _trial(
     coming: Forecaster,
-    start: Any,
+    start: ClockValue,
     knows_volume: bool,
     nrep: int,
     rng: np.random.Generator,
@@ -199,7 +207,7 @@ def _trial(
     trial = Forecaster.of(fit, start, coming.future.start)
     n_edges = int(np.count_nonzero(past._step_values[past.timeline.step] >= start))
     # The trial has the true volume, so that the blend weighs only who gets the links.
-    draws_volume = bool(fit.data.info.exposure)
+    draws_volume = fit.data.info.explains_times
     simulated = _simulated(trial, None if draws_volume else [n_edges], nrep, rng, n_jobs)[0]
     usual = n_edges if knows_volume or draws_volume else trial.usual_volume
 
@@ -208,5 +216,5 @@ def _trial(
         ids, fill_value=0
     )
     there = trial.past._birth_values[then] < start
-    own = Simulated(*(x[then[there]] for x in simulated[:-1]), nrep)  # type: ignore[call-arg]
-    return Misfit.of(own, observed.to_numpy()[there], usual / n_edges if n_edges else 1.0)
+    of_present = Simulated._make([*(x[then[there]] for x in simulated[:-1]), nrep])
+    return Misfit.of(of_present, observed.to_numpy()[there], usual / n_edges if n_edges else 1.0)

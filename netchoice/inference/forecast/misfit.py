@@ -8,7 +8,7 @@ total, its count is negative binomial with
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize, stats
@@ -67,7 +67,7 @@ class Misfit(NamedTuple):
         """Each node's mean."""
         return (1 - self.weight) * simulated.mean + self.weight * simulated.repeated
 
-    def distribution(self, simulated: Simulated) -> Any:
+    def distribution(self, simulated: Simulated) -> stats.rv_discrete:
         """That of each node's count."""
         # A node that no future has picked may still be, about once in twice as many.
         least = 0.5 / simulated.n

@@ -4,6 +4,7 @@ The edges of such a network are the events to model, each with what was chosen a
 Its `past` holds the real edges, on the same steps and node numbers, and features read only that.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -11,41 +12,45 @@ import numpy as np
 from netchoice._sorting import stable_order
 from netchoice._types import Array
 from netchoice.network.base import N, Network
+from netchoice.network.kinds import (
+    CHOICES,
+    OF_MEMBER,
+    OF_PAIR,
+    OF_REMOVAL,
+    OF_SOURCE,
+    OF_TARGET,
+    ChoiceKind,
+)
 from netchoice.network.timeline import Timeline
-
-#: What each kind of choice is about, as a summary says it.
-CHOICES = {
-    "target": "whom a node links to",
-    "source": "which node acts next",
-    "removal": "which of its ties a node drops",
-    "pair": "which pair links next",
-    "member": "which node completes a list, given its other members",
-}
 
 
 def for_choice(network: N, choice: str) -> N:
     """See `TemporalNetwork.for_choice`."""
     if not isinstance(choice, str) or choice not in CHOICES:
         raise ValueError(f"choice= must be one of {list(CHOICES)}, not {choice!r}.")
-    if network.choice != "target":
-        return (
-            network if choice in ("target", network.choice) else for_choice(network.origin, choice)
-        )
-    if network.timeline.pairs and choice in ("target", "source"):
+    kind = CHOICES[choice]
+    if network.kind.is_derived:
+        is_there = kind == network.kind or not kind.is_derived
+        return network if is_there else for_choice(network.origin, choice)
+    if network.timeline.pairs and kind in (OF_TARGET, OF_SOURCE):
         raise ValueError(
             "In an undirected network you must say who chose: chooser='source', or "
             "chooser='newer' for the end that arrived later. If nobody did, model which pair "
             "links, with choice='pair'."
         )
-    if choice == "target":
+    if not kind.is_derived:
         return network
     if network.outside:
         raise ValueError(f"choice={choice!r} needs edges with a source, so not source=None.")
-    if choice == "source":
+    if kind.picks_source:
         network.require_repeats_said("a model of who acts")
-    if choice == "member":
-        return _members(network)
-    return {"source": actors, "removal": _removals, "pair": _pairs}[choice](unlisted(network))
+    derive: dict[ChoiceKind, Callable[[N], N]] = {
+        OF_SOURCE: actors,
+        OF_REMOVAL: _removals,
+        OF_PAIR: _pairs,
+        OF_MEMBER: _members,
+    }
+    return derive[kind](network if kind.sees_own_list else unlisted(network))
 
 
 def unlisted(network: N) -> N:
@@ -232,6 +237,6 @@ def _derived(
     derived.n_edges, derived.n_choices = len(rows), int(events.is_choice.sum())
     no_longer = network.origin.timeline.absences()
     counts = {reason: n for reason, n in network.dropped.items() if reason not in no_longer}
-    counts |= dropped | events.absences("source" if choice == "source" else "target")
+    counts |= dropped | events.absences(derived.kind.picked_end)
     derived.dropped = {reason: n for reason, n in counts.items() if n}
     return derived

@@ -9,14 +9,8 @@ from netchoice._types import Array
 from netchoice.network.base import N, Network
 from netchoice.network.derived import events
 from netchoice.network.derived.spread import spread
+from netchoice.network.kinds import RATES
 from netchoice.network.timeline import Timeline
-
-#: What each kind of rate is of, as a summary says it, and what is at risk.
-RATES = {
-    "pair": ("a pair links", "pair"),
-    "source": ("a node acts", "node"),
-    "target": ("a node receives a link", "node"),
-}
 
 #: Fewer edges than this can lie at consecutive whole times by chance.
 FEWEST_IN_ORDER = 10
@@ -34,13 +28,13 @@ def at_risk(network: N, choice: str) -> N:
     origin.require_repeats_said("a rate")
     network = spread(origin)
     choices = events.for_choice(network, choice)
-    if choice == "target":
+    if not choices.kind.is_derived:
         choices = events.actors(events.unlisted(network), "target")
     line = choices.timeline
     tied = replace(line, step=np.searchsorted(line.time, line.time[line.step]).astype(np.int32))
     twin = choices._twin(events.with_sources(choices, tied) if line.pairs else tied)
     twin.ties, twin.n_choices = "simultaneous", int(twin.timeline.is_choice.sum())
-    absent = twin.timeline.absences("source" if choice == "source" else "target")
+    absent = twin.timeline.absences(twin.kind.picked_end)
     twin._origin = origin
     twin.dropped = {reason: n for reason, n in (choices.dropped | absent).items() if n}
     return twin

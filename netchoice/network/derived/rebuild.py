@@ -17,7 +17,7 @@ from netchoice.network.temporal import TemporalNetwork
 from netchoice.network.ties import Rules
 
 
-class Nodes(NamedTuple):
+class CopiedNodes(NamedTuple):
     """Each has the id and attributes of the node that it is `like`; the first such is that node.
 
     Times are values on the clock, and `never` where there is none.
@@ -28,8 +28,8 @@ class Nodes(NamedTuple):
     departure: Array
 
 
-class Edges(NamedTuple):
-    """Each has the other columns of the edge that it is `like`, and ends among the `Nodes`."""
+class CopiedEdges(NamedTuple):
+    """Each has the other columns of the edge that it is `like`, and ends in `CopiedNodes`."""
 
     like: Array
     source: Array
@@ -37,12 +37,12 @@ class Edges(NamedTuple):
     time: Array
     end: Array
 
-    def take(self, rows: Array) -> Edges:
+    def take(self, rows: Array) -> CopiedEdges:
         """Some of the edges."""
-        return Edges(*(column[rows] for column in self))
+        return CopiedEdges(*(column[rows] for column in self))
 
 
-def parts_of(network: TemporalNetwork) -> tuple[Nodes, Edges]:
+def parts_of(network: TemporalNetwork) -> tuple[CopiedNodes, CopiedEdges]:
     """All nodes and edges, under their own numbers."""
     line, never = network.timeline, network.clock.never
     arrival = np.where(network._has_arrival, network._birth_values, never)
@@ -50,8 +50,8 @@ def parts_of(network: TemporalNetwork) -> tuple[Nodes, Edges]:
     if end is None or line.end is None:
         end = np.full(network.n_edges, never)
     time = network._step_values[line.step]
-    edges = Edges(np.arange(network.n_edges), line.source, line.target, time, end)
-    return Nodes(np.arange(line.n_nodes), arrival, network._departure_values), edges
+    edges = CopiedEdges(np.arange(network.n_edges), line.source, line.target, time, end)
+    return CopiedNodes(np.arange(line.n_nodes), arrival, network._departure_values), edges
 
 
 def reordered(network: TemporalNetwork, rng: np.random.Generator) -> TemporalNetwork:
@@ -77,7 +77,7 @@ def before(network: TemporalNetwork, stop: ClockValue) -> TemporalNetwork:
 
 
 def rebuilt(
-    network: TemporalNetwork, nodes: Nodes, edges: Edges, ties: str | None = None
+    network: TemporalNetwork, nodes: CopiedNodes, edges: CopiedEdges, ties: str | None = None
 ) -> tuple[TemporalNetwork, Array]:
     """A network of these parts, under the same rules; and for each of its nodes, which it is.
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from netchoice._checks import check_count
+from netchoice._types import State
 from netchoice.network.columns import Default, as_list, find_column, fold, match_column, quoted
 from netchoice.network.ids import INTEGER
 from netchoice.network.io.delimited import Delimited, parse_table
@@ -97,7 +98,7 @@ def read_network(
         file.path, options, encoding, decimal, check_count(max_rows, "max_rows"), []
     )
     edges = reader.edges(file, sep, header, sheet)
-    tables: dict[str, Any] = {"nodes": nodes, "source_nodes": source_nodes}
+    tables: State = {"nodes": nodes, "source_nodes": source_nodes}
     for name, table in tables.items():
         if isinstance(table, str | os.PathLike):
             tables[name] = reader.nodes(File.at(table).unpacked()[0], name, edges)
@@ -111,7 +112,7 @@ def read_network(
             )
     ends = ["source", "target", *(reader.options.get(role) for role in ROLES[:2])]
     node = ["node", "id", *(t.index.name for t in tables.values() if isinstance(t, pd.DataFrame))]
-    others: dict[str, Any] = {"pairs": pairs, "changes": changes, "source_changes": source_changes}
+    others: State = {"pairs": pairs, "changes": changes, "source_changes": source_changes}
     for name, table in others.items():
         if isinstance(table, str | os.PathLike):
             ids = ends if name == "pairs" else node
@@ -214,7 +215,7 @@ class _FileReader:
     """Reads the files of one network, and fills in the options that they settle."""
 
     path: Path
-    options: dict[str, Any]
+    options: State
     encoding: str
     decimal: str | None
     max_rows: int

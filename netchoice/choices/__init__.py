@@ -1,1 +1,0 @@
-"""Choice sets: as cells, as rows, sampled, and as the long table."""

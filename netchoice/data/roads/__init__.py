@@ -1,1 +1,0 @@
-"""The ways from the choice sets of a network to the parts of its likelihood."""

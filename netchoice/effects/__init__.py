@@ -1,0 +1,1 @@
+"""Blocks of effects, their priors, and the solver that fits them."""

@@ -1,1 +1,0 @@
-"""The conditional logit with a fitness for each node."""

@@ -1,1 +1,0 @@
-"""The compiled sums behind the operators."""

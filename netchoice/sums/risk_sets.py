@@ -1,0 +1,222 @@
+"""The one interface between the methods that sum over candidates and the likelihoods.
+
+A *risk set* holds the candidates of one occasion. A candidate is a node or a pair. An occasion is
+an instant, for a choice, or a stretch of time, for a rate. With the weight w = exp(utility) of each
+candidate, every likelihood is a function of the chosen utilities and of
+
+    Z[s] = the sum of w over risk set s, integrated over its time if it has any.
+
+A method gives Z, its derivatives in the parameters, and the same sums by node.
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from netchoice._types import Array
+from netchoice.formula.terms import Component
+
+#: The two ends of a pair. A candidate that is a single node is the target.
+SOURCE, TARGET = range(2)
+
+#: A sum is ill-conditioned below this share of all that was added and subtracted for it.
+CANCELLED = 1e-5
+
+#: It is ill-conditioned below this size too, if it shares its scale with other sets.
+UNDERFLOW = 1e-150
+
+
+class NodeFactors(NamedTuple):
+    """The factors, of shape (n_nodes,), by which effects multiply the weight of each candidate.
+
+    A pair (i, j) has the weight ``exp(utility) * source[i] * target[j]``. None stands for 1.
+    """
+
+    source: Array | None = None
+    target: Array | None = None
+
+    def with_end(self, end: int, factors: Array | None) -> NodeFactors:
+        """Return the same factors, but for those of one `end`."""
+        return NodeFactors(*(factors if at == end else kept for at, kept in enumerate(self)))
+
+    def log_of(self, source: Array | None = None, target: Array | None = None) -> Array | float:
+        """Return the log of the factor of some candidates, given their nodes at each end."""
+        require_target(SOURCE if source is None and self.source is not None else TARGET)
+        ends = zip(self, (source, target), strict=True)
+        return sum((np.log(factor[node]) for factor, node in ends if factor is not None), 0.0)
+
+    def are(self, other: NodeFactors) -> bool:
+        """Say whether both hold the very same arrays, so that sums made with either still hold."""
+        return self.source is other.source and self.target is other.target
+
+
+NO_FACTORS = NodeFactors()
+
+
+def require_target(end: int) -> None:
+    """Raise unless sums are asked for by target, the one end that most methods tell apart."""
+    if end != TARGET:
+        raise NotImplementedError(
+            "Sums by source need a model of pairs without clocks or decay, and without dense=True."
+        )
+
+
+class Totals(NamedTuple):
+    """Z for each set, and the `least` value at which it would still have most of its digits."""
+
+    value: Array
+    least: Array | float = 0.0
+
+
+class Moments(NamedTuple):
+    """Two sums of shape (k, k): of the weights times x x', and times the utility's Hessian."""
+
+    second: Array
+    curvature: Array | float = 0.0
+
+
+class Weights(Protocol):
+    """The weights w = exp(utility - peak) of all candidates, at some values of k parameters.
+
+    Below, x is the gradient of a candidate's utility, and w includes the `factors`. A sum by node
+    leaves out the factors of that node's own `end`.
+    """
+
+    @abstractmethod
+    def total(self, factors: NodeFactors) -> Totals:
+        """Sum w over each set."""
+
+    @abstractmethod
+    def gradient_by_set(self, factors: NodeFactors) -> Array:
+        """Sum w x over each set, into shape (k, n_sets)."""
+
+    @abstractmethod
+    def moments(self, rate: Array, factors: NodeFactors, observed: Array | None) -> Moments:
+        """Sum over all sets, of which each counts `rate` times.
+
+        From the curvature, subtract that of the block's rows, each `observed` so many times. If
+        that is None, the curvature is not wanted.
+        """
+
+    @abstractmethod
+    def by_node(self, rates: Array, factors: NodeFactors, end: int, n_nodes: int) -> Array:
+        """Sum rate w for each node, with `rates` of shape (m, n_sets), into shape (m, n_nodes)."""
+
+    @abstractmethod
+    def gradient_by_node(self, rate: Array, factors: NodeFactors, end: int, n_nodes: int) -> Array:
+        """Sum rate w x for each node, with a `rate` for each set, into shape (k, n_nodes)."""
+
+    def by_set(self, changes: Array, factors: NodeFactors, end: int) -> Array:
+        """Sum w over each set, with each row of `changes` as the factors of one `end`.
+
+        This is the transpose of `by_node`. A method may have a quicker way than one `total` each.
+        """
+        return np.array([self.total(factors.with_end(end, row)).value for row in changes])
+
+
+class Weighed(NamedTuple):
+    """The `weights` of each addend of the utility, relative to the `peak` of each set.
+
+    `is_rough` marks the sets in which a narrow peak may have escaped interpolation.
+    """
+
+    peak: Array
+    weights: Sequence[Weights]
+    is_rough: Array | bool = False
+
+
+class RiskSets(Protocol):
+    """The risk sets of some occasions, held in whatever form makes their sums quick."""
+
+    @property
+    @abstractmethod
+    def n_sets(self) -> int:
+        """The number of risk sets."""
+
+    @property
+    @abstractmethod
+    def nbytes(self) -> int:
+        """The memory that keeping them takes."""
+
+    @abstractmethod
+    def weigh(
+        self,
+        params: Array,
+        components: Sequence[Component],
+        factors: Sequence[NodeFactors],
+        derivatives: bool,
+    ) -> Weighed:
+        """Work out the weights at `params`.
+
+        `components` is the utility on the rows of the block, for methods that store their rows.
+        The `factors` of each addend and `derivatives` are hints of what will be asked next.
+        """
+
+
+class ChoiceRiskSets(RiskSets, Protocol):
+    """Risk sets at the instants of choices.
+
+    A mask of `rows` says which of a block's stored rows are candidates. A method that stores only
+    the chosen rows ignores it.
+    """
+
+    @abstractmethod
+    def count(self, rows: Array, nodes: Array | None = None) -> Array:
+        """Count the candidates of each set, or only those whose target is among the `nodes`."""
+
+    @abstractmethod
+    def offers(self, weight: Array, rows: Array, n_nodes: int) -> Array:
+        """For each node, add up the `weight` of a set for each time that it is a target there."""
+
+    def outside(
+        self, members: Array | None, row: Array, set_of: Array, node: Array
+    ) -> ChoiceRiskSets:
+        """Return the same sets without the members of their lists.
+
+        `members` has their rows in every set. Each choice picked a `row`, which is a `node`.
+        """
+        raise ValueError("This method of summing does not take lists.")
+
+    def not_finite(self, params: Array) -> Array:
+        """Mark the sets in which a candidate without a stored row has no finite utility."""
+        return np.zeros(self.n_sets, bool)
+
+    def has_rivals(self) -> bool:
+        """Say whether some set holds more than one node."""
+        return True
+
+    def rivals(self, chosen: Array, rows: Array, n_nodes: int) -> tuple[Array, Array]:
+        """Return pairs of nodes that join the candidates of each set with a `chosen` above -1."""
+        # Spread out from one chosen node at a time. Nearly always the first reaches all.
+        group, left = np.arange(n_nodes), chosen >= 0
+        while left.any():
+            first = chosen[left.argmax()]
+            members = np.arange(n_nodes) == first
+            while (new := left & (self.count(rows, members) > 0)).any():
+                members |= self.offers(new * 1.0, rows, n_nodes) > 0
+                left &= ~new
+            group[members] = first
+        return np.arange(n_nodes), group
+
+
+class RateRiskSets(RiskSets, Protocol):
+    """Risk sets over stretches of time. Their weights may raise `Cancelled`."""
+
+    @abstractmethod
+    def by_gap(self, params: Array, factors: NodeFactors, times: Array) -> Array:
+        """Integrate w and w x up to each of the `times` from the time before.
+
+        The result has the shape (1 + k, n_times), and is not relative to a peak.
+        """
+
+    def where_not_finite(self, params: Array) -> Array | None:
+        """Return the inputs of a candidate whose utility is not finite, if there is one."""
+        return None
+
+
+class Cancelled(ArithmeticError):
+    """An integral lost its digits in a subtraction, and has to be made again without any."""

@@ -1,0 +1,1 @@
+"""Risk sets with a row for each candidate."""

@@ -1,0 +1,1 @@
+"""Risk sets of rates: integrals over the time at risk."""

@@ -1,0 +1,228 @@
+"""The risk sets of a rate. Each part of the time at risk is one set, whose sum is an integral."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from netchoice._types import Array, narrowed
+from netchoice.formula.terms import Component
+from netchoice.sums.pairs.separable import PairSums, SeparablePairs
+from netchoice.sums.risk_sets import (
+    SOURCE,
+    TARGET,
+    Cancelled,
+    Moments,
+    NodeFactors,
+    RateRiskSets,
+    Totals,
+    Weighed,
+    Weights,
+    require_target,
+)
+from netchoice.sums.rows.kernels import gram
+from netchoice.sums.time.quadrature import Cuts, Mesh
+
+#: An integral is ill-conditioned below this share of what was added and subtracted for it.
+CANCELLED_INTEGRAL = 1e-6
+
+#: Given a mesh, values of shape (m, n_rows) on it, an end and a number of nodes, this integrates
+#: the values for each node at that end.
+NodeIntegrals = Callable[[Mesh, Array, int, int], Array]
+
+
+class MeshRates(NamedTuple):
+    """A `mesh` that suits some parameters, with each row's `utility` and its `rate` in a tick."""
+
+    mesh: Mesh
+    utility: Component
+    rate: Array
+    is_rough: bool
+
+
+@dataclass
+class OnMesh(RateRiskSets):
+    """Some time at risk as a `mesh`, with `unit` ticks to the unit of time.
+
+    `peaks` gives the cuts that a nonlinear utility needs at some parameters.
+    """
+
+    mesh: Mesh
+    unit: float
+    peaks: Callable[[Array], Cuts] | None
+
+    @property
+    def n_sets(self) -> int:
+        return 1
+
+    @property
+    def nbytes(self) -> int:
+        return self.mesh.nbytes
+
+    def where_not_finite(self, params: Array) -> Array | None:
+        bad = ~np.isfinite(self.mesh.rates(params).utility) & (self.mesh.offset > -np.inf)
+        return self.mesh.x[: len(self.mesh.utility.inputs), bad.argmax()] if bad.any() else None
+
+    def rates(self, params: Array, level: float = 0.0) -> MeshRates:
+        """Refine the mesh for `params`, and give its rates times exp(`level`)."""
+        first = self.mesh if self.peaks is None else self.mesh.cut(self.peaks(params))
+        mesh, utility, is_exact = first.refined(params)
+        # The next parameters will need much the same, unless a peak moves with them.
+        if is_exact and first is self.mesh:
+            self.mesh = mesh
+        return MeshRates(mesh, utility, np.exp(utility.utility + level) / self.unit, not is_exact)
+
+
+@dataclass
+class CellExposure(OnMesh):
+    """Time at risk by cell of pairs. `node` has each cell's target, if no two share a cell."""
+
+    node: Array | None
+    node_integrals: NodeIntegrals
+
+    def weigh(
+        self,
+        params: Array,
+        components: Sequence[Component],
+        factors: Sequence[NodeFactors],
+        derivatives: bool,
+    ) -> Weighed:
+        rates = self.rates(params)
+        return Weighed(np.zeros(1), [CellIntegrals(self, rates)], rates.is_rough)
+
+    def by_gap(self, params: Array, factors: NodeFactors, times: Array) -> Array:
+        rates = self.rates(params)
+        rate = self.scaled(rates, factors)
+        return rates.mesh.by_gap(np.vstack([rate, rates.utility.gradient * rate]), times)
+
+    def scaled(self, rates: MeshRates, factors: NodeFactors) -> Array:
+        """Return the rate of each row, times the factor of its target."""
+        require_target(TARGET if factors.source is None else SOURCE)
+        if factors.target is None:
+            return rates.rate
+        return rates.rate * factors.target[narrowed(self.node, np.ndarray)[rates.mesh.cell]]
+
+
+class CellIntegrals(Weights):
+    """The weights of a `CellExposure` at some parameters."""
+
+    def __init__(self, exposure: CellExposure, rates: MeshRates) -> None:
+        self.exposure, self.rates, self.x = exposure, rates, rates.utility.gradient
+        self._last: tuple[NodeFactors, Array] | None = None
+
+    def total(self, factors: NodeFactors) -> Totals:
+        return Totals(self._mass(factors).sum(keepdims=True))
+
+    def gradient_by_set(self, factors: NodeFactors) -> Array:
+        return (self.x @ self._mass(factors))[:, None]
+
+    def moments(self, rate: Array, factors: NodeFactors, observed: Array | None) -> Moments:
+        mass, curvature = self._mass(factors), self.rates.utility.curvature
+        of_utility = 0.0 if observed is None or curvature is None else curvature(mass)
+        return Moments(rate[0] * gram(self.x, mass), rate[0] * of_utility)
+
+    def by_node(self, rates: Array, factors: NodeFactors, end: int, n_nodes: int) -> Array:
+        return rates * self._by_node(np.ones((1, 1)), factors, end, n_nodes)
+
+    def gradient_by_node(self, rate: Array, factors: NodeFactors, end: int, n_nodes: int) -> Array:
+        return rate[0] * self._by_node(self.x, factors, end, n_nodes)
+
+    def _by_node(self, x: Array, factors: NodeFactors, end: int, n_nodes: int) -> Array:
+        rate = self.exposure.scaled(self.rates, factors.with_end(end, None))
+        return self.exposure.node_integrals(self.rates.mesh, x * rate, end, n_nodes)
+
+    def _mass(self, factors: NodeFactors) -> Array:
+        """Return the events that each row expects."""
+        if self._last is None or not factors.are(self._last[0]):
+            self._last = (
+                factors,
+                self.exposure.scaled(self.rates, factors) * self.rates.mesh.exposure,
+            )
+        return self._last[1]
+
+
+@dataclass
+class SeparableExposure(OnMesh):
+    """Time at risk by moment. The terms of the mesh multiply the sums over the moment's `pairs`."""
+
+    pairs: SeparablePairs
+
+    @property
+    def nbytes(self) -> int:
+        return self.mesh.nbytes + self.pairs.nbytes
+
+    def weigh(
+        self,
+        params: Array,
+        components: Sequence[Component],
+        factors: Sequence[NodeFactors],
+        derivatives: bool,
+    ) -> Weighed:
+        rates = self.rates(params, self.pairs.peak(params))
+        return Weighed(np.zeros(1), [SeparableIntegrals(self.pairs, params, rates)], rates.is_rough)
+
+    def by_gap(self, params: Array, factors: NodeFactors, times: Array) -> Array:
+        sums = self.pairs.sums(params, 1, factors)
+        mesh, utility, rate, _ = self.rates(params, sums.peak)
+        total = rate * sums.total[mesh.cell]
+        gradient = utility.gradient * total + rate * sums.gradient[:, mesh.cell]
+        return mesh.by_gap(np.vstack([total, gradient]), times)
+
+
+class SeparableIntegrals(Weights):
+    """The weights of a `SeparableExposure` at some parameters.
+
+    A term x is that of the mesh plus that of the pair. `length` is each moment's integral over the
+    mesh, by which its sums over pairs are multiplied.
+    """
+
+    def __init__(self, pairs: SeparablePairs, params: Array, rates: MeshRates) -> None:
+        self.pairs, self.params, self.x = pairs, params, rates.utility.gradient
+        self.moment, self.mass = rates.mesh.cell, rates.rate * rates.mesh.exposure
+        self.length = self._by_moment(1.0)
+        self._last: tuple[NodeFactors, int | None, PairSums] | None = None
+
+    def total(self, factors: NodeFactors) -> Totals:
+        return Totals(np.array([self.length @ self._sums(factors).total]))
+
+    def gradient_by_set(self, factors: NodeFactors) -> Array:
+        sums = self._sums(factors)
+        return (self.x @ (self.mass * sums.total[self.moment]) + sums.gradient @ self.length)[
+            :, None
+        ]
+
+    def moments(self, rate: Array, factors: NodeFactors, observed: Array | None) -> Moments:
+        sums = self._sums(factors)
+        cross = (sums.gradient[:, self.moment] * self.mass) @ self.x.T
+        of_mesh = gram(self.x, self.mass * sums.total[self.moment])
+        of_pairs = self.pairs.second_moments(sums, self.length)
+        return Moments(rate[0] * (of_mesh + of_pairs + cross + cross.T))
+
+    def by_node(self, rates: Array, factors: NodeFactors, end: int, n_nodes: int) -> Array:
+        return rates * self._sums(factors, end).total[:n_nodes]
+
+    def gradient_by_node(self, rate: Array, factors: NodeFactors, end: int, n_nodes: int) -> Array:
+        sums = self._sums(factors, end)
+        gradient = sums.gradient.copy()
+        for row, x in zip(gradient, self.x, strict=True):
+            if (x == x[:1]).all():
+                row += x[:1].sum() * sums.total
+            else:
+                row += self.pairs.sums(self.params, 0, factors, end, self._by_moment(x)).total
+        return rate[0] * gradient[:, :n_nodes]
+
+    def _by_moment(self, values: Array | float) -> Array:
+        return np.bincount(self.moment, values * self.mass, self.pairs.n_sets)
+
+    def _sums(self, factors: NodeFactors, end: int | None = None) -> PairSums:
+        """Sweep once for all that is asked: by moment, or by the node at an `end`."""
+        if self._last is None or end != self._last[1] or not factors.are(self._last[0]):
+            sums = self.pairs.sums(self.params, 2 if end is None else 1, factors, end, self.length)
+            count = self.length if end is None else np.ones(len(sums.total))
+            if count @ sums.total < CANCELLED_INTEGRAL * (count @ sums.size):
+                raise Cancelled
+            self._last = factors, end, sums
+        return self._last[2]
