@@ -335,9 +335,9 @@ class RateData(NetworkEvents):
         return super().labels("target" if acts else given, what)
 
     def choosers(self) -> tuple[str, Array] | None:
-        """The nodes that have the rate or the effects, or else the sources of directed pairs."""
+        """The nodes whose rate it is, or else the sources of directed pairs."""
         kind = self.network.kind
-        if self.options.by_node or not kind.picks_pairs:
+        if not kind.picks_pairs:
             return kind.picked_end, self.sets.target
         return ("source", self.sets.chooser) if self.network.directed else None
 

@@ -30,10 +30,9 @@ class GammaEffects(Profile):
         super().__init__(given, EffectBlock(prior, len(prior.n_chosen)))
         self.prior, self.n_chosen = prior, prior.n_chosen
 
-    def by_choice(self, params: Array) -> tuple[Array, Array]:
-        """As for any effects, with the prior's scores predicted linearly from the others."""
-        log_p, scores = super().by_choice(params)
-        return log_p, scores[:, : -self.n_prior_params] @ self._regression(params)[0]
+    def _with_prior_scores(self, params: Array, scores: Array) -> Array:
+        """Predict the prior's scores linearly from the others."""
+        return scores[:, : -self.n_prior_params] @ self._regression(params)[0]
 
     def unscored(self, params: Array) -> Array:
         """The prior's share of the information: the fitnesses vary from sample to sample too.

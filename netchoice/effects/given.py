@@ -103,6 +103,10 @@ class GivenEffects(Protocol):
     def by_observation(self, point: Point, changes: Array) -> tuple[Array, Array]:
         """Return `Objective.by_choice`, if a parameter moves the factors by its `changes`."""
 
+    def by_source(self, point: Point, changes: Array) -> Array:
+        """Return the same scores with a row for each node, as the source of pairs."""
+        raise ValueError("Only a rate has scores by source.")
+
     @abstractmethod
     def for_free_effects(self, n_nodes: int) -> tuple[GivenEffects, Identification]:
         """Return the likelihood without what free effects make certain, and what they can show."""

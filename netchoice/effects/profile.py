@@ -105,7 +105,19 @@ class Profile(JointLikelihood, Objective):
     def by_choice(self, params: Array) -> tuple[Array, Array]:
         """Log-probabilities, and scores less what the factors would absorb of them."""
         _, state, response = self.for_scores(params)
-        return self.given.by_observation(state.point, state.level * response)
+        log_p, scores = self.given.by_observation(state.point, state.level * response)
+        return log_p, self._with_prior_scores(params, scores)
+
+    def by_source(self, params: Array) -> Array:
+        """Return those scores with a row for each source of a pair."""
+        _, state, response = self.for_scores(params)
+        return self._with_prior_scores(
+            params, self.given.by_source(state.point, state.level * response)
+        )
+
+    def _with_prior_scores(self, params: Array, scores: Array) -> Array:
+        """Complete some `scores` with those of the prior's parameters."""
+        return scores
 
     def for_scores(self, params: Array) -> tuple[Quadratic, EffectsState, Array]:
         """`profile`, as exact as scores need it. A sandwich asks for it several times."""

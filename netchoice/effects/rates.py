@@ -18,10 +18,11 @@ from netchoice.effects.given import GivenEffects, Identification, NodeSums
 from netchoice.likelihood.logit import Point
 from netchoice.likelihood.objective import Quadratic
 from netchoice.likelihood.rate import RateLikelihood
+from netchoice.sums.risk_sets import SOURCE, NodeFactors
 
 NO_EVENT_SCORES = (
     "With node effects, a node's events are one observation, so single events have no "
-    "scores. For robust errors, cluster by the nodes that have the effects."
+    "scores. For robust errors, cluster by the nodes."
 )
 
 
@@ -54,6 +55,23 @@ class RateGivenEffects(GivenEffects):
 
     def by_observation(self, point: Point, changes: Array) -> tuple[Array, Array]:
         raise NotImplementedError(NO_EVENT_SCORES)
+
+    def by_source(self, point: Point, changes: Array) -> Array:
+        rate, (_, factor) = self.rate, point.factors
+        assert factor is not None
+
+        def expected(weights: Array) -> Array:
+            given = rate.with_factors(NodeFactors(target=weights))
+            return given.expected_by_node(point.params, SOURCE)
+
+        plain = expected(factor)
+        scores = (rate.observed_by_node(point.params, SOURCE) - plain)[1:]
+        source, target = rate.events.source, rate.events.target
+        for score, change in zip(scores, changes, strict=False):
+            # Sums of weights are checked for cancellation, so each part must be positive.
+            up, down = (expected(np.maximum(sign * change, 0))[0] for sign in (1, -1))
+            score -= np.bincount(source, change[target] / factor[target], len(score)) - (up - down)
+        return np.pad(scores, ((0, len(changes) - len(scores)), (0, 0))).T
 
     def for_free_effects(self, n_nodes: int) -> tuple[GivenEffects, Identification]:
         count = np.bincount(self.rate.events.target, minlength=n_nodes)

@@ -10,7 +10,6 @@ from netchoice._types import Array, narrowed
 from netchoice.data.base import ModelData
 from netchoice.data.capabilities import Capability
 from netchoice.effects.profile import Profile
-from netchoice.effects.rates import NO_EVENT_SCORES
 from netchoice.families.base import Fit, NodeScores
 from netchoice.families.plain import PlainFamily
 from netchoice.features.catalogue import Catalogue
@@ -66,16 +65,18 @@ class EffectsFamily(PlainFamily):
         return replace(super().rule(fit, spec, catalogue), fitness=fitness)
 
     def node_scores(self, fit: Fit, end: int) -> NodeScores:
-        likelihood, params = fit.warm or self.objective(fit.data), fit.estimate.params
-        block = narrowed(likelihood, Profile).block
+        likelihood = narrowed(fit.warm or self.objective(fit.data), Profile)
+        block, params = likelihood.block, fit.estimate.params
         if end != block.end:
-            raise NotImplementedError(NO_EVENT_SCORES)
-        factor = narrowed(likelihood, Profile).best_effects(params).factor
+            observed, expected = fit.data.node_sums(fit.params, end)
+            scores, unscored = likelihood.by_source(params), likelihood.unscored(params)
+            return NodeScores(scores, observed[0], expected[0] > 0, unscored)
+        factor = likelihood.best_effects(params).factor
         of_utility = params[: len(params) - block.prior.n_params]
         observed, expected = (x[:, : len(factor)] for x in fit.data.node_sums(of_utility, end))
-        scores = [(observed - expected * factor)[1:], block.prior.node_scores(params, factor)]
+        parts = [(observed - expected * factor)[1:], block.prior.node_scores(params, factor)]
         unscored = np.zeros((len(params), len(params)))
-        return NodeScores(np.vstack(scores).T, observed[0], expected[0] > 0, unscored)
+        return NodeScores(np.vstack(parts).T, observed[0], expected[0] > 0, unscored)
 
     def doubt_on_drift(self, spec: Specification) -> str | None:
         doubt = "Where fitness scales only a part of the weight, this test sees change too often."

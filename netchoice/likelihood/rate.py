@@ -7,6 +7,7 @@ Each part of the time at risk has `RateRiskSets`, whose Z is already an integral
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -79,6 +80,12 @@ class RateLikelihood(Objective):
         """Return the quadratic and the integral at some `factors` of effects."""
         integral = _integral(self.parts, None, params, factors, observed)
         return _quadratic(self.events, integral, params, factors, observed), integral
+
+    def with_factors(self, factors: NodeFactors) -> RateLikelihood:
+        """Return the same likelihood, with the effects held at other `factors`."""
+        twin = copy.copy(self)
+        twin.factors = factors
+        return twin
 
     def pilot(self) -> Objective | None:
         only = pilot_parts(self.parts.n_parts)

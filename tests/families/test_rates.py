@@ -1,5 +1,6 @@
 """Event rates, against plain loops over a fine grid and statsmodels' Poisson model."""
 
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -371,3 +372,27 @@ def test_counted_periods_of_a_rate_share_out_its_time(counts, effects):
     assert sum(part.exposure for part in periods.fits) == pytest.approx(fit.exposure)
     assert np.ptp(periods.spans["nobs"]) <= 1
     assert periods.test["df"].tolist() == [2, 2, 4]
+
+
+@pytest.mark.parametrize("dense", [False, True])
+def test_the_errors_of_pairs_with_effects_are_clustered_by_source(dense):
+    rng, n = np.random.default_rng(0), 12
+    x, (source, target) = rng.normal(size=n), np.nonzero(1 - np.eye(n))
+    count = rng.poisson(2 * rng.gamma(3, 1 / 3, n)[source] * rng.gamma(5, 1 / 5, n)[target])
+    edges = pd.DataFrame({"source": source.repeat(count), "target": target.repeat(count)})
+    nodes = pd.DataFrame({"x": x, "arrival": 0.0})
+    net = nc.TemporalNetwork(edges.assign(time=rng.random(len(edges))), nodes=nodes, repeats=True)
+    options = {"start": 0, "stop": 1, "dense": dense}
+    model = rate("source_x + absdiff_x", net, node_effects="fixed", **options)
+    exog = np.column_stack([x[source], abs(x[source] - x[target]), np.eye(n)[target]])
+    ours, theirs = (
+        fit(cov_type="cluster", cov_kwds={"groups": groups, "use_correction": False})
+        for fit, groups in (
+            (model.fit, "source"),
+            (partial(sm.Poisson(count, exog).fit, disp=0), source),
+        )
+    )
+    assert_allclose([ours.params[1:], ours.bse[1:]], [theirs.params[:2], theirs.bse[:2]], rtol=1e-5)
+    gamma = rate("source_x + absdiff_x", net, node_effects="gamma", **options).fit()
+    assert "clustered by source" in gamma.cov_kwds["description"]
+    assert gamma.bse["source_x"] > 1.5 * gamma.model.fit(cov_type="nonrobust").bse["source_x"]
