@@ -165,7 +165,7 @@ def nodes():
 def test_types_are_seldom_erased():
     """Lower these counts when you can. `Any` is for a user's value, or an untyped library's."""
     assert sum(isinstance(n, ast.Name) and n.id == "Any" for n in nodes()) <= 350
-    assert sum(path.read_text("utf-8").count("type: ignore") for path in MODULES.values()) <= 20
+    assert sum(path.read_text("utf-8").count("type: ignore") for path in MODULES.values()) <= 19
 
 
 def test_a_name_says_what_it_holds():

@@ -148,7 +148,9 @@ def check_direction(source: Array, target: Array, time: Array) -> None:
     # Where few nodes are at both ends, the ends have roles, as shops and their customers do.
     ends_mix = len(np.intersect1d(one, other)) >= len(nodes) / 4
     act_again = np.count_nonzero(~seen_before(one, when)) >= 2 * n_sources
-    if ends_mix and act_again and (recur_one_way or len(n_rows) >= GROUP_DENSITY * len(nodes)):
+    # The ends also have roles if each source keeps to one target, as in reports to a superior.
+    meet_again = recur_one_way and len(n_rows) > n_sources
+    if ends_mix and act_again and (meet_again or len(n_rows) >= GROUP_DENSITY * len(nodes)):
         raise Question(
             f"The {len(n_rows):,} pairs are listed only one way round, as undirected contacts are. "
             "If the edges have no direction, set directed=False. If the source chose the target, "

@@ -576,3 +576,12 @@ def test_a_list_in_the_node_table_is_no_reason_to_split_the_edges():
     assert advice(nc.TemporalNetwork, MAILS, nodes=["u1@x.org", "u2@x.org;u3@x.org"]) == [
         {"verbatim": "source"}
     ]
+
+
+def test_sources_that_keep_to_one_target_are_no_contacts():
+    source = np.random.default_rng(0).integers(0, 30, 400)
+    edges = pd.DataFrame({"source": source, "target": (source + 1) % 30, "time": np.arange(400)})
+    assert nc.TemporalNetwork(edges, repeats=True).directed
+    edges["target"] = (source + 1 + edges["time"] % 2) % 30
+    with pytest.raises(ValueError, match="only one way round"):
+        nc.TemporalNetwork(edges, repeats=True)
