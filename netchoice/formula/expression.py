@@ -206,7 +206,7 @@ class Expression:
             raise ValueError(f"Cannot evaluate {self.code!r}: {reason}") from error
 
 
-class _Copies(State):
+class _Copies(Columns):
     """Columns, of which each use in an expression gets a copy of its own."""
 
     def __getitem__(self, name: str) -> Any:

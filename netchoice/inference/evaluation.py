@@ -18,6 +18,7 @@ from netchoice.data.choices import ChoiceData
 from netchoice.data.factory import choices_to_score
 from netchoice.families.base import Fit
 from netchoice.likelihood.lists import ListsOfProbabilities, lists_in
+from netchoice.likelihood.logit import counts
 from netchoice.sums.blocks import ChoicePart
 from netchoice.sums.rows.kernels import count_rivals
 from netchoice.sums.rows.risk_sets import RowRiskSets
@@ -82,7 +83,7 @@ def _standings(part: ChoicePart, log_p: Array, frequency: Array | None) -> Array
     choices, set_of, chosen, candidates = part.info[:4]
     live = candidates > 0
     above, tied = count_rivals(risk_sets.begin, set_of, chosen, log_p, live, TIE)
-    count = np.ones(len(choices)) if frequency is None else frequency[choices]
+    count = counts(part.info, frequency)
     # A member's probability in its own sample does not give that of its list.
     in_sample = part.blocks[0].sampling_offset is not None
     chosen_log_p = lists_in(part.blocks[0], log_p).log_p if in_sample else log_p[chosen]

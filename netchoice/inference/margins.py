@@ -183,12 +183,8 @@ class _Sums:
                         step, is_binary = slopes.steps(softmax, rows * weight)
                         steps[position, terms] += step
                 not_binary[terms] += 1 - is_binary if self.dummy else 1
-        n_rows = self._counts(part) @ part.info.sizes()[part.info.set]
+        n_rows = counts(part.info, self.frequency) @ part.info.sizes()[part.info.set]
         yield float(n_rows), derivatives, steps, not_binary
-
-    def _counts(self, part: ChoicePart) -> Array:
-        choices = part.info.choices
-        return np.ones(len(choices)) if self.frequency is None else self.frequency[choices]
 
     def _softmaxes(
         self, part: ChoicePart, position: int
@@ -214,7 +210,9 @@ class _Sums:
         for which, (point, weight) in enumerate(zip(points, weights, strict=True)):
             for softmax in probabilities(part, point):
                 # A class has its probabilities in the choices that it cannot have made, too.
-                n = np.bincount(part.info.set, self._counts(part), len(softmax.total))
+                n = np.bincount(
+                    part.info.set, counts(part.info, self.frequency), len(softmax.total)
+                )
                 yield which, softmax, n, weight
 
 

@@ -17,7 +17,7 @@ from netchoice._types import Array
 from netchoice.likelihood.lists import Lists
 from netchoice.likelihood.objective import Objective, Quadratic
 from netchoice.likelihood.softmax import Softmax, softmaxes
-from netchoice.sums.blocks import Block, ChoicePart
+from netchoice.sums.blocks import Block, ChoicePart, PartInfo
 from netchoice.sums.parts import Parts, add_up, summed
 from netchoice.sums.risk_sets import NO_FACTORS, TARGET, NodeFactors
 from netchoice.sums.rows.kernels import gram
@@ -280,7 +280,7 @@ def links_by_node(
         yield (links,)
 
 
-def counts(of: Softmax | Block, frequency: Array | None) -> Array:
+def counts(of: Softmax | Block | PartInfo, frequency: Array | None) -> Array:
     """How many times each choice counts."""
     return np.ones(len(of.choices)) if frequency is None else frequency[of.choices]
 

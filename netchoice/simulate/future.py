@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from netchoice._arguments import TimeLike
 from netchoice._sorting import seen_before
 from netchoice._types import Array
 from netchoice.network import TemporalNetwork
@@ -178,7 +177,7 @@ def _units(past: TemporalNetwork, source: Array, time: Array, copy: Array) -> Ar
     return np.append(0, np.cumsum(other | (past.ties != "lists")))
 
 
-def _active(past: TemporalNetwork, recent: CopiedEdges, stop: TimeLike) -> Array:
+def _active(past: TemporalNetwork, recent: CopiedEdges, stop: ClockValue) -> Array:
     """The chooser of each recent edge, if it will still be there."""
     stays = recent.source[past._departure_values[recent.source] >= stop]
     return stays if len(stays) else recent.source

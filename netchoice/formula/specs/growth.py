@@ -13,7 +13,7 @@ import pandas as pd
 import patsy
 from patsy.builtins import C
 
-from netchoice._types import Array, Registered, Scope, State
+from netchoice._types import Array, Registered, Scope
 from netchoice.formula.expression import Expression
 from netchoice.formula.linear import Formula, Frame, FramesFor
 from netchoice.formula.nonlinear import Utility
@@ -63,7 +63,7 @@ class _Adaptive(Formula):
         super().settle(sample, frames, is_choosers)
 
 
-class Grouped(State):
+class Grouped(dict[str, str | Utility | Process]):
     """The classes of a mixture, with named groups of them whose `totals` a fit reports."""
 
     def __init__(self, classes: Mapping[str, Any], totals: Mapping[str, Sequence[str]]) -> None:

@@ -59,7 +59,11 @@ class Ages:
         rows = np.arange(len(edges) + 1), line.target[edges]
         return self.evaluator.raw_rows(line.source[edges], line.step[edges], *rows)
 
+    @cached_property
+    def _examples(self) -> Examples:
+        return Examples(self.evaluator, self._seen)
+
     def _at(self, probes: list[tuple[Expression, str]], clock: int, ages: Array) -> Array:
-        features = Examples(self.evaluator, self._seen).at(clock, ages)
+        features = self._examples.at(clock, ages)
         values = [as_numbers(term.run(source, features)) for term, source in probes]
         return np.vstack([np.empty((0, len(ages)))] + [x.reshape(-1, len(ages)) for x in values])

@@ -1,4 +1,4 @@
-"""PairSums over pairs whose weight is a product: of the source, of the target and of their cell.
+"""Sums over pairs whose weight is a product: of the source, of the target and of their cell.
 
 A *vertex* is a node or, after the nodes, all the nodes of one kind together. A *link* joins a
 vertex of the sources to one of the targets. Each has a vector: its weight, times 1, times each of
