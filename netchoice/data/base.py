@@ -25,7 +25,6 @@ from netchoice.formula.specification import Specification
 from netchoice.likelihood.objective import Objective
 from netchoice.network.clock import in_units
 from netchoice.optimize.parameters import Parameterization
-from netchoice.sums.blocks import ChoicePart
 from netchoice.sums.parts import Parts
 from netchoice.sums.risk_sets import NO_FACTORS, NodeFactors
 
@@ -91,7 +90,6 @@ class ModelData:
     kind: ClassVar[str]
 
     parts: Parts
-    sample: Parts[ChoicePart] | None = None
     record: State
     frequency: Array | None = None
     list_number: Array | None = None
@@ -194,13 +192,6 @@ class ModelData:
         """Return the same `clusters` by node, if the scores of single choices will not do."""
         return None
 
-    def node_sums(self, params: Array, end: int) -> tuple[Array, Array]:
-        """For `node_clusters`: each node's events and their terms, observed and expected.
-
-        Both have the shape (1 + k, n_nodes), and neither has any node effects.
-        """
-        raise NotImplementedError
-
     def check_nodes(self) -> None:
         """Refuse node effects if they would cancel."""
 
@@ -224,7 +215,7 @@ class ModelData:
         edges = self.edges_in(catalogue)
         return choices if edges is None else edges
 
-    def digests(self) -> dict[str, int]:
+    def _digests(self) -> dict[str, int]:
         """Digests of the choices and their candidates, whatever their order."""
         raise NotImplementedError
 
@@ -237,8 +228,8 @@ class ModelData:
 
     @cached_property
     def fingerprint(self) -> dict[str, int]:
-        """`digests`, which tell whether two fits can be compared."""
-        return self.digests()
+        """Digests of the choices, which tell whether two fits can be compared."""
+        return self._digests()
 
     @property
     def counts(self) -> Array:
@@ -283,8 +274,12 @@ class ModelData:
         by_process = zip(self.spec.processes, self.summary.ranges, strict=True)
         if sum(process.utility.choose_units(ranges) for process, ranges in by_process):
             self.parts = make_parts(self.parts.build, self.parts.n_parts, self.client)
-            self.sample, self._summary, self._spaces = None, [], {}
+            self._forget_parts()
         return self
+
+    def _forget_parts(self) -> None:
+        """Drop all that was worked out from the parts, which are to be built again."""
+        self._summary, self._spaces = [], {}
 
     def likelihood(self, which: int = 0, factors: NodeFactors = NO_FACTORS) -> Objective:
         """Return the likelihood of process number `which`, with any effects held at `factors`."""
@@ -303,24 +298,24 @@ class ModelData:
         """Whether `links_by_node` can be had."""
         return True
 
-    def start_probe(self, which: int, weighted: bool = True) -> StartProbe:
+    def _start_probe(self, which: int, weighted: bool = True) -> StartProbe:
         """Return what process number `which` tries its start values on."""
         raise NotImplementedError
 
     def first_start(self) -> Array:
         """Return the start values of the first process."""
-        return self.spec.utility.first_start(self.start_probe(0), self.summary.typical[0])
+        return self.spec.utility.first_start(self._start_probe(0), self.summary.typical[0])
 
     def starts(self, which: int = 0) -> list[Array]:
         """Return those of process number `which`, and others if it can have several maxima."""
         utility = self.spec.processes[which].utility
-        return utility.starts(self.start_probe(which), self.summary.typical[which])
+        return utility.starts(self._start_probe(which), self.summary.typical[which])
 
     def parameterization(self, which: int = 0) -> Parameterization:
         """Return the parameters of process number `which`, on the scale of these data."""
         if which not in self._spaces:
             utility, summary = self.spec.processes[which].utility, self.summary
-            probe, names = self.start_probe(which, weighted=False), utility.names
+            probe, names = self._start_probe(which, weighted=False), utility.names
             scale = utility.scale(probe, summary.typical[which], summary.ranges[which])
             positive = np.array([name in utility.positive for name in names], bool)
             linear = np.arange(len(names)) >= len(utility.parameters)

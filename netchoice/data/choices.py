@@ -50,6 +50,11 @@ class ChoiceData(ModelData):
     """
 
     parts: Parts[ChoicePart]
+    sample: Parts[ChoicePart] | None = None
+
+    def _forget_parts(self) -> None:
+        super()._forget_parts()
+        self.sample = None
 
     def __len__(self) -> int:
         return len(self.size)
@@ -62,7 +67,7 @@ class ChoiceData(ModelData):
     def likelihood(self, which: int = 0, factors: NodeFactors = NO_FACTORS) -> Logit:
         return Logit(self.parts, len(self), self.frequency, which, self.sample, factors)
 
-    def start_probe(self, which: int, weighted: bool = True) -> StartProbe:
+    def _start_probe(self, which: int, weighted: bool = True) -> StartProbe:
         return Logit(self.parts, len(self), self.frequency if weighted else None, which)
 
     def given_effects(self) -> ChoicesGivenEffects:

@@ -22,6 +22,7 @@ from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.formula.specification import Specification
 from netchoice.network.entries import entries_of
 from netchoice.network.ties import record_on, shared_lists
+from netchoice.sums.risk_sets import SOURCE, TARGET, Ends
 from netchoice.sums.rows.builder import ChoiceSets
 
 if TYPE_CHECKING:
@@ -41,11 +42,30 @@ class DenseRoadWarning(UserWarning):
 
 @dataclass(frozen=True)
 class SumOptions:
-    """`dense` visits each candidate, and `listed` gives it a row. `by_node` is for node effects."""
+    """What the user and the family ask of the sums over candidates.
+
+    Attributes
+    ----------
+    dense, listed : bool
+        Visit every candidate; and also keep a row for every candidate.
+    by_node, by_source : bool
+        Tell the targets apart, for their effects; and also the sources of pairs.
+    """
 
     dense: bool = False
     by_node: bool = False
     listed: bool = False
+    by_source: bool = False
+
+    @property
+    def why_rows(self) -> str:
+        """The reason to visit every candidate, in words for the user, if there is a reason."""
+        return "dense=True asks for it" if self.dense or self.listed else ""
+
+    @property
+    def ends_apart(self) -> Ends:
+        """The ends of a pair at which no two nodes may share a row."""
+        return (SOURCE,) * self.by_source + (TARGET,) * self.by_node
 
 
 class NetworkEvents(ModelData):

@@ -119,7 +119,10 @@ def events_of(
     catalogue = Catalogue(at_risk(network, choice))
     spec = _bound(catalogue, bind)
     if spec.utility.denies_intercept:
-        raise ValueError("A rate has an intercept. To hold it, use fit(fixed={'Intercept': 0}).")
+        raise ValueError(
+            "A rate has an intercept, so take the 0 or -1 out of the formula. "
+            "Unless the node effects are free, fit(fixed={'Intercept': 0}) holds it."
+        )
     if spec.utility.n_components > 1:
         raise ValueError(
             "A node's fitness multiplies the whole of its rate, not just a part of it."

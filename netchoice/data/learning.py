@@ -51,11 +51,11 @@ def learn_transforms(sets: ChoiceSets, selection: Selection, spec: Specification
             evaluator.catalogue, selection, names, negatives, spec.among, n_choices, 0, {}
         ).table()
         frames = [{name: table[name].array for name in names}]
-        if not (whole or sets.dense):
+        if not (whole or sets.has_rows):
             frames += _extremes(sets, names)
         for expression in (candidate for candidate in utility.expressions if candidate.transforms):
             seen = list(frames)
-            if sets.dense and not whole:
+            if sets.has_rows and not whole:
                 seen += _extremes(sets.seeing_only(expression.columns, []), expression.columns)
             for frame in seen:
                 evaluator.refuse_missing(frame, list(frame))

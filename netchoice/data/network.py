@@ -43,16 +43,16 @@ class NetworkData(NetworkEvents, ChoiceData):
     def _build(self, learn: bool) -> None:
         """Make the `sets` and the parts."""
         spec, selection, options = self.spec, self.selection, self.options
-        dense = "dense=True asks for it" * (options.dense or options.listed)
+        why_rows = options.why_rows
         if any(
             expression.transforms for p in spec.processes for expression in p.utility.expressions
         ):
             sets = self._sets()
-            dense = "it learns from every row" if learning.sees_whole_table(sets) else dense
+            why_rows = "it learns from every row" if learning.sees_whole_table(sets) else why_rows
             if learn:
                 learning.learn_transforms(sets, selection, spec)
         try:
-            self._divide(dense, learn)
+            self._divide(why_rows, learn)
         except NotSmooth:
             self._divide(
                 "it has a narrow peak in age, or a kink that moves with another feature", learn
@@ -73,12 +73,12 @@ class NetworkData(NetworkEvents, ChoiceData):
         return super().with_spec(spec, by_node).weighted_like(self)
 
     def stored_parts(self, spec: Specification, listed: bool) -> Parts[ChoicePart]:
-        sets = self._sets("each candidate is wanted" * listed, spec.expressions)
+        sets = self._sets("each candidate is wanted" if listed else "", spec.expressions)
         n_rows = sets.most_rows.sum(where=sets.opens_set, dtype=float)
-        if sets.dense and n_rows > MAX_LISTED:
+        if sets.has_rows and n_rows > MAX_LISTED:
             raise ValueError(
-                f"This would list {n_rows:,.0f} candidates, since {sets.dense}, and the limit is "
-                f"{MAX_LISTED:,}. Fit a shorter period, with start= and stop=."
+                f"This would list {n_rows:,.0f} candidates, since {sets.why_rows}, and the limit "
+                f"is {MAX_LISTED:,}. Fit a shorter period, with start= and stop=."
             )
         return Parts(BatchedParts(sets, spec).part, len(sets.spans))
 
@@ -126,7 +126,7 @@ class NetworkData(NetworkEvents, ChoiceData):
             return False
         return not FeatureEvaluator(self.catalogue, [name]).is_choosers(name)
 
-    def digests(self) -> dict[str, int]:
+    def _digests(self) -> dict[str, int]:
         edge = [column for _, column in self.chosen_rows(EDGE).items()]
         line = self.network.timeline
         step = line.step[self.selection.edges]
@@ -137,17 +137,19 @@ class NetworkData(NetworkEvents, ChoiceData):
             "sizes": digest(*edge, self.size, count=self.frequency),
         }
 
-    def _sets(self, dense: str = "", terms: list[Expression] | None = None) -> ChoiceSets:
-        """The batches: as rows if `dense` gives a reason, and blind to kinks without `terms`."""
+    def _sets(self, why_rows: str = "", terms: list[Expression] | None = None) -> ChoiceSets:
+        """Make the batches, as rows if `why_rows` has a reason. The `terms` show any kinks."""
         kind = SETS[self.network.kind]
-        return kind(self.evaluator, self.selection.edges, terms or [], dense, self.options.by_node)
+        return kind(
+            self.evaluator, self.selection.edges, terms or [], why_rows, self.options.by_node
+        )
 
-    def _divide(self, dense: str, learn: bool) -> None:
-        """Take the cheapest method or, if `dense` gives a reason, that of every candidate."""
-        self.sets = self._sets(dense, self.spec.expressions)
+    def _divide(self, why_rows: str, learn: bool) -> None:
+        """Take the cheapest method or, if there is a reason `why_rows`, that of every candidate."""
+        self.sets = self._sets(why_rows, self.spec.expressions)
         if learn:
             learning.learn_levels(self.sets, self.spec)
-        self.method = cheapest_method(self.sets, self.spec, bool(dense), self.options.listed)
+        self.method = cheapest_method(self.sets, self.spec, bool(why_rows), self.options.listed)
         if learn and self.method.seconds > LONG_FIT:
             warn(self.method.warning(), DenseRoadWarning)
         builder = self.method.builder

@@ -74,15 +74,15 @@ class PairData(NetworkData):
         return self.options.by_node
 
     def _build(self, learn: bool) -> None:
-        dense = "dense=True asks for it" * (self.options.dense or self.options.listed)
+        why_rows = self.options.why_rows
         if self.evaluator.summed:
             self.record["notes"].insert(0, SUMMED)
         self.sets = sets = PairSets(
-            self.evaluator, self.selection.edges, [], dense, self.options.by_node
+            self.evaluator, self.selection.edges, [], why_rows, self.options.by_node
         )
         if learn:
             learning.learn_from_counts(sets, self.spec, self._counted)
-        split = None if dense else Split.of(self.evaluator, self.spec)
+        split = None if why_rows else Split.of(self.evaluator, self.spec)
         if split is not None and (occasions := occasions_of(sets)) is not None:
             builder = SeparableParts(sets, self.spec, split, occasions)
             self.parts = make_parts(builder.part, len(builder.spans), self.client)
@@ -91,7 +91,7 @@ class PairData(NetworkData):
                 return
             except NotSmooth:
                 pass
-        rows, method = BatchedParts(sets, self.spec), ByRows(Job(sets, self.spec, bool(dense)))
+        rows, method = BatchedParts(sets, self.spec), ByRows(Job(sets, self.spec, bool(why_rows)))
         self.parts = make_parts(rows.part, len(rows.spans), self.client)
         if learn and method.seconds > LONG_FIT:
             warn(method.warning(), DenseRoadWarning)

@@ -159,8 +159,7 @@ class RateData(NetworkEvents):
             self._divide_time(False, learn)
 
     def _divide_time(self, separable: bool, learn: bool) -> None:
-        by = TARGET if self.options.by_node else None
-        self.builder = ExposureParts(self.risk, self.spec, by, separable)
+        self.builder = ExposureParts(self.risk, self.spec, self.options.ends_apart, separable)
         seconds = PART_SECONDS * len(self.builder.spans) / len(self.risk.whole)
         if learn and self.builder.split is None and seconds > LONG_FIT:
             message = f"This fit will take roughly {seconds / 60:,.0f} minutes, since it has clocks"
@@ -228,11 +227,11 @@ class RateData(NetworkEvents):
             inside |= during & (group_of == group)
         return self._events(inside)
 
-    def start_probe(self, which: int, weighted: bool = True) -> AtBestIntercept:
+    def _start_probe(self, which: int, weighted: bool = True) -> AtBestIntercept:
         return AtBestIntercept(self.likelihood(), len(self.spec.utility.parameters))
 
     def starts(self, which: int = 0) -> list[Array]:
-        probe = self.start_probe(which)
+        probe = self._start_probe(which)
         return [self.first_start()] + [probe.best(start)[0] for start in super().starts()[1:]]
 
     def first_start(self) -> Array:
@@ -241,7 +240,7 @@ class RateData(NetworkEvents):
     @cached_property
     def _first_start(self) -> Array:
         """The utility's own start values, with the intercept that suits them."""
-        start, probe = super().first_start(), self.start_probe(0)
+        start, probe = super().first_start(), self._start_probe(0)
         start[probe.intercept] = np.log(len(self) / self.info.exposure)
         return probe.best(start)[0] if self.spec.utility.inputs else start
 
@@ -263,6 +262,10 @@ class RateData(NetworkEvents):
         return np.unique(self.times, return_inverse=True)[1]
 
     def node_sums(self, params: Array, end: int) -> tuple[Array, Array]:
+        """Return each node's events and their terms, observed and expected without any effects.
+
+        Both arrays have the shape (1 + k, n_nodes).
+        """
         rate = self.likelihood()
         return rate.observed_by_node(params, end), rate.expected_by_node(params, end)
 
@@ -319,7 +322,7 @@ class RateData(NetworkEvents):
             note += f" A shift follows a random one of them, with seed={network.seed}."
         return "simultaneous", [note]
 
-    def digests(self) -> dict[str, int]:
+    def _digests(self) -> dict[str, int]:
         edges = digest(*(column for _, column in self.chosen_rows(EDGE).items()))
         return {
             "choices": edges,

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from netchoice._types import Array, Scope, State, fields_of
 from netchoice.data.base import ModelData
 from netchoice.data.capabilities import Capability
+from netchoice.data.rates import of_rate
 from netchoice.data.stored import data_state, removed, stored_data
 from netchoice.features.catalogue import Catalogue
 from netchoice.formula.specification import Specification
@@ -193,7 +194,7 @@ class Family:
 
     def node_scores(self, fit: Fit, end: int) -> NodeScores:
         """Return the score of each node at an `end`, for data that have `node_clusters`."""
-        observed, expected = fit.data.node_sums(fit.params, end)
+        observed, expected = of_rate(fit.data).node_sums(fit.params, end)
         k, at_risk = len(fit.params), expected[0] > 0
         return NodeScores((observed - expected)[1:].T, observed[0], at_risk, np.zeros((k, k)))
 
@@ -387,7 +388,7 @@ class Fit:
 
     def without_data(self) -> Fit:
         """The same estimates, with nothing that tells of single choices."""
-        covariance = replace(self.covariance, clusters=[], cluster_names=[])
+        covariance = replace(self.covariance, clusters=[])
         return replace(self, data=removed(self.data), covariance=covariance, warm=None)
 
     def state(self) -> State:

@@ -9,6 +9,7 @@ import pandas as pd
 from netchoice._types import Array, narrowed
 from netchoice.data.base import ModelData
 from netchoice.data.capabilities import Capability
+from netchoice.data.rates import of_rate
 from netchoice.effects.profile import Profile
 from netchoice.families.base import Fit, NodeScores
 from netchoice.families.plain import PlainFamily
@@ -68,12 +69,14 @@ class EffectsFamily(PlainFamily):
         likelihood = narrowed(fit.warm or self.objective(fit.data), Profile)
         block, params = likelihood.block, fit.estimate.params
         if end != block.end:
-            observed, expected = fit.data.node_sums(fit.params, end)
+            observed, expected = of_rate(fit.data).node_sums(fit.params, end)
             scores, unscored = likelihood.by_source(params), likelihood.unscored(params)
             return NodeScores(scores, observed[0], expected[0] > 0, unscored)
         factor = likelihood.best_effects(params).factor
         of_utility = params[: len(params) - block.prior.n_params]
-        observed, expected = (x[:, : len(factor)] for x in fit.data.node_sums(of_utility, end))
+        observed, expected = (
+            x[:, : len(factor)] for x in of_rate(fit.data).node_sums(of_utility, end)
+        )
         parts = [(observed - expected * factor)[1:], block.prior.node_scores(params, factor)]
         unscored = np.zeros((len(params), len(params)))
         return NodeScores(np.vstack(parts).T, observed[0], expected[0] > 0, unscored)

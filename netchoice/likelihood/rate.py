@@ -195,7 +195,7 @@ def _of_part(
         except Cancelled:
             if part.exactly is None:
                 raise
-            pieces = part.exactly(factors.target is not None)
+            pieces = part.exactly(factors.ends)
             found = [sums(risk_sets, params, factors, *args) for risk_sets in pieces]
     yield from found
 

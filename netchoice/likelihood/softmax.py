@@ -36,7 +36,7 @@ class Softmax:
 
     Attributes
     ----------
-    choices, set, chosen, target, lists : ndarray
+    choices, set, chosen, source, target, lists : ndarray
         As in `Block`.
     log_p : ndarray
         The log-probability of each choice.
@@ -74,10 +74,11 @@ class Softmax:
             sure = ~unsure[block.set] if len(self.ill_conditioned) else slice(None)
             self.choices, self.set = block.choices[sure], block.set[sure]
             self.chosen, self.target = block.chosen[sure], block.target[sure]
+            self.source = None if block.source is None else block.source[sure]
             self.total = np.where(unsure | (total == 0), np.inf, total)
 
             logs = [
-                addend.utility[self.chosen] + factors.log_of(target=self.target)
+                addend.utility[self.chosen] + factors.log_of(self.source, self.target)
                 for addend, _, factors in self.addends
             ]
             self._log_chosen = logs[0] if len(logs) == 1 else np.logaddexp(*logs)

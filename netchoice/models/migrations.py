@@ -87,7 +87,7 @@ def _from_3(old: State) -> State:
     covariance["corrects_ratios"] = False
     # Only the description held the names of the clusters.
     names = re.findall(r"(?:clustered by|\) and) (.*?) \([\d,]+(?=\))", covariance["description"])
-    covariance["cluster_names"] = names[: len(covariance["clusters"])]
+    covariance["cluster_names"] = names[: len(covariance["n_groups"])]
     fit["cautions"] = fit["cautions"] or []
     if fit["family"]["kind"] in ("gamma", "gamma rate"):
         fit["family"]["fields"]["by_entry"] = False

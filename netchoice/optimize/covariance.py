@@ -66,6 +66,12 @@ class CovarianceEstimate:
         """The distribution of an estimate over its standard error."""
         return stats.t(self.df) if self.use_t else stats.norm()
 
+    @property
+    def clustered_by(self) -> str:
+        """Each way of clustering with its number of clusters, such as ``day (30) and team (4)``."""
+        ways = zip(self.cluster_names, self.n_groups, strict=False)
+        return " and ".join(f"{name} ({n:,})" for name, n in ways)
+
     def among(self, positions: Array) -> CovarianceEstimate:
         """The covariance of the parameters at some `positions`."""
         block = np.ix_(positions, positions)

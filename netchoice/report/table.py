@@ -222,11 +222,13 @@ def _facts(fits: Iterable[ChoiceResults]) -> TextRows:
 def _facts_of(fit: ChoiceResults) -> dict[str, str]:
     """A row in which no fit has anything to say is left out."""
     info, covariance = fit.solution.data.info, fit.solution.covariance
-    errors = covariance.description.split(". ")[0].removeprefix("Standard errors are ")
-    # The default needs no wide column.
-    errors = errors.removeprefix("clustered ") if covariance.cov_type == "chooser" else errors
     penalty = fit.solution.data.spec.processes[0].utility.age_penalty
-    plain = {"nonrobust": "model-based", "HC0": "robust"}
+    errors = {
+        "nonrobust": "model-based",
+        "HC0": "robust",
+        "chooser": f"by {covariance.clustered_by}",
+        "cluster": f"clustered by {covariance.clustered_by}",
+    }
     n_outside = sum(info.dropped.get(why, 0) for why in ("before start", "at or after stop"))
     return {
         **dict.fromkeys(["Choice of", "Rate of", "Choices", "Events"], ""),
@@ -237,7 +239,7 @@ def _facts_of(fit: ChoiceResults) -> dict[str, str]:
         "AIC": f"{fit.aic:,.1f}" * bool(np.isfinite(fit.aic)),
         "Node effects": fit.solution.family.effects_name,
         "Age penalty": f"{penalty:g}" if penalty else "",
-        "Standard errors": plain.get(covariance.cov_type) or _line(errors.removesuffix(".")),
+        "Standard errors": _line(errors[covariance.cov_type]),
         "Tied times": info.ties or "",
         "Sampled candidates": _line(info.sampling),
         "Edges outside the period": f"{n_outside:,}" * bool(n_outside),

@@ -24,8 +24,8 @@ class Batch:
         For each choice: its position among all, its set, its row of features and its node.
     stands_for : ndarray, optional
         The number of candidates that each row stands for, if that is not 1.
-    pair : ndarray, optional
-        The code of each row's pair, if the candidates are pairs and each has a row.
+    source : ndarray, optional
+        The source of each row, if the candidates are pairs and each has a row.
     lists, members, sampling_offset : ndarray, optional
         As in `Block`, if the choices are lists.
     other_ends : list of dict
@@ -40,7 +40,7 @@ class Batch:
     chosen: Array
     target: Array
     stands_for: Array | None = None
-    pair: Array | None = None
+    source: Array | None = None
     lists: Array | None = None
     members: Array | None = None
     other_ends: Sequence[Columns] = ()

@@ -45,7 +45,7 @@ class BatchedParts:
 
     def part(self, index: int) -> ChoicePart:
         """That of batch number `index`."""
-        as_rows = None if self.sets.dense else self.as_rows
+        as_rows = None if self.sets.has_rows else self.as_rows
         batch = self.sets.batch(index)
         part = part_of(batch, self.spec, self.evaluator, as_rows=as_rows)
         if as_rows and self.sets.panels is not None and self.sets.panels.n_knots > 1:
@@ -82,7 +82,9 @@ def part_of(
 def risk_sets_of(batch: Batch) -> StoredRows:
     """Return the risk sets of a batch, as rows or as cells."""
     layout = batch.layout
-    return RowRiskSets(layout) if isinstance(layout, Rows) else CellRiskSets(layout, batch.n_rows)
+    if isinstance(layout, Rows):
+        return RowRiskSets(layout, source=batch.source)
+    return CellRiskSets(layout, batch.n_rows)
 
 
 def candidate_rows(batch: Batch, risk_sets: StoredRows, sets: Array | None = None) -> Array:
@@ -147,8 +149,11 @@ def make_part(
             again = as_rows and partial(as_rows, which)
             lists = None if batch.lists is None else batch.lists[in_turn]
             sampled = None if batch.sampling_offset is None else batch.sampling_offset[in_turn]
+            source = None if batch.source is None else batch.source[batch.chosen[in_turn]]
             of_lists = lists, batch.members, sampled
-            blocks.append(Block(risk_sets, terms, *per_choice, which, again, again, *of_lists))
+            blocks.append(
+                Block(risk_sets, terms, *per_choice, which, again, again, *of_lists, source)
+            )
         info.ranges.append(ranges)
         info.totals.append(total)
     return ChoicePart(blocks, info)

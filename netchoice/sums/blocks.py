@@ -11,7 +11,7 @@ import numpy as np
 
 from netchoice._types import Array
 from netchoice.formula.terms import Terms
-from netchoice.sums.risk_sets import ChoiceRiskSets, RateRiskSets
+from netchoice.sums.risk_sets import ChoiceRiskSets, Ends, RateRiskSets
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,8 @@ class Block:
         The number of each choice's list, and the rows of each set that are members of its list.
     sampling_offset : ndarray, optional
         The offset of each chosen row, if the choices are lists among sampled candidates.
+    source : ndarray, optional
+        The source of each chosen pair, if the risk sets tell the sources apart.
     """
 
     risk_sets: ChoiceRiskSets
@@ -48,6 +50,7 @@ class Block:
     lists: Array | None = None
     members: Array | None = None
     sampling_offset: Array | None = None
+    source: Array | None = None
 
     @property
     def rivals(self) -> ChoiceRiskSets:
@@ -129,15 +132,15 @@ class RatePart:
     low, high : ndarray
         The extremes of each row of the utility's matrix.
     exactly : callable, optional
-        Gives the same time in risk sets without subtraction, which tell the targets apart if it is
-        called with True. It raises `Cancelled` if those would be too large.
+        Gives the same time in risk sets without subtraction, which tell the nodes apart at the
+        ends that it is given. It raises `Cancelled` if those would be too large.
     """
 
     risk_sets: RateRiskSets
     exposure: float
     low: Array
     high: Array
-    exactly: Callable[[bool], Iterator[RateRiskSets]] | None = None
+    exactly: Callable[[Ends], Iterator[RateRiskSets]] | None = None
 
     @property
     def nbytes(self) -> int:

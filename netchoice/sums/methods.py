@@ -166,7 +166,7 @@ class ByCells(Method):
     }
 
     def is_open(self) -> bool:
-        return not self.job.sets.dense
+        return not self.job.sets.has_rows
 
     def plain_work(self) -> dict[str, float]:
         job, sets = self.job, narrowed(self.job.sets, CellSets)
@@ -315,7 +315,7 @@ class EveryNode(Method):
         } | self._listed(self._n_rows)
 
     def _why(self) -> str:
-        return f" It visits every candidate, since {self.job.sets.dense or 'that is quickest'}."
+        return f" It visits every candidate, since {self.job.sets.why_rows or 'that is quickest'}."
 
     @cached_property
     def _n_rows(self) -> float:

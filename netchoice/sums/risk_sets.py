@@ -22,12 +22,15 @@ from netchoice.formula.terms import Component
 
 #: The two ends of a pair. A candidate that is a single node is the target.
 SOURCE, TARGET = range(2)
+#: Some of those two.
+Ends = tuple[int, ...]
 
 #: A sum is ill-conditioned below this share of all that was added and subtracted for it.
 CANCELLED = 1e-5
 
 #: It is ill-conditioned below this size too, if it shares its scale with other sets.
 UNDERFLOW = 1e-150
+NO_SOURCES = "These risk sets do not tell the sources of their candidates apart."
 
 
 class NodeFactors(NamedTuple):
@@ -39,13 +42,19 @@ class NodeFactors(NamedTuple):
     source: Array | None = None
     target: Array | None = None
 
+    @property
+    def ends(self) -> Ends:
+        """The ends that have factors."""
+        return tuple(end for end, factors in enumerate(self) if factors is not None)
+
     def with_end(self, end: int, factors: Array | None) -> NodeFactors:
         """Return the same factors, but for those of one `end`."""
         return NodeFactors(*(factors if at == end else kept for at, kept in enumerate(self)))
 
     def log_of(self, source: Array | None = None, target: Array | None = None) -> Array | float:
         """Return the log of the factor of some candidates, given their nodes at each end."""
-        require_target(SOURCE if source is None and self.source is not None else TARGET)
+        if source is None and self.source is not None:
+            raise NotImplementedError(NO_SOURCES)
         ends = zip(self, (source, target), strict=True)
         return sum((np.log(factor[node]) for factor, node in ends if factor is not None), 0.0)
 
@@ -58,11 +67,9 @@ NO_FACTORS = NodeFactors()
 
 
 def require_target(end: int) -> None:
-    """Raise unless sums are asked for by target, the one end that most methods tell apart."""
+    """Raise unless sums are asked for by target, which is all that a single node can be."""
     if end != TARGET:
-        raise NotImplementedError(
-            "Sums by source need a model of pairs without clocks or decay, and without dense=True."
-        )
+        raise NotImplementedError(NO_SOURCES)
 
 
 class Totals(NamedTuple):

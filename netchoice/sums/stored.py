@@ -11,13 +11,14 @@ from netchoice._types import Array
 from netchoice.formula.steepness import Argument
 from netchoice.formula.terms import Component
 from netchoice.sums.risk_sets import (
+    NO_SOURCES,
+    SOURCE,
     ChoiceRiskSets,
     Moments,
     NodeFactors,
     Totals,
     Weighed,
     Weights,
-    require_target,
 )
 from netchoice.sums.rows.kernels import gram
 
@@ -62,6 +63,11 @@ class StoredRows(ChoiceRiskSets):
     def in_use(self, sets: Array) -> Array:
         """Mark the rows that describe a candidate of the `sets` that are true."""
 
+    @property
+    def sources(self) -> Array:
+        """The source of each row, if the candidates are pairs that have a row each."""
+        raise NotImplementedError(NO_SOURCES)
+
     def total(self, weight: Array, target: Array | None = None) -> Totals:
         """Return `plain_sum`, with the least values that would be well-conditioned."""
         return Totals(self.plain_sum(weight, target))
@@ -87,38 +93,54 @@ class StoredRows(ChoiceRiskSets):
 
 
 class StoredWeights(Weights):
-    """Weights that have a row each, as `values`. A row knows only the node at its target."""
+    """Weights that have a row each, as `values`."""
 
     def __init__(self, rows: StoredRows, component: Component, peak: Array) -> None:
         self.rows, self.component = rows, component
         self.values = rows.weights(component.utility, peak)
 
     def total(self, factors: NodeFactors) -> Totals:
-        return self.rows.total(self.values, factors.target)
+        return self.rows.total(self._with_sources(factors), factors.target)
 
     def gradient_by_set(self, factors: NodeFactors) -> Array:
-        return self.rows.by_set(self.values, self.component.gradient, factors.target)
+        values = self._with_sources(factors)
+        return self.rows.by_set(values, self.component.gradient, factors.target)
 
     def moments(self, rate: Array, factors: NodeFactors, observed: Array | None) -> Moments:
-        expected = self.values * self.rows.by_row(rate, factors.target)
+        expected = self._with_sources(factors) * self.rows.by_row(rate, factors.target)
         second, curvature = gram(self.component.gradient, expected), self.component.curvature
         if observed is None or curvature is None:
             return Moments(second)
         return Moments(second, curvature(expected - observed))
 
     def by_set(self, changes: Array, factors: NodeFactors, end: int) -> Array:
-        sums = [self.rows.plain_sum(self.values, change) for change in changes]
+        moved = (factors.with_end(end, change) for change in changes)
+        sums = [self.rows.plain_sum(self._with_sources(f), f.target) for f in moved]
         return np.reshape(sums, (len(changes), self.rows.n_sets))
 
     def by_node(self, rates: Array, factors: NodeFactors, end: int, n_nodes: int) -> Array:
-        require_target(end)
-        sums = [self.rows.by_node(rate, self.values, n_nodes) for rate in rates]
+        sums = [self._by_node(rate, self.values, factors, end, n_nodes) for rate in rates]
         return np.reshape(sums, (len(rates), n_nodes))
 
     def gradient_by_node(self, rate: Array, factors: NodeFactors, end: int, n_nodes: int) -> Array:
-        require_target(end)
         out = np.zeros((len(self.component.gradient), n_nodes))
         for row, term in zip(out, self.component.gradient, strict=True):
             if term.any():
-                row[:] = self.rows.by_node(rate, self.values * term, n_nodes)
+                row[:] = self._by_node(rate, self.values * term, factors, end, n_nodes)
         return out
+
+    def _by_node(
+        self, rate: Array, values: Array, factors: NodeFactors, end: int, n_nodes: int
+    ) -> Array:
+        rows = self.rows
+        if end == SOURCE:
+            return np.bincount(rows.sources, values * rows.by_row(rate, factors.target), n_nodes)
+        if factors.source is not None:
+            values = values * factors.source[rows.sources]
+        return rows.by_node(rate, values, n_nodes)
+
+    def _with_sources(self, factors: NodeFactors) -> Array:
+        """Return `values`, each times the factor of its source."""
+        if factors.source is None:
+            return self.values
+        return self.values * factors.source[self.rows.sources]

@@ -238,7 +238,7 @@ def test_cells_are_passed_over_where_nearly_everybody_is_related():
     edges = pd.DataFrame(rng.integers(200, size=(20_000, 2)), columns=["source", "target"])
     net = nc.TemporalNetwork(edges.assign(time=rng.random(20_000)), repeats=True)
     data = exact("log_degree + log1p(four_cycle_count)", net).choices
-    assert not data.sets.dense and data.method.name == "dense"
+    assert not data.sets.has_rows and data.method.name == "dense"
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ def model_on(method, formula, net, node_effects, **options):
     model = nc.ConditionalLogit.from_network(
         formula, net, node_effects=node_effects, dense=method == "dense", **options
     )
-    assert bool(model.choices.sets.dense) == (method == "dense")
+    assert model.choices.sets.has_rows == (method == "dense")
     return model
 
 

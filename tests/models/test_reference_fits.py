@@ -35,7 +35,7 @@ def reference(public_data):
 
 def assert_reproduces(expected, net):
     fit = nc.ConditionalLogit.from_network(expected["formula"], net).fit(cov_type="nonrobust")
-    assert not fit.model.choices.sets.dense
+    assert not fit.model.choices.sets.has_rows
     assert (fit.nobs, fit.n_candidates) == (expected["nobs"], expected["candidates"])
     assert fit.llf == pytest.approx(expected["llf"], abs=1e-3)
     assert fit.llnull == pytest.approx(expected["llnull"], abs=1e-3)

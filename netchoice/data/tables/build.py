@@ -345,7 +345,8 @@ class TableBuilder:
         mixed = self._strata(batch) is None
         for part in self.sets.dense_batches(batch.choices) if mixed else [batch]:
             layout, n_nodes, picked = part.layout, self.network.timeline.n_targets, part.target
-            if part.pair is not None:
+            if part.source is not None:
+                pair = part.source.astype(np.int64) * n_nodes + narrowed(layout, Rows).node
                 # A pair is drawn by the number of its row.
                 n_nodes, number = part.n_rows, np.arange(part.n_rows, dtype=np.int32)
                 layout, picked = Rows(narrowed(layout, Rows).begin, number), number[part.chosen]
@@ -355,6 +356,6 @@ class TableBuilder:
             run = np.cumsum(most, dtype=np.int64) // max(DRAW_ROWS, n_nodes)
             for some in np.split(np.arange(len(run)), np.flatnonzero(np.diff(run)) + 1):
                 rows, offset = draw(*sets, part.set[some], picked[some], n_nodes, rng, limit)
-                if part.pair is not None and len(rows.node) == rows.begin[-1]:
-                    rows = Rows(rows.begin, part.pair[rows.node])
+                if part.source is not None and len(rows.node) == rows.begin[-1]:
+                    rows = Rows(rows.begin, pair[rows.node])
                 yield part.choices[some], rows, offset

@@ -161,9 +161,9 @@ class DiskData(LongTable):
         job = partial(TableChoices.is_constant, expression=expression)
         return all(self._anywhere(job, expression.columns))
 
-    def digests(self) -> dict[str, int]:
+    def _digests(self) -> dict[str, int]:
         # Each digest is a sum over rows.
-        found = list(self._anywhere(TableChoices.digests, EDGE))
+        found = list(self._anywhere(TableChoices._digests, EDGE))
         return {key: sum(digests[key] for digests in found) % 2**64 for key in found[0]}
 
     def null_log_p(self) -> Array:

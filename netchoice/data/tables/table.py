@@ -147,7 +147,7 @@ class TableChoices(LongTable):
             )
         return values.iloc[self.rows(self.begin[:-1])]
 
-    def digests(self) -> dict[str, int]:
+    def _digests(self) -> dict[str, int]:
         frame, count = self.frame, self.frequency
         of_rows = None if count is None else count[self.group]
         rows = {f"column {c}": [frame[c], frame[self.roles.chosen]] for c in self._names}

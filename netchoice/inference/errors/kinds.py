@@ -176,7 +176,7 @@ class ByChooser(Errors):
             [int(n_choosers)],
             float(n_effective - 1),
             [self.codes],
-            [self.name],
+            [who],
             floor=self.floor.of(fit, combinations, model).matrix,
             use_t=self.use_t,
         )

@@ -65,7 +65,7 @@ def chosen_errors(
 def errors_of(fit: Fit) -> Errors:
     """The errors that a fit was made with."""
     made = fit.covariance
-    clusters = dict(zip(made.cluster_names, made.clusters, strict=True))
+    clusters = dict(zip(made.cluster_names, made.clusters, strict=False))
     if made.cov_type == ByChooser.cov_type:
         ((name, codes),) = clusters.items()
         return ByChooser(name=name, codes=codes, floor=_plain(fit.data), use_t=made.use_t)

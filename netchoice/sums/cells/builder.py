@@ -44,12 +44,12 @@ class Replayed(NamedTuple):
 
 
 class CellSets(ChoiceSets):
-    """The sets of all nodes present, as cells unless `dense` gives a reason for rows."""
+    """The sets of all nodes present, as cells unless `why_rows` gives a reason against."""
 
     has_cells = True
 
     def batch(self, index: int) -> Batch:
-        return super().batch(index) if self.dense else self._cells(self.spans[index])
+        return super().batch(index) if self.has_rows else self._cells(self.spans[index])
 
     def seeing_only(self, names: Iterable[str], terms: list[Expression]) -> ChoiceSets:
         if set(names) == self.evaluator.features.keys():
@@ -57,7 +57,7 @@ class CellSets(ChoiceSets):
         evaluator = FeatureEvaluator(self.evaluator.catalogue, dict.fromkeys(names))
         # What kept the ages of the whole from being interpolated may hold for these too.
         rough = bool(evaluator.clocks and terms)
-        return CellSets(evaluator, self.edges, terms, self.dense * rough)
+        return CellSets(evaluator, self.edges, terms, self.why_rows if rough else "")
 
     @property
     def n_knots(self) -> int:

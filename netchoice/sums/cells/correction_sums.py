@@ -1,4 +1,4 @@
-"""Compiled sums of `polynomials` over corrections. An empty `fitness` means 1 for every node."""
+"""Compiled sums of `polynomials` over corrections. An empty `factor` means 1 for every node."""
 
 from typing import NamedTuple
 
@@ -76,9 +76,9 @@ def _polynomial(value: Array, c: int, place: Array, out: Array, terms: tuple[int
 
 @vector_kernel
 def corrections_by_set(
-    corrections: CellCorrections, n_sets: int, value: Array, fitness: Array, terms: tuple[int, ...]
+    corrections: CellCorrections, n_sets: int, value: Array, factor: Array, terms: tuple[int, ...]
 ) -> Array:
-    """For each set, the sum of ``change * fitness * value`` over its corrections."""
+    """For each set, the sum of ``change * factor * value`` over its corrections."""
     begin, set_of, change, node, place = corrections
     out, exact = np.zeros(n_sets), np.empty(len(place))
     for c in range(len(value)):
@@ -90,7 +90,7 @@ def corrections_by_set(
         constant = value[c, 0]
         for e in range(low, high):
             amount = change[e] * (exact[np.uint64(e) - low] if len(terms) > 1 else constant)
-            out[set_of[e]] += amount * fitness[node[e]] if len(fitness) else amount
+            out[set_of[e]] += amount * factor[node[e]] if len(factor) else amount
     return out
 
 
@@ -99,7 +99,7 @@ def corrections_transposed(
     corrections: CellCorrections,
     weight: Array,
     value: Array,
-    fitness: Array,
+    factor: Array,
     by_node: bool,
     terms: tuple[int, ...],
 ) -> None:
@@ -114,11 +114,11 @@ def corrections_transposed(
             constant = value[c, 0]
             for e in range(low, high):
                 amount = work[np.uint64(e) - low] if len(terms) > 1 else constant
-                fitness[node[e]] += change[e] * weight[set_of[e]] * amount
+                factor[node[e]] += change[e] * weight[set_of[e]] * amount
             continue
         total = 0.0
         for e in range(low, high):
-            amount = change[e] * weight[set_of[e]] * (fitness[node[e]] if len(fitness) else 1.0)
+            amount = change[e] * weight[set_of[e]] * (factor[node[e]] if len(factor) else 1.0)
             work[np.uint64(e) - low] = amount
             total += amount
         value[c, 0] += total

@@ -1,4 +1,4 @@
-"""Compiled sums of `polynomials` over spells. An empty `fitness` means 1 for every node.
+"""Compiled sums of `polynomials` over spells. An empty `factor` means 1 for every node.
 
 A running total over time would have to subtract each spell as it ends, and would lose every
 digit after one huge weight. Instead each spell is cut at the *pivot*, the roundest binary number
@@ -99,9 +99,9 @@ def _toward(pivots: Array, k: int) -> tuple[tuple[np.int64, np.int64, int], ...]
 
 @vector_kernel
 def spells_by_moment(
-    spells: PivotSpells, n_moments: int, value: Array, fitness: Array, terms: tuple[int, ...]
+    spells: PivotSpells, n_moments: int, value: Array, factor: Array, terms: tuple[int, ...]
 ) -> Array:
-    """For each moment, the sum of ``fitness * value`` over the spells that cover it.
+    """For each moment, the sum of ``factor * value`` over the spells that cover it.
 
     Polynomials are added in powers of the time since the pivot.
     """
@@ -114,12 +114,12 @@ def spells_by_moment(
     for moment in range(n_moments):
         out[moment] = always
     for i in range(done):
-        x, scale = place[i] if p > 1 else 0.0, fitness[node[i]] if len(fitness) else 1.0
+        x, scale = place[i] if p > 1 else 0.0, factor[node[i]] if len(factor) else 1.0
         out[first[i]] += scale * horner(value, cell[i], x, p)
     for k in range(len(pivots)):
         for i in range(done, np.uint64(pivots[k, 3])):
             c, a, b = cell[i], first[i], last[i]
-            x, scale = place[i] if p > 1 else 0.0, fitness[node[i]] if len(fitness) else 1.0
+            x, scale = place[i] if p > 1 else 0.0, factor[node[i]] if len(factor) else 1.0
             for q in range(p):
                 poly[q] = scale * value[c, q]
             # Taylor's expansion about the pivot, by repeated synthetic division. The divisions
@@ -156,14 +156,14 @@ def spells_transposed(
     spells: PivotSpells,
     weight: Array,
     value: Array,
-    fitness: Array,
+    factor: Array,
     by_node: bool,
     terms: tuple[int, ...],
 ) -> None:
     """The transpose of `spells_by_moment`, for a `weight` on each moment.
 
-    With `by_node` it adds the weighted sum of `value` to each node's item of `fitness`.
-    Otherwise it adds the sums of ``weight * fitness`` times the powers of the place to `value`.
+    With `by_node` it adds the weighted sum of `value` to each node's item of `factor`.
+    Otherwise it adds the sums of ``weight * factor`` times the powers of the place to `value`.
     """
     node, first, last, cell, place, n_single, pivots, time, standing = spells
     p, done = len(terms), np.uint64(0)
@@ -208,9 +208,9 @@ def spells_transposed(
                 total = 0.0
                 for q in range(p):
                     total += value[c, q] * sums[q]
-                fitness[node[i]] += total
+                factor[node[i]] += total
             else:
-                scale = fitness[node[i]] if len(fitness) else 1.0
+                scale = factor[node[i]] if len(factor) else 1.0
                 for q in range(p):
                     value[c, q] += scale * sums[q]
         done = end

@@ -319,7 +319,16 @@ class SeparableParts:
         pairs, size, ranges = self.separation.pairs(steps, sets.group[choices[0]], reference)
         terms, again = utility.on_rows(x, x - x[:, n // 2, None], np.zeros(n)), self._as_rows
         block = Block(
-            pairs, terms, choices, set_of, np.arange(n), sets.target[choices], 0, again, again
+            pairs,
+            terms,
+            choices,
+            set_of,
+            np.arange(n),
+            sets.target[choices],
+            0,
+            again,
+            again,
+            source=sets.chooser[choices],
         )
         sizes = partial(np.array, size.round(), np.int64)
         return ChoicePart(

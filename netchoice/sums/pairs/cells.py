@@ -147,8 +147,8 @@ class PairStates:
         Whose nodes; None for all.
     seen : collection, optional
         The statistics of nodes that tell kinds apart. The others have the value NaN.
-    by : int, optional
-        At this end, no two nodes are of one kind.
+    apart : collection of int
+        At these ends, no two nodes are of one kind.
     """
 
     def __init__(
@@ -158,7 +158,7 @@ class PairStates:
         steps: Array,
         group: int | None,
         seen: Collection[Statistic] | None = None,
-        by: int | None = None,
+        apart: Collection[int] = (),
     ) -> None:
         self.evaluator, self.steps, self.n_moments = evaluator, steps, len(steps)
         self.is_folded, self._relations = is_undirected_pair(evaluator.network), relations
@@ -169,8 +169,8 @@ class PairStates:
         self.sides = []
         by_end: list[Sequence[Statistic]] = [evaluator.of_chooser, evaluator.of_candidate]
         for end, statistics in enumerate(by_end):
-            apart = by == end or (by is not None and self.is_folded)
-            self.sides.append(self._side(histories[end], statistics, lives[end], seen, apart))
+            by_node = end in apart or (bool(apart) and self.is_folded)
+            self.sides.append(self._side(histories[end], statistics, lives[end], seen, by_node))
 
     def _side(
         self,

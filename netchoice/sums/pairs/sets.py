@@ -27,7 +27,7 @@ MAX_ROWS_AT_ONCE, MAX_ROWS = 5_000_000, 300_000_000
 class PairSets(ChoiceSets):
     """All pairs of the nodes present, with one set for each step and group.
 
-    With a reason for `dense`, each pair has a row. With `by_node`, no two targets share a row.
+    With a reason in `why_rows`, each pair has a row. With `by_node`, no two targets share a row.
 
     Attributes
     ----------
@@ -44,16 +44,16 @@ class PairSets(ChoiceSets):
         evaluator: FeatureEvaluator,
         edges: Array,
         terms: list[Expression],
-        dense: str = "",
+        why_rows: str = "",
         by_node: bool = False,
     ) -> None:
         self.evaluator, self.edges, self.by_node = evaluator, edges, by_node
-        line, self.each = evaluator.timeline, bool(dense)
+        line, self.lists_pairs = evaluator.timeline, bool(why_rows)
         self.chooser = line.source[edges]
         self.target = line.target[edges]
         self.step = line.step[edges]
         self.group = line.groups[self.chooser]
-        self.dense = "its candidates are pairs"
+        self.why_rows = "its candidates are pairs"
         self.batch_rows = row_builder.BATCH_ROWS
         self.lists = None
         self.panels = None
@@ -85,7 +85,7 @@ class PairSets(ChoiceSets):
     @cached_property
     def most_rows(self) -> Array:
         """About how many rows each choice's set has."""
-        if self.each:
+        if self.lists_pairs:
             return self.sizes
         rows = np.empty(len(self.edges))
         for choices, steps, set_of in map(self.moments, self.by_group(np.arange(len(rows)))):
@@ -129,11 +129,11 @@ class PairSets(ChoiceSets):
         return cls(evaluator, edges, terms, "a table lists its pairs")
 
     def _rows(self, span: Array) -> Batch:
-        return (self._listed if self.each else self._counted)(*self.moments(span))
+        return (self._listed if self.lists_pairs else self._counted)(*self.moments(span))
 
     def _states(self, choices: Array, steps: Array) -> PairStates:
-        group, by = self.group[choices[0]], TARGET if self.by_node else None
-        return PairStates(self.evaluator, self.relations, steps, group, None, by)
+        group, apart = self.group[choices[0]], (TARGET,) * self.by_node
+        return PairStates(self.evaluator, self.relations, steps, group, None, apart)
 
     def _batch(
         self, span: Array, moment: Array, raw: RawRows, node: Array, chosen: Array, set_of: Array
@@ -188,12 +188,13 @@ class PairSets(ChoiceSets):
         code, chosen = np.concatenate(codes), (np.cumsum(sizes) - sizes)[set_of] + place
         raw = evaluator.raw_rows(*by_source(evaluator, steps, sizes, code))
         moment = np.repeat(np.arange(len(sizes)), sizes)
-        return replace(self._batch(span, moment, raw, code % n, chosen, moment[chosen]), pair=code)
+        batch = self._batch(span, moment, raw, code % n, chosen, moment[chosen])
+        return replace(batch, source=(code // n).astype(np.int32))
 
     def _too_large(self, limit: str) -> ValueError:
         advice = (
             "A table, evaluate and dense=True list every pair, which a plain from_network does not."
-            if self.each
+            if self.lists_pairs
             else "A formula without clocks or decay needs no rows, unless it is a mixture's."
         )
         return TooManyPairs(limit, f"{advice} With start= and stop=, fewer times are modelled.")

@@ -20,11 +20,11 @@ from netchoice._types import Array
 
 #: A running sum is made afresh once it is this many times smaller than what has passed through it.
 #: So its rounding stays below about 1e-13.
-WORN = 1e3
+MOST_ROUNDING = 1e3
 
 #: But only after this many changes for each vertex, since that visits them all. Until then the size
 #: that is reported says how much has been lost.
-REST = 0.25
+CHANGES_BETWEEN = 0.25
 
 #: The vectors of vertices come in blocks of so many numbers.
 BLOCK = 4
@@ -218,9 +218,11 @@ def sweep(
             elapsed += length[m] if m < len(length) else 0.0
             continue
         lost = np.sqrt(passed + worn * total[-1] ** 2)
-        if m == 0 or (not lost <= WORN * total[-1] and rested > REST * vector.shape[1]):
+        if m == 0 or (
+            not lost <= MOST_ROUNDING * total[-1] and rested > CHANGES_BETWEEN * vector.shape[1]
+        ):
             _afresh(links, factors, state, total)
             passed = worn = rested = lost = 0.0
         for d in range(len(total)):
             out[m, d] = total[d]
-        out[m, -1] = max(total[-1], lost / WORN)
+        out[m, -1] = max(total[-1], lost / MOST_ROUNDING)

@@ -33,7 +33,7 @@ class ChoiceSets:
         Positions in the timeline, in order.
     terms : list of Expression
         The functions of the features that will be used. They show where age can be interpolated.
-    dense : str
+    why_rows : str
         A reason to use rows even where cells would be cheaper.
     by_node : bool
         Record the node of each spell and correction.
@@ -42,8 +42,8 @@ class ChoiceSets:
     ----------
     spans : list of ndarray
         The choices of each batch, as positions in `edges`.
-    dense : str
-        Why the batches hold rows; empty if they hold cells.
+    why_rows : str
+        Why the batches hold rows, in words for the user. It is empty if they hold cells.
     """
 
     #: Whether there is a faster method than rows at all.
@@ -54,7 +54,7 @@ class ChoiceSets:
         evaluator: FeatureEvaluator,
         edges: Array,
         terms: list[Expression],
-        dense: str = "",
+        why_rows: str = "",
         by_node: bool = False,
     ) -> None:
         self.evaluator, self.edges, self.by_node = evaluator, edges, by_node
@@ -65,9 +65,14 @@ class ChoiceSets:
         self.lists = shared_lists(evaluator.network, edges) if line.lists else None
         self.panels: Panels | None = None
         self.batch_rows = BATCH_ROWS
-        self.dense = dense or self._plan_cells(terms)
-        if self.dense:
+        self.why_rows = why_rows or self._plan_cells(terms)
+        if self.has_rows:
             self.spans = self._dense_spans(np.arange(len(edges)))
+
+    @property
+    def has_rows(self) -> bool:
+        """Whether the batches hold a row for each candidate, rather than cells."""
+        return bool(self.why_rows)
 
     @cached_property
     def sizes(self) -> Array:
@@ -111,7 +116,7 @@ class ChoiceSets:
         pieces = -(-n_terms // 24)
         if BATCH_ROWS // max(pieces, 1) < self.batch_rows:
             self.batch_rows = BATCH_ROWS // pieces
-            if self.dense or self.panels is not None:
+            if self.has_rows or self.panels is not None:
                 split = (np.array_split(span, min(pieces, len(span))) for span in self.spans)
                 self.spans = self.whole_lists([piece for span in split for piece in span])
 

@@ -13,11 +13,13 @@ from netchoice.sums.stored import StoredRows
 class RowRiskSets(StoredRows):
     """Set s has the `size[s]` rows from ``begin[s]`` on, each with its `node`.
 
-    The rows `left_out` have no weight.
+    The rows `left_out` have no weight. If the rows are pairs, `source` can give their other end.
     """
 
-    def __init__(self, rows: Rows, left_out: Array | None = None) -> None:
-        self.begin, self.node = rows
+    def __init__(
+        self, rows: Rows, left_out: Array | None = None, source: Array | None = None
+    ) -> None:
+        (self.begin, self.node), self._source = rows, source
         self.size, self.n_rows, self.left_out = np.diff(self.begin), int(self.begin[-1]), left_out
 
     @property
@@ -27,6 +29,10 @@ class RowRiskSets(StoredRows):
     @property
     def nbytes(self) -> int:
         return self.node.nbytes + 2 * self.begin.nbytes
+
+    @property
+    def sources(self) -> Array:
+        return super().sources if self._source is None else self._source
 
     def centred(self, x: Array, chosen: Array, set_of: Array) -> Array:
         centre = np.zeros((len(x), self.n_sets))
@@ -78,7 +84,7 @@ class RowRiskSets(StoredRows):
         return bool((self.node != np.repeat(self.node[self.begin[:-1]], self.size)).any())
 
     def outside(self, members: Array | None, row: Array, set_of: Array, node: Array) -> RowRiskSets:
-        return RowRiskSets(Rows(self.begin, self.node), members)
+        return RowRiskSets(Rows(self.begin, self.node), members, self._source)
 
     def _kept(self, values: Array, nothing: float) -> Array:
         if self.left_out is not None:

@@ -24,14 +24,14 @@ def times_weights(
             instant, weight = g * groups.n_instants + at, weights[at, low:]
             width = groups.replay.width[instant] if len(groups.replay.width) else n_rows
             for r in range(len(by_node)):
-                of_rate, rate, total = work[r], by_instant[r, instant], 0.0
+                by_row, rate, total = work[r], by_instant[r, instant], 0.0
                 if not transposed:
                     for row in range(width):
-                        total += weight[row] * of_rate[row]
+                        total += weight[row] * by_row[row]
                     by_instant[r, instant] = total
                 elif rate != 0.0:
                     for row in range(width):
-                        of_rate[row] += rate * weight[row]
+                        by_row[row] += rate * weight[row]
         for r in range(len(by_node) if transposed else 0):
             for row in range(n_rows):
                 by_node[r, groups.node[low + row]] += work[r, row]

@@ -34,7 +34,7 @@ class Task(NamedTuple):
     """The `kind` of a scan, and the numbers that it takes.
 
     The columns from number `n_nonlinear` on are centred by set, and add to the utility with the
-    factors `beta`. `fitness` may be empty. With `outside`, the rows that were picked are no
+    factors `beta`. `factor` may be empty. With `outside`, the rows that were picked are no
     candidates.
     """
 
@@ -43,7 +43,7 @@ class Task(NamedTuple):
     beta: Array
     centre: Array
     n_products: int
-    fitness: Array
+    factor: Array
     rate: Array
     outside: bool
 
@@ -58,7 +58,7 @@ class ScanInputs(NamedTuple):
 
 class Work(NamedTuple):
     """Work space. Row 0 of the `state` counts the reasons why a row is no candidate, and the last
-    is its fitness. `x` has the columns, and then the utility, the weight and a product."""
+    is its factor. `x` has the columns, and then the utility, the weight and a product."""
 
     state: Array
     registers: Array
@@ -105,7 +105,7 @@ def _columns(
         value = log_weight[i]
         utility[i] = -np.inf if (out[i] != 0.0) | (i >= n) | (value < NO_WEIGHT) else value
     for a in range(len(program.outputs) - 1):
-        log_weight = operand(program.outputs[a + 1], registers, state, first)
+        values = operand(program.outputs[a + 1], registers, state, first)
         column = x[a]
         term = a - task.n_nonlinear
         linear = 0 <= term < len(task.beta)
@@ -113,14 +113,14 @@ def _columns(
         if linear:
             beta = task.beta[term]
             for i in range(padded):
-                value, so_far = log_weight[i] - centre, utility[i]
+                value, so_far = values[i] - centre, utility[i]
                 value = 0.0 if so_far == -np.inf else value
                 # An infinite term is an error, which must not pass for a weight of 0.
                 column[i] = value
                 utility[i] = so_far + beta * value if abs(value) < np.inf else np.nan
         else:
             for i in range(padded):
-                value = log_weight[i]
+                value = values[i]
                 column[i] = 0.0 if utility[i] == -np.inf else value
 
 
@@ -202,9 +202,9 @@ def _instant(
             for i in range(n):
                 kept[i] = utility[i]
             continue
-        fitness, level = work.state[len(work.state) - 1, first:], max(peak, -1e300)
+        factor, level = work.state[len(work.state) - 1, first:], max(peak, -1e300)
         for i in range(padded):
-            weight[i] = exp(utility[i] - level) * fitness[i]
+            weight[i] = exp(utility[i] - level) * factor[i]
         if kind == SUMS:
             _add_sums(x, task.n_products, padded, sums)
             continue
@@ -273,8 +273,8 @@ def scan(
                 state[n_walks + q, row] = tables.by_cell[cell, program.by_cell[q]]
             for w in range(len(groups.pair)):
                 state[1 + w, row] = groups.pair[w, low + row]
-            if len(task.fitness):
-                state[len(state) - 1, row] = task.fitness[groups.node[low + row]]
+            if len(task.factor):
+                state[len(state) - 1, row] = task.factor[groups.node[low + row]]
         for at in range(groups.n_instants if n_rows else 0):
             instant, width, n_found = g * groups.n_instants + at, n_rows, 0
             s = groups.set[instant]

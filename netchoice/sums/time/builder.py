@@ -33,7 +33,7 @@ from netchoice.sums.pairs.relations import (
     require_memory,
 )
 from netchoice.sums.pairs.shares import NodeShares
-from netchoice.sums.risk_sets import TARGET, Cancelled, RateRiskSets
+from netchoice.sums.risk_sets import Cancelled, Ends, RateRiskSets
 from netchoice.sums.time.breakpoints import Breakpoints, memories_of, origins
 from netchoice.sums.time.quadrature import N_KNOTS, Mesh, Pieces
 from netchoice.sums.time.risk_sets import CellExposure, SeparableExposure
@@ -64,14 +64,14 @@ class Span(NamedTuple):
 class TimeAtRisk(NamedTuple):
     """Some `pieces` of time at risk, and what is known of each of their cells.
 
-    That is its statistics, in `rows` and `of_step`; its `node`, at an end whose nodes are told
+    That is its statistics, in `rows` and `of_step`; its `nodes`, by each end whose nodes are told
     apart; and its `pair_cell` among the cells of `PairStates`, which know nothing of the step.
     """
 
     pieces: Pieces
     rows: PairRows
     of_step: list[Array]
-    node: Array | None
+    nodes: dict[int, Array]
     pair_cell: Array
 
 
@@ -128,13 +128,13 @@ class AtRisk:
         return breakpoints
 
     def spans(
-        self, within: list[Span], by: int | None, times: Array, most: float, n_terms: int
+        self, within: list[Span], apart: Ends, times: Array, most: float, n_terms: int
     ) -> list[Span]:
         """The same moments in batches of cells, which will also be cut at some `times`."""
         found, total, n_knots = [], 0.0, N_KNOTS if self.moves else 1
         batch_rows = BATCH_ROWS * min(1, USUAL_TERMS / max(n_terms, 1))
         for group, moments in within:
-            new, standing, n_cells = self.states(Span(group, moments), by).work()
+            new, standing, n_cells = self.states(Span(group, moments), apart).work()
             edges = np.searchsorted(times, self.breaks[moments[0] : moments[-1] + 2])
             n_cuts = np.diff(edges) + np.diff(self._eras(Span(group, moments))[0], prepend=0)
             work = (new + standing * n_cuts) * n_knots
@@ -169,14 +169,14 @@ class AtRisk:
         )
         return bool(origins(evaluator, PairRows(*(np.zeros((n, 1)) for n in sizes))))
 
-    def states(self, span: Span, by: int | None) -> PairStates:
-        """The nodes and relations of a span. At the end `by`, no two nodes are of one kind."""
+    def states(self, span: Span, apart: Ends) -> PairStates:
+        """The nodes and relations of a span. At the ends `apart`, no two nodes are of one kind."""
         steps = self.steps[span.moments]
-        return PairStates(self.evaluator, self.relations, steps, span.group, None, by)
+        return PairStates(self.evaluator, self.relations, steps, span.group, None, apart)
 
-    def pieces(self, span: Span, by: int | None) -> TimeAtRisk:
+    def pieces(self, span: Span, apart: Ends) -> TimeAtRisk:
         """The time at risk of a span, by cell."""
-        states = self.states(span, by)
+        states = self.states(span, apart)
         cells, n = states.cells()[0], len(span.moments)
         spans, (era, of_step) = cells.spans.netted(n), self._eras(span)
         pieces = Pieces(*spans[:3], spans.count / (1 + states.is_folded))
@@ -184,26 +184,24 @@ class AtRisk:
         start, stop = pieces.start.astype(np.intp), pieces.stop.astype(np.intp)
         cell, codes = pd.factorize(pieces.cell * n + np.searchsorted(era, era[start]))
         kind, moment = np.divmod(codes, n)
-        node = None if by is None else states.nodes(cells, by)[kind]
+        nodes = {end: states.nodes(cells, end)[kind] for end in apart}
         time = self.breaks[span.moments[0] :]
         rows = PairRows(*(x[:, kind] for x in cells.rows))
         pieces = Pieces(cell, time[start], time[stop], pieces.count)
-        return TimeAtRisk(pieces, rows, [x[moment] for x in of_step], node, kind)
+        return TimeAtRisk(pieces, rows, [x[moment] for x in of_step], nodes, kind)
 
     def frames(self, expressions: list[Expression]) -> Iterator[tuple[list[Columns], Array]]:
         """Features at the ends and the middle of each piece, and each one's time at risk.
 
         The pieces end wherever one of the `expressions` jumps.
         """
-        evaluator, marks = self.evaluator, self.breakpoints(expressions)
+        evaluator, found = self.evaluator, self.breakpoints(expressions)
         if Time() in evaluator.of_step:
             even = np.linspace(self.breaks[0], self.breaks[-1], LEARNING_TIMES)
-            marks.points[Time()] = np.union1d(marks.points[Time()], even)
-        for span in self.spans(
-            self.whole, None, marks.points.get(Time(), np.empty(0)), MAX_ROWS, 0
-        ):
-            pieces, rows, of_step, *_ = self.pieces(span, None)
-            cell, start, stop, _ = pieces = marks.cut(pieces, evaluator, rows, of_step)
+            found.points[Time()] = np.union1d(found.points[Time()], even)
+        for span in self.spans(self.whole, (), found.points.get(Time(), np.empty(0)), MAX_ROWS, 0):
+            pieces, rows, of_step, *_ = self.pieces(span, ())
+            cell, start, stop, _ = pieces = found.cut(pieces, evaluator, rows, of_step)
             time = np.concatenate([start, (start + stop) / 2, np.nextafter(stop, start)])
             cell = np.tile(cell, 3)
             raw = rows.raw(evaluator, cell, time, [x[cell] for x in of_step])
@@ -223,15 +221,17 @@ class AtRisk:
 
 
 class ExposureParts:
-    """The parts of a rate with a specification. They tell apart the nodes at the end `by`."""
+    """The parts of a rate with a specification. No two nodes at the ends `apart` share a cell."""
 
-    def __init__(self, risk: AtRisk, spec: Specification, by: int | None, separable: bool) -> None:
-        self.risk, self.spec, self.by, self.evaluator = risk, spec, by, risk.evaluator
+    def __init__(self, risk: AtRisk, spec: Specification, apart: Ends, separable: bool) -> None:
+        self.risk, self.spec, self.apart, self.evaluator = risk, spec, apart, risk.evaluator
         self.breakpoints = risk.breakpoints(spec.expressions)
         self.times = self.breakpoints.points.get(Time(), np.empty(0))
         self.split = Split.of(self.evaluator, spec) if separable else None
         if self.split is None:
-            self.spans = risk.spans(risk.whole, by, self.times, MAX_ROWS, len(spec.utility.names))
+            self.spans = risk.spans(
+                risk.whole, apart, self.times, MAX_ROWS, len(spec.utility.names)
+            )
         else:
             self.separation = Separation(self.evaluator, risk.relations, spec, self.split)
             self.spans = [
@@ -243,24 +243,26 @@ class ExposureParts:
     def part(self, index: int) -> RatePart:
         """Build the part of span number `index`."""
         span = self.spans[index]
-        return self._by_cell(span, self.by) if self.split is None else self._separable(span)
+        return self._by_cell(span, self.apart) if self.split is None else self._separable(span)
 
-    def _by_cell(self, span: Span, by: int | None) -> RatePart:
-        pieces, rows, of_step, node, pair_cell = self.risk.pieces(span, by)
+    def _by_cell(self, span: Span, apart: Ends) -> RatePart:
+        pieces, rows, of_step, nodes, pair_cell = self.risk.pieces(span, apart)
         utility = self.spec.utility
         design = partial(design_at, self.evaluator, self.spec, rows, of_step)
         pieces = self.breakpoints.cut(pieces, self.evaluator, rows, of_step)
         mesh = Mesh.of(pieces, design, utility, self.risk.moves)
         live, peaks = mesh.offset == 0, partial(self.breakpoints.peaks, utility, rows)
-        by_node = partial(self._node_integrals, span, by, node, pair_cell)
-        risk_sets = CellExposure(mesh, self._unit, peaks if utility.inputs else None, node, by_node)
+        by_node = partial(self._node_integrals, span, apart, nodes, pair_cell)
+        risk_sets = CellExposure(
+            mesh, self._unit, peaks if utility.inputs else None, nodes, by_node
+        )
         return RatePart(risk_sets, float(mesh.exposure @ live), *_extremes(mesh.x[:, live]))
 
     def _node_integrals(
         self,
         span: Span,
-        by: int | None,
-        node: Array | None,
+        apart: Ends,
+        nodes: dict[int, Array],
         pair_cell: Array,
         mesh: Mesh,
         values: Array,
@@ -268,11 +270,11 @@ class ExposureParts:
         n_nodes: int,
     ) -> Array:
         """See `NodeIntegrals`. The first four arguments describe the part, as in `TimeAtRisk`."""
-        if node is not None and end == by:
-            nodes = node[mesh.cell]
-            return np.array([np.bincount(nodes, x * mesh.exposure, n_nodes) for x in values])
+        if end in nodes:
+            node = nodes[end][mesh.cell]
+            return np.array([np.bincount(node, x * mesh.exposure, n_nodes) for x in values])
         shares, time = (
-            NodeShares(self.risk.states(span, by), end),
+            NodeShares(self.risk.states(span, apart), end),
             self.risk.breaks[span.moments[0] :],
         )
         cell, start, stop, count = shares.spans
@@ -309,15 +311,14 @@ class ExposureParts:
             risk_sets, float(exposure), low, high + spread, partial(self._exactly, span)
         )
 
-    def _exactly(self, span: Span, by_target: bool) -> Iterator[RateRiskSets]:
-        by = TARGET if by_target else None
+    def _exactly(self, span: Span, apart: Ends) -> Iterator[RateRiskSets]:
         try:
             spans = self.risk.spans(
-                [span], by, self.times, MAX_EXACT_ROWS, len(self.spec.utility.names)
+                [span], apart, self.times, MAX_EXACT_ROWS, len(self.spec.utility.names)
             )
         except TooManyPairs:
             raise Cancelled from None
-        return (self._by_cell(shorter, by).risk_sets for shorter in spans)
+        return (self._by_cell(shorter, apart).risk_sets for shorter in spans)
 
     @property
     def _unit(self) -> float:

@@ -189,15 +189,15 @@ class Mesh:
         """A mesh that is fine enough at `params`, its `rates`, and whether one was found."""
         mesh, rounds, most = self, 0, 8 * len(self.curved.pieces.cell) + SPARE_PIECES
         while True:
-            at_knots, todo = mesh.rates(params), mesh.curved
-            peak = at_knots.utility.max(initial=-1e300)
+            rates, todo = mesh.rates(params), mesh.curved
+            peak = rates.utility.max(initial=-1e300)
             if not (len(todo.offset) and np.isfinite(peak)):
-                return mesh, at_knots, True
-            weight = np.exp(at_knots.utility - peak)
+                return mesh, rates, True
+            weight = np.exp(rates.utility - peak)
             typical = weight @ mesh.exposure / (len(todo.pieces.cell) + len(mesh.row))
             rough, done = self._is_rough(todo, weight[mesh.n_steady :], typical), []
             if not rough.any() or rounds >= MAX_ROUNDS:
-                return mesh, at_knots, not rough.any()
+                return mesh, rates, not rough.any()
             while rough.any() and rounds < MAX_ROUNDS:
                 done.append(todo.take(~rough))
                 todo, rounds = _at_knots(todo.pieces.take(rough).halves(), self.design), rounds + 1
@@ -217,14 +217,14 @@ class Mesh:
             rate = np.bincount(place, np.append(amount, -amount)).cumsum()[:-1]
             total = np.append(0, np.cumsum(rate * np.diff(when)))
             gaps += np.diff(np.interp(times, when, total), prepend=0)
-        steady = self.curved.pieces
+        curved = self.curved.pieces
         powers = (
-            values[:, n:].reshape(len(values), -1, N_KNOTS) @ TO_INTEGRAL * steady.exposure[:, None]
+            values[:, n:].reshape(len(values), -1, N_KNOTS) @ TO_INTEGRAL * curved.exposure[:, None]
         )
         _add_integrals(
-            steady.start,
-            steady.stop,
-            np.searchsorted(times, steady.start, "right"),
+            curved.start,
+            curved.stop,
+            np.searchsorted(times, curved.start, "right"),
             powers,
             times,
             out,

@@ -8,12 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from netchoice._types import Array, narrowed
+from netchoice._types import Array
 from netchoice.formula.terms import Component
 from netchoice.sums.pairs.separable import PairSums, SeparablePairs
 from netchoice.sums.risk_sets import (
-    SOURCE,
-    TARGET,
     Cancelled,
     Moments,
     NodeFactors,
@@ -21,7 +19,6 @@ from netchoice.sums.risk_sets import (
     Totals,
     Weighed,
     Weights,
-    require_target,
 )
 from netchoice.sums.rows.kernels import gram
 from netchoice.sums.time.quadrature import Cuts, Mesh
@@ -78,9 +75,9 @@ class OnMesh(RateRiskSets):
 
 @dataclass
 class CellExposure(OnMesh):
-    """Time at risk by cell of pairs. `node` has each cell's target, if no two share a cell."""
+    """Time at risk by cell of pairs. `nodes` has the cells' nodes, at the ends kept apart."""
 
-    node: Array | None
+    nodes: dict[int, Array]
     node_integrals: NodeIntegrals
 
     def weigh(
@@ -99,11 +96,12 @@ class CellExposure(OnMesh):
         return rates.mesh.by_gap(np.vstack([rate, rates.utility.gradient * rate]), times)
 
     def scaled(self, rates: MeshRates, factors: NodeFactors) -> Array:
-        """Return the rate of each row, times the factor of its target."""
-        require_target(TARGET if factors.source is None else SOURCE)
-        if factors.target is None:
-            return rates.rate
-        return rates.rate * factors.target[narrowed(self.node, np.ndarray)[rates.mesh.cell]]
+        """Return the rate of each row, times the factors of its nodes."""
+        rate = rates.rate
+        for end, by_node in enumerate(factors):
+            if by_node is not None:
+                rate = rate * by_node[self.nodes[end][rates.mesh.cell]]
+        return rate
 
 
 class CellIntegrals(Weights):
