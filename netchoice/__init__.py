@@ -23,6 +23,7 @@ from netchoice.report.kernel import attachment_kernel
 from netchoice.report.periods import by_period
 from netchoice.report.plots import plot_coefficients, plot_kernel, plot_waits
 from netchoice.report.relevance import decay_curve, lifetime, plot_decay
+from netchoice.report.smooths import plot_smooths
 from netchoice.report.surface import likelihood_surface, plot_surface
 from netchoice.report.table import regression_table
 from netchoice.report.windows import compare_windows, plot_windows
@@ -57,6 +58,7 @@ __all__ = [
     "plot_decay",
     "plot_forecast",
     "plot_kernel",
+    "plot_smooths",
     "plot_surface",
     "plot_waits",
     "plot_windows",

@@ -21,10 +21,12 @@ from netchoice.features.catalogue import Catalogue
 from netchoice.features.meanings import meaning_of
 from netchoice.formula.expression import Expression
 from netchoice.formula.linear import Formula, StartProbe
+from netchoice.formula.smooths import Smooth
 from netchoice.formula.specification import Specification
 from netchoice.likelihood.objective import Objective
 from netchoice.network.clock import in_units
 from netchoice.optimize.parameters import Parameterization
+from netchoice.optimize.smoothing import Penalty
 from netchoice.sums.parts import Parts
 from netchoice.sums.risk_sets import NO_FACTORS, NodeFactors
 
@@ -319,9 +321,24 @@ class ModelData:
             scale = utility.scale(probe, summary.typical[which], summary.ranges[which])
             positive = np.array([name in utility.positive for name in names], bool)
             linear = np.arange(len(names)) >= len(utility.parameters)
-            hints = _hints(utility)
-            self._spaces[which] = Parameterization(names, positive, linear, scale, hints=hints)
+            names, scale, penalties = list(names), scale.copy(), []
+            for smooth in utility.smooths:
+                # The penalty moves a B-spline along with its neighbours, even if it has no data.
+                scale[smooth.positions] = scale[smooth.positions].max()
+                names[smooth.positions] = [smooth.term.name] * smooth.spline.size
+                centre = self._mean_basis(utility, smooth) if smooth.is_centred else None
+                penalties.append(Penalty(smooth.positions, smooth.differences, centre))
+            self._spaces[which] = Parameterization(
+                names, positive, linear, scale, hints=_hints(utility), penalties=penalties
+            )
         return self._spaces[which]
+
+    def _mean_basis(self, utility: Formula, smooth: Smooth) -> Array:
+        """Return the mean of each of a smooth's B-splines over what was chosen."""
+        factor = utility.factors[smooth.term.basis]
+        ends = self.chosen_features(factor.expression.columns)
+        basis = np.mean([factor.numbers(frame, len(self)) for frame in ends], axis=0)
+        return basis @ self.counts / self.counts.sum()
 
 
 def _hints(utility: Formula) -> dict[str, str]:

@@ -20,4 +20,5 @@ class Capability(Enum):
     ROBUST_ERRORS = auto()
     #: An evaluation among a sample of the candidates.
     SAMPLING = auto()
+    SMOOTHS = auto()
     SURVEY_WEIGHTS = auto()

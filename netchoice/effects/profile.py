@@ -21,7 +21,7 @@ from netchoice.effects.given import GivenEffects
 from netchoice.effects.inner_search import GAIN_TOLERANCE, InnerSearch
 from netchoice.effects.joint import EffectsState, JointLikelihood
 from netchoice.likelihood.objective import Objective, Quadratic
-from netchoice.optimize.estimate import Estimate, identified, linear_part
+from netchoice.optimize.estimate import Estimate, linear_part
 from netchoice.optimize.newton import FIRST_RADIUS
 from netchoice.optimize.parameters import on_search_scale
 from netchoice.optimize.search import SAME_LLF, Directions, Search
@@ -204,7 +204,7 @@ class Profile(JointLikelihood, Objective):
             limit &= self.given.n_observations <= FEW_CHOICES
             if (found.converged or on_ridge) and not limit:
                 break
-        best, state = max(ends, key=lambda end: round(end[0].estimate.llf, SAME_LLF))
+        best, state = max(ends, key=lambda end: round(end[0].estimate.integrated_llf, SAME_LLF))
         if best is not ends[-1][0]:
             self.start_from(best.estimate.params, state)
         return best
@@ -277,7 +277,7 @@ class _EffectsSearch(Search):
 
     def directions(self, likelihood: Objective, start: Array) -> Directions:
         point, space = self.fisher(likelihood, start), self.space
-        directions, *others = identified(point, self.free, NOT_ABSORBED)
+        directions, *others = self.identified(point, NOT_ABSORBED)
         if (absorbed := linear_part(space, np.hstack(others))).any():
             several = "each or a combination of " * (int(absorbed.sum()) > 1)
             raise ValueError(
@@ -293,7 +293,7 @@ class _EffectsSearch(Search):
     def along_ridge(self, likelihood: Objective, found: Estimate) -> Estimate:
         """After a ridge that could not be followed, what lies along it has no estimate."""
         point = on_search_scale(likelihood(found.params, False), found.params, self.space, False)
-        axes = identified(point, self.free, NOT_ABSORBED)[0]
+        axes = self.identified(point, NOT_ABSORBED)[0]
         uphill = axes.T @ point.score
         # Those parameters whose correlation with the way up is over a half.
         along = abs(axes @ uphill) > 0.5 * np.linalg.norm(axes, axis=1) * np.linalg.norm(uphill)

@@ -224,6 +224,10 @@ class Family:
         """The parameters that follow from other estimates, and so cannot be held."""
         return []
 
+    def untested(self, spec: Specification) -> list[str]:
+        """The parameters for which 0 is the edge of the range, where a Wald test does not hold."""
+        return []
+
     def n_parameters(self, data: ModelData) -> int:
         """The parameters that AIC would count in a fit without constraints."""
         return len(self.names(data.spec))
@@ -266,8 +270,8 @@ class Fit:
     ----------
     llf : float
         The log-likelihood, without any adjustment or penalty that the search added to it.
-    df_model : int
-        Every parameter that counts toward AIC.
+    df_model : int or float
+        Every parameter that counts toward AIC. A smooth counts by its effective degrees of freedom.
     scales : list of str
         Those on which the intervals of `params` are symmetric, for each or one for all.
     notes : list of str
@@ -286,7 +290,7 @@ class Fit:
     estimate: Estimate
     covariance: CovarianceEstimate
     llf: float
-    df_model: int
+    df_model: float
     scales: Sequence[str]
     notes: Sequence[str] = ()
     advice: str = ""
@@ -300,11 +304,16 @@ class Fit:
         data: ModelData,
         constraints: Constraints,
         found: Estimate,
+        n_profiled: int = 0,
         **others: object,
     ) -> Fit:
-        """The fit that an estimate of a plain likelihood amounts to, but for `others`."""
+        """The fit that an estimate of a plain likelihood amounts to, but for `others`.
+
+        `n_profiled` further parameters, which the estimate does not hold, count toward AIC.
+        """
         data.check_estimates(found.params[: len(data.spec.utility.names)])
-        fields: State = {"llf": found.llf, "df_model": found.n_free} | others
+        df_model = found.n_free + n_profiled - (float(found.shrinkage.sum()) or 0)
+        fields: State = {"llf": found.llf, "df_model": df_model} | others
         fields["scales"] = family.parameterization(data).interval_scales
         return cls(family, data, constraints, found, CovarianceEstimate(found.covariance), **fields)
 
@@ -338,8 +347,28 @@ class Fit:
 
     @property
     def params(self) -> Array:
-        """The estimates that the user sees, as a finite point."""
+        """The estimates that have names, as a finite point."""
         return self.estimate.params[: len(self.names)]
+
+    @cached_property
+    def shown(self) -> Array:
+        """The positions of those `params` that the user sees."""
+        return self.data.spec.shown(len(self.names))
+
+    @property
+    def shown_names(self) -> list[str]:
+        """The names of the parameters that the user sees."""
+        names = self.names
+        return [names[a] for a in self.shown]
+
+    def over_all(self, rows: ArrayLike) -> Array:
+        """Write combinations of the `shown` parameters as combinations of all `params`."""
+        return np.asarray(rows) @ np.eye(len(self.names))[self.shown]
+
+    @property
+    def df_tested(self) -> int:
+        """The parameters of the likelihood that has the bends of any smooths integrated out."""
+        return round(self.df_model + self.estimate.shrinkage.sum()) - self.estimate.n_integrated
 
     @property
     def aicc(self) -> float:

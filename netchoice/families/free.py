@@ -1,6 +1,6 @@
 """The families with a free fitness for each node: by maximum likelihood, or Medo's mean field."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, cast
 
@@ -10,6 +10,7 @@ from scipy import special
 
 from netchoice._types import Array
 from netchoice.data.base import ModelData
+from netchoice.data.capabilities import Capability
 from netchoice.data.events import on_network
 from netchoice.effects.free import FreeEffects
 from netchoice.effects.joint import EffectsState
@@ -47,6 +48,12 @@ class FreeFamily(EffectsFamily):
     """The fit that a dummy for each node would give, with any age penalty of the utility."""
 
     kind = "fixed"
+
+    @property
+    def unavailable(self) -> Mapping[Capability, str]:
+        advice = "With free node effects a formula takes no s(). Use node_effects='gamma'."
+        return {**super().unavailable, Capability.SMOOTHS: advice}
+
     likelihood: ClassVar[type[FreeEffects]] = FreeEffects
 
     @property
@@ -106,14 +113,13 @@ class FreeFamily(EffectsFamily):
             )
         fitted = replace(self, node_effects=table, fitness=_for_predictions(final, state, table))
         llf = likelihood.state(found.params, state.factor).value
-        df_model = found.n_free + likelihood.n_profiled
         return Fit.of(
             fitted,
             data,
             constraints,
             found,
             llf=llf,
-            df_model=df_model,
+            n_profiled=likelihood.n_profiled,
             notes=notes,
             advice=RIDGE * on_ridge,
             warm=likelihood,

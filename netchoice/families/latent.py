@@ -53,6 +53,7 @@ class LatentFamily(PlainFamily):
     @property
     def unavailable(self) -> Mapping[Capability, str]:
         return {
+            Capability.SMOOTHS: "A latent space takes no s(). Use a spline such as bs(x, df=4).",
             Capability.ROBUST_ERRORS: "With estimated positions, cov_type must be 'nonrobust'.",
             Capability.SURVEY_WEIGHTS: "With estimated positions, freq_weights must be whole "
             "numbers.",

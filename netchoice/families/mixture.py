@@ -58,14 +58,19 @@ class MixtureFamily(Family):
         )
         tied = "by_period is not available with by=, which ties the periods together."
         whole = "A mixture is evaluated among all candidates: leave out n_candidates."
-        return {Capability.ONE_UTILITY: several, Capability.SAMPLING: whole} | (
-            {Capability.PERIODS: tied} if self.by is not None else {}
-        )
+        return {
+            Capability.ONE_UTILITY: several,
+            Capability.SAMPLING: whole,
+            Capability.SMOOTHS: "A mixture takes no s(). Use a spline such as bs(x, df=4).",
+        } | ({Capability.PERIODS: tied} if self.by is not None else {})
 
     def names(self, spec: Specification) -> list[str]:
         pairs = zip(self.classes, spec.processes, strict=True)
         names = [f"{name}:{term}" for name, process in pairs for term in process.utility.names]
         return names + [f"share[{name}]" for name in self.classes]
+
+    def untested(self, spec: Specification) -> list[str]:
+        return self.names(spec)[-len(self.classes) :]
 
     def check(self, data: ModelData) -> None:
         _refuse_sample(data)

@@ -21,10 +21,12 @@ from netchoice._types import Array, Columns, Scope, State
 from netchoice.features.calls import CALLS, gw, is_call, spelled_in
 from netchoice.features.definitions import itself
 from netchoice.formula.outside import ROW_LABELS, beside, check_labels, mark_outside
+from netchoice.formula.smooths import s
 
 ALWAYS_IN_SCOPE: State = {
     "np": np,
     "gw": gw,
+    "s": s,
     **{name: getattr(np, name) for name in ("log", "log1p", "exp", "sqrt")},
     **{name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__},
 }

@@ -18,6 +18,7 @@ from netchoice._types import Array, Columns, Scope, State
 from netchoice.formula.expression import Expression
 from netchoice.formula.factors import Factor, check_width
 from netchoice.formula.jets import Jet
+from netchoice.formula.smooths import Smooth, SmoothTerm
 from netchoice.formula.steepness import Argument
 from netchoice.formula.terms import Terms
 
@@ -86,6 +87,7 @@ class Formula:
     inputs: Sequence[str] = ()
     positive: Sequence[str] = ()
     derived: Sequence[str] = ()
+    smooth_terms: Sequence[SmoothTerm] = ()
 
     def __init__(
         self, text: str, known: Collection[str], scope: Scope, kind: str = "feature"
@@ -106,10 +108,46 @@ class Formula:
             raise ValueError(f"The left side of {text!r} must be the one column of choices.")
         self.text, self.response = text, left[0] if left else None
         self.terms = [[f.code for f in t.factors] for t in description.rhs_termlist if t.factors]
+        # The user's own function s comes first.
+        self.smooth_terms = () if callable(scope.get("s")) else self._expand_smooths()
         codes = dict.fromkeys(code for term in self.terms for code in term)
         self.factors = {code: Factor(Expression(code, known, scope, kind)) for code in codes}
         self.margins: list[list[str]] = []
         self.denies_intercept = patsy.INTERCEPT not in description.rhs_termlist
+
+    def _expand_smooths(self) -> list[SmoothTerm]:
+        """Find the smooths among the `terms`, and write each as the product of its factors."""
+        found: list[SmoothTerm] = []
+        for term in self.terms:
+            for smooth in filter(None, map(SmoothTerm.of, term)):
+                if len(term) > 1:
+                    raise ValueError(
+                        f"The smooth {smooth.name!r} is in the interaction {':'.join(term)!r}. "
+                        f"To let it multiply a term z, write s({smooth.argument}, by=z)."
+                    )
+                if any(other.factors == smooth.factors for other in found):
+                    raise ValueError(f"The formula has the smooth {smooth.name!r} twice.")
+                found.append(smooth)
+        factors = {smooth.name: smooth.factors for smooth in found}
+        self.terms = [factors.get(term[0], term) for term in self.terms]
+        return found
+
+    @property
+    def smooths(self) -> list[Smooth]:
+        """The penalised smooths, in the order of the text."""
+        found, first = [], len(self.parameters)
+        for term in self.smooth_terms:
+            place = self._columns_of(term)
+            positions = slice(first + place.start, first + place.stop)
+            spline = self.factors[term.basis].expression.transforms[-1]
+            found.append(Smooth(term, spline, positions, term.is_centred(self.terms)))
+        return found
+
+    def _patsy_term(self, codes: list[str]) -> patsy.Term:
+        return patsy.Term([self.factors[code] for code in codes])
+
+    def _columns_of(self, smooth: SmoothTerm) -> slice:
+        return self.design_info.term_slices[self._patsy_term(smooth.factors)]
 
     def __getstate__(self) -> State:
         return {key: value for key, value in self.__dict__.items() if key != "design_info"}
@@ -155,7 +193,8 @@ class Formula:
     @property
     def term_names(self) -> list[str]:
         """The name of each of `term_columns`."""
-        return [term.name() for term in self.design_info.term_slices or {}]
+        smooths = {self._patsy_term(smooth.factors): smooth.name for smooth in self.smooth_terms}
+        return [smooths.get(term, term.name()) for term in self.design_info.term_slices or {}]
 
     def plus(self, terms: list[Expression]) -> Formula:
         """The same utility, with all that it has learnt, and then a coefficient for each number."""
@@ -187,6 +226,8 @@ class Formula:
         self, sample: Frame, frames: FramesFor, is_choosers: Callable[[Expression], bool]
     ) -> None:
         """Fix levels and columns. `is_choosers` tests for being constant within choices."""
+        for smooth in self.smooth_terms:
+            self._check_smooth(smooth, sample)
         found: dict[Factor, list[Any]] = {f: [] for f in self.factors.values() if f.settle(*sample)}
         for frame in frames([factor.expression for factor in found]) if found else []:
             for factor, pieces in found.items():
@@ -206,11 +247,24 @@ class Formula:
                     self.margins.append(margin)
         check_width(len(self.names), "The formula")
 
+    def _check_smooth(self, smooth: SmoothTerm, sample: Frame) -> None:
+        basis, *by = (self.factors[code] for code in smooth.factors)
+        smooth.check(basis.expression.transforms[-1])
+        try:
+            is_number = all(len(factor.numbers(*sample)) == 1 for factor in by)
+        except ValueError:
+            is_number = False
+        if not is_number:
+            raise ValueError(
+                f"In {smooth.name!r}, by= must be one column of numbers, or a condition. For "
+                f"labels, write a smooth for each, as in s({smooth.argument}, by=(kind == 'a'))."
+            )
+
     @cached_property
     def design_info(self) -> patsy.DesignInfo:
         """patsy's description of the columns."""
-        terms = [patsy.Term([self.factors[code] for code in term]) for term in self.terms]
-        dropped = [patsy.Term([self.factors[code] for code in t]) for t in [[], *self.margins]]
+        terms = list(map(self._patsy_term, self.terms))
+        dropped = list(map(self._patsy_term, [[], *self.margins]))
         try:
             (info,) = patsy.design_matrix_builders(
                 [dropped + terms], lambda: iter([None]), patsy.EvalEnvironment([])
@@ -236,7 +290,11 @@ class Formula:
 
     @property
     def _column_names(self) -> list[str]:
-        return self.design_info.column_names
+        names = list(self.design_info.column_names)
+        for smooth in self.smooth_terms:
+            place = self._columns_of(smooth)
+            names[place] = [f"{smooth.name}[{j}]" for j in range(place.stop - place.start)]
+        return names
 
     @property
     def divisors(self) -> list[float]:
@@ -260,8 +318,12 @@ class Formula:
 
     @property
     def design_of_params(self) -> patsy.DesignInfo | None:
-        """`design_info`, if it describes every parameter, as statsmodels expects."""
-        return self.design_info
+        """`design_info`, if it describes the parameters that users see, as statsmodels expects."""
+        if not self.smooth_terms:
+            return self.design_info
+        smooths = [self._patsy_term(smooth.factors) for smooth in self.smooth_terms]
+        others = [term.name() for term in self.design_info.terms if term not in smooths]
+        return self.design_info.subset(others) if others else None
 
     def first_start(self, likelihood: StartProbe, typical: Array) -> Array:
         """Start values, given a `likelihood` and the `typical` size of each row of `matrix`."""

@@ -18,6 +18,7 @@ from netchoice._patsy import transform_class
 from netchoice._types import Columns
 from netchoice.features.definitions import Shape
 from netchoice.formula.expression import Expression
+from netchoice.formula.smooths import PSpline
 from netchoice.formula.steepness import Argument, of_function, of_power
 
 _NONLINEAR = (
@@ -39,7 +40,8 @@ _MONOTONE = (
 )
 _SMOOTH = (*_MONOTONE, np.power, np.square, ast.Div, ast.Pow)
 _STEPS = (np.floor, np.ceil, np.round, np.digitize, np.searchsorted, pd.cut)
-_KINKS = (np.minimum, np.maximum, np.clip, np.abs, abs, *map(transform_class, (patsy.bs, patsy.cr)))
+_SPLINES = (PSpline, *map(transform_class, (patsy.bs, patsy.cr)))
+_KINKS = (np.minimum, np.maximum, np.clip, np.abs, abs, *_SPLINES)
 
 #: Parts of a syntax tree whose insides cannot be run alone, and parts that are no column of values.
 _WITH_OWN_NAMES = (ast.Lambda, ast.ListComp, ast.GeneratorExp, ast.SetComp, ast.DictComp)

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
-from netchoice._types import Scope, State
+import numpy as np
+
+from netchoice._types import Array, Scope, State
 from netchoice.formula.columns import NamedColumns
 from netchoice.formula.distance import WithDistance
 from netchoice.formula.expression import Expression
@@ -47,6 +49,13 @@ class Specification:
     def utility(self) -> Formula:
         """That of the first process, which most families have alone."""
         return self.processes[0].utility
+
+    def shown(self, n_params: int) -> Array:
+        """Return the positions of the parameters that users see, which are all but a smooth's."""
+        is_shown = np.ones(n_params, bool)
+        for smooth in self.utility.smooths:
+            is_shown[smooth.positions] = False
+        return np.flatnonzero(is_shown)
 
     def with_utility(self, utility: Formula) -> Specification:
         """The same candidates, and one process with another utility."""

@@ -77,18 +77,17 @@ def bootstrap(fit: Fit, nrep: int, groups: Labels, seed: Seed, n_jobs: int | Non
 def refits(fit: Fit, draw: Draw, nrep: int, seed: Seed, n_jobs: int | None) -> Bootstrap:
     """The estimates on `nrep` sets of data. Given a generator, `draw` returns what makes one."""
     draws = replicate(_refitted, (fit, draw), check_count(nrep, "nrep"), seed, n_jobs, "Bootstrap")
-    return Bootstrap.of(pd.DataFrame(draws, columns=fit.names))
+    return Bootstrap.of(pd.DataFrame(draws, columns=fit.shown_names))
 
 
 def _refitted(rng: np.random.Generator, fit: Fit, draw: Draw) -> Array:
-    make, k = draw(rng), len(fit.names)
-    failed = np.full(k, np.nan)
+    make, failed = draw(rng), np.full(len(fit.shown), np.nan)
     try:
         found = fit.refit(make()).estimate
     except ValueError:
         # A term can vanish from the data that were drawn.
         return failed
-    return found.limit[:k] if found.converged else failed
+    return found.limit[fit.shown] if found.converged else failed
 
 
 def _resampled(

@@ -66,13 +66,14 @@ def null_pvalue(fit: Fit) -> float:
     if nesting is None or fit.constraints.values.any():
         return np.nan
     if (
-        not (df := fit.df_model - len(nesting.kept))
+        not (df := fit.df_tested - len(nesting.kept))
         or fit.constraints.matrix[:, list(nesting.kept)].any()
     ):
         return np.nan
     tested = np.delete(np.eye(len(fit.estimate.params)), list(nesting.kept), axis=0)
-    statistic = 2 * (fit.llf - fit.data.info.llnull)
-    return ratio_pvalue(fit, statistic, design_effects(fit, tested, df), nesting.on_boundary)
+    statistic = 2 * (fit.llf + fit.estimate.integration - fit.data.info.llnull)
+    on_boundary = nesting.on_boundary or bool(fit.data.spec.utility.smooth_terms)
+    return ratio_pvalue(fit, statistic, design_effects(fit, tested, df), on_boundary)
 
 
 def _tested(fit: Fit, restricted: Fit) -> Array:
@@ -95,16 +96,18 @@ def compare_lr_test(fit: Fit, restricted: Fit) -> tuple[float, float, int]:
     refuse_other_data(fit, restricted, ["this fit", "the restricted one"])
     restricted = fit.family.comparable(restricted)
     fits = fit, restricted
-    statistic, df = 2 * (fit.llf - restricted.llf), fit.df_model - restricted.df_model
+    statistic, df = 2 * (fit.llf - restricted.llf), fit.df_tested - restricted.df_tested
     if all(f.family.tests_its_objective for f in fits):
         statistic = 2 * (fit.estimate.llf - restricted.estimate.llf)
-    if statistic < -ROUNDING and not fit.estimate.converged:
+    statistic += 2 * (fit.estimate.integration - restricted.estimate.integration)
+    is_below = statistic < -ROUNDING - 2 * fit.estimate.llf_error
+    if is_below and not fit.estimate.converged:
         raise ValueError("This fit did not converge, and stopped below the restricted one.")
-    if df <= 0 or statistic < -ROUNDING or (nesting := fit.family.nesting(*fits)) is None:
+    if df <= 0 or is_below or (nesting := fit.family.nesting(*fits)) is None:
         raise ValueError(
-            f"The restricted fit ({restricted.df_model} parameters, log-likelihood "
-            f"{restricted.llf:.4f}) is no special case of this one ({fit.df_model}, {fit.llf:.4f})."
-            " Call the test on the larger model, or use compare for models that are not nested, "
+            f"The restricted fit ({restricted.df_tested} parameters, log-likelihood "
+            f"{restricted.llf:.4f}) is no special case of this one ({fit.df_tested}, {fit.llf:.4f})"
+            ". Call the test on the larger model, or use compare for models that are not nested, "
             "as one with node effects is not in one with another kind or none."
         )
     counts, restricted_counts = (
@@ -128,4 +131,7 @@ def compare_lr_test(fit: Fit, restricted: Fit) -> tuple[float, float, int]:
     for doubt in nesting.doubts:
         warn(doubt, InvalidTestWarning)
     effects = design_effects(fit, _tested(fit, restricted), df)
-    return max(statistic, 0.0), ratio_pvalue(fit, statistic, effects, nesting.on_boundary), df
+    # A straight line is a smooth whose bends have a variance of 0.
+    n_smooths, n_restricted = (len(f.data.spec.utility.smooth_terms) for f in fits)
+    on_boundary = nesting.on_boundary or n_smooths > n_restricted
+    return max(statistic, 0.0), ratio_pvalue(fit, statistic, effects, on_boundary), df

@@ -67,7 +67,8 @@ def marginal_effects(fit: Fit, method: str, dummy: bool) -> tuple[pd.Series, Arr
     is_binary = ~names.isin(names[n_not_binary > 0])
     effects = np.where(is_binary, steps, derivatives) / n_rows
     effects[:, _are_irregular(fit, utilities)] = np.nan
-    table = pd.DataFrame(effects.T, names)
+    of_smooths = [name for name in fit.names if name not in fit.shown_names]
+    table = pd.DataFrame(effects.T, names).drop(of_smooths)
     table = table.groupby(level=0, sort=False).agg(lambda column: column.to_numpy().sum())
     with np.errstate(invalid="ignore"):
         slopes = (table.to_numpy()[:, 1:] - table.to_numpy()[:, :1]) / STEP
@@ -97,6 +98,11 @@ def _check(fit: Fit, method: str, dummy: bool) -> None:
         raise ValueError("A step from 0 to 1 has no elasticity: use method='dydx' or 'eydx'.")
     if dummy and method.startswith("e") and len(fit.data.spec.processes) > 1:
         raise ValueError("In a mixture, a step from 0 to 1 is taken only with method='dydx'.")
+    if varying := [term for term in fit.data.spec.utility.smooth_terms if term.by]:
+        raise ValueError(
+            f"The effect of {varying[0].by} changes along a smooth, so it has no single marginal "
+            f"effect. Read it from fit.smooth({varying[0].name!r})."
+        )
     if fit.data.info.sampling:
         raise ValueError(
             "Probabilities in a sample of the candidates are far too large, and so would their "

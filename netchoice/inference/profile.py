@@ -76,7 +76,7 @@ def profile_conf_int(fit: Fit, alpha: float, names: Sequence[str] | None) -> pd.
     """See `ChoiceResults.profile_conf_int`."""
     fit.data.info.require_likelihood("A profile interval", "Use conf_int or bootstrap.")
     known = fit.names
-    names = checked_names(names, known)
+    names = checked_names(names, fit.shown_names)
     if not fit.estimate.converged:
         raise ValueError("A profile starts from the maximum, and this fit did not converge.")
     warn_if_uncorrected(fit)
@@ -99,8 +99,9 @@ def _interval(fit: Fit, a: int, z: float) -> list[float]:
         if x == axis.centre:
             return -z
         refit = fit.refit(constraints=fit.constraints.holding([a], [axis.natural(x)])).estimate
-        doubtful.append(not refit.converged or refit.llf > found.llf + 1e-4)
-        return float(np.sqrt(max(2 * (found.llf - refit.llf), 0))) - z
+        loss = found.integrated_llf - refit.integrated_llf
+        doubtful.append(not refit.converged or loss < -1e-4 - found.llf_error)
+        return float(np.sqrt(max(2 * loss, 0))) - z
 
     # An estimate at one end of its range is that end of the interval.
     at_end = (1 if found.limit[a] > 0 else -1) if found.status[a] == "boundary" else 0

@@ -23,4 +23,4 @@ def check_sampling(
     )
     if not refit.estimate.converged:
         warn("The refit did not converge.", ConvergenceWarning)
-    return refit.estimate.limit[: len(fit.names)]
+    return refit.estimate.limit[fit.shown]

@@ -38,8 +38,11 @@ def _tested(
 
     The matrix and values of the constraints follow, and whether each can be tested.
     """
-    (matrix, values), k = linear_constraint(fit.names, r_matrix), len(fit.names)
-    whole = fit.covariance.reported[:k, :k] if cov_p is None else np.asarray(cov_p)
+    (matrix, values), k = linear_constraint(fit.shown_names, r_matrix), len(fit.names)
+    matrix, whole = fit.over_all(matrix), fit.covariance.reported[:k, :k]
+    if cov_p is not None:
+        whole = np.zeros((k, k))
+        whole[np.ix_(fit.shown, fit.shown)] = cov_p
     covariance = covariance_of(matrix) if cov_p is None else matrix @ whole @ matrix.T
     names = [f"c{i}" for i in range(len(matrix))]
     model = SimpleNamespace(data=SimpleNamespace(cov_names=names))
@@ -98,7 +101,8 @@ def within_range(fit: Fit, intervals: Array) -> Array:
 
     The estimates are nearer to normal there, and the ends stay in range.
     """
-    scales, value = np.array(fit.scales, str), fit.params[:, None]
+    scales = np.broadcast_to(np.array(fit.scales, str), len(fit.params))[fit.shown]
+    value = fit.params[fit.shown, None]
     with np.errstate(all="ignore"):
         margins = intervals - value
         in_log = value * np.exp(margins / value)

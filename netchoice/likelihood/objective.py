@@ -30,9 +30,11 @@ class Objective:
     """A log-likelihood l(params) of some choices, with `n_profiled` others maximised out.
 
     It `is_dear` if an evaluation takes so long, beside its `pilot`'s, that each one saved counts.
+    Where l is an approximate integral, its score may differ from the slope of its value by
+    `score_error`, in standard errors.
     """
 
-    n_profiled, is_dear = 0, False
+    n_profiled, is_dear, score_error = 0, False, 0.0
 
     def __call__(self, params: Array, observed_information: bool = True) -> Quadratic:
         """l, its gradient, and minus its Hessian or else any stand-in for Fisher's information."""

@@ -1,5 +1,6 @@
 """What every netchoice model shares: statsmodels' interface, with a choice as the observation."""
 
+import copy
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -51,6 +52,8 @@ class ChoiceModel(GenericLikelihoodModel):
     #: Its name in a saved fit.
     kind = "model"
     results_class: ClassVar[type[ChoiceResults]] = ChoiceResults
+    #: In the model of a fit, all its parameters, of which the coefficients of smooths are read.
+    _fitted: Array | None = None
 
     def __init__(
         self,
@@ -61,7 +64,9 @@ class ChoiceModel(GenericLikelihoodModel):
     ) -> None:
         self.family, self.choices, self._labelled = family, choices, labelled
         self._response = response or choices.spec.utility.response or "chosen"
-        set_names(self, self._response, family.names(choices.spec), labelled)
+        self._names = family.names(choices.spec)
+        self._shown = choices.spec.shown(len(self._names))
+        set_names(self, self._response, [self._names[a] for a in self._shown], labelled)
         self.initialize()
 
     def __init_subclass__(cls) -> None:
@@ -122,7 +127,21 @@ class ChoiceModel(GenericLikelihoodModel):
         self.df_model, self.df_resid = self.nparams, self.nobs - self.nparams
 
     def _complete(self, params: Params) -> Array:
-        return self.family.completed(self._checked(params), self.objective, self.choices)
+        return self.family.completed(self._with_curves(params), self.objective, self.choices)
+
+    def _with_curves(self, params: Params, curves: Array | None = None) -> Array:
+        """Add to a user's parameters the coefficients of any smooths, by default those of a fit."""
+        params, curves = self._checked(params), self._fitted if curves is None else curves
+        if len(params) == len(self._names):
+            return params
+        if curves is None:
+            raise ValueError(
+                "The parameters do not say what the smooths are. Fit the model, and call this on "
+                "fit.model, which holds each smooth at its estimate."
+            )
+        every = curves.copy()
+        every[self._shown] = params
+        return every
 
     def _checked(self, params: Params) -> Array:
         if isinstance(params, Mapping):
@@ -155,18 +174,18 @@ class ChoiceModel(GenericLikelihoodModel):
 
     def score(self, params: Params) -> Array:
         """The gradient of the log-likelihood."""
-        return self.objective(self._complete(params)).score[: self.nparams]
+        return self.objective(self._complete(params)).score[self._shown]
 
     def score_obs(self, params: Params) -> Array:
         """The gradient of `loglikeobs`, with a row for each choice."""
         scores = self.objective.by_choice(self._complete(params))[1]
-        return self._weighted(scores[:, : self.nparams].T).T
+        return self._weighted(scores[:, self._shown].T).T
 
     def hessian(self, params: Params) -> Array:
         """The second derivatives of the log-likelihood."""
-        information, k = self.objective(self._complete(params)).information, self.nparams
+        information, k = self.objective(self._complete(params)).information, len(self._names)
         unseen = information[:k, k:] @ np.linalg.pinv(information[k:, k:]) @ information[k:, :k]
-        return unseen - information[:k, :k]
+        return (unseen - information[:k, :k])[np.ix_(self._shown, self._shown)]
 
     def information(self, params: Params) -> Array:
         """The observed information: minus the Hessian."""
@@ -175,7 +194,7 @@ class ChoiceModel(GenericLikelihoodModel):
     def predict(self, params: Params, exog: Any = None, **roles: Labels) -> pd.Series | Array:
         """Each row's probability at `params`; see the fit's own ``predict``."""
         self.family.require(self.choices, Capability.PREDICT)
-        return self.probabilities(self._checked(params), exog, **roles)
+        return self.probabilities(self._with_curves(params), exog, **roles)
 
     def probabilities(self, params: Array, exog: Any, **roles: Labels) -> pd.Series | Array:
         """`predict`, with all that the family has estimated beside `params`."""
@@ -252,9 +271,11 @@ class ChoiceModel(GenericLikelihoodModel):
         errors = chosen_errors(self.family, self.choices, cov_type, cov_kwds, use_t)
         held = self.holding({**self.family.held, **dict({} if fixed is None else fixed)})
         if constraints is not None:
-            held = held.plus(*linear_constraint(self.exog_names, constraints))
-        start = None if start_params is None else self._checked(start_params)
-        report = callback and (lambda params: callback(params[: self.nparams]))
+            matrix, values = linear_constraint(self.exog_names, constraints)
+            held = held.plus(matrix @ np.eye(len(self._names))[self._shown], values)
+        straight = np.zeros(len(self._names))
+        start = None if start_params is None else self._with_curves(start_params, straight)
+        report = callback and (lambda params: callback(params[self._shown]))
         control = Control(maxiter, report, errors.needs_scores)
         fit = errors.applied_to(self.family.search(self.choices, held, start, control))
         if limit := _notes_on_decay(fit):
@@ -269,12 +290,16 @@ class ChoiceModel(GenericLikelihoodModel):
     def holding(self, fixed: Mapping[str, float]) -> Constraints:
         """The constraints that hold parameters, by name, at given values."""
         names = checked_names(list(fixed), self.exog_names)
-        positions = [self.exog_names.index(name) for name in names]
-        return Constraints.none(self.nparams).holding(positions, list(fixed.values()))
+        positions = [self._names.index(name) for name in names]
+        return Constraints.none(len(self._names)).holding(positions, list(fixed.values()))
 
     def results(self, fit: Fit, use_t: bool = False) -> ChoiceResultsWrapper:
         """A fit of this kind of model, as the user sees it."""
         model = self.on(fit.family, fit.data)
+        if len(self._shown) < len(self._names):
+            # Each fit of this model has smooths of its own.
+            model = copy.copy(model)
+            model._fitted = fit.params
         if fit.warm is not None:
             model.objective = fit.warm
         return ChoiceResultsWrapper(self.results_class(model, fit, use_t))
@@ -292,10 +317,17 @@ storage.MODELS[ChoiceModel.kind] = ChoiceModel
 def checked_choices(family: Family, source: Any, bind: Bind, **options: Any) -> ModelData:
     """`choice_data` in the form that a family needs, if it can be fitted to them."""
     choices = choice_data(source, bind, by_node=family.by_node, listed=family.listed, **options)
-    if choices.is_survey:
-        family.require(choices, Capability.SURVEY_WEIGHTS, ValueError)
-    family.check(choices)
+    check_data(family, choices)
     return choices
+
+
+def check_data(family: Family, data: ModelData) -> None:
+    """Refuse data, or a formula, that a family cannot be fitted to."""
+    if data.is_survey:
+        family.require(data, Capability.SURVEY_WEIGHTS, ValueError)
+    if any(process.utility.smooth_terms for process in data.spec.processes):
+        family.require(data, Capability.SMOOTHS, ValueError)
+    family.check(data)
 
 
 def warn_of_problems(fit: Fit) -> None:

@@ -20,7 +20,7 @@ from netchoice.formula.process import Process
 from netchoice.formula.specification import Specification
 from netchoice.inference import rates, simulation
 from netchoice.inference.bootstrap import Bootstrap
-from netchoice.models.base import ChoiceModel
+from netchoice.models.base import ChoiceModel, check_data
 from netchoice.models.results import ChoiceResults, checked_fit
 from netchoice.network import TemporalNetwork
 from netchoice.network.temporal import checked_network
@@ -195,5 +195,5 @@ class EventRate(ChoiceModel):
         bind = Specification.binder_of_one(process, among, callers_scope(eval_env))
         options = SumOptions(bool(dense), family.by_node)
         data = events_of(checked_network(network), bind, choice, (start, stop), options, client)
-        family.check(data)
+        check_data(family, data)
         return cls.of(family, data, "event")

@@ -24,7 +24,15 @@ from netchoice.data.tables.long_table import table_of
 from netchoice.data.tables.sampling import Stratified
 from netchoice.families.base import Fit
 from netchoice.formula.linear import Formula
-from netchoice.inference import evaluation, likelihood_ratio, prediction, profile, simulation, wald
+from netchoice.inference import (
+    evaluation,
+    likelihood_ratio,
+    prediction,
+    profile,
+    simulation,
+    smooths,
+    wald,
+)
 from netchoice.inference.bootstrap import Bootstrap, bootstrap
 from netchoice.inference.checks.calibration import calibration
 from netchoice.inference.checks.report import Checks, check
@@ -69,8 +77,8 @@ class ChoiceResults(GenericLikelihoodModelResults, metaclass=ABCMeta):
         The log-likelihood, and the same with every coefficient 0 and the offset kept.
     nobs, n_candidates : int
         Choices, and the rows that their long table has or would have.
-    df_model : int
-        The free parameters, node effects included.
+    df_model : int or float
+        The free parameters, node effects included. A smooth counts by its `edf`.
     dropped : dict
         Edges or choices that were not modelled, by reason.
     converged : bool
@@ -89,10 +97,11 @@ class ChoiceResults(GenericLikelihoodModelResults, metaclass=ABCMeta):
 
     def __init__(self, model: Any, solution: Fit, use_t: bool) -> None:
         found, info, covariance = solution.estimate, solution.data.info, solution.covariance
-        self.solution, self.finite_params, k = solution, solution.params, model.nparams
-        self.status = pd.Series(found.status[:k], model.exog_names, dtype=object)
+        self.solution, shown = solution, solution.shown
+        self.finite_params = solution.params[shown]
+        self.status = pd.Series([found.status[a] for a in shown], model.exog_names, dtype=object)
         visible = self._where_estimated(covariance.reported)
-        LikelihoodModelResults.__init__(self, model, found.limit[:k], visible, use_t=use_t)
+        LikelihoodModelResults.__init__(self, model, found.limit[shown], visible, use_t=use_t)
         set_llf(self, solution.llf)
         self.nobs, self.n_candidates, self.llnull = info.nobs, info.n_candidates, info.llnull
         self.df_model, self.df_resid = solution.df_model, info.nobs - solution.df_model
@@ -106,7 +115,7 @@ class ChoiceResults(GenericLikelihoodModelResults, metaclass=ABCMeta):
         self.mle_settings = {"optimizer": "newton"}
 
     @property
-    def df_modelwc(self) -> int:
+    def df_modelwc(self) -> float:
         """The parameters that AIC and BIC count."""
         return self.df_model
 
@@ -141,7 +150,10 @@ class ChoiceResults(GenericLikelihoodModelResults, metaclass=ABCMeta):
         """The covariance of the estimates, or of linear combinations of them."""
         if r_matrix is None or column is not None or cov_p is not None:
             return super().cov_params(r_matrix, column, scale, cov_p, other)
-        return self.solution.covariance_of(r_matrix, other) * (1 if scale is None else scale)
+        left, right = (x if x is None else self.solution.over_all(x) for x in (r_matrix, other))
+        return self.solution.covariance_of(np.asarray(left), right) * (
+            1 if scale is None else scale
+        )
 
     def t_test(
         self, r_matrix: LinearConstraints, cov_p: ArrayLike | None = None, use_t: bool | None = None
@@ -195,13 +207,15 @@ class ChoiceResults(GenericLikelihoodModelResults, metaclass=ABCMeta):
 
     def _where_estimated(self, covariance: Array) -> Array:
         """The visible block, with NaN for an estimate that has no standard error."""
-        regular, k = (self.status == "estimated").to_numpy(), len(self.status)
-        return np.where(np.outer(regular, regular), covariance[:k, :k], np.nan)
+        regular, shown = (self.status == "estimated").to_numpy(), self.solution.shown
+        return np.where(np.outer(regular, regular), covariance[np.ix_(shown, shown)], np.nan)
 
     @property
     def fittedvalues(self) -> pd.Series | Array:
         """Each row's utility without offset or node effect: as in ``Logit``, no probability."""
-        values = self._utility().linear_predictor(self._of_rows("exog").T, self.params)
+        utility = self._utility()
+        params = self.solution.estimate.limit[: len(utility.names)]
+        values = utility.linear_predictor(self._of_rows("exog").T, params)
         return self.model.labelled(values, table_of(self.solution.data))
 
     @property
@@ -255,8 +269,8 @@ class ChoiceResults(GenericLikelihoodModelResults, metaclass=ABCMeta):
         solution.require(Capability.ROBUST_ERRORS)
         solution.require(Capability.COVJAC)
         solution.data.info.require_likelihood("covjac", "Use cov_params.")
-        if solution.estimate.n_free < len(self.status):
-            raise NotImplementedError("covjac needs free parameters.")
+        if solution.estimate.n_free < len(self.status) or solution.data.spec.utility.smooth_terms:
+            raise NotImplementedError("covjac needs free parameters, and no smooths.")
         if (self.status != "estimated").any():
             raise NotImplementedError("covjac needs every estimate to be finite.")
         # A weighted score holds its weight once, and the product must too.
@@ -298,6 +312,47 @@ class ChoiceResults(GenericLikelihoodModelResults, metaclass=ABCMeta):
         return self.solution.family.fitness_shape
 
     @property
+    def edf(self) -> pd.Series:
+        """The effective degrees of freedom of each smooth, by its name. A straight line has 1."""
+        return smooths.tests(self.solution)["edf"]
+
+    @property
+    def smooth_tests(self) -> pd.DataFrame:
+        """The summary's row for each smooth, which tests that its curve is 0 everywhere.
+
+        The columns are ``edf``, and the ``statistic``, ``df`` and ``pvalue`` of the test. The
+        statistic is an F if the fit uses t, and otherwise a chi-square.
+        """
+        return smooths.tests(self.solution, self.use_t)
+
+    def smooth(self, name: str, at: ArrayLike | None = None, alpha: float = 0.05) -> pd.DataFrame:
+        """Give the values of a smooth's curve, with their standard errors and intervals.
+
+        Parameters
+        ----------
+        name : str
+            The smooth as the formula has it, such as ``"s(log1p(age))"``.
+        at : array_like, optional
+            Values of its argument, which here is ``log1p(age)`` and not the age. The default is
+            100 values that span those of the candidates.
+        alpha : float
+            One less the level of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            A row for each value, with the ``estimate``, its standard error ``bse``, and the
+            interval from ``lower`` to ``upper``. The curve has a mean of 0 over what was chosen.
+            With ``by=z`` it is the coefficient of z, and is centred only if z is a term too.
+
+        Raises
+        ------
+        ValueError
+            If the fit has no smooth of this name.
+        """
+        return smooths.curve(self.solution, name, at, alpha)
+
+    @property
     def problems(self) -> list[str]:
         """What a reader must know before trusting the table."""
         return summary.problems(self.solution)
@@ -333,7 +388,7 @@ class ChoiceResults(GenericLikelihoodModelResults, metaclass=ABCMeta):
 
     def odds_ratios(self, alpha: float = 0.05) -> pd.DataFrame:
         """The factor by which a unit of each term multiplies a candidate's odds, with intervals."""
-        names = self._utility().linear_names
+        names = [name for name in self._utility().linear_names if name in self.status]
         with np.errstate(over="ignore"):
             ratios = np.exp(np.column_stack([self.params, self.conf_int(alpha)]))
         table = pd.DataFrame(ratios, self.model.exog_names, ["odds_ratio", "lower", "upper"])
@@ -443,7 +498,7 @@ class ChoiceResults(GenericLikelihoodModelResults, metaclass=ABCMeta):
         groups, offset, node : column name or array_like, optional
             By default the columns of the same names as in the fit.
         """
-        return self.model.probabilities(self.finite_params, exog, **roles)
+        return self.model.probabilities(self.solution.params, exog, **roles)
 
     def get_prediction(self, exog: Any = None, **roles: Labels) -> prediction.Prediction:
         """`predict`, with delta-method standard errors, ``conf_int`` and ``summary_frame``."""
@@ -672,7 +727,7 @@ class ChoiceResults(GenericLikelihoodModelResults, metaclass=ABCMeta):
     def remove_data(self) -> None:
         """Let go of the data. The summary, tests and predictions on other data still work."""
         self.solution = self.solution.without_data()
-        self.model = self.model.on(self.solution.family, self.solution.data)
+        self.model = self.model.results(self.solution).model
 
     def save(self, fname: PathOrFile, remove_data: bool = False) -> None:
         """Write the fit to a path or an open file, for `load` or ``sm.load``.

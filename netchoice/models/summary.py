@@ -4,8 +4,11 @@ import re
 import textwrap
 
 import numpy as np
+import pandas as pd
 from statsmodels.base.model import GenericLikelihoodModelResults
 from statsmodels.iolib.summary2 import summary_params
+from statsmodels.iolib.table import SimpleTable
+from statsmodels.iolib.tableformatting import fmt_params
 
 from netchoice.families.base import Fit
 from netchoice.models.markup import Summary, Summary2
@@ -58,6 +61,11 @@ def notes(fit: Fit) -> list[str]:
     if held := [fit.names[a] for a in _with_status(fit, "fixed")]:
         found.append(f"Held fixed: {_listed(held)}.")
     found += constraint_notes(fit)
+    if fit.data.spec.utility.smooth_terms:
+        found.append(
+            "A smooth with 1 effective degree of freedom (edf) is a straight line. Its test asks "
+            "whether its curve is 0 everywhere. See plot_smooths and fit.smooth."
+        )
     found += fit.family.notes(fit)
     if info.is_survey:
         found.append(
@@ -90,7 +98,7 @@ def _header(
         "Dep. Variable:": yname or fit.model.endog_names,
         "Model:": type(fit.model).__name__,
         **of_data,
-        "Df Model:": f"{fit.df_model}",
+        "Df Model:": f"{round(fit.df_model, 2)}",
         "Covariance Type:": fit.cov_type,
     }
     right = {
@@ -103,6 +111,14 @@ def _header(
         "converged:": f"{fit.converged}",
     }
     return left, right
+
+
+def _smooths(fit: GenericLikelihoodModelResults) -> pd.DataFrame:
+    """Return a row of text for each smooth."""
+    tests, statistic = fit.smooth_tests, "F" if fit.use_t else "chi2"
+    columns = {"edf": "edf", "statistic": statistic, "df": "df", "pvalue": f"P>{statistic}"}
+    forms = {"edf": "{:.2f}", "statistic": "{:.3f}", "df": "{:.0f}", "pvalue": "{:.3f}"}
+    return pd.DataFrame({columns[name]: tests[name].map(forms[name].format) for name in tests})
 
 
 def _title(fit: GenericLikelihoodModelResults, title: str | None) -> str:
@@ -121,6 +137,9 @@ def summary(
     table = Summary()
     table.add_table_2cols(fit, _title(fit, title), left, right, yname, xname)
     table.add_table_params(fit, yname, xname, alpha, fit.use_t)
+    if len(smooths := _smooths(fit)):
+        rows, stubs = smooths.to_numpy().tolist(), list(smooths.index)
+        table.tables.append(SimpleTable(rows, list(smooths), stubs, txt_fmt=fmt_params))
     lines = [line for note in fit.notes for line in textwrap.wrap(note, 78, break_on_hyphens=False)]
     if lines:
         table.add_extra_txt(lines)
@@ -143,6 +162,8 @@ def summary2(
     if len(fit.params):
         estimates = summary_params(fit, xname=xname, alpha=alpha, use_t=fit.use_t)
         table.add_df(estimates, float_format=float_format)
+    if len(smooths := _smooths(fit)):
+        table.add_df(smooths)
     for note in fit.notes:
         table.add_text(note)
     return table

@@ -14,6 +14,7 @@ from netchoice.likelihood.objective import Objective, Quadratic
 from netchoice.optimize.limits import false_limit, passengers_of
 from netchoice.optimize.newton import maximize
 from netchoice.optimize.parameters import Parameterization, on_search_scale
+from netchoice.optimize.smoothing import Smoother
 
 #: A share of its second moment below which a term has no variance within choices, and a
 #: correlation this close to 1 is collinearity. Rounding is about a thousand times smaller.
@@ -54,6 +55,18 @@ class Estimate:
         A column for each direction in which the likelihood does not change.
     n_free : int
         The dimension of the search.
+    llf : float
+        The likelihood itself, without the penalties of any smooths.
+    penalty : ndarray or 0
+        The precision of the prior that those penalties amount to. `covariance` includes it.
+    weights_variance : ndarray or 0
+        What the covariance leaves out because the weights of the penalties are estimates too.
+    integration : float
+        What it adds to `llf` to integrate over that prior.
+    n_integrated : int
+        The parameters that this removes, less the weights that take their place.
+    llf_error : float
+        About the most by which `integrated_llf` may miss its maximum, beyond rounding.
     """
 
     params: Array
@@ -65,11 +78,35 @@ class Estimate:
     n_free: int
     converged: bool
     iterations: int
+    penalty: Array | float = 0.0
+    weights_variance: Array | float = 0.0
+    integration: float = 0.0
+    n_integrated: int = 0
+    llf_error: float = 0.0
+
+    @property
+    def integrated_llf(self) -> float:
+        """The likelihood with the bends of any smooths integrated out, which ratios are made of."""
+        return self.llf + self.integration
+
+    @property
+    def shrinkage(self) -> Array:
+        """The part of its one degree of freedom that the penalties take from each parameter."""
+        return (np.where(np.equal(self.penalty, 0), 0.0, self.covariance) * self.penalty).sum(
+            axis=1
+        )
 
     @property
     def regular(self) -> Array:
         """Which parameters have an ordinary value: neither at a limit nor left open."""
         return np.isin(self.status, ["estimated", "fixed"])
+
+    def with_zeros(self, is_new: Array) -> Estimate:
+        """Return the same point and penalty, with more parameters at 0 where `is_new` is true."""
+        old = np.ix_(~is_new, ~is_new)
+        params, (covariance, penalty) = np.zeros(len(is_new)), np.zeros((2, *is_new.shape * 2))
+        params[~is_new], covariance[old], penalty[old] = self.params, self.covariance, self.penalty
+        return replace(self, params=params, covariance=covariance, penalty=penalty)
 
     def of(self, positions: Array) -> Estimate:
         """The estimates of some of the parameters, or of all in another order."""
@@ -142,10 +179,12 @@ def estimate(
 ) -> Estimate:
     """Search from `start` along `directions`, and leave the `unidentified` ones alone."""
     maxiter, callback = control.maxiter, control.callback
+    smoother = Smoother(space.penalties, directions)
 
     def objective(x: Array) -> Quadratic:
         params = space.natural(x)
-        return on_search_scale(likelihood(params), params, space, observed_information=True)
+        point = on_search_scale(likelihood(params), params, space, observed_information=True)
+        return smoother.penalised(point, x)
 
     def report(x: Array) -> None:
         bar.update()
@@ -157,11 +196,10 @@ def estimate(
     logs = space.positive.copy()
     logs[space.shares] = False
     linear = bool(space.linear.all())
-    precise = linear and not likelihood.is_dear
+    precise = linear and not likelihood.is_dear and not space.penalties
+    options = maxiter, report, logs, precise, smoother.revised, likelihood.score_error
     with progress(None, "Newton steps") as bar:
-        found = maximize(
-            objective, x, here, directions, space.scale, maxiter, report, logs, precise
-        )
+        found = maximize(objective, x, here, directions, space.scale, *options)
         for _ in range(len(x)):
             if (again := false_limit(objective, found, space)) is None:
                 break
@@ -174,9 +212,7 @@ def estimate(
             directions = directions + (stretch * length - 1) * np.outer(axis, part) / length**2
             moved = space.involved(axis[:, None])
             space = replace(space, scale=np.where(moved, space.scale / stretch, space.scale))
-            found = maximize(
-                objective, x, here, directions, space.scale, maxiter, report, logs, precise
-            )
+            found = maximize(objective, x, here, directions, space.scale, *options)
     with np.errstate(all="ignore"):
         # One huge value of a term would make the rounding in another's way to a limit look large.
         bound = LARGEST_SCALE / np.sqrt(found.covariance.diagonal())
@@ -201,14 +237,16 @@ def estimate(
         limit[space.shares] = space.share_total * ~drifts[space.shares]
     slope = space.slope(params)
     covariance = space.balanced(params, space.balanced(params, found.covariance).T)
+    at_end = Quadratic(found.value, *here[1:])
     return Estimate(
         params=params,
         limit=limit,
         status=status.tolist(),
         covariance=slope[:, None] * covariance * slope,
         flat=slope[:, None] * flat * space.involved(flat)[:, None],
-        llf=float(found.value),
+        llf=float(smoother.penalised(at_end, found.params, -1.0).value),
         n_free=directions.shape[1],
         converged=found.converged,
         iterations=found.iterations,
+        **smoother.at_estimates(found.params, covariance, found.information)._asdict(),
     )

@@ -14,6 +14,9 @@ STEP_TOLERANCE = 1e-6
 #: ... and the Newton decrement, twice the log-likelihood still to be gained, is below this.
 DECREMENT_TOLERANCE = 1e-8
 
+#: The same two for a likelihood that is approximate anyway. The step is still taken, and is a
+#: thirtieth of a standard error.
+ROUGH_STEP, ROUGH_DECREMENT = 0.05, 1e-3
 #: The covariance is that of the point before the last step. A precise search takes one more
 #: unless that step is below this, so that standard errors do not depend on the start.
 PRECISE_STEP = 1e-9
@@ -48,6 +51,7 @@ class Optimum:
         Finite, even if the likelihood rises for ever in some direction: they then lie so far
         along it that the rest no longer matters.
     value, decrement : float
+    information : ndarray
     covariance : ndarray
         The inverse of the information, over the directions in which it is not zero.
     flat : ndarray
@@ -61,6 +65,7 @@ class Optimum:
     params: Array
     value: float
     decrement: float
+    information: Array
     covariance: Array
     flat: Array
     drift: Array
@@ -79,6 +84,8 @@ def maximize(
     callback: Callable[[Array], None] | None = None,
     logs: Array | None = None,
     precise: bool = False,
+    revised: Callable[[Quadratic, Array], Quadratic] = lambda point, params: point,
+    score_error: float = 0.0,
 ) -> Optimum:
     """Maximise `objective` along the columns of `directions` from `start`, where it is `here`.
 
@@ -86,7 +93,8 @@ def maximize(
     `scale` is the most that a unit of each parameter can change a utility. Both follow the
     units of the parameters, so the search does not depend on those. The parameters where `logs`
     is true are logs of scales and exponents, for which a quadratic holds only nearby. For
-    `precise`, see `PRECISE_STEP`.
+    `precise`, see `PRECISE_STEP`. Before each step, `revised` may change the objective, and gives
+    the point under the new one. For `score_error`, see `Objective`.
     """
     params = start
     if not is_finite(here):
@@ -96,6 +104,7 @@ def maximize(
     radius, longest, stalls, failed_evaluations, last = FIRST_RADIUS, LOG_STEP, 0, 0, np.inf
     trail: list[tuple[float, float]] = []
     for iteration in range(maxiter + 1):
+        here = revised(here, params)
         curvature, axes = np.linalg.eigh(directions.T @ here.information @ directions)
         # Where the likelihood is not concave, go uphill all the same.
         stiffness = np.maximum(abs(curvature), 1e-15 * abs(curvature).max(initial=1e-100))
@@ -105,6 +114,7 @@ def maximize(
         small = decrement < DECREMENT_TOLERANCE
         move = abs(moves @ axes @ step).max(initial=0)
         settled = small and move < STEP_TOLERANCE
+        settled |= score_error > 0 and decrement < ROUGH_DECREMENT and move < ROUGH_STEP
         if settled and precise and move > PRECISE_STEP and iteration < maxiter:
             settled = precise = False
         # Near a maximum the decrement is squared at each step. Toward a limit it only shrinks.
@@ -142,7 +152,7 @@ def maximize(
         gain = there.value - here.value if is_finite(there) else -np.inf
         failed_evaluations += gain == -np.inf and expected < 5
         # The usual rule of trust regions, beyond rounding: shrink on a poor gain, grow on a good.
-        noise = 1e-9 + 1e-11 * abs(here.value)
+        noise = 1e-9 + 1e-11 * abs(here.value) + score_error * min(np.sqrt(decrement), 1)
         length = float(np.linalg.norm(moves @ axes @ bounded))
         if gain < 0.25 * expected - noise:
             radius = length / 3
@@ -170,6 +180,7 @@ def maximize(
         params=params,
         value=here.value + (slope[~flat] @ step[~flat] / 2 if done else 0.0),
         decrement=decrement,
+        information=here.information,
         covariance=covariance,
         flat=axes[:, flat],
         drift=axes[:, flat] @ step[flat],

@@ -11,6 +11,7 @@ from scipy.linalg import null_space
 
 from netchoice._types import Array
 from netchoice.likelihood.objective import Quadratic
+from netchoice.optimize.smoothing import Penalty
 
 #: A parameter takes part in a direction if it has this share of the largest part.
 INVOLVED = 1e-4
@@ -35,6 +36,8 @@ class Parameterization:
         What to add to the refusal of a constant term, by the name of its coefficient.
     origin : ndarray or float
         The values of the `linear` ones at which candidates weigh alike, at the right level.
+    penalties : list of Penalty
+        Those of any smooths, which every search subtracts from its likelihood.
     """
 
     names: list[str]
@@ -45,6 +48,7 @@ class Parameterization:
     share_total: float = 1.0
     hints: Mapping[str, str] = field(default_factory=dict)
     origin: Array | float = 0.0
+    penalties: Sequence[Penalty] = ()
 
     def internal(self, params: Array) -> Array:
         """Parameters on the scale of the search."""
@@ -81,7 +85,8 @@ class Parameterization:
 
     def listed(self, mask: Array) -> str:
         """The names where `mask` is true, for a message."""
-        names = [repr(name) for name, listed in zip(self.names, mask, strict=True) if listed]
+        # The coefficients of a smooth all have its name.
+        names = [repr(name) for name in dict.fromkeys(np.array(self.names)[mask].tolist())]
         return ", ".join(names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
 
     def plus(self, names: list[str], positive: bool, scale: float) -> Parameterization:
@@ -114,6 +119,12 @@ class Constraints:
     def holding(self, positions: Sequence[int] | Array, values: ArrayLike) -> Constraints:
         """With the parameters at `positions` held at `values` too."""
         return self.plus(np.eye(self.matrix.shape[1])[positions], np.asarray(values, np.float64))
+
+    def centring(self, penalties: Sequence[Penalty]) -> Constraints:
+        """With the smooths that have a centre held to it too."""
+        k = self.matrix.shape[1]
+        rows = [p.widened(p.centre[None], k) for p in penalties if p.centre is not None]
+        return self.plus(np.vstack(rows), np.zeros(len(rows))) if rows else self
 
     def without(self, gone: Array) -> Constraints:
         """Those that leave alone the parameters that are `gone`."""

@@ -7,13 +7,21 @@ import numpy as np
 
 from netchoice._types import Array
 from netchoice.likelihood.objective import Objective, Quadratic, is_finite
-from netchoice.optimize.estimate import Control, Estimate, estimate, identified, refuse_unidentified
+from netchoice.optimize.estimate import (
+    NO_VARIANCE,
+    Control,
+    Estimate,
+    estimate,
+    identified,
+    refuse_unidentified,
+)
 from netchoice.optimize.parameters import (
     Constraints,
     Parameterization,
     free_directions,
     on_search_scale,
 )
+from netchoice.optimize.smoothing import with_weak_penalties
 
 #: A pilot fit that takes more steps than this is on its way to a limit. A rate of 100 million pairs
 #: takes about 15.
@@ -62,6 +70,7 @@ class Search:
                 f"{space.scale[extreme][0]:.0e} in these choices, too extreme to compute with. "
                 "Give it another unit, or a longer half-life."
             )
+        constraints = constraints.centring(space.penalties)
         starts = [constraints.met_near(start, space) for start in starts]
         if space.shares:
             space, starts = _floating_shares(space, starts, constraints)
@@ -75,7 +84,7 @@ class Search:
     def best(self, likelihood: Objective) -> tuple[Estimate, Array]:
         """The highest maximum from any of the starts, and that start."""
         ends = [(self.climb(likelihood, start, self.control), start) for start in self.starts]
-        return max(ends, key=lambda end: round(end[0].llf, SAME_LLF))
+        return max(ends, key=lambda end: round(end[0].integrated_llf, SAME_LLF))
 
     def after_pilot(self, likelihood: Objective) -> Estimate | None:
         """Search from the estimates of some of the choices; None unless all goes well.
@@ -95,9 +104,10 @@ class Search:
         if not (first.converged and first.regular.all()):
             return None
         params, point = first.params, likelihood(first.params)
-        if not is_finite(point) or (directions := identified(point, free)[0]).shape != free.shape:
+        if not is_finite(point) or (directions := self.identified(point)[0]).shape != free.shape:
             return None
-        for _ in range(GUIDED_STEPS * (likelihood.is_dear and self.control.maxiter > GUIDED_STEPS)):
+        is_guided = likelihood.is_dear and not self.space.penalties
+        for _ in range(GUIDED_STEPS * (is_guided and self.control.maxiter > GUIDED_STEPS)):
             there = likelihood(moved := _guided_step(some, params, point, directions))
             if not (is_finite(there) and there.value >= point.value):
                 break
@@ -125,10 +135,16 @@ class Search:
         # A formula's rank is judged where all candidates weigh alike, whatever the start.
         reference = np.where(self.space.linear, self.space.origin, start)
         point = self.fisher(likelihood, reference)
-        directions, constant, collinear = identified(point, self.free)
+        directions, constant, collinear = self.identified(point)
         refuse_unidentified(self.space, constant, collinear)
         known = self.space.linear.all() and (reference == start).all()
         return Directions(directions, np.hstack([constant, collinear]), point if known else None)
+
+    def identified(
+        self, point: Quadratic, floor: float = NO_VARIANCE
+    ) -> tuple[Array, Array, Array]:
+        """Split the free directions by the information at a `point`, and by any penalties."""
+        return identified(with_weak_penalties(point, self.space.penalties), self.free, floor)
 
     def fisher(self, likelihood: Objective, params: Array) -> Quadratic:
         """The quadratic with Fisher's information, on the scale of the search."""

@@ -128,6 +128,9 @@ def _words(node: ast.expr, given: Mapping[str, str]) -> str:
             name = re.sub(r"^(np|numpy)\.", "", ast.unparse(function))
             if name in (*SPLINES, "C"):
                 return _words(first, given)
+            if name == "s":
+                by = [f"{_words(word.value, given)} by " for word in keywords if word.arg == "by"]
+                return f"{''.join(by)}{_words(first, given)} (smooth)"
             arguments = arguments + [keyword.value for keyword in keywords]
             worded = [_words(argument, given) for argument in arguments]
             if form := CALLS.get((name, len(worded))):

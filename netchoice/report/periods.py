@@ -185,9 +185,9 @@ def _test(fits: list[ChoiceResults], covariance: CovarianceEstimate) -> pd.DataF
     names, n = list(fits[0].params.index), len(fits)
     estimated = np.all([fit.status == "estimated" for fit in fits], axis=0)
     params = np.concatenate([fit.solution.estimate.params for fit in fits])
-    # Those of a prior follow the parameters that the user sees.
+    # The user sees neither those of a prior nor those of a smooth.
     visible = np.concatenate(
-        [np.arange(len(f.solution.estimate.params)) < len(names) for f in fits]
+        [np.isin(np.arange(len(f.solution.estimate.params)), f.solution.shown) for f in fits]
     )
     params, covariance, rows = params[visible], covariance.among(np.flatnonzero(visible)), []
     for terms in [*np.diag(estimated), estimated]:

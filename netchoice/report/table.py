@@ -24,7 +24,12 @@ STARS = (0.05, 0.01, 0.001)
 #: A number that needs more digits than this, before or after its point, gets a power of ten.
 MOST_DIGITS = 7
 
-_WITHOUT_ERROR = {"fixed": "(fixed)", "boundary": "(limit)", "not identified": "(not identified)"}
+_WITHOUT_ERROR = {
+    "fixed": "(fixed)",
+    "boundary": "(limit)",
+    "not identified": "(not identified)",
+    "smooth": "(edf)",
+}
 
 
 def regression_table(
@@ -115,6 +120,10 @@ def regression_table(
     if levels:
         marks = (f"{'*' * n} p < {p:g}" for n, p in enumerate(sorted(levels, reverse=True), 1))
         notes[0] += f" {', '.join(marks)}."
+    if any(len(fit.edf) for fit in named.values()):
+        notes.append(
+            "A smooth shows its effective degrees of freedom (edf); a straight line has 1."
+        )
     if hidden:
         notes.append(f"Not shown: {', '.join(label[term] for term in dict.fromkeys(hidden))}.")
     models = [_line(name) for name in named]
@@ -186,9 +195,11 @@ def _numbers(fit: ChoiceResults, alpha: float, odds_ratios: bool) -> pd.DataFram
     ratios = fit.odds_ratios(alpha) if odds_ratios else table.iloc[:0, :3]
     table.loc[ratios.index, ["value", "lower", "upper"]] = ratios.to_numpy()
     table.loc[ratios.index, "bse"] *= ratios.iloc[:, 0]
-    # A share of 0 lies on the edge of its range, where the p-value does not hold.
-    table.loc[table.index.str.startswith("share["), "p"] = np.nan
-    return table.assign(status=fit.status.to_numpy(), is_ratio=table.index.isin(ratios.index))
+    table.loc[table.index.isin(fit.solution.family.untested(fit.solution.data.spec)), "p"] = np.nan
+    table = table.assign(status=fit.status.to_numpy(), is_ratio=table.index.isin(ratios.index))
+    for name, test in fit.smooth_tests.iterrows():
+        table.loc[name] = [test["edf"], np.nan, np.nan, np.nan, test["pvalue"], "smooth", False]
+    return table
 
 
 def _cells(

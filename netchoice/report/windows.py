@@ -124,7 +124,7 @@ def _windows(
     return np.vstack(rows)
 
 
-def _scored(model: ConditionalLogit) -> tuple[float, int, bool]:
+def _scored(model: ConditionalLogit) -> tuple[float, float, bool]:
     """AICc, k and whether the fit converged, without the warnings of a fit."""
     if (k := model.family.n_parameters(model.choices)) >= model.nobs - 1:
         return np.nan, k, True

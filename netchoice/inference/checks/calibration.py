@@ -125,8 +125,9 @@ def _counts(fit: Fit, data: ModelData, terms: list[Expression]) -> tuple[Array, 
     # Each utility has the bins' terms after its own, and a bin has one coefficient in them all.
     stops = [logit.positions.stop for logit in family.logits(data.spec, fit.params)]
     places = np.repeat(stops, len(terms))
-    params = np.insert(fit.estimate.params, places, 0.0)
     is_new = np.insert(np.zeros(len(fit.estimate.params), bool), places, True)
+    estimate = fit.estimate.with_zeros(is_new)
+    params = estimate.params
     of_bins = np.zeros((len(terms), len(params)))
     of_bins[:, is_new] = np.tile(np.eye(len(terms)), len(stops))
     objective = family.objective(wider)
@@ -139,21 +140,19 @@ def _counts(fit: Fit, data: ModelData, terms: list[Expression]) -> tuple[Array, 
     expected = observed - of_bins[:, :n_visible] @ given.score
 
     # The estimates have already taken up whatever their own terms share with a bin.
-    free = np.zeros((len(params), len(params)))
-    free[np.ix_(~is_new, ~is_new)] = np.nan_to_num(fit.estimate.covariance, posinf=0, neginf=0)
-    axes = uncorrelated_axes(free)[1]
-    inner = np.linalg.pinv(axes @ point.information @ axes.T, 1e-12, hermitian=True)
-    residual = of_bins - of_bins @ point.information @ axes.T @ inner @ axes
-    model = residual @ point.information @ residual.T
-    widened = replace(
-        fit, data=wider, estimate=replace(fit.estimate, params=params), warm=objective
-    )
+    axes = uncorrelated_axes(np.nan_to_num(estimate.covariance, posinf=0, neginf=0))[1]
+    information = point.information + estimate.penalty
+    score = point.score - np.dot(estimate.penalty, params)
+    inner = np.linalg.pinv(axes @ information @ axes.T, 1e-12, hermitian=True)
+    residual = of_bins - of_bins @ information @ axes.T @ inner @ axes
+    model = residual @ information @ residual.T
+    widened = replace(fit, data=wider, estimate=estimate, warm=objective)
     variance = abs(errors_of(fit).of(widened, residual, model).reported.diagonal())
     if data.info.is_likelihood:
         # A bin that was seldom chosen has too few scores to show their spread.
         variance = np.maximum(variance, model.diagonal())
     variance[variance < FITTED * (observed + expected)] = 0.0
-    return observed, np.maximum(expected, 0), observed - residual @ point.score, variance
+    return observed, np.maximum(expected, 0), observed - residual @ score, variance
 
 
 def _with_bands(

@@ -29,7 +29,7 @@ class Bridges(NamedTuple):
     @classmethod
     def of(cls, fit: Fit) -> Bridges:
         """Raises if the fit has too little to tell."""
-        data, estimated = fit.data, fit.is_estimated
+        data, estimated = fit.data, fit.is_estimated & np.isin(fit.names, fit.shown_names)
         times = data.chosen_rows(["time"]).get("time")
         if times is None or not estimated.any():
             raise ValueError("There is no estimate, or no column 'time'.")

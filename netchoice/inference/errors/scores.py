@@ -94,9 +94,9 @@ def choice_scores(fit: Fit) -> tuple[Array, Array]:
     scores = objective.scores(fit.estimate.params)
     if count is not None:
         scores, count = scores[count > 0], count[count > 0]
-    # Scores have mean 0 at a maximum, unless the distribution of gamma effects pulls at it.
+    # Scores have mean 0 at a maximum, unless a prior or a penalty pulls at it.
     mean = scores.mean(axis=0) if count is None else count @ scores / count.sum()
-    return scores - mean, objective.unscored(fit.estimate.params)
+    return scores - mean, objective.unscored(fit.estimate.params) + fit.estimate.penalty
 
 
 def observations_by_choice(data: ModelData) -> Array:
@@ -112,6 +112,7 @@ def clustered_scores(fit: Fit, clusters: Mapping[str, Array]) -> ClusteredScores
         kept = at_risk | (n_events > 0)
         scores, n_events, labels = scores[kept], n_events[kept], by_node.labels[: len(kept)][kept]
         scores = scores - np.outer(n_events / n_events.sum(), scores.sum(axis=0))
+        unscored = unscored + fit.estimate.penalty
         return ClusteredScores(scores, [labels - by_node.labels.min()], n_events, unscored)
     ways, count = list(clusters.values()), fit.data.frequency
     refuse_split_units(fit, ways)
