@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from types import MappingProxyType
@@ -23,12 +23,13 @@ from netchoice.formula.expression import Expression
 from netchoice.formula.linear import Formula, StartProbe
 from netchoice.formula.smooths import Smooth
 from netchoice.formula.specification import Specification
+from netchoice.likelihood.end_sums import EndSums
 from netchoice.likelihood.objective import Objective
 from netchoice.network.clock import in_units
 from netchoice.optimize.parameters import Parameterization
 from netchoice.optimize.smoothing import Penalty
 from netchoice.sums.parts import Parts
-from netchoice.sums.risk_sets import NO_FACTORS, NodeFactors
+from netchoice.sums.risk_sets import NO_FACTORS, Ends, NodeFactors
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -174,6 +175,10 @@ class ModelData:
         """The node that each choice picked, as a position among the ids that follow."""
         raise NotImplementedError
 
+    def ids_at(self, end: int) -> tuple[int, pd.Index]:
+        """Return the number of the first node at one `end` of the pairs, and the ids from there."""
+        return 0, self.nodes()[1]
+
     def entries(self) -> tuple[pd.DataFrame, Array] | None:
         """`entries_of` the network, if any; and the row there of each of the `nodes`, or -1."""
         raise NotImplementedError
@@ -289,6 +294,10 @@ class ModelData:
 
     def given_effects(self) -> GivenEffects:
         """Return the likelihood as the solver of effects needs it."""
+        raise NotImplementedError
+
+    def end_sums(self, ends: Sequence[Ends]) -> EndSums:
+        """Return the likelihood as a function of effects at these `ends` of its candidates."""
         raise NotImplementedError
 
     def links_by_node(self, params: Array, factors: NodeFactors) -> pd.DataFrame:

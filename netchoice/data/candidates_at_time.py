@@ -1,6 +1,6 @@
 """The candidates that there would be at a time when no edge need have been made."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from netchoice._frames import take
 from netchoice._types import Columns
 from netchoice.data.selection import on_candidates
 from netchoice.data.tables.build import by_end
-from netchoice.features.catalogue import Catalogue
+from netchoice.features.catalogue import Catalogue, grouping_feature
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.formula.specification import Specification
 from netchoice.network import TemporalNetwork
@@ -20,13 +20,21 @@ from netchoice.sums.pairs.sets import by_source, pairs_at
 
 
 def candidates_at(
-    catalogue: Catalogue, source: Hashable, time: TimeLike, spec: Specification
+    catalogue: Catalogue,
+    source: Hashable,
+    time: TimeLike,
+    spec: Specification,
+    groupings: Sequence[str] = (),
 ) -> tuple[pd.DataFrame, list[Columns], FeatureEvaluator]:
-    """Those of `source` at `time`: as a table, as `at_ends` gives them, and their evaluator."""
+    """Those of `source` at `time`: as a table, as `at_ends` gives them, and their evaluator.
+
+    The table has the columns of any `groupings` too, but for the source itself.
+    """
     among, (network, step) = on_candidates(catalogue, spec.among), catalogue.network.with_step(time)
     names = [
         name for reader in (*spec.processes, among) if reader is not None for name in reader.columns
     ]
+    names += [grouping_feature(catalogue, name) for name in groupings if name != "source"]
     if of_events := [name for name in names if catalogue.event_column(name) is not None]:
         raise ValueError(f"There is no edge to read {of_events[0]!r} from. Use predict on a table.")
     evaluator = FeatureEvaluator(Catalogue(network, catalogue.registered), ["target", *names])

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
 import numpy as np
@@ -12,6 +13,7 @@ import pandas as pd
 
 from netchoice._types import Array, Scope, Seed, narrowed
 from netchoice.data.base import NEEDS_NETWORK, DesignSummary, ModelData
+from netchoice.data.cluster import make_parts
 from netchoice.data.info import SampleInfo
 from netchoice.data.tables.sampling import Stratified
 from netchoice.effects.choices import ChoicesGivenEffects
@@ -24,6 +26,7 @@ from netchoice.network.kinds import CHOICES
 from netchoice.sums.blocks import ChoicePart
 from netchoice.sums.parts import Parts
 from netchoice.sums.risk_sets import NO_FACTORS, NodeFactors
+from netchoice.sums.strata import StratifiedPart
 
 BROKEN_LISTS = (
     "Some choices were taken out of the table. If that split a list, its other members count as "
@@ -147,6 +150,11 @@ class ChoiceData(ModelData):
         """The parts of `with_spec` that hold their rows: candidates if `listed`, or else cells."""
         return self.with_spec(spec).parts
 
+    def stratified(self, columns: Array, listed: bool) -> Parts[StratifiedPart]:
+        """Divide the sets by the terms in some `columns`: as rows if `listed`, or else as cells."""
+        build = partial(_stratified_rows, self.parts.build, columns)
+        return make_parts(build, self.parts.n_parts, self.client)
+
     def sampled(self, negatives: int | Stratified, seed: Seed, scope: Scope) -> ChoiceData:
         """The same choices, each with a sample of its candidates; see `build_choices`."""
         raise ValueError(NEEDS_NETWORK)
@@ -226,6 +234,12 @@ class ChoiceData(ModelData):
 def of_choices(data: ModelData) -> ChoiceData:
     """Return `data`, which must be choices."""
     return data.required(ChoiceData, "This is for choices, and not for the events of a rate.")
+
+
+def _stratified_rows(
+    build: Callable[[int], ChoicePart], columns: Array, index: int
+) -> StratifiedPart:
+    return StratifiedPart.of_rows(index, build(index).blocks[0], columns)
 
 
 def _measured(part: ChoicePart) -> tuple[Array, Array, Array, list[Array], list[Array]]:

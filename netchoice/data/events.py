@@ -21,6 +21,7 @@ from netchoice.features.ends import is_undirected_pair
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.formula.specification import Specification
 from netchoice.network.entries import entries_of
+from netchoice.network.temporal import TemporalNetwork
 from netchoice.network.ties import record_on, shared_lists
 from netchoice.sums.risk_sets import SOURCE, TARGET, Ends
 from netchoice.sums.rows.builder import ChoiceSets
@@ -57,6 +58,11 @@ class SumOptions:
     listed: bool = False
     by_source: bool = False
 
+    @classmethod
+    def like(cls, roles: Roles, listed: bool = False) -> SumOptions:
+        """Return the options that tell apart the same ends as some `roles`."""
+        return cls(False, roles.node is not None, listed, roles.source is not None)
+
     @property
     def why_rows(self) -> str:
         """The reason to visit every candidate, in words for the user, if there is a reason."""
@@ -86,12 +92,17 @@ class NetworkEvents(ModelData):
         freq_weights: Labels = None,
         learn: bool = False,
     ) -> None:
-        if options.by_node and is_undirected_pair(catalogue.network):
-            raise ValueError("Node effects belong to the target, and an undirected pair has none.")
+        if options.ends_apart == (TARGET,) and is_undirected_pair(catalogue.network):
+            raise ValueError(
+                "Node effects belong to the target, and an undirected pair has none. Add (1 | "
+                "node) to the formula instead."
+            )
         spec = replace(spec, among=on_candidates(catalogue, spec.among))
-        super().__init__(
-            spec, Roles("chosen", "choice", node="target" if options.by_node else None), client
+        node, source = (
+            "target" if options.by_node else None,
+            "source" if options.by_source else None,
         )
+        super().__init__(spec, Roles("chosen", "choice", node=node, source=source), client)
         self.catalogue, self.network, self.selection = catalogue, catalogue.network, selection
         self.options, self.evaluator = options, FeatureEvaluator(catalogue, spec.columns)
         self.registered, self.summed_features = catalogue.used, self.evaluator.summed
@@ -190,6 +201,9 @@ class NetworkEvents(ModelData):
     def nodes(self) -> tuple[Array, pd.Index]:
         return self.sets.target, self.network.nodes.index
 
+    def ids_at(self, end: int) -> tuple[int, pd.Index]:
+        return ids_at(self.network, end)
+
     def entries(self) -> tuple[pd.DataFrame, Array] | None:
         found = entries_of(self.network, self.selection.edges)
         return None if found is None else (found, found.index.get_indexer(self.nodes()[1]))
@@ -244,3 +258,10 @@ def edge_column(catalogue: Catalogue, name: str, edges: Array, what: str) -> pd.
     if evaluator.summed and name != network.within:
         raise ValueError(f"A pair has two values of {name!r}, so it cannot be {what}.")
     return pd.Series(evaluator.of_edges(edges)[name])
+
+
+def ids_at(network: TemporalNetwork, end: int) -> tuple[int, pd.Index]:
+    """See `ModelData.ids_at`."""
+    if end == SOURCE and network.bipartite:
+        return network.timeline.n_targets, network.source_nodes.index
+    return 0, network.nodes.index

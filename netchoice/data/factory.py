@@ -1,6 +1,6 @@
 """The choices of a network, a frame or a path: for a new model, or as a fit sees them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -70,13 +70,14 @@ def _of_network(
     freq_weights: Labels = None,
     dense: bool = False,
     by_node: bool = False,
+    by_source: bool = False,
     listed: bool = False,
 ) -> ChoiceData:
     catalogue = Catalogue(network.for_choice(choice))
     spec = _bound(catalogue, bind)
     check_flags(dense=dense)
     selection = select_choices(catalogue, spec.among, start, stop)
-    options = SumOptions(bool(dense), by_node, listed)
+    options = SumOptions(bool(dense), by_node, listed, by_source)
     return _exact(
         catalogue,
         selection,
@@ -145,12 +146,13 @@ def _of_table(
     freq_weights: Labels = None,
     node: Labels = "target",
     by_node: bool = False,
+    by_source: bool = False,
     missing: str = "raise",
     subset: Labels = None,
     dense: bool = True,
     listed: bool = True,
 ) -> ChoiceData:
-    """A table lists every candidate, whatever `dense` and `listed` say."""
+    """A table lists every candidate, whatever `dense`, `listed` and `by_source` say."""
     if missing not in ("raise", "drop", "none"):
         raise ValueError(f"missing= must be 'raise' or 'drop', not {missing!r}.")
     if groups is None or (by_node and node is None):
@@ -188,10 +190,13 @@ def _of_table(
     return data
 
 
-def table_like(fitted: ModelData, table: Any, scored: bool, **given: Labels) -> LongTable:
+def table_like(
+    fitted: ModelData, table: Any, scored: bool, groupings: Sequence[str] = (), **given: Labels
+) -> LongTable:
     """A fit's own table, or a new one with the same columns unless others are `given`.
 
-    Unless it is to be `scored`, it needs no outcomes.
+    Unless it is to be `scored`, it needs no outcomes. `groupings` are further columns that are
+    read.
     """
     if unknown := set(given) - {"groups", "offset", "node", "chosen", "freq_weights"}:
         raise TypeError(f"Unexpected keyword argument {unknown.pop()!r}.")
@@ -206,7 +211,7 @@ def table_like(fitted: ModelData, table: Any, scored: bool, **given: Labels) -> 
     named = column_names_in(
         (), fitted.roles.groups, fitted.roles.chosen, fitted.roles.frequency, given
     )
-    table = in_pandas(table, [*fitted.spec.columns, *named])
+    table = in_pandas(table, [*fitted.spec.columns, *named, *groupings])
     spec, roles, choice, on_disk = fitted.spec, fitted.roles, fitted.info.choice, is_on_disk(table)
     table = open_table(table) if on_disk else spec.utility.as_table(table)
     if (held := record_of(table).get("choice", choice)) != choice:
@@ -243,9 +248,11 @@ def table_like(fitted: ModelData, table: Any, scored: bool, **given: Labels) -> 
             )
         elif role == "chosen" and scored and not on_disk:
             table = with_response(table, name, {})
+    if on_disk and roles.source is not None:
+        raise ValueError("With effects of sources, this takes a table in memory or a network.")
     if on_disk:
         return DiskData(table, Roles(**wanted, picks_singly=roles.picks_singly), spec)
-    frame, names = with_roles(table, **wanted)
+    frame, names = with_roles(table, **wanted, source=roles.source)
     refuse_other_rows(fitted, frame)
     return TableData(frame, Roles(**names, picks_singly=roles.picks_singly), spec)
 
@@ -293,7 +300,12 @@ def _refuse_another_unit(fitted: ModelData, catalogue: Catalogue) -> None:
 
 
 def choices_to_score(
-    fitted: ModelData, source: Any, start: TimeLike, stop: TimeLike, **given: Labels
+    fitted: ModelData,
+    source: Any,
+    start: TimeLike,
+    stop: TimeLike,
+    groupings: Sequence[str] = (),
+    **given: Labels,
 ) -> ChoiceData:
     """The choices of `source`, or else of the `fitted` data, with every candidate listed."""
     same = source is None and start is None and stop is None
@@ -304,7 +316,7 @@ def choices_to_score(
     elif source is not None and not isinstance(source, TemporalNetwork):
         if start is not None or stop is not None:
             raise ValueError(NEEDS_NETWORK)
-        return _weighed(table_like(fitted, source, True, **given), fitted.info.is_survey)
+        return _weighed(table_like(fitted, source, True, groupings, **given), fitted.info.is_survey)
     weights = given.pop("freq_weights", None)
     if given:
         raise TypeError(f"Unexpected keyword argument {next(iter(given))!r} for a network.")
@@ -315,9 +327,7 @@ def choices_to_score(
     else:
         catalogue, spec = features_like(fitted, source)
         selection = select_choices(catalogue, spec.among, start, stop)
-        data = _exact(
-            catalogue, selection, spec, SumOptions(False, fitted.roles.node is not None, True)
-        )
+        data = _exact(catalogue, selection, spec, SumOptions.like(fitted.roles, True))
     if weights is None:
         return data
     data = data.with_weights(checked_frequency(data.labels(weights, "freq_weights")))
@@ -329,7 +339,5 @@ def whole_sets(table: LongTable, network: TemporalNetwork, listed: bool) -> Choi
     catalogue, spec = features_like(table, network)
     edges, everything = table.own_edges(catalogue), select_choices(catalogue)
     selection = everything.keep(np.isin(everything.edges, edges), "not in the table")
-    data = _exact(
-        catalogue, selection, spec, SumOptions(False, table.roles.node is not None, listed)
-    )
+    data = _exact(catalogue, selection, spec, SumOptions.like(table.roles, listed))
     return data.weighted_like(table, np.argsort(edges))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -30,6 +31,7 @@ from netchoice.sums.kinds import SETS
 from netchoice.sums.methods import cheapest_method
 from netchoice.sums.parts import Parts
 from netchoice.sums.rows.builder import ChoiceSets
+from netchoice.sums.strata import StratifiedPart
 
 #: The most candidates that are listed for one pass, which then takes some ten minutes.
 MAX_LISTED = 2_000_000_000
@@ -73,6 +75,14 @@ class NetworkData(NetworkEvents, ChoiceData):
         return super().with_spec(spec, by_node).weighted_like(self)
 
     def stored_parts(self, spec: Specification, listed: bool) -> Parts[ChoicePart]:
+        builder = self._stored(spec, listed)
+        return Parts(builder.part, len(builder.spans))
+
+    def stratified(self, columns: Array, listed: bool) -> Parts[StratifiedPart]:
+        builder = self._stored(self.spec, listed or self.options.dense)
+        return make_parts(partial(builder.stratified, columns), len(builder.spans), self.client)
+
+    def _stored(self, spec: Specification, listed: bool) -> BatchedParts:
         sets = self._sets("each candidate is wanted" if listed else "", spec.expressions)
         n_rows = sets.most_rows.sum(where=sets.opens_set, dtype=float)
         if sets.has_rows and n_rows > MAX_LISTED:
@@ -80,7 +90,7 @@ class NetworkData(NetworkEvents, ChoiceData):
                 f"This would list {n_rows:,.0f} candidates, since {sets.why_rows}, and the limit "
                 f"is {MAX_LISTED:,}. Fit a shorter period, with start= and stop=."
             )
-        return Parts(BatchedParts(sets, spec).part, len(sets.spans))
+        return BatchedParts(sets, spec)
 
     def with_event_column(self, name: str, value: Expression) -> ChoiceData:
         network, evaluator = self.network._twin(), FeatureEvaluator(self.catalogue, value.columns)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -22,11 +22,13 @@ from netchoice.features.ends import is_undirected_pair, refuse_one_way
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.formula.expression import Expression
 from netchoice.formula.specification import Specification
+from netchoice.likelihood.end_sums import ChoiceEndSums, EndSums
 from netchoice.sums.batched import BatchedParts
 from netchoice.sums.design import NotSmooth
 from netchoice.sums.methods import ByRows, Job
 from netchoice.sums.pairs.builder import SeparableParts, Split, occasions_of
 from netchoice.sums.pairs.sets import PairSets
+from netchoice.sums.risk_sets import Ends
 from netchoice.sums.rows.layout import Rows
 
 
@@ -69,6 +71,10 @@ class PairData(NetworkData):
         # One set of pairs has a row for each target and each kind of source.
         return replace(super().given_effects(), can_sketch=False)
 
+    def end_sums(self, ends: Sequence[Ends]) -> EndSums:
+        events = np.array([self.sets.chooser, self.sets.target])
+        return ChoiceEndSums(ends, self.likelihood(), events, self.network.timeline.n_nodes)
+
     @property
     def has_links_by_node(self) -> bool:
         return self.options.by_node
@@ -77,8 +83,10 @@ class PairData(NetworkData):
         why_rows = self.options.why_rows
         if self.evaluator.summed:
             self.record["notes"].insert(0, SUMMED)
+        # Cells of pairs hold several sources.
+        why_listed = why_rows or "each source has an effect" * self.options.by_source
         self.sets = sets = PairSets(
-            self.evaluator, self.selection.edges, [], why_rows, self.options.by_node
+            self.evaluator, self.selection.edges, [], why_listed, self.options.by_node
         )
         if learn:
             learning.learn_from_counts(sets, self.spec, self._counted)

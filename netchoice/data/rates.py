@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import attrgetter
@@ -29,6 +29,7 @@ from netchoice.features.statistics import Attribute, Identity
 from netchoice.formula.expression import Expression
 from netchoice.formula.process import both
 from netchoice.formula.specification import Specification
+from netchoice.likelihood.end_sums import EndSums, RateEndSums
 from netchoice.likelihood.rate import AtBestIntercept, RateEvents, RateLikelihood
 from netchoice.network import TemporalNetwork
 from netchoice.network.derived.intervals import at_risk
@@ -38,7 +39,7 @@ from netchoice.sums.blocks import RatePart
 from netchoice.sums.design import NotSmooth, design_of, refuse_not_finite
 from netchoice.sums.pairs.sets import PairSets
 from netchoice.sums.parts import Parts
-from netchoice.sums.risk_sets import NO_FACTORS, SOURCE, TARGET, NodeFactors
+from netchoice.sums.risk_sets import NO_FACTORS, SOURCE, TARGET, Ends, NodeFactors
 from netchoice.sums.time.breakpoints import memories_of
 from netchoice.sums.time.builder import AtRisk, ExposureParts
 
@@ -211,6 +212,9 @@ class RateData(NetworkEvents):
 
     def given_effects(self) -> GivenEffects:
         return RateGivenEffects(self.likelihood(), self.first_start())
+
+    def end_sums(self, ends: Sequence[Ends]) -> EndSums:
+        return RateEndSums(ends, self.likelihood())
 
     def _events(self, which: Array | slice) -> RateEvents:
         x = narrowed(self.summary, RateSummary).events[:, which]

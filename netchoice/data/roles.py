@@ -27,7 +27,8 @@ class Roles:
     several columns or from a level of the index, `made_from` has their names, for new tables.
 
     With `picks_singly`, the members of a list in a sample of the candidates are independent picks.
-    That is the rule of fits that were saved in format 3 or earlier.
+    That is the rule of fits that were saved in format 3 or earlier. `source` is the other end of
+    each pair, if sources have effects.
     """
 
     chosen: Any
@@ -38,6 +39,7 @@ class Roles:
     missing: str = "raise"
     made_from: State = field(default_factory=dict)
     picks_singly: bool = False
+    source: str | None = None
 
 
 def with_roles(data: Any, **given: Labels) -> tuple[pd.DataFrame, State]:

@@ -77,6 +77,8 @@ class Family:
         As in `ChoiceResults`.
     classes : list of str
         The names of the processes, if there are several.
+    formula : str
+        The user's formula, if it has terms that the utility lacks.
     """
 
     kinds: ClassVar[dict[str, type[Family]]] = {}
@@ -88,6 +90,22 @@ class Family:
     node_effects = cast("pd.DataFrame | None", None)
     fitness_shape = cast(float | None, None)
     classes = cast(Sequence[str], ())
+    formula = cast(str, "")
+
+    @property
+    def by_source(self) -> bool:
+        """Whether its data must tell the sources of pairs apart."""
+        return False
+
+    @property
+    def groupings(self) -> list[str]:
+        """The columns that it reads beside those of the utility."""
+        return []
+
+    @property
+    def random_effects(self) -> dict[str, pd.DataFrame]:
+        """As in `ChoiceResults`."""
+        return {}
 
     @property
     def unavailable(self) -> Mapping[Capability, str]:
@@ -176,9 +194,9 @@ class Family:
         """Return the estimated effects of the nodes of some `data`, as predictions use them."""
         return NO_FACTORS
 
-    def fitness_of(self, ids: pd.Index) -> Array | None:
-        """Return the estimated fitness of some nodes, if the family has any."""
-        return None
+    def factors_of(self, source: pd.Index, target: pd.Index) -> Array | float:
+        """Return what estimated effects multiply some candidates' weights by, given their ids."""
+        return 1.0
 
     def logits(self, spec: Specification, params: Array) -> list[WeightedLogit]:
         """Write the probabilities at `params` as a weighted sum of logits, one for each process."""
@@ -220,6 +238,10 @@ class Family:
         """The `ModelData.choosers` by whom errors are clustered unasked, if they are."""
         return data.choosers()
 
+    def cautions(self, data: ModelData) -> list[str]:
+        """Say why its own errors may be too small, where there are no `choosers`."""
+        return data.cautions_on_choosers()
+
     def derived(self, spec: Specification) -> list[int]:
         """The parameters that follow from other estimates, and so cannot be held."""
         return []
@@ -247,7 +269,17 @@ class Family:
     def nesting(self, fit: Fit, restricted: Fit) -> Nesting | None:
         """How `restricted` would lie in `fit`, of this family; None if it cannot."""
         other = restricted.family
-        return Nesting() if other.node_effects is None or other.kind == self.kind else None
+        has_effects = other.node_effects is not None or other.random_effects
+        return Nesting() if not has_effects or other.kind == self.kind else None
+
+    def running_scores(self, fit: Fit) -> Array:
+        """Return the score of each choice as a row, for a test of drift."""
+        # Node effects are held. What they would absorb of a score depends on a node's later links.
+        return fit.given_effects(fit.data).by_choice(fit.params)[1]
+
+    def random_slopes(self, spec: Specification) -> list[int]:
+        """Return the positions of the coefficients that vary between the `units`."""
+        return []
 
     def doubt_on_drift(self, spec: Specification) -> str | None:
         """Say why a test of drift in the coefficients would fail too often, if it would."""
@@ -349,6 +381,11 @@ class Fit:
     def params(self) -> Array:
         """The estimates that have names, as a finite point."""
         return self.estimate.params[: len(self.names)]
+
+    @property
+    def coefficients(self) -> Array:
+        """Those `params` that belong to the first utility."""
+        return self.params[: len(self.data.spec.utility.names)]
 
     @cached_property
     def shown(self) -> Array:

@@ -85,8 +85,11 @@ class EffectsFamily(PlainFamily):
         doubt = "Where fitness scales only a part of the weight, this test sees change too often."
         return doubt if spec.utility.n_components > 1 else None
 
+    def factors_of(self, source: pd.Index, target: pd.Index) -> Array:
+        return self.fitness_of(target)
+
     def fitness_of(self, ids: pd.Index) -> Array:
-        # A node that the fit never saw has the mean.
+        """Return the estimated fitness of some nodes. A new node has the mean."""
         fitness = pd.Series(self.fitness, self.node_effects.index)
         mean = fitness[np.isfinite(self.node_effects["fitness"])].mean()
         return fitness.reindex(ids, fill_value=mean).to_numpy(copy=True)

@@ -109,7 +109,8 @@ class GammaFamily(EffectsFamily):
         unseen = {"prior_mean": laws["prior_mean"].mean(), "prior_shape": shape, "shape": shape}
         laws = laws.set_axis(self.node_effects.index).reindex(ids).fillna(unseen)
         prior = FitnessLaw(laws["prior_mean"].to_numpy(), laws["prior_shape"].to_numpy())
-        return replace(rule, fitness_shape=laws["shape"].to_numpy(), prior=prior)
+        posterior = FitnessLaw(self.fitness_of(ids), laws["shape"].to_numpy())
+        return replace(rule, law=posterior, prior=prior)
 
     def notes(self, fit: Fit) -> list[str]:
         shape, n_nodes = self.fitness_shape, len(self.node_effects)

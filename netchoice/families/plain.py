@@ -40,10 +40,12 @@ class PlainFamily(Family):
         return data.likelihood()
 
     def row_log_p(self, data: ModelData, params: Array) -> Callable[[ChoicePart], Array]:
-        return partial(row_log_p, point=Point(params, self.factors(data)))
+        return partial(
+            row_log_p, point=Point(params[: len(data.spec.utility.names)], self.factors(data))
+        )
 
     def rule(self, fit: Fit, spec: Specification, catalogue: Catalogue) -> Rule:
-        return Rule.of(spec, [fit.params], registered=fit.data.registered)
+        return Rule.of(spec, [fit.coefficients], registered=fit.data.registered)
 
     def logits(self, spec: Specification, params: Array) -> list[WeightedLogit]:
         return [WeightedLogit(slice(0, len(spec.utility.names)))]

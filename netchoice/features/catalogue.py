@@ -157,3 +157,14 @@ class Catalogue:
         needs = tuple(self.define(need, (*within, name)) for need in _parameters(function))
         compute = partial(_call_registered, name, function)
         return Feature(compute, needs, arithmetic=partial(_whole_if_true, function))
+
+
+def grouping_feature(catalogue: Catalogue, group: str) -> str:
+    """Return the feature that holds a grouping, which may be a column of the edges."""
+    for name in (f"event_{group}", group):
+        if name in catalogue.names:
+            return name
+    raise ValueError(
+        f"The slopes vary by {group!r}, which is neither a feature of this network nor a column of "
+        "its edges. Define it with register_feature, or work on a table that has it."
+    )

@@ -173,9 +173,9 @@ class Formula:
             tree = ast.parse(expression.unambiguous().code.strip(), mode="eval").body
             if isinstance(tree, ast.BinOp) and isinstance(tree.op, ast.BitOr):
                 raise ValueError(
-                    f"The term {expression.code!r} is written like a random effect of lme4, which "
-                    "netchoice does not have. For effects that vary, use an interaction, "
-                    "node_effects= or MixtureLogit with by=. For a logical or, write "
+                    f"The term {expression.code!r} is written like a random effect. Those stand "
+                    "in parentheses of their own, as in x + (x | source), in the formula of a "
+                    "ConditionalLogit or an EventRate. For a logical or, write "
                     f"I({expression.code})."
                 )
         return self

@@ -39,7 +39,7 @@ def evaluate(
 ) -> pd.Series:
     """See `ChoiceResults.evaluate`."""
     ranks = [check_count(k, "top") for k in np.atleast_1d(top).tolist()]
-    choices = choices_to_score(fit.data, data, start, stop, **given)
+    choices = choices_to_score(fit.data, data, start, stop, fit.family.groupings, **given)
     if start is not None:
         warn_if_fitted(fit.data, choices)
     if n_candidates is not None:

@@ -75,7 +75,7 @@ class Prediction:
 def get_prediction(fit: Fit, table: Any, **given: Labels) -> Prediction:
     """See `ChoiceResults.get_prediction`."""
     fit.require(Capability.PREDICTION_INTERVALS)
-    data, params = table_like(fit.data, table, False, **given), fit.params
+    data, params = table_like(fit.data, table, False, (), **given), fit.params
     log_p_at = partial(table_log_p, fit.family, data)
     log_p = log_p_at(params)
 
@@ -100,19 +100,30 @@ def top_k(
 ) -> pd.DataFrame:
     """See `ChoiceResults.top_k`."""
     catalogue, spec = features_like(fit.data, network)
-    table, ends, evaluator = candidates_at(catalogue, source, time, spec)
+    table, ends, evaluator = candidates_at(catalogue, source, time, spec, fit.family.groupings)
     log_p, n, spec = np.empty(0), len(table), replace(spec, among=None)
     if n and evaluator.summed - {"target"}:
         # No table holds a sum over two ends.
-        rows, first = Rows(np.array([0, n]), np.arange(n, dtype=np.int32)), np.zeros(1, np.int64)
-        batch = Batch(rows, ends[0], n, first, first, first, first, other_ends=ends[1:])
-        log_p = fit.family.row_log_p(fit.data, fit.params)(part_of(batch, spec, evaluator))
+        if fit.family.groupings:
+            raise NotImplementedError("top_k takes no random slopes of a sum over two ends.")
+        # The rows pass for one pair, whose effects cancel. Their own effects come afterwards.
+        same, first = np.zeros(n, np.int32), np.zeros(1, np.int64)
+        batch = Batch(Rows(np.array([0, n]), same), ends[0], n, first, first, first, first)
+        part = part_of(replace(batch, other_ends=ends[1:], source=same), spec, evaluator)
+        log_p = fit.family.row_log_p(fit.data, fit.params)(part)
+        log_p = special.log_softmax(log_p + np.log(factors_in(fit, table, source)))
     elif n:
-        data = TableData(
-            table.assign(**{"<groups>": 0}), Roles(None, "<groups>", node="target"), spec
-        )
+        rows = table.assign(**{"<groups>": 0, "source": table.get("source", [source] * n)})
+        roles = Roles(None, "<groups>", node="target", source=fit.data.roles.source)
+        data = TableData(rows, roles, spec)
         log_p = table_log_p(fit.family, data, fit.params)
     return ranked(table, "probability", np.exp(log_p), k)
+
+
+def factors_in(fit: Fit, table: pd.DataFrame, source: Hashable) -> Array | float:
+    """Return the effects of a `table` of candidates, which may all have one `source`."""
+    sources = pd.Index(table.get("source", [source] * len(table)))
+    return fit.family.factors_of(sources, pd.Index(table["target"]))
 
 
 def ranked(table: pd.DataFrame, name: str, values: Array, k: int | None) -> pd.DataFrame:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -19,11 +19,15 @@ from netchoice.inference.errors.ratios import critical_root, warn_if_uncorrected
 #: An end that this many steps outward have not passed is taken to be the end of the range.
 MAX_STEPS = 18
 
+#: An end is found to this share of its distance, if the likelihood is approximate.
+ROUGH_TOLERANCE = 1e-3
 #: The longest step in the log of a positive parameter, or in the logit of a share.
 LONGEST_LOG_STEP = 4.0
 
 #: Beyond this logit a share cannot be told from 0 or 1.
 EXTREME_LOGIT = 25.0
+#: Beyond this value of Fisher's z, a correlation is within 0.0001 of 1.
+EXTREME_Z = 5.0
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,7 @@ class Axis:
     """A scale without ends for one parameter, on which its estimate lies at `centre`.
 
     `natural` turns a point into a value. Steps away from the centre start at `step`, and
-    double up to `longest_step`.
+    double up to `longest_step`. An end is found to within `tolerance` times `step`.
     """
 
     natural: Callable[[float], float]
@@ -39,6 +43,7 @@ class Axis:
     step: float
     longest_step: float = np.inf
     extreme: float = np.inf
+    tolerance: float = 1e-8
 
     @classmethod
     def of(cls, fit: Fit, a: int, z: float) -> Axis:
@@ -54,6 +59,10 @@ class Axis:
             return cls(
                 lambda x: room * special.expit(x), logit, step, LONGEST_LOG_STEP, EXTREME_LOGIT
             )
+        if a in space.correlations:
+            z_value = np.arctanh(np.clip(value, -np.tanh(EXTREME_Z), np.tanh(EXTREME_Z)))
+            step = min(margin * np.cosh(z_value) ** 2, 1.0)
+            return cls(np.tanh, z_value, step, LONGEST_LOG_STEP, EXTREME_Z)
         if space.positive[a]:
             step = min(margin / value, LONGEST_LOG_STEP)
             return cls(np.exp, np.log(value), step, LONGEST_LOG_STEP)
@@ -67,7 +76,9 @@ class Axis:
         for _ in range(MAX_STEPS):
             far = float(np.clip(near + side * step, -self.extreme, self.extreme))
             if excess(far) > 0:
-                return self.natural(optimize.brentq(excess, near, far, xtol=1e-8 * self.step))
+                return self.natural(
+                    optimize.brentq(excess, near, far, xtol=self.tolerance * self.step)
+                )
             near, step = far, min(2 * step, self.longest_step)
         return self.natural(side * np.inf)
 
@@ -91,6 +102,8 @@ def profile_conf_int(fit: Fit, alpha: float, names: Sequence[str] | None) -> pd.
 
 def _interval(fit: Fit, a: int, z: float) -> list[float]:
     found, axis = fit.estimate, Axis.of(fit, a, z)
+    if found.llf_error:
+        axis = replace(axis, tolerance=ROUGH_TOLERANCE)
     doubtful = []
 
     @cache

@@ -14,7 +14,7 @@ from netchoice.data.rates import RateData, of_rate, select_events
 from netchoice.data.selection import select_choices
 from netchoice.families.base import Fit
 from netchoice.inference.evaluation import warn_if_fitted
-from netchoice.inference.prediction import ranked
+from netchoice.inference.prediction import factors_in, ranked
 from netchoice.network import TemporalNetwork
 from netchoice.sums.design import design_of
 
@@ -23,7 +23,7 @@ def rescaled_waits(fit: Fit) -> pd.Series:
     """See `RateResults.rescaled_waits`."""
     data = of_rate(fit.data)
     rate = data.likelihood(factors=fit.family.factors(data))
-    waits = rate.waits(fit.params)[0, :-1]
+    waits = rate.waits(fit.coefficients)[0, :-1]
     # An event at the very start had no wait.
     waited = rate.times > data.period[0]
     times = data.edges["time"].drop_duplicates()
@@ -42,12 +42,10 @@ def evaluate(
         if is_empty := not len(events.edges):
             # The integral needs one event, of any time, as an example of the terms.
             events = replace(events, edges=select_choices(catalogue, spec.among).edges[-1:])
-        data = RateData(
-            catalogue, events, spec, SumOptions(False, fit.family.by_node), period=period
-        )
+        data = RateData(catalogue, events, spec, SumOptions.like(fit.data.roles), period=period)
     if start is not None and not is_empty:
         warn_if_fitted(fit.data, data)
-    point, integral = data.likelihood().given(fit.params, fit.family.factors(data), False)
+    point, integral = data.likelihood().given(fit.coefficients, fit.family.factors(data), False)
     nobs, llf = (0, -integral.total) if is_empty else (len(data), point.value)
     return pd.Series(
         {"nobs": nobs, "expected": integral.total, "llf": llf, "exposure": data.info.exposure}
@@ -63,7 +61,6 @@ def top_k(
     rate = np.empty(0)
     if len(table):
         x = design_of(spec.utility, evaluator, ends, len(table))
-        rate = np.exp(spec.utility.log_weights(x, fit.params)[0])
-    if (fitness := fit.family.fitness_of(pd.Index(table["target"]))) is not None:
-        rate = rate * fitness
+        rate = np.exp(spec.utility.log_weights(x, fit.coefficients)[0])
+    rate = rate * factors_in(fit, table, source)
     return ranked(table, "rate", rate, k)

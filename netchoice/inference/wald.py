@@ -99,7 +99,8 @@ def wald_test(
 def within_range(fit: Fit, intervals: Array) -> Array:
     """Wald `intervals`, made again in the log of each positive parameter and each share's logit.
 
-    The estimates are nearer to normal there, and the ends stay in range.
+    A correlation has Fisher's z. The estimates are nearer to normal there, and the ends stay in
+    range.
     """
     scales = np.broadcast_to(np.array(fit.scales, str), len(fit.params))[fit.shown]
     value = fit.params[fit.shown, None]
@@ -107,6 +108,6 @@ def within_range(fit: Fit, intervals: Array) -> Array:
         margins = intervals - value
         in_log = value * np.exp(margins / value)
         in_logit = special.expit(special.logit(value) + margins / (value * (1 - value)))
-    return np.select(
-        [scales[:, None] == "log", scales[:, None] == "logit"], [in_log, in_logit], intervals
-    )
+        in_arctanh = np.tanh(np.arctanh(value) + margins / (1 - value**2))
+    is_on = [scales[:, None] == scale for scale in ("log", "logit", "arctanh")]
+    return np.select(is_on, [in_log, in_logit, in_arctanh], intervals)

@@ -101,7 +101,7 @@ class RateLikelihood(Objective):
     def waits(self, params: Array) -> Array:
         """Integrate w and w x over the wait before each of `times`, and after the last."""
         times = np.append(self.times, np.finfo(float).max / 4)
-        return self.parts.sum(_of_part, _by_gap, params, self.factors, times)[0]
+        return self.parts.sum(of_part, _by_gap, params, self.factors, times)[0]
 
     def observed_by_node(self, params: Array, end: int) -> Array:
         """Count the events of each node at an `end` and add up their x, in shape (1 + k, n)."""
@@ -112,7 +112,7 @@ class RateLikelihood(Objective):
         """Return what is expected of `observed_by_node` if that end has no effects."""
         factors = self.factors.with_end(end, None)
         try:
-            return self.parts.sum(_of_part, _by_node, params, factors, end, self.n_nodes)[0]
+            return self.parts.sum(of_part, _by_node, params, factors, end, self.n_nodes)[0]
         except Cancelled:
             return np.full((1 + len(params), self.n_nodes), np.nan)
 
@@ -176,7 +176,7 @@ def _integral(
     factors: NodeFactors,
     observed: bool,
 ) -> Integral:
-    given = _of_part, _moments, params, factors, observed
+    given = of_part, _moments, params, factors, observed
     try:
         with np.errstate(all="ignore"):
             return add_up(parts.map(summed, *given, only=only)) if only else parts.sum(*given)
@@ -185,7 +185,7 @@ def _integral(
         return Integral(np.nan, params * np.nan, np.outer(params, params) * np.nan, 0.0, 0)
 
 
-def _of_part(
+def of_part(
     part: RatePart, sums: Callable[..., S], params: Array, factors: NodeFactors, *args: object
 ) -> Iterator[S]:
     """Make some `sums` of a part, and make them again without subtraction if they cancel."""
@@ -216,8 +216,9 @@ def _by_node(
     risk_sets: RateRiskSets, params: Array, factors: NodeFactors, end: int, n_nodes: int
 ) -> tuple[Array]:
     peak, (weights,), _ = risk_sets.weigh(params, [], [factors], True)
-    total = weights.by_node(np.exp(peak)[None], factors, end, n_nodes)
-    return (np.vstack([total, weights.gradient_by_node(np.exp(peak), factors, end, n_nodes)]),)
+    # A method that sweeps for the gradient has the total too.
+    gradient = weights.gradient_by_node(np.exp(peak), factors, end, n_nodes)
+    return (np.vstack([weights.by_node(np.exp(peak)[None], factors, end, n_nodes), gradient]),)
 
 
 def _by_gap(

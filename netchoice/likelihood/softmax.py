@@ -174,7 +174,9 @@ class Softmax:
         with np.errstate(all="ignore"):
             ones = np.ones(len(self.total))
             parts = [
-                c.utility + np.log(self.rows.by_row(ones, f.target))
+                c.utility
+                + np.log(self.rows.by_row(ones, f.target))
+                + (0.0 if f.source is None else np.log(f.source[self.rows.sources]))
                 for c, f in zip(self.components, self.factors, strict=True)
             ]
             normaliser = self.rows.by_row(self.peak + np.log(self.total))

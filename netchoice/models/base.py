@@ -198,7 +198,7 @@ class ChoiceModel(GenericLikelihoodModel):
 
     def probabilities(self, params: Array, exog: Any, **roles: Labels) -> pd.Series | Array:
         """`predict`, with all that the family has estimated beside `params`."""
-        table = table_like(self.choices, exog, False, **roles)
+        table = table_like(self.choices, exog, False, self.family.groupings, **roles)
         return self.labelled(np.exp(table_log_p(self.family, table, params)), table, exog)
 
     def labelled(self, values: Array, table: LongTable, given: object = None) -> pd.Series | Array:
@@ -316,7 +316,8 @@ storage.MODELS[ChoiceModel.kind] = ChoiceModel
 
 def checked_choices(family: Family, source: Any, bind: Bind, **options: Any) -> ModelData:
     """`choice_data` in the form that a family needs, if it can be fitted to them."""
-    choices = choice_data(source, bind, by_node=family.by_node, listed=family.listed, **options)
+    needs = {"by_node": family.by_node, "by_source": family.by_source, "listed": family.listed}
+    choices = choice_data(source, bind, **needs, **options)
     check_data(family, choices)
     return choices
 

@@ -12,8 +12,9 @@ from netchoice._frames import as_frame, by_row, frame_of
 from netchoice._scope import callers_scope
 from netchoice._types import Scope
 from netchoice.data.tables.pieces import checked_table, column_names_in
+from netchoice.effects.random_ends import Candidates
 from netchoice.families.base import Family
-from netchoice.families.kinds import logit_family
+from netchoice.families.kinds import family_of, logit_family
 from netchoice.formula.columns import NamedColumns
 from netchoice.formula.nonlinear import Utility
 from netchoice.formula.process import BoundProcess, Process
@@ -83,7 +84,7 @@ class ConditionalLogit(ChoiceModel):
     def initialize(self) -> None:
         super().initialize()
         self.utility = self.choices.spec.utility
-        self.formula = self.data.formula = self.utility.text
+        self.formula = self.data.formula = self.family.formula or self.utility.text
         # statsmodels reads one name or the other, depending on its version.
         self.data.design_info = self.data.model_spec = self.utility.design_of_params
 
@@ -108,7 +109,8 @@ class ConditionalLogit(ChoiceModel):
         Parameters
         ----------
         formula : str, Utility or Process
-            A patsy formula. Its left side is ``chosen`` if there is none.
+            A patsy formula. Its left side is ``chosen`` if there is none. It can have smooths, as
+            in ``s(x)``, and random slopes, as in ``x + (x | person)``.
         data : DataFrame, Dask DataFrame or path
             A column ``sampling_offset`` is added to the utility without being named. A frame may
             be of pandas, polars or Arrow. A CSV, spreadsheet or Stata file is read whole. A
@@ -125,7 +127,7 @@ class ConditionalLogit(ChoiceModel):
             Where the formula finds your functions and variables; by default, at the call.
         """
         scope = callers_scope(eval_env)
-        family, bind = _family_and_spec(formula, None, node_effects, scope)
+        family, bind = _family_and_spec(formula, None, node_effects, scope, Candidates())
         options = {"groups": groups, "offset": offset, "freq_weights": freq_weights, "node": node}
         options |= {"missing": missing, "subset": subset, "client": client, "scope": scope}
         names = column_names_in(scope, formula, groups, offset, freq_weights, node)
@@ -152,7 +154,9 @@ class ConditionalLogit(ChoiceModel):
         Parameters
         ----------
         formula : str, Utility or Process
-            A patsy formula in the network's features. ``chosen ~`` is optional.
+            A patsy formula in the network's features. ``chosen ~`` is optional. It can have
+            smooths, as in ``s(log1p(age))``, and random slopes, as in ``x + (x | source)``. The
+            choice of a pair can have ``(1 | source)``, ``(1 | target)`` or ``(1 | node)``.
         network : TemporalNetwork
         choice : {"target", "source", "removal", "pair", "member"}
             What is modelled: whom a node links to, which node acts next, which of its ties a
@@ -177,16 +181,20 @@ class ConditionalLogit(ChoiceModel):
         eval_env : int or patsy.EvalEnvironment
             Where the formula finds your functions and variables; by default, at the call.
         """
-        family, bind = _family_and_spec(formula, among, node_effects, callers_scope(eval_env))
+        candidates = Candidates(checked_network(network), choice)
+        scope = callers_scope(eval_env)
+        family, bind = _family_and_spec(formula, among, node_effects, scope, candidates)
         options = {"choice": choice, "start": start, "stop": stop, "freq_weights": freq_weights}
-        return cls.from_source(
-            family, checked_network(network), bind, dense=dense, client=client, **options
-        )
+        return cls.from_source(family, network, bind, dense=dense, client=client, **options)
 
 
 def _family_and_spec(
-    formula: str | Utility | Process, among: str | None, node_effects: str | None, scope: Scope
+    formula: str | Utility | Process,
+    among: str | None,
+    node_effects: str | None,
+    scope: Scope,
+    candidates: Candidates,
 ) -> tuple[Family, Bind]:
     process = Process.of(formula).with_effects(node_effects)
-    bind = Specification.binder_of_one(process, among, scope)
-    return logit_family(process.node_effects), bind
+    family, process = family_of(process, logit_family, candidates)
+    return family, Specification.binder_of_one(process, among, scope)

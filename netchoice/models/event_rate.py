@@ -14,7 +14,8 @@ from netchoice._scope import callers_scope
 from netchoice._types import Seed
 from netchoice.data.events import SumOptions
 from netchoice.data.factory import events_of
-from netchoice.families.kinds import rate_family
+from netchoice.effects.random_ends import Candidates
+from netchoice.families.kinds import family_of, rate_family
 from netchoice.formula.nonlinear import Utility
 from netchoice.formula.process import Process
 from netchoice.formula.specification import Specification
@@ -142,7 +143,7 @@ class EventRate(ChoiceModel):
     def initialize(self) -> None:
         super().initialize()
         self.utility = self.choices.spec.utility
-        self.formula = self.data.formula = self.utility.text
+        self.formula = self.data.formula = self.family.formula or self.utility.text
         self.data.design_info = self.data.model_spec = self.utility.design_of_params
 
     @classmethod
@@ -170,7 +171,8 @@ class EventRate(ChoiceModel):
         Parameters
         ----------
         formula : str, Utility or Process
-            A patsy formula in the network's features, which may read ``time`` itself.
+            A patsy formula in the network's features, which may read ``time`` itself. It can have
+            smooths, as in ``s(time)``, and ``(1 | source)``, ``(1 | target)`` or ``(1 | node)``.
         network : TemporalNetwork
             Its edges of one time are simultaneous here. Rates are for each of its ``time_unit``.
         choice : {"pair", "source", "target"}
@@ -191,9 +193,10 @@ class EventRate(ChoiceModel):
         """
         process = Process.of(formula).with_effects(node_effects)
         check_flags(dense=dense)
-        family = rate_family(process.node_effects)
+        candidates = Candidates(checked_network(network), choice, have_rates=True)
+        family, process = family_of(process, rate_family, candidates)
         bind = Specification.binder_of_one(process, among, callers_scope(eval_env))
-        options = SumOptions(bool(dense), family.by_node)
-        data = events_of(checked_network(network), bind, choice, (start, stop), options, client)
+        options = SumOptions(bool(dense), family.by_node, by_source=family.by_source)
+        data = events_of(network, bind, choice, (start, stop), options, client)
         check_data(family, data)
         return cls.of(family, data, "event")

@@ -187,7 +187,7 @@ class ChoiceResults(GenericLikelihoodModelResults, metaclass=ABCMeta):
             return super().wald_test_terms(skip_single, extra_constraints, combine_terms, scalar)
 
     def conf_int(self, alpha: float = 0.05) -> Array:
-        """Wald intervals: on the log scale for positive parameters, and the logit for shares."""
+        """Wald intervals: in the log of an sd or scale, a share's logit, a correlation's z."""
         intervals = super().conf_int(checked_alpha(alpha)).reshape(-1, 2)
         return wald.within_range(self.solution, intervals)
 
@@ -312,6 +312,16 @@ class ChoiceResults(GenericLikelihoodModelResults, metaclass=ABCMeta):
         return self.solution.family.fitness_shape
 
     @property
+    def random_effects(self) -> dict[str, pd.DataFrame]:
+        """A frame for each grouping of the formula's random terms, with a row for each group.
+
+        For each effect ``x``, the column ``x`` has the group's expected deviation from the mean,
+        given its own data, and ``x_lower`` and ``x_upper`` are a 95% interval that takes the
+        parameters as known. ``n_choices`` counts the group's choices or events.
+        """
+        return self.solution.family.random_effects
+
+    @property
     def edf(self) -> pd.Series:
         """The effective degrees of freedom of each smooth, by its name. A straight line has 1."""
         return smooths.tests(self.solution)["edf"]
@@ -397,8 +407,8 @@ class ChoiceResults(GenericLikelihoodModelResults, metaclass=ABCMeta):
     def compare_lr_test(self, restricted: ChoiceResults) -> tuple[float, float, int]:
         """Test a special case of this model by the likelihood ratio.
 
-        Where `restricted` lacks this fit's gamma effects or a class of its mixture, the null
-        lies on a boundary, and the p-value allows for that.
+        Where `restricted` lacks this fit's gamma effects, a random effect, a smooth or a class of
+        its mixture, the null lies on a boundary, and the p-value allows for that.
 
         Returns
         -------
@@ -445,8 +455,8 @@ class ChoiceResults(GenericLikelihoodModelResults, metaclass=ABCMeta):
         """Let the observed choosers choose again, at the observed times, by the fitted model.
 
         Choices after a fit's ``stop`` are made again too. Edges before its ``start``, and those
-        that are no choices, stay as they are. With gamma effects, each node's fitness is drawn
-        from its posterior. Free effects keep their estimates.
+        that are no choices, stay as they are. Gamma and random effects are drawn from their
+        posteriors. Free effects keep their estimates.
 
         Parameters
         ----------
@@ -467,7 +477,7 @@ class ChoiceResults(GenericLikelihoodModelResults, metaclass=ABCMeta):
     ) -> Bootstrap:
         """Refit on networks from `simulate`; the parameters and result are as in `bootstrap`.
 
-        Gamma effects are drawn afresh for each network. Fixed effects keep their estimates.
+        Gamma and random effects are drawn afresh each time. Fixed effects keep their estimates.
         """
         return simulation.parametric_bootstrap(self.solution, nrep, seed, n_jobs)
 

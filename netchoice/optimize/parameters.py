@@ -38,6 +38,8 @@ class Parameterization:
         The values of the `linear` ones at which candidates weigh alike, at the right level.
     penalties : list of Penalty
         Those of any smooths, which every search subtracts from its likelihood.
+    correlations : list of int
+        Parameters that lie between -1 and 1.
     """
 
     names: list[str]
@@ -49,6 +51,7 @@ class Parameterization:
     hints: Mapping[str, str] = field(default_factory=dict)
     origin: Array | float = 0.0
     penalties: Sequence[Penalty] = ()
+    correlations: list[int] = field(default_factory=list)
 
     def internal(self, params: Array) -> Array:
         """Parameters on the scale of the search."""
@@ -63,9 +66,9 @@ class Parameterization:
 
     @property
     def interval_scales(self) -> list[str]:
-        """For each parameter, "identity", "log" if it is positive, or "logit" if it is a share."""
+        """For each parameter, "identity", "log" if positive, "logit" if a share, or "arctanh"."""
         scales = np.where(self.positive, "log", "identity")
-        scales[self.shares] = "logit"
+        scales[self.shares], scales[self.correlations] = "logit", "arctanh"
         return scales.tolist()
 
     def slope(self, params: Array) -> Array:
@@ -89,7 +92,7 @@ class Parameterization:
         names = [repr(name) for name in dict.fromkeys(np.array(self.names)[mask].tolist())]
         return ", ".join(names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
 
-    def plus(self, names: list[str], positive: bool, scale: float) -> Parameterization:
+    def plus(self, names: list[str], positive: bool, scale: Array | float) -> Parameterization:
         """With more parameters at the end, which are no coefficients of a formula."""
         n = len(names)
         return replace(

@@ -133,12 +133,11 @@ class Listing:
         for among in fitted.conditions:
             inside = pool & holds(among, ends, len(pool))
             pool = inside if inside.any() else pool
-        x = matrix_of(
-            fitted.utility, [take(frame, pool) for frame in ends], int(pool.sum()), evaluator.summed
-        )
+        ends = [take(frame, pool) for frame in ends]
+        x = matrix_of(fitted.utility, ends, int(pool.sum()), evaluator.summed)
         with np.errstate(all="ignore"):
-            logs = fitted.utility.log_weights(x, fitted.params)
-            logs[-1] += 0 if rule.fitness is None else np.log(rule.fitness[pairs[1, pool]])
+            logs = fitted.of_design(x, ends[0])
+            logs[-1] += np.log(rule.factors(pairs[:, pool]))
             running = np.exp(logs - logs.max()).sum(axis=0).cumsum()
         if not logs.max() < np.inf:
             raise ValueError(

@@ -155,7 +155,7 @@ class _RateSimulation:
         mesh = Mesh.of(pieces, design, fitted.utility, moves)
         if fitted.utility.inputs:
             mesh = mesh.cut(breakpoints.peaks(fitted.utility, rows, fitted.params))
-        scale = np.ones(n) if listing.rule.fitness is None else listing.rule.fitness[pairs[1]]
+        scale = listing.rule.factors(pairs)
         with np.errstate(over="ignore", invalid="ignore"):
             mesh = mesh.refined(fitted.params)[0] if moves else mesh
             time, cell = mesh.first_event(

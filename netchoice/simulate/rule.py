@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,20 +25,22 @@ from netchoice.formula.specification import Specification
 class FittedUtility:
     """A utility that has settled its columns, its `params`, and `conditions` on the candidates.
 
-    Where no candidate meets them all, a simulation drops the last.
+    Where no candidate meets them all, a simulation drops the last. If there are random slopes,
+    `deviations` gives what they add to each row's utility, from its design and its `grouping`.
     """
 
     utility: Formula
     params: Array
     conditions: tuple[Expression, ...] = ()
     has_fitness: bool = True
+    grouping: str | None = None
+    deviations: Callable[[Array, Array], Array] | None = None
 
     @property
     def columns(self) -> list[str]:
         """The features that it reads."""
-        return self.utility.columns + [
-            name for condition in self.conditions for name in condition.columns
-        ]
+        of_conditions = [name for condition in self.conditions for name in condition.columns]
+        return self.utility.columns + of_conditions + ([self.grouping] if self.grouping else [])
 
     def __call__(self, features: Columns, n_rows: int) -> Array:
         """The logs of the addends of each row's weight. Fitness multiplies the last."""
@@ -89,8 +93,22 @@ class FittedUtility:
                 row[:] = self._term(name, features, n_rows)
         else:
             x = utility.matrix(features, n_rows)
+        return self.of_design(x, features)
+
+    def of_design(self, x: Array, features: Columns) -> Array:
+        """Return the logs of the addends of each row's weight, given its design `x` too."""
         with np.errstate(all="ignore"):
-            return utility.log_weights(x, self.params)
+            logs = self.utility.log_weights(x, self.params)
+            if self.deviations is None or self.grouping is None:
+                return logs
+            return logs + self.deviations(x, features[self.grouping])
+
+
+class Law(Protocol):
+    """The distribution of some effects, of which each simulation draws its own."""
+
+    def settled(self, rule: Rule, rng: np.random.Generator) -> Rule:
+        """Return a `rule` with a draw of the effects."""
 
 
 class FitnessLaw(NamedTuple):
@@ -106,6 +124,10 @@ class FitnessLaw(NamedTuple):
         # A small shape can give a number too small for a float, and no node's fitness is quite 0.
         return self.mean * np.where(varies, np.maximum(rng.gamma(shape) / shape, 1e-100), 1.0)
 
+    def settled(self, rule: Rule, rng: np.random.Generator) -> Rule:
+        """See `Law`."""
+        return replace(rule, fitness=self.draw(rng))
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -117,12 +139,11 @@ class Rule:
     shares : ndarray
     by : "source", ndarray or None
         What keeps its class: each chooser, or each unit in a list that has one for each edge.
-    fitness : ndarray or None
-        For each node that can be chosen.
-    fitness_shape : ndarray or None
-        If each simulation draws the fitnesses, their shapes. `fitness` then has their means.
-    prior : FitnessLaw or None
-        What the fitnesses of another such network would be drawn from.
+    fitness, source_fitness : ndarray or None
+        For each node that can be chosen, and for each source of a pair.
+    law, prior : Law or None
+        What each simulation draws the effects from, and what those of another such network would
+        be drawn from.
     registered : dict
         The user's own features.
     """
@@ -132,21 +153,24 @@ class Rule:
     by: str | Array | None = None
     fitness: Array | None = None
     registered: Registered = field(default_factory=dict)
-    fitness_shape: Array | None = None
-    prior: FitnessLaw | None = None
+    law: Law | None = None
+    prior: Law | None = None
+    source_fitness: Array | None = None
 
     def drawn(self, rng: np.random.Generator) -> Rule:
-        """The rule of one simulation, with its fitnesses settled."""
-        if self.fitness is None or self.fitness_shape is None:
-            return self
-        fitness = FitnessLaw(self.fitness, self.fitness_shape).draw(rng)
-        return replace(self, fitness=fitness, fitness_shape=None)
+        """The rule of one simulation, with its effects settled."""
+        return self if self.law is None else self.law.settled(replace(self, law=None), rng)
 
     def from_prior(self) -> Rule:
-        """The rule that draws fitnesses as if no choice had been seen, where it knows how."""
-        if self.prior is None:
-            return self
-        return replace(self, fitness=self.prior.mean, fitness_shape=self.prior.shape)
+        """The rule that draws effects as if no choice had been seen, where it knows how."""
+        return replace(self, law=self.prior or self.law)
+
+    def factors(self, pairs: Array) -> Array:
+        """Return the product of the fitnesses of each pair, whose two ends are the rows."""
+        ends = zip((self.source_fitness, self.fitness), pairs, strict=True)
+        return math.prod(
+            (f[node] for f, node in ends if f is not None), start=np.ones(len(pairs[0]))
+        )
 
     @classmethod
     def of(

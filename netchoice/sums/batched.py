@@ -18,11 +18,13 @@ from netchoice.formula.specification import Specification
 from netchoice.sums.batch import Batch
 from netchoice.sums.blocks import Block, ChoicePart, PartInfo
 from netchoice.sums.cells.risk_sets import CellRiskSets
+from netchoice.sums.cells.strata import CellStrata
 from netchoice.sums.design import NotSmooth, design_of, ends_of, holds, refuse_not_finite
 from netchoice.sums.rows.builder import ChoiceSets
 from netchoice.sums.rows.layout import Rows
 from netchoice.sums.rows.risk_sets import RowRiskSets
 from netchoice.sums.stored import StoredRows
+from netchoice.sums.strata import StratifiedPart, kinds_of_rows
 
 #: The last Chebyshev terms of a column, as a share of its range, that show a missed kink.
 KINK = 2e-9
@@ -45,8 +47,19 @@ class BatchedParts:
 
     def part(self, index: int) -> ChoicePart:
         """That of batch number `index`."""
-        as_rows = None if self.sets.has_rows else self.as_rows
+        return self._part_of(self.sets.batch(index))
+
+    def stratified(self, columns: Array, index: int) -> StratifiedPart:
+        """The same, with its sets divided by the terms in some `columns`."""
         batch = self.sets.batch(index)
+        block = self._part_of(batch).blocks[0]
+        if isinstance(batch.layout, Rows):
+            return StratifiedPart.of_rows(index, block, columns)
+        kind, z = kinds_of_rows(block, columns)
+        return StratifiedPart(index, block, CellStrata(batch.layout, block, kind), z)
+
+    def _part_of(self, batch: Batch) -> ChoicePart:
+        as_rows = None if self.sets.has_rows else self.as_rows
         part = part_of(batch, self.spec, self.evaluator, as_rows=as_rows)
         if as_rows and self.sets.panels is not None and self.sets.panels.n_knots > 1:
             terms = (self.spec.expressions, self.evaluator.shapes, batch.features)

@@ -36,6 +36,7 @@ from netchoice.sums.batch import Batch
 from netchoice.sums.batched import make_part
 from netchoice.sums.blocks import ChoicePart
 from netchoice.sums.parts import Parts
+from netchoice.sums.risk_sets import SOURCE
 from netchoice.sums.rows.layout import Rows
 from netchoice.sums.rows.risk_sets import RowRiskSets
 
@@ -103,6 +104,10 @@ class TableChoices(LongTable):
         if roles.node is not None:
             node, self.node_ids = pd.factorize(frame[roles.node], sort=True)
             self.node = node[self.order].astype(np.int32)
+        self.source, self.source_ids = None, self.node_ids
+        if roles.source is not None:
+            source, self.source_ids = pd.factorize(frame[roles.source], sort=True)
+            self.source = source[self.order].astype(np.int32)
         self.columns = columns_of(frame, self._names)
         self.row_index, self.is_sampled = frame.index, bool(record.get("sampling"))
         if SAMPLING_OFFSET in frame:
@@ -118,6 +123,9 @@ class TableChoices(LongTable):
 
     def nodes(self) -> tuple[Array, pd.Index]:
         return self.node[self.chosen], self.node_ids
+
+    def ids_at(self, end: int) -> tuple[int, pd.Index]:
+        return 0, self.source_ids if end == SOURCE else self.node_ids
 
     def labels(self, given: Any, what: str) -> pd.Series:
         if pd.api.types.is_scalar(given):
@@ -182,7 +190,9 @@ class TableChoices(LongTable):
 
     def _drop_incomplete(self) -> None:
         roles, incomplete = self.roles, np.zeros(len(self.size), bool)
-        others = [c for c in (roles.chosen, roles.frequency, roles.node) if c is not None]
+        others = [
+            c for c in (roles.chosen, roles.frequency, roles.node, roles.source) if c is not None
+        ]
         for name in dict.fromkeys([*self._names, *others, *self._offsets]):
             missing = self.frame[name].isna().to_numpy()
             if not missing.any():
@@ -338,6 +348,8 @@ class TableData(TableChoices):
         features = {name: values[rows] for name, values in self.columns.items()}
         target = layout.node[chosen] if len(self.node) else sets
         batch = Batch(layout, features, high - low, n_before + first + sets, sets, chosen, target)
+        if self.source is not None:
+            batch = replace(batch, source=self.source[low:high])
         if self.lists is not None:
             lists, piece = self.lists[first:last], self.frame.iloc[rows]
             members = member_rows(piece, layout.begin, chosen, lists)

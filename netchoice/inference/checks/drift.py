@@ -33,8 +33,7 @@ class Bridges(NamedTuple):
         times = data.chosen_rows(["time"]).get("time")
         if times is None or not estimated.any():
             raise ValueError("There is no estimate, or no column 'time'.")
-        # Node effects are held. What they would absorb of a score depends on a node's later links.
-        scores = fit.given_effects(data).by_choice(fit.params)[1]
+        scores = fit.family.running_scores(fit)
         scores, first, size = weighted_scores(fit, scores[data.counts > 0][:, estimated])
         names, times = np.array(fit.names)[estimated], pd.Index(times.iloc[first])
         made, running, variance = (

@@ -85,7 +85,7 @@ def _default(family: Family, data: ModelData, use_t: bool) -> Errors:
     """By chooser wherever the choosers are known and enough, and otherwise the plain errors."""
     plain = _plain(data)
     if (choosers := family.choosers(data)) is None:
-        return replace(plain, cautions=data.cautions_on_choosers())
+        return replace(plain, cautions=family.cautions(data))
     name, codes = choosers
     return ByChooser(name=name, codes=codes, floor=plain, use_t=use_t).or_floor(data)
 

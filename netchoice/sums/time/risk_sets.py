@@ -181,7 +181,7 @@ class SeparableIntegrals(Weights):
         self.pairs, self.params, self.x = pairs, params, rates.utility.gradient
         self.moment, self.mass = rates.mesh.cell, rates.rate * rates.mesh.exposure
         self.length = self._by_moment(1.0)
-        self._last: tuple[NodeFactors, int | None, PairSums] | None = None
+        self._last: tuple[NodeFactors, int | None, int, PairSums] | None = None
 
     def total(self, factors: NodeFactors) -> Totals:
         return Totals(np.array([self.length @ self._sums(factors).total]))
@@ -200,10 +200,10 @@ class SeparableIntegrals(Weights):
         return Moments(rate[0] * (of_mesh + of_pairs + cross + cross.T))
 
     def by_node(self, rates: Array, factors: NodeFactors, end: int, n_nodes: int) -> Array:
-        return rates * self._sums(factors, end).total[:n_nodes]
+        return rates * self._sums(factors, end, 0).total[:n_nodes]
 
     def gradient_by_node(self, rate: Array, factors: NodeFactors, end: int, n_nodes: int) -> Array:
-        sums = self._sums(factors, end)
+        sums = self._sums(factors, end, 1)
         gradient = sums.gradient.copy()
         for row, x in zip(gradient, self.x, strict=True):
             if (x == x[:1]).all():
@@ -215,12 +215,13 @@ class SeparableIntegrals(Weights):
     def _by_moment(self, values: Array | float) -> Array:
         return np.bincount(self.moment, values * self.mass, self.pairs.n_sets)
 
-    def _sums(self, factors: NodeFactors, end: int | None = None) -> PairSums:
+    def _sums(self, factors: NodeFactors, end: int | None = None, order: int = 2) -> PairSums:
         """Sweep once for all that is asked: by moment, or by the node at an `end`."""
-        if self._last is None or end != self._last[1] or not factors.are(self._last[0]):
-            sums = self.pairs.sums(self.params, 2 if end is None else 1, factors, end, self.length)
+        last = self._last
+        if last is None or end != last[1] or order > last[2] or not factors.are(last[0]):
+            sums = self.pairs.sums(self.params, order, factors, end, self.length)
             count = self.length if end is None else np.ones(len(sums.total))
             if count @ sums.total < CANCELLED_INTEGRAL * (count @ sums.size):
                 raise Cancelled
-            self._last = factors, end, sums
-        return self._last[2]
+            self._last = last = factors, end, order, sums
+        return last[3]
