@@ -118,12 +118,11 @@ def _rate_sums(
     peak, (weights,), _ = risk_sets.weigh(params, [], [first], True)
     scale, (m, n, q) = np.exp(peak), factors.shape
     out = np.zeros((m, 1 + len(params) * bool(n_gradients), n, q))
-    for sums, values in zip(out, factors, strict=True):
-        given = node_factors(ends, values)
-        for effect, end in _each_end(ends):
-            if effect < n_gradients:
-                sums[1:, :, effect] += weights.gradient_by_node(scale, given, end, n)
-            sums[0, :, effect] += weights.by_node(scale[None], given, end, n)[0]
+    given = [node_factors(ends, values) for values in factors]
+    for effect, end in _each_end(ends):
+        if effect < n_gradients:
+            out[:, 1:, :, effect] += [weights.gradient_by_node(scale, f, end, n) for f in given]
+        out[:, 0, :, effect] += weights.by_node_at(scale, given, end, n)
     return (out,)
 
 

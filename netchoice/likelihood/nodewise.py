@@ -31,15 +31,19 @@ from netchoice.likelihood.objective import Quadratic
 #: The exposures are found when the next step, for which the results are corrected, has about this
 #: squared length in standard deviations: during a search, and for a result that must be repeatable.
 NEAR_BEST, AT_BEST = 0.03, 1e-7
+#: The same where only the value and the posterior are wanted, which get no correction.
+FOR_POSTERIOR = 1e-6
 #: A Newton step for the exposures is solved to this share of its squared length.
 STEP_ACCURACY = 0.003
 #: The information is solved to about this share of itself: far from the maximum, and near it, which
 #: is within so many squared standard errors.
 ROUGHLY, CLOSELY, NEAR_MAXIMUM = 0.03, 5e-4, 0.1
+#: While a search has much to gain, that length may be this share of the gain, up to a limit.
+SHARE_OF_GAIN, LOOSEST = 0.003, 100.0
 #: A step changes the log of no exposure by more than this.
-LONGEST_STEP = 2.0
+LONGEST_STEP = 6.0
 #: These only bound a failure: the Newton steps, and the rounds of one solution.
-MAX_STEPS, MAX_ROUNDS = 40, 60
+MAX_STEPS, MAX_ROUNDS = 30, 60
 #: The rule's points move with the parameters, which the score does not allow for. In standard
 #: errors.
 SCORE_ERROR = 1.0
@@ -63,12 +67,14 @@ class _Responses:
         self.coupling, self.root = coupling, axes * np.sqrt(np.maximum(values, 0))[:, None]
         self.basis, self.products = np.zeros((2, 0, exposure.size))
         # Raising all the effects of one kind changes next to nothing, so those directions are slow.
-        self.extend(self.standardised(exposure * np.eye(exposure.shape[1])[:, None]))
+        self._first = self.standardised(exposure * np.eye(exposure.shape[1])[:, None])
 
     def standardised(self, changes: Array) -> Array:
         """Return R'B as rows."""
-        changes = changes.reshape(-1, *self.root.shape[:2])
-        return np.einsum("nqa,mnq->mna", self.root, changes).reshape(len(changes), -1)
+        n, q, _ = self.root.shape
+        return (
+            (changes.reshape(-1, n, q).swapaxes(0, 1) @ self.root).swapaxes(0, 1).reshape(-1, n * q)
+        )
 
     def extend(self, directions: Array) -> bool:
         """Add some rows to the space, and say whether any was new."""
@@ -91,10 +97,9 @@ class _Responses:
         Given the latter so far, `allowed` returns the error that it may have, as a matrix.
         """
         right = self.standardised(direct)
+        self.extend(np.vstack([self._first, right]))
         for _ in range(MAX_ROUNDS):
-            images = (
-                self.basis + self.standardised(self.products) if len(self.basis) else self.basis
-            )
+            images = self.basis + self.standardised(self.products)
             weights = right @ self.basis.T @ inverse(self.basis @ images.T)
             left = right - weights @ images
             # What is left counts as if the nodes did not affect each other.
@@ -104,6 +109,23 @@ class _Responses:
             if not (sizes > 1).any() or not self.extend(axes[:, sizes > 1].T @ errors):
                 break
         return direct - (weights @ self.products).reshape(direct.shape), (taken + taken.T) / 2
+
+
+class _Exposure(NamedTuple):
+    """Some `exposure`, its `nodes` and the `value` of F, and the exposure that is `implied`.
+
+    Newton's method closes the gap between the logs of the two. Its system is that of the module if
+    G is multiplied on both sides by `balance`, the root of their ratio, and B is the `gap`. That
+    has the squared `length` B'RR'B.
+    """
+
+    exposure: Array
+    nodes: NodeIntegrals
+    value: float
+    implied: Array
+    balance: Array
+    gap: Array
+    length: float
 
 
 class _State(NamedTuple):
@@ -135,11 +157,11 @@ class NodewiseLikelihood(Integrated):
         raise NotImplementedError(NO_SCORES)
 
     def posterior(self, params: Array) -> Posterior:
-        if (state := self.state(params)) is None:
+        with np.errstate(all="ignore"):
+            found = self._best_exposure(params, FOR_POSTERIOR)
+        if found is None:
             raise ValueError("The effects are too extreme to compute with at these parameters.")
-        return Posterior(
-            state.point.value, state.nodes.mean, state.nodes.covariance, state.nodes.factor
-        )
+        return Posterior(found.value, found.nodes.mean, found.nodes.covariance, found.nodes.factor)
 
     def settle(self) -> None:
         self.tolerance = AT_BEST
@@ -164,45 +186,64 @@ class NodewiseLikelihood(Integrated):
         return self._last
 
     def _solved(self, params: Array) -> _State | None:
-        (beta, root), sums = self.split(params), self.sums
+        tolerance = self.tolerance
+        if tolerance == NEAR_BEST:
+            to_gain = np.inf if self._last is None else _decrement(self._last.point)
+            tolerance = np.clip(SHARE_OF_GAIN * to_gain, NEAR_BEST, LOOSEST)
+        found = self._best_exposure(params, tolerance)
+        return found and self._with_derivatives(params, found, tolerance)
+
+    def _best_exposure(self, params: Array, tolerance: float) -> _Exposure | None:
+        """Search by Newton's method, from what the last state foretells."""
+        beta, root = self.split(params)
         if (last := self._last) is None:
-            mode = np.zeros(sums.observed.shape)
-            exposure = np.maximum(sums.at(beta, np.exp(mode)[None]).exposure[0], 0)
+            mode = np.zeros(self.sums.observed.shape)
+            exposure = np.maximum(self.sums.at(beta, np.exp(mode)[None]).exposure[0], 0)
         else:
-            mode, change = last.nodes.mode, np.tensordot(params - last.params, last.slopes, 1)
-            exposure = last.exposure * np.exp(change.clip(-5 * LONGEST_STEP, 5 * LONGEST_STEP))
+            change = np.tensordot(params - last.params, last.slopes, 1)
+            mode, exposure = last.nodes.mode, last.exposure * np.exp(_shortened(change))
+        here = self._at(beta, root, exposure, mode)
         for _ in range(MAX_STEPS):
-            nodes = node_integrals(sums.observed, exposure, root, self.places, mode)
-            mode, factor = nodes.mode, nodes.factor
-            (value,), (implied,), _ = sums.at(beta, factor[None])
-            if not np.isfinite(value + implied.sum() + nodes.value.sum()):
+            if not np.isfinite(here.value):
                 return None
-            # The step is made in the logs, where the system can be solved from any start.
-            ratio = np.where((exposure > 0) & (implied > 0), implied / exposure, 1.0)
-            gap, balance = exposure * np.log(ratio), ratio**-0.5
-            times_g = partial(sums.coupling, beta, factor, implied)
-            coupling = partial(_balanced, times_g, balance)
-            responses = _Responses(coupling, nodes.factor_covariance, exposure)
-            if (length := (responses.standardised(gap) ** 2).sum()) < self.tolerance:
-                value += (exposure * factor).sum() + nodes.value.sum()
-                return self._with_derivatives(params, value, exposure, gap, nodes, responses)
-            allowed = np.array([[max(STEP_ACCURACY * length, self.tolerance / 10)]])
-            step = _relative(responses.solve(gap[None], partial(_always, allowed))[0][0], exposure)
-            exposure = exposure * np.exp(step.clip(-LONGEST_STEP, LONGEST_STEP))
+            if here.length < tolerance:
+                return here
+            allowed = np.array([[STEP_ACCURACY * here.length]])
+            responses = self._responses(beta, here)
+            change = responses.solve(here.gap[None], partial(_always, allowed))[0][0]
+            newton = _relative(change * here.balance, here.exposure)
+            # Half the way to the implied exposures is slow, but safe from any start.
+            for step in (newton, -np.log(here.balance)):
+                there = self._at(
+                    beta, root, here.exposure * np.exp(_shortened(step)), here.nodes.mode
+                )
+                if there.value > here.value or there.length < here.length / 2:
+                    break
+            here = there
         return None
 
-    def _with_derivatives(
-        self,
-        params: Array,
-        value: float,
-        exposure: Array,
-        gap: Array,
-        nodes: NodeIntegrals,
-        responses: _Responses,
-    ) -> _State:
-        """Finish at an `exposure` that is a small `gap` from the one that its factors imply."""
+    def _at(self, beta: Array, root: Array, exposure: Array, mode: Array) -> _Exposure:
+        nodes = node_integrals(self.sums.observed, exposure, root, self.places, mode)
+        (value,), (implied,), _ = self.sums.at(beta, nodes.factor[None])
+        value += (exposure * nodes.factor).sum() + nodes.value.sum()
+        ratio = np.where((exposure > 0) & (implied > 0), implied / exposure, 1.0)
+        gap = exposure * np.log(ratio) * np.sqrt(ratio)
+        length = np.einsum("na,nab,nb->", gap, nodes.factor_covariance, gap)
+        return _Exposure(exposure, nodes, value, implied, ratio**-0.5, gap, length)
+
+    def _responses(self, beta: Array, here: _Exposure) -> _Responses:
+        def coupling(changes: Array) -> Array:
+            given = beta, here.nodes.factor, here.implied, here.balance * changes
+            return here.balance * self.sums.coupling(*given)
+
+        return _Responses(coupling, here.nodes.factor_covariance, here.exposure)
+
+    def _with_derivatives(self, params: Array, here: _Exposure, tolerance: float) -> _State:
+        """Finish at exposures that are nearly the best, and correct for what they lack."""
+        exposure, nodes, value, _, _, gap, _ = here
         beta, of_entries = self.split(params)[0], nodes.factor_slopes.transpose(2, 0, 1)
         (given, by_beta), k = self.sums.derivatives(beta, nodes.factor), len(beta)
+        responses = self._responses(beta, here)
         direct = np.concatenate([by_beta, responses.coupling(of_entries), gap[None]])
 
         # The information and the score with the exposures held. The gap comes last.
@@ -220,7 +261,7 @@ class NodewiseLikelihood(Integrated):
             information, corrected = held - taken[:-1, :-1], score + taken[-1, :-1]
             is_near = corrected @ inverse(information) @ corrected < NEAR_MAXIMUM
             accuracy = CLOSELY if is_near or self.tolerance < NEAR_BEST else ROUGHLY
-            return linalg.block_diag(accuracy * information, self.tolerance / 100)
+            return linalg.block_diag(accuracy * information, tolerance / 100)
 
         changes, taken = responses.solve(direct, allowed)
         information = held - taken[:-1, :-1]
@@ -236,8 +277,12 @@ def _always(allowed: Array, taken: Array) -> Array:
     return allowed
 
 
-def _balanced(times_g: Callable[[Array], Array], balance: Array, changes: Array) -> Array:
-    return balance * times_g(balance * changes)
+def _decrement(point: Quadratic) -> float:
+    return float(point.score @ inverse(point.information) @ point.score)
+
+
+def _shortened(step: Array) -> Array:
+    return step / max(abs(step).max() / LONGEST_STEP, 1)
 
 
 def _relative(changes: Array, exposure: Array) -> Array:

@@ -117,6 +117,12 @@ class Weights(Protocol):
     def gradient_by_node(self, rate: Array, factors: NodeFactors, end: int, n_nodes: int) -> Array:
         """Sum rate w x for each node, with a `rate` for each set, into shape (k, n_nodes)."""
 
+    def by_node_at(
+        self, rate: Array, factors: Sequence[NodeFactors], end: int, n_nodes: int
+    ) -> Array:
+        """Give `by_node` for one `rate`, with a row for each of several `factors`."""
+        return np.vstack([self.by_node(rate[None], given, end, n_nodes) for given in factors])
+
     def by_set(self, changes: Array, factors: NodeFactors, end: int) -> Array:
         """Sum w over each set, with each row of `changes` as the factors of one `end`.
 

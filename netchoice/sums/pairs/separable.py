@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
@@ -31,6 +32,8 @@ from netchoice.sums.risk_sets import (
 #: Ill-conditioned sets are listed as cells, up to so many rows for each part. Beyond that the
 #: likelihood has no value, which a search takes as a step too far.
 MAX_EXACT_ROWS = 20_000_000
+#: So many sets of factors share a sweep. More would leave the processor's cache.
+FACTORS_AT_ONCE = 16
 
 
 class EndTerms(NamedTuple):
@@ -118,6 +121,31 @@ class SeparablePairs(ChoiceRiskSets):
 
         Given an `end`, sum by the node there instead, over all moments, each times its `length`.
         """
+        peak, of_ends, cells = self._vectors(params, order)
+        given = self._factors(of_ends, cells, self._entries(order), [factors], end)
+        out, n = self._swept(given, end, length), len(self._to_params) * bool(order)
+        gradient = self._to_params[:n].T @ out[:, 1 : 1 + n].T if order else out[:, :0].T
+        return PairSums(peak, out[:, 0], gradient, out[:, 1 + n : -1], out[:, -1])
+
+    def totals_by_node(
+        self, params: Array, factors: Sequence[NodeFactors], end: int, length: Array
+    ) -> tuple[Array, Array]:
+        """Return the ``total`` of `sums` by node as a row for each of some `factors`, and a size.
+
+        The factors share a sweep, each in an entry of the vectors. The size is that of the first.
+        """
+        (_, of_ends, cells), totals, sizes = self._vectors(params, 0), [], []
+        for first in range(0, len(factors), FACTORS_AT_ONCE):
+            m = len(some := factors[first : first + FACTORS_AT_ONCE])
+            entries = np.array([[*range(m), 0], [*range(m), 0], [0] * m + [1]], np.uint32)
+            vectors = [np.repeat(weight, m, axis=1) for weight in of_ends]
+            out = self._swept(self._factors(vectors, cells, entries, some, end), end, length)
+            totals.append(out[:, :-1].T)
+            sizes.append(out[:, -1])
+        return np.vstack(totals), sizes[0]
+
+    def _vectors(self, params: Array, order: int) -> tuple[float, list[Array], Array]:
+        """Return the peak, the vectors of the rows at each end, and those of the cells."""
         peak, vectors = np.log(self.share), []
         for x, utility in self._utilities(params):
             top = utility.max(initial=-1e300)
@@ -125,27 +153,40 @@ class SeparablePairs(ChoiceRiskSets):
             products = [weight * x[list(terms)].prod(axis=0) for terms in _monomials(len(x), order)]
             vectors.append(np.column_stack(products))
         *of_ends, of_cells = vectors
+        # A related pair takes the place of strangers. Cell 0 is that of no link.
+        parent = of_cells[self.parent] * (self.parent != np.arange(len(of_cells)))[:, None]
+        cells = np.zeros((1 + len(of_cells), 1 + of_cells.shape[1]))
+        cells[1:, :-1], cells[1:, -1] = of_cells - parent, of_cells[:, 0] + parent[:, 0]
+        return peak, of_ends, cells
+
+    def _factors(
+        self,
+        of_ends: list[Array],
+        cells: Array,
+        entries: Array,
+        factors: Sequence[NodeFactors],
+        end: int | None,
+    ) -> Factors:
+        """Lay out a sweep. Each entry has `factors` of its own, or else the last."""
         width = BLOCK * -(-max(vector.shape[1] for vector in of_ends) // BLOCK)
         ends = np.zeros((2, max(map(len, of_ends)) + 1, width))
         for padded, vector in zip(ends, of_ends, strict=True):
             padded[: len(vector), : vector.shape[1]] = vector
-        # A related pair takes the place of strangers. Cell 0 is that of no link.
-        parent = of_cells[self.parent] * (self.parent != np.arange(len(of_cells)))[:, None]
-        cells = np.column_stack([of_cells - parent, of_cells[:, 0] + parent[:, 0]])
-        scale = np.ones((2, self.n_nodes))
-        for at, by_node in enumerate(factors):
-            if by_node is not None and at != end:
-                scale[at, : len(by_node)] = by_node
-        given = Factors(ends, np.pad(cells, ((1, 0), (0, 0))), self._entries(order), scale)
+        scale = np.ones((2, self.n_nodes, width))
+        for q, at_ends in enumerate(factors):
+            for at, by_node in enumerate(at_ends):
+                if by_node is not None and at != end:
+                    scale[at, : len(by_node), q:] = by_node[:, None]
+        return Factors(ends, cells, entries, scale)
+
+    def _swept(self, given: Factors, end: int | None, length: Array | None) -> Array:
         out = np.zeros((self.n_sets if end is None else self.n_nodes, given.entry.shape[1]))
-        state, length = (
+        state, lengths = (
             new_state(self.links, given),
             np.array(() if length is None else length, float),
         )
-        sweep(self.links, given, state, -1 if end is None else end, length, out[0].copy(), out)
-        n = len(self._to_params) * bool(order)
-        gradient = self._to_params[:n].T @ out[:, 1 : 1 + n].T if order else out[:, :0].T
-        return PairSums(peak, out[:, 0], gradient, out[:, 1 + n : -1], out[:, -1])
+        sweep(self.links, given, state, -1 if end is None else end, lengths, out[0].copy(), out)
+        return out
 
     def peak(self, params: Array) -> float:
         """Return the utility that `sums` are relative to."""
@@ -164,7 +205,7 @@ class SeparablePairs(ChoiceRiskSets):
         moments[np.triu_indices(n)] = moments.T[np.triu_indices(n)] = rate @ sums.products
         return self._to_params.T @ moments @ self._to_params
 
-    @property
+    @cached_property
     def _to_params(self) -> Array:
         """A row for each term of the three tables in turn, with 1 at its coefficient."""
         return np.eye(self.k)[np.concatenate([table.columns for table in self.tables])]

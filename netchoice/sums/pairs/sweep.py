@@ -53,7 +53,7 @@ class Factors(NamedTuple):
     """The vectors of the nodes' rows at each end, those of the `cells`, and the factors `by_node`.
 
     Sum d multiplies the entries ``entry[:, d]`` of the three. The last sum is that of the sizes of
-    all that was added and subtracted.
+    all that was added and subtracted. A node has a factor for each entry of its vector.
     """
 
     ends: Array
@@ -82,7 +82,7 @@ def new_state(links: PairLinks, factors: Factors) -> SweepState:
     n_vertices, width, n_cells = links.begin.shape[1] - 1, factors.ends.shape[2], len(factors.cells)
     return SweepState(
         np.zeros(links.other.shape, np.uint32),
-        np.full(factors.by_node.shape, -1, np.int32),
+        np.full(factors.by_node.shape[:2], -1, np.int32),
         *np.zeros((2, 2, n_vertices, width)),
         *np.zeros((2, 2, n_vertices)),
         np.zeros((n_cells, width)),  # type: ignore[call-arg]
@@ -171,7 +171,7 @@ def sweep(
             for q in range(width):
                 old[q] = vector[end, node, q]
                 new[q] = (
-                    factors.ends[end, row, q] * factors.by_node[end, node] if joins >= 0 else 0.0
+                    factors.ends[end, row, q] * factors.by_node[end, node, q] if joins >= 0 else 0.0
                 )
             # The node itself, the kind that it leaves, and the one that it joins.
             for turn in range(3):

@@ -212,6 +212,16 @@ class SeparableIntegrals(Weights):
                 row += self.pairs.sums(self.params, 0, factors, end, self._by_moment(x)).total
         return rate[0] * gradient[:, :n_nodes]
 
+    def by_node_at(
+        self, rate: Array, factors: Sequence[NodeFactors], end: int, n_nodes: int
+    ) -> Array:
+        if len(factors) == 1:
+            return self.by_node(rate[None], factors[0], end, n_nodes)
+        totals, size = self.pairs.totals_by_node(self.params, factors, end, self.length)
+        if totals[0].sum() < CANCELLED_INTEGRAL * size.sum():
+            raise Cancelled
+        return rate * totals[:, :n_nodes]
+
     def _by_moment(self, values: Array | float) -> Array:
         return np.bincount(self.moment, values * self.mass, self.pairs.n_sets)
 
