@@ -25,6 +25,7 @@ from functools import cache, partial
 from pathlib import Path
 
 import events
+import mixed
 import numpy as np
 import pandas as pd
 
@@ -44,6 +45,8 @@ REMFLOW_SIZE = 300, 20
 
 #: Estimates must agree to this many standard errors before times are compared.
 AGREEMENT = 0.01
+#: The same for R's random effects, which it integrates by Laplace's approximation.
+LAPLACE_AGREEMENT = 0.3
 
 
 class Skipped(Exception):
@@ -283,6 +286,12 @@ def clogit(n_choices, n_columns):
     return {"params": np.array(params), "seconds": seconds, "mb": peak_mb(resource.RUSAGE_CHILDREN)}
 
 
+def mixed_in_r(name):
+    if shutil.which("Rscript") is None:
+        raise Skipped("R is not installed")
+    return {**mixed.fit_r(name), "mb": peak_mb(resource.RUSAGE_CHILDREN)}
+
+
 def command(*arguments, compiles=False):
     def run(_):
         with tempfile.TemporaryDirectory() as empty:
@@ -403,6 +412,28 @@ def cases(folder):
             raise SystemExit(f"remflow and netchoice differ by {gap:.3g} standard errors.")
         return ours, "remflow", theirs
 
+    def electricity():
+        data_file("mixed")
+        load = partial(mixed.data_of, "electricity")
+        ours = apart(timed, load, partial(mixed.fit_ours, "electricity"))
+        return ours, "xlogit, 600 draws", apart(timed, load, mixed.fit_xlogit)
+
+    def beside_r(name):
+        data_file("mixed")
+        ours = apart(timed, partial(mixed.data_of, name), partial(mixed.fit_ours, name))
+        theirs = apart(mixed_in_r, name)
+        n = min(len(ours["params"]), len(theirs["params"]))
+        gap = (abs(theirs["params"][:n] - ours["params"][:n]) / ours["bse"][:n]).max()
+        if not gap < LAPLACE_AGREEMENT:
+            raise SystemExit(f"R and netchoice differ by {gap:.3g} standard errors on {name}.")
+        return ours, "mgcv" if name.startswith("smooth") else "glmmTMB", theirs
+
+    def beside_simpler(name, fit, formula, simpler, label="the plain fit"):
+        load = partial(real_network, name)
+        ours, plain = (apart(timed, load, partial(fit, text)) for text in (formula, simpler))
+        return ours, label, plain
+
+    of_pairs, attachment = f"{events.OF_PAIR} + fof", "log_degree + has_degree"
     aged = "log_degree + has_degree + log1p(age)"
     return {
         "long table, xlogit": (partial(on_table, "xlogit"), 1 / 8, None),
@@ -466,6 +497,38 @@ def cases(folder):
         "rate of pairs, collegemsg": (timed_pairs, 10, 2000),
         "rate of pairs, 1M events": (many_events, 15, 4000),
         "rate of pairs, remflow": (beside_remflow, 1 / 20, None),
+        "mixed electricity": (electricity, 0.25, None),
+        **{f"mixed {name}": (partial(beside_r, name), 0.1, None) for name in mixed.IN_R},
+        "mixed collegemsg, two slopes": (
+            partial(
+                beside_simpler,
+                "minutes",
+                fit_exact,
+                f"{SOCIAL} + (log_degree + reciprocal | source)",
+                SOCIAL,
+            ),
+            20,
+            1500,
+        ),
+        "mixed collegemsg, rate with node effects": (
+            partial(
+                beside_simpler, "repeats", events.fit_rate, f"{of_pairs} + (1 | node)", of_pairs
+            ),
+            15,
+            2000,
+        ),
+        "mixed hepph, a smooth": (
+            partial(
+                beside_simpler,
+                "hepph",
+                fit_exact,
+                f"{attachment} + s(log1p(age))",
+                f"{attachment} + bs(log1p(age), df=9)",
+                "a spline",
+            ),
+            1.5,
+            None,
+        ),
         "simulate vis": (partial(simulation, "vis"), 5, None),
         "simulate hepph": (partial(simulation, "hepph"), 5, None),
         "netchoice fit": (command_line, 2, None),

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from rate_oracle import conversation
 from simulators import grow, random_network, random_table
 
 import netchoice as nc
@@ -100,6 +101,14 @@ def portable():
     for kind in ("bipartite", "outside", "newer"):
         edges, options = random_network(0, kind)
         fits[kind] = exact("degree + x", nc.TemporalNetwork(edges, **options))
+    talk, period = conversation(0), {"start": 0, "stop": 400}
+    fits["smooth"] = exact("reciprocal + s(log1p(age), k=5)", talk)
+    fits["random intercepts"] = nc.EventRate.from_network("x + (1 | source)", talk, **period)
+    spread = {"x": 1, "sd(x | source)": 1}
+    varied = nc.simulate.grow(
+        "x + (x | source)", spread, nodes=talk.nodes[["x"]], edges=120, repeats=True, seed=0
+    )
+    fits["random slopes"] = exact("x + (x | source)", varied)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", nc.BoundaryWarning)
         fits["separated"] = tabled("x0 + z", survey).fit()

@@ -55,7 +55,7 @@ def run_compare(args: argparse.Namespace) -> tuple[str, int]:
     network, fits = _network(args), {}
     # A typo in the last formula should not wait for all the other fits.
     for spec in models.values():
-        Process.of(spec).bind(Catalogue(network).names, {})
+        Process.of(spec).split()[0].bind(Catalogue(network).names, {})
     for name, spec in progress(models.items(), "Models"):
         with warnings.catch_warnings():
             # They are said below, with the name of their model.
@@ -149,13 +149,19 @@ def _fitted(
     else:
         if args.dense:
             raise ValueError("--dense visits every candidate and --negatives a few: give one.")
-        features = Process.of(formula).bind(Catalogue(network).names, {}).columns
-        features += [
-            str(c) for c in (*clusters, weights) if c is not None and c not in network.edges
-        ]
+        process, terms = Process.of(formula).split()
+        features, groups = (
+            process.bind(Catalogue(network).names, {}).columns,
+            [t.group for t in terms],
+        )
+        if any(term.has_intercept for term in terms):
+            raise ValueError("Random intercepts need every candidate: leave out --negatives.")
+        named = (*clusters, weights, *groups)
+        features += [str(c) for c in named if c is not None and c not in network.edges]
         table = build_choices(
             network, features, negatives=args.negatives, seed=_seed(args), **window
         )
+        table = table.assign(**{g: _of_chosen(g, table, network) for g in groups if g not in table})
         clusters = [_of_chosen(name, table, network) for name in clusters]
         weights = None if weights is None else _of_chosen(weights, table, network)
         model = ConditionalLogit.from_formula(formula, table, freq_weights=weights, **options)
@@ -196,4 +202,21 @@ def _record(fit: ChoiceResults, ties: str, args: argparse.Namespace) -> dict[str
         # Ids go as text, because many readers of JSON round integers above 2**53.
         effects = fit.node_effects.rename(index=str).rename_axis("node").reset_index()
         record["node_effects"] = effects.to_dict("records")
+    if tables := fit.random_effects:
+        record["random_effects"] = {
+            group: table.rename(index=str).reset_index().to_dict("records")
+            for group, table in tables.items()
+        }
+    if len(tests := fit.smooth_tests):
+        record["smooths"] = [
+            {"term": name, **test, "curve": _curve(fit, name)} for name, test in tests.iterrows()
+        ]
     return record
+
+
+def _curve(fit: ChoiceResults, name: str) -> list[dict[str, object]]:
+    curve = fit.smooth(name).rename_axis("at").reset_index()
+    # JSON has no dates.
+    return (curve if curve["at"].dtype.kind == "f" else curve.astype({"at": str})).to_dict(
+        "records"
+    )

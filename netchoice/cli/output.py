@@ -34,7 +34,15 @@ def coefficients(fit: ChoiceResults) -> pd.DataFrame:
         "conf_high": interval[1],
         "status": fit.status,
     }
-    return pd.DataFrame(columns).rename_axis("term").reset_index()
+    table = pd.DataFrame(columns)
+    # A smooth has no single estimate, but a reader must see that it is in the model.
+    for name, test in fit.smooth_tests.iterrows():
+        table.loc[name, ["statistic", "p_value", "status"]] = (
+            test["statistic"],
+            test["pvalue"],
+            "smooth",
+        )
+    return table.rename_axis("term").reset_index()
 
 
 def as_csv(table: pd.DataFrame) -> str:

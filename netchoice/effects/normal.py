@@ -22,8 +22,8 @@ from netchoice._types import Array
 from netchoice.likelihood.objective import Objective, Quadratic
 from netchoice.optimize.estimate import Estimate
 
-#: A standard deviation is 0 if its square is below this share of its variance. The likelihood is
-#: then within 0.001 of that at 0.
+#: A standard deviation is 0 if its square is below this share of its variance, and likewise the
+#: cosine of an angle. The likelihood is then within 0.001 of that at 0.
 AT_ZERO = 1e-3
 #: A correlation matrix is singular if it has an eigenvalue below this.
 SINGULAR = 1e-4
@@ -115,6 +115,15 @@ class NormalPrior:
         least = np.linalg.eigvalsh(self._matrix(values[q:]))[0]
         return np.append(abs(values[:q]), values[q:] / (1 - min(least, 0.0)))
 
+    def checked(self, values: Array) -> Array:
+        """Return terms that users see, if some normal distribution has them."""
+        if not np.allclose(self.nearest_allowed(values), values):
+            raise ValueError(
+                "No normal distribution has these values. An sd must be 0 or more, and "
+                "correlations must lie between -1 and 1 and fit together."
+            )
+        return values
+
     def _unit_root(self, angles: Array) -> Array:
         """Return the root of the correlation matrix, whose rows have a length of 1."""
         unit = np.eye(self.n_effects, dtype=angles.dtype)
@@ -141,7 +150,8 @@ class NormalPrior:
         """Rewrite the estimate of a search in the terms that users see."""
         q, k = self.n_effects, len(found.params) - self.n_params
         values = found.params[k:].copy()
-        near_right = abs(np.cos(values[q:])) < LEAST_COSINE
+        variance = found.covariance.diagonal()[k + q :]
+        near_right = np.cos(values[q:]) ** 2 < np.fmax(LEAST_COSINE**2, AT_ZERO * variance)
         values[q:][near_right] = np.sign(np.sin(values[q:][near_right])) * np.arccos(LEAST_COSINE)
 
         slopes = np.eye(len(found.params))

@@ -49,7 +49,7 @@ class RandomSlopes(NamedTuple):
                     raise ValueError(
                         f"The slope of {slope.name()!r} in {term} varies around a mean, so it must "
                         f"be an ordinary term too: write {slope.name()} + {term}. A smooth cannot "
-                        "vary."
+                        f"vary. For a logical or, write I{term}."
                     )
                 found += place
             columns += found
@@ -86,7 +86,7 @@ class GroupEffects(NamedTuple):
     def table(self) -> pd.DataFrame:
         """Return each effect with its 95% interval, as users see them."""
         margins = stats.norm.ppf(0.975) * np.sqrt(abs(self.covariance.diagonal(axis1=1, axis2=2)))
-        columns = {}
+        columns: dict[str, Array] = {}
         for name, mean, margin in zip(self.effects, self.mean.T, margins.T, strict=True):
             columns |= {name: mean, f"{name}_lower": mean - margin, f"{name}_upper": mean + margin}
         counts = pd.DataFrame({"n_choices": self.n.round().astype(np.int64)}, self.labels)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -93,16 +93,13 @@ class EndsFamily(NormalFamily):
     def sd_scales(self, data: ModelData) -> Array:
         return np.ones(len(self.effects))
 
-    def likelihoods(self, data: ModelData, first: int) -> Iterator[Integrated]:
+    def likelihoods(self, data: ModelData) -> list[Integrated]:
         sums = data.end_sums([effect.ends for effect in self.effects])
         nodewise = NodewiseLikelihood(sums, self._prior.places)
         is_small = sums.n_nodes < MANY_NODES and sums.n_nodes * len(data) <= MOST_JOINT_WORK
         # With one effect at one end, the nodes of a rate are independent.
         is_exact = data.info.explains_times and sum(map(len, sums.ends)) == 1
-        if not is_small or is_exact:
-            yield nodewise
-        else:
-            yield from [nodewise, LaplaceLikelihood(nodewise)][first:]
+        return [nodewise, LaplaceLikelihood(nodewise)] if is_small and not is_exact else [nodewise]
 
     def with_posterior(self, data: ModelData, posterior: Posterior, prior: Array) -> NormalFamily:
         observed = data.end_sums([effect.ends for effect in self.effects]).observed

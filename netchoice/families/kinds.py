@@ -1,7 +1,6 @@
 """The family that a formula's random terms, or a value of ``node_effects=``, stand for."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from netchoice.effects.random_ends import Candidates
 from netchoice.families.base import Family
@@ -11,7 +10,6 @@ from netchoice.families.gamma import GammaFamily
 from netchoice.families.plain import PlainFamily
 from netchoice.families.slopes import SlopesFamily
 from netchoice.formula.process import Process
-from netchoice.formula.random_terms import split_random
 
 KINDS: dict[str | None, Family] = {
     None: PlainFamily(),
@@ -30,9 +28,10 @@ def family_of(
 
     `plain` gives the family if it has none, from its node effects.
     """
-    if not isinstance(formula := process.utility, str) or not (split := split_random(formula))[1]:
+    formula, (process, terms) = str(process.utility), process.split()
+    if not terms:
         return plain(process.node_effects), process
-    (text, terms), intercepts = split, [term for term in split[1] if term.has_intercept]
+    intercepts = [term for term in terms if term.has_intercept]
     if process.node_effects is not None:
         raise ValueError(
             f"The random term {terms[0]} cannot be combined with node_effects=. Keep one of the "
@@ -40,14 +39,14 @@ def family_of(
         )
     ends = [effect for term in intercepts for effect in candidates.effects_of(term)]
     if not (slopes := [term for term in terms if term.slopes]):
-        return EndsFamily.of(formula, ends), replace(process, utility=text)
+        return EndsFamily.of(formula, ends), process
     if intercepts or candidates.have_rates:
         raise ValueError(
             f"The random slopes in {slopes[0]} are for a ConditionalLogit without random "
             "intercepts. Fit whom each sender picks, with choice='target', or keep only "
             "(1 | source), (1 | target) or (1 | node)."
         )
-    return SlopesFamily(formula), replace(process, utility=text)
+    return SlopesFamily(formula), process
 
 
 def logit_family(node_effects: str | None) -> Family:

@@ -6,7 +6,7 @@ starts where that of the rougher one ended, until the estimates no longer move.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -32,20 +32,25 @@ from netchoice.optimize.search import Search
 SETTLED = 0.1
 #: It must also move the log-likelihood by less than this, or by less than so much for each group.
 SETTLED_LLF, SETTLED_LLF_BY_GROUP = 0.03, 2e-3
+#: The approximation for predictions, and for the likelihood of a model that has not been fitted.
+USUAL_LEVEL = 2
 #: A standard deviation starts at this many of its term's own. Much less would stick near 0.
 FIRST_SD = 0.5
+#: A search starts from at least this share of that sd, and from no correlation above this.
+LEAST_START, LARGEST_START = 0.05, 0.99
 #: The search takes a unit of an angle to move a utility so far, which keeps each step below 1.
 ANGLE_SCALE = 10.0
 #: The information that an angle has in a search if the data give it none, as beside an sd of 0.
-ANGLE_DAMPING = 1e-3
+#: It changes an error of 0.5 in a correlation by a quarter of a per cent.
+ANGLE_DAMPING = 0.02
 #: An sd of 0 is kept as so much of its scale, which has a log and makes no difference.
 LEAST_SD = 1e-8
 #: With fewer groups than this, maximum likelihood understates a standard deviation by over 5%.
 FEW_GROUPS = 15
 #: The steps of the plain fit that gives the start, which need not be exact.
 START_STEPS = 20
-#: The most steps with a rough approximation, whose errors can keep a search from ending.
-ROUGH_STEPS = 15
+#: The most steps while a finer approximation is left. The errors of one can keep a search going.
+MOST_STEPS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,8 +85,8 @@ class NormalFamily(PlainFamily):
         """Return where the standard deviations start, given the plain estimates."""
         return FIRST_SD / self.sd_scales(data)
 
-    def likelihoods(self, data: ModelData, first: int) -> Iterator[Integrated]:
-        """Yield the approximations from number `first` on. A `first` of -1 is a good single one."""
+    def likelihoods(self, data: ModelData) -> list[Integrated]:
+        """Return the approximations, from the roughest on. Each does its work only when called."""
         raise NotImplementedError
 
     def with_posterior(self, data: ModelData, posterior: Posterior, prior: Array) -> NormalFamily:
@@ -136,8 +141,8 @@ class NormalFamily(PlainFamily):
         return np.concatenate([data.first_start(), FIRST_SD / self.sd_scales(data), correlations])
 
     def objective(self, data: ModelData) -> Objective:
-        likelihood = next(self.likelihoods(data, -1 if self.level is None else self.level))
-        return self._as_users_see(likelihood, data.spec)
+        level = USUAL_LEVEL if self.level is None else self.level
+        return self._as_users_see(self.likelihoods(data)[: level + 1][-1], data.spec)
 
     def _as_users_see(self, likelihood: Integrated, spec: Specification) -> Rewritten:
         likelihood.settle()
@@ -151,15 +156,27 @@ class NormalFamily(PlainFamily):
         # A refit keeps the approximation of its fit, so that the two likelihoods can be compared.
         kept = self.level if start is not None else None
         start = self._plain_start(data, constraints) if start is None else start
+        likelihoods, first = self.likelihoods(data), self.first_start(data)
+        level = min(kept or 0, len(likelihoods) - 1)
+        likelihoods = likelihoods[level:]
+        likelihoods[0].is_rough = kept is None and len(likelihoods) > 1
         steps: list[Estimate] = []
-        is_settled, first = kept is not None, self.first_start(data)
-        for likelihood in self.likelihoods(data, kept or 0):
-            most = min(control.maxiter, ROUGH_STEPS) if likelihood.is_rough else control.maxiter
-            steps.append(search.climb(likelihood, start, first, control._replace(maxiter=most)))
-            is_settled |= len(steps) > 1 and _is_settled(steps[-2], steps[-1], likelihood)
-            if is_settled or steps[-1].iterations >= control.maxiter:
+        for likelihood in likelihoods:
+            most = (
+                control.maxiter
+                if likelihood is likelihoods[-1]
+                else min(control.maxiter, MOST_STEPS)
+            )
+            steps.append(
+                last := search.climb(likelihood, start, first, control._replace(maxiter=most))
+            )
+            is_settled = last.converged and (
+                kept is not None or (len(steps) > 1 and _is_settled(steps[-2], last, likelihood))
+            )
+            if is_settled or last.iterations >= control.maxiter:
                 break
-            start = np.where(steps[-1].regular, steps[-1].params, start)
+            # A search could not come back from an infinite coefficient.
+            start = np.where(last.regular | (np.arange(len(start)) >= search.k), last.params, start)
         found, objective = steps[-1], self._as_users_see(likelihood, data.spec)
         posterior = likelihood.posterior(objective.inside(found.params))
         found = replace(
@@ -169,13 +186,10 @@ class NormalFamily(PlainFamily):
             llf_error=found.llf_error + SETTLED_LLF + SETTLED_LLF_BY_GROUP * likelihood.n_groups,
         )
         fitted = self.with_posterior(data, posterior, self.covariance(data.spec, found.params))
-        fitted = replace(fitted, level=(kept or 0) + len(steps) - 1)
+        fitted = replace(fitted, level=level + len(steps) - 1)
         note = f"The random effects are integrated out by {likelihood.method}."
-        if len(steps) > 1 and not (is_settled or likelihood.is_final):
-            note += (
-                f" That is the finest rule, and it moved an estimate by {_move(*steps[-2:]):.2f} "
-                "standard errors from the rule before, so the estimates are about that exact."
-            )
+        if len(steps) > 1 and not is_settled:
+            note += likelihood.accuracy(_move(steps[-2], last))
         return Fit.of(fitted, data, constraints, found, notes=[note], warm=objective)
 
     def _plain_start(self, data: ModelData, constraints: Constraints) -> Array:
@@ -273,8 +287,10 @@ class _SpreadSearch:
         self, likelihood: Integrated, start: Array, first: Array, control: Control
     ) -> Estimate:
         """Search from `start`, in the terms that users see. `first` has the usual start values."""
-        # At an sd of 0 every likelihood is level, so a search could not leave it.
-        start = np.where(self.is_sd & (abs(start) < 0.1 * first), 0.1 * first, start)
+        # Every likelihood is level at an sd of 0 and at a right angle, so a search would stay.
+        start = np.where(self.is_sd, np.maximum(start, LEAST_START * first), start)
+        correlations = start[self.space.correlations]
+        start[self.space.correlations] = correlations.clip(-LARGEST_START, LARGEST_START)
         found = self._climbed(likelihood, start, control)
         if not found.converged and found.iterations < control.maxiter:
             # It may have come to rest on a saddle, where an sd is 0.
@@ -310,8 +326,6 @@ class _SpreadSearch:
             trial[self.space.correlations] *= shrinkage
             trial = self.held.met_near(trial, self.space)
             if np.allclose(self.prior.nearest_allowed(trial[self.k :]), trial[self.k :]):
-                return trial
-        raise ValueError(
-            "No normal distribution has these values. An sd must be 0 or more, and correlations "
-            "must lie between -1 and 1 and fit together."
-        )
+                break
+        self.prior.checked(trial[self.k :])
+        return trial

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -17,7 +17,7 @@ from netchoice.data.choices import of_choices
 from netchoice.effects.normal import NormalPrior, Rewritten
 from netchoice.effects.random_slopes import GroupEffects, RandomSlopes
 from netchoice.families.base import Fit
-from netchoice.families.normal import FIRST_SD, NormalFamily
+from netchoice.families.normal import FIRST_SD, USUAL_LEVEL, NormalFamily
 from netchoice.features.catalogue import Catalogue, grouping_feature
 from netchoice.formula.expression import Expression
 from netchoice.formula.random_terms import RandomTerm, split_random
@@ -34,8 +34,6 @@ from netchoice.sums.blocks import ChoicePart
 from netchoice.sums.design import NotSmooth
 from netchoice.sums.strata import StratifiedPart
 
-#: The rule for predictions, and for the likelihood of a model that has not been fitted.
-USUAL_LEVEL = 2
 #: No finer rule is tried if one pass would visit more strata times points, which takes a minute.
 MOST_WORK = 2e10
 #: An sd starts at no more than this over the range of its term, even if the term seldom varies.
@@ -132,7 +130,7 @@ class SlopesFamily(NormalFamily):
         counts = np.bincount(number, data.counts, len(labels)) > 0
         return (counts.cumsum() - 1)[number], labels[counts]
 
-    def likelihoods(self, data: ModelData, first: int) -> Iterator[Integrated]:
+    def likelihoods(self, data: ModelData) -> list[Integrated]:
         slopes, group = self.slopes(data.spec), self._counted_groups(data)[0]
         stratified, q = partial(of_choices(data).stratified, slopes.columns), len(slopes.columns)
         try:
@@ -141,14 +139,10 @@ class SlopesFamily(NormalFamily):
             panel = Panel(stratified(True), group, data.counts)
         if self.level is None:
             _refuse_unseen_slopes(panel, slopes)
-        fits, first = LocalFits(panel.n_groups, q), USUAL_LEVEL if first < 0 else first
-        for level, size in list(enumerate(n_points(q)))[first:]:
-            if level > first + 1 and size * panel.n_strata > MOST_WORK:
-                return
-            places, rule = slopes.prior.places, normal_rule(q, level)
-            likelihood = SlopesLikelihood(panel, len(data), slopes.columns, places, rule, fits)
-            likelihood.is_rough = level == 0
-            yield likelihood
+        fits, sizes = LocalFits(panel.n_groups, q), np.array(n_points(q))
+        n_levels = max(2, int((sizes * panel.n_strata <= MOST_WORK).sum()))
+        given = panel, len(data), slopes.columns, slopes.prior.places
+        return [SlopesLikelihood(*given, level, fits) for level in range(n_levels)]
 
     def search(
         self, data: ModelData, constraints: Constraints, start: Array | None, control: Control

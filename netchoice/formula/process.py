@@ -9,6 +9,7 @@ from netchoice._types import Scope
 from netchoice.formula.expression import Expression
 from netchoice.formula.linear import Formula
 from netchoice.formula.nonlinear import Nonlinear, Utility
+from netchoice.formula.random_terms import RandomTerm, split_random
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,13 @@ class Process:
         if isinstance(utility, Utility) and str(kind).startswith("gamma"):
             utility = utility.with_mean()
         return replace(self, utility=utility, node_effects=kind)
+
+    def split(self) -> tuple[Process, list[RandomTerm]]:
+        """Return the process without the random terms of its formula, and those terms."""
+        if not isinstance(self.utility, str):
+            return self, []
+        text, terms = split_random(self.utility)
+        return replace(self, utility=text), terms
 
     def bind(self, known: Collection[str], scope: Scope, kind: str = "feature") -> BoundProcess:
         """Resolve the names; the parameters are those of `Expression`."""

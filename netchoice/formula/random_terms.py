@@ -10,7 +10,7 @@ from typing import NamedTuple
 import patsy
 
 #: Strings, in which nothing counts, and the brackets and operators that divide a formula.
-_TOKENS = re.compile(r"""'[^']*'|"[^"]*"|\|\||[][(){}+|~-]""")
+_TOKENS = re.compile(r"""'[^']*'|"[^"]*"|\|\||[][(){}+|~,-]""")
 
 
 class RandomTerm(NamedTuple):
@@ -36,7 +36,7 @@ class RandomTerm(NamedTuple):
     @property
     def has_intercept(self) -> bool:
         """Whether it has a 1 among its effects. Unlike in lme4, none is implied."""
-        return "1" in (piece.strip() for _, piece in _pieces(self.effects, "+"))
+        return "1" in top_level(self.effects, "+")
 
 
 def split_random(text: str) -> tuple[str, list[RandomTerm]]:
@@ -77,6 +77,11 @@ def _random_term(piece: str) -> RandomTerm | None:
         f"In the random term {piece}, the bar must be followed by the name of one column, such as "
         f"source. To combine two columns, make a third. For a logical or, write I{piece}."
     )
+
+
+def top_level(text: str, separator: str) -> list[str]:
+    """Split a text at each `separator` that is outside all brackets and strings."""
+    return [piece.strip() for _, piece in _pieces(text, separator)]
 
 
 def _pieces(text: str, *separators: str) -> Iterator[tuple[str, str]]:

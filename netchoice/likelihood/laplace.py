@@ -17,8 +17,8 @@ from typing import NamedTuple
 import numpy as np
 
 from netchoice._types import Array
-from netchoice.likelihood.integrated import Integrated, Posterior
-from netchoice.likelihood.nodewise import NO_SCORES, NodewiseLikelihood, inverse
+from netchoice.likelihood.integrated import Integrated, Posterior, inverse
+from netchoice.likelihood.nodewise import NO_SCORES, NodewiseLikelihood
 from netchoice.likelihood.objective import Quadratic
 
 #: The mode is found when a step has this squared length. The determinant is not level there.
@@ -51,7 +51,7 @@ class _Correction(NamedTuple):
 class LaplaceLikelihood(Integrated):
     """V. The `nodewise` likelihood gives the start for the mode, and the groups' posteriors."""
 
-    method, is_final = "Laplace's approximation, for all nodes together", True
+    method = "Laplace's approximation, for all nodes together"
 
     def __init__(self, nodewise: NodewiseLikelihood) -> None:
         self.nodewise, self.sums, self.n_groups = nodewise, nodewise.sums, nodewise.n_groups

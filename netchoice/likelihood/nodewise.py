@@ -24,7 +24,7 @@ from scipy import linalg
 
 from netchoice._types import Array
 from netchoice.likelihood.end_sums import EndSums
-from netchoice.likelihood.integrated import Integrated, Posterior
+from netchoice.likelihood.integrated import Integrated, Posterior, decrement, inverse, inverse_root
 from netchoice.likelihood.node_integrals import NodeIntegrals, node_integrals
 from netchoice.likelihood.objective import Quadratic
 
@@ -104,7 +104,7 @@ class _Responses:
             left = right - weights @ images
             # What is left counts as if the nodes did not affect each other.
             taken = weights @ self.basis @ right.T + left @ left.T
-            errors = _inverse_root(allowed(taken)) @ left
+            errors = inverse_root(allowed(taken)) @ left
             sizes, axes = np.linalg.eigh(errors @ errors.T)
             if not (sizes > 1).any() or not self.extend(axes[:, sizes > 1].T @ errors):
                 break
@@ -188,7 +188,7 @@ class NodewiseLikelihood(Integrated):
     def _solved(self, params: Array) -> _State | None:
         tolerance = self.tolerance
         if tolerance == NEAR_BEST:
-            to_gain = np.inf if self._last is None else _decrement(self._last.point)
+            to_gain = np.inf if self._last is None else decrement(self._last.point)
             tolerance = np.clip(SHARE_OF_GAIN * to_gain, NEAR_BEST, LOOSEST)
         found = self._best_exposure(params, tolerance)
         return found and self._with_derivatives(params, found, tolerance)
@@ -277,27 +277,9 @@ def _always(allowed: Array, taken: Array) -> Array:
     return allowed
 
 
-def _decrement(point: Quadratic) -> float:
-    return float(point.score @ inverse(point.information) @ point.score)
-
-
 def _shortened(step: Array) -> Array:
     return step / max(abs(step).max() / LONGEST_STEP, 1)
 
 
 def _relative(changes: Array, exposure: Array) -> Array:
     return np.where(exposure > 0, changes / exposure, 0.0)
-
-
-def _inverse_root(matrix: Array) -> Array:
-    """Return rows W with W'W the inverse of a symmetric matrix, whose signs are dropped."""
-    scale = np.sqrt(np.maximum(abs(matrix.diagonal()), 1e-300))
-    values, axes = np.linalg.eigh((matrix + matrix.T) / 2 / scale / scale[:, None])
-    # A smooth without its penalty has directions with no information at all.
-    return (axes / np.sqrt(np.maximum(abs(values), 1e-9))).T / scale
-
-
-def inverse(matrix: Array) -> Array:
-    """Invert a symmetric matrix of any scale, as if it were positive definite."""
-    root = _inverse_root(matrix)
-    return root.T @ root

@@ -13,6 +13,7 @@ parameters follow from those for beta.
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -21,9 +22,9 @@ from scipy import special
 from netchoice._parallel import run_in_order
 from netchoice._types import Array
 from netchoice.likelihood import slope_kernels
-from netchoice.likelihood.integrated import Integrated, Posterior
+from netchoice.likelihood.integrated import Integrated, Posterior, decrement, inverse
 from netchoice.likelihood.lists import Lists
-from netchoice.likelihood.normal_rules import NormalRule
+from netchoice.likelihood.normal_rules import NormalRule, normal_rule
 from netchoice.likelihood.objective import Quadratic, is_finite
 from netchoice.likelihood.panel import Chunk, Panel
 from netchoice.sums.blocks import ChoicePart
@@ -79,7 +80,7 @@ class _Point(NamedTuple):
 
 
 class SlopesLikelihood(Integrated):
-    """That of a `panel` of `n_choices` choices, by one `rule`.
+    """That of a `panel` of `n_choices` choices, by the rule of one `level`.
 
     The parameters are beta and then the entries of L, which lie at the row and column `places`.
     The terms z are the `columns` of x. Several likelihoods can share their `fits`.
@@ -93,33 +94,57 @@ class SlopesLikelihood(Integrated):
         n_choices: int,
         columns: Array,
         places: tuple[Array, Array],
-        rule: NormalRule,
+        level: int,
         fits: LocalFits,
     ) -> None:
         self.panel, self.n_choices, self.columns, self.places = panel, n_choices, columns, places
-        self.rule, self.fits, self.tolerance = rule, fits, NEAR_MODE
-        self.n_groups = panel.n_groups
-        kind = "quasi-random" if rule.is_scattered else "Gauss-Hermite"
-        self.method = f"{len(rule.weights):,} {kind} points around each group's mode"
-        self.chunks = list(panel.chunks(len(rule.weights)))
+        self.level, self.fits, self.tolerance, self.n_groups = (
+            level,
+            fits,
+            NEAR_MODE,
+            panel.n_groups,
+        )
         self._last: tuple[Array, Quadratic, GroupResults] | None = None
-        # The errors of scattered points would add up over the groups, if all had the same points.
-        q = len(columns)
-        self._turns = np.broadcast_to(np.eye(q), (panel.n_groups, q, q))
-        if rule.is_scattered:
-            self._turns = np.linalg.qr(np.random.default_rng(0).normal(size=self._turns.shape))[0]
+
+    @cached_property
+    def rule(self) -> NormalRule:
+        """The points for each group, before they are moved to its mode."""
+        return normal_rule(len(self.columns), self.level)
+
+    @cached_property
+    def chunks(self) -> list[Chunk]:
+        """The groups, in runs that suit the rule."""
+        return list(self.panel.chunks(len(self.rule.weights)))
+
+    @cached_property
+    def _turns(self) -> Array:
+        """A rotation for each group. The errors of scattered points would otherwise add up."""
+        shape = self.n_groups, len(self.columns), len(self.columns)
+        if not self.rule.is_scattered:
+            return np.broadcast_to(np.eye(len(self.columns)), shape)
+        return np.linalg.qr(np.random.default_rng(0).normal(size=shape))[0]
+
+    @property
+    def method(self) -> str:
+        kind = "quasi-random" if self.rule.is_scattered else "Gauss-Hermite"
+        return f"{len(self.rule.weights):,} {kind} points around each group's mode"
+
+    def accuracy(self, move: float) -> str:
+        return (
+            f" The last rule moved an estimate by {move:.2f} standard errors from the rule before, "
+            "so the estimates are only about that exact."
+        )
 
     def __call__(self, params: Array, observed_information: bool = True) -> Quadratic:
         total, groups = self._evaluated(params)
-        if self.tolerance == AT_MODE or self.n_groups < 3 * len(params) or not is_finite(total):
+        if not self.is_rough or self.tolerance == AT_MODE or not is_finite(total):
             return total
         # Far from the maximum the likelihood is seldom concave. The spread of the groups' scores is
         # a safer guide there, as in the method of Berndt, Hall, Hall and Hausman.
-        spread = groups.scores.T @ groups.scores
-        is_far = total.score @ np.linalg.lstsq(spread, total.score, rcond=None)[0] > FAR * len(
-            params
-        )
-        return total._replace(information=spread) if is_far else total
+        # It is no guide where the groups are alike, so half the curvature stays.
+        positive = inverse(inverse(total.information))
+        safer = total._replace(information=(groups.scores.T @ groups.scores + positive) / 2)
+        return safer if decrement(safer) > FAR * len(params) else total
 
     def by_choice(self, params: Array) -> tuple[Array, Array]:
         """As for a logit. A group's values all stand at its first choice."""

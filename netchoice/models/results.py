@@ -671,7 +671,8 @@ class ChoiceResults(GenericLikelihoodModelResults, metaclass=ABCMeta):
 
         They are: `calibration` in each feature of the model, and in degree and age; drift of the
         coefficients over time; clustering by chooser; the order of tied edges; a record that
-        starts in the middle of the network's life; and fitness that goes with arrival.
+        starts in the middle of the network's life; fitness that goes with arrival; and random
+        slopes that go with activity.
 
         Parameters
         ----------

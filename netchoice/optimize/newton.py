@@ -17,6 +17,8 @@ DECREMENT_TOLERANCE = 1e-8
 #: The same two for a likelihood that is approximate anyway. The step is still taken, and is a
 #: thirtieth of a standard error.
 ROUGH_STEP, ROUGH_DECREMENT = 0.05, 1e-3
+#: Each step that loses leaves this share of the allowance for the error of such a likelihood.
+LESS_ERROR = 0.6
 #: The covariance is that of the point before the last step. A precise search takes one more
 #: unless that step is below this, so that standard errors do not depend on the start.
 PRECISE_STEP = 1e-9
@@ -160,6 +162,8 @@ def maximize(
             radius = max(radius, 3 * length)
         foreseen = abs(gain - expected) < 0.3 * expected + noise
         longest = max(LOG_STEP, 1.5 * log_step * foreseen)
+        # An error of the score can explain a few losses. Many would let the search wander for ever.
+        score_error *= LESS_ERROR if gain < 0 else 1.0
         if gain > -noise:
             params, here, last = trial, there, decrement
             if callback is not None:

@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping
 
 from netchoice.features.calls import counted_in
 from netchoice.formula.names import factors_of
+from netchoice.formula.random_terms import top_level
 from netchoice.network.clock import in_units
 
 #: Features whose names are not their words. Others lose their underscores.
@@ -78,6 +79,16 @@ def label_of(
     """
     if term in given:
         return given[term]
+    if match := re.fullmatch(r"sd\((.+) \| (.+?)\)", term):
+        effect, group = match[1], _of_name(match[2], given)
+        if effect == "1":
+            return f"SD of {group} effects"
+        return f"SD by {group}: {label_of(effect, given, parameters, ())}"
+    if term == "cor(source, target)":
+        return "Correlation of source and target effects"
+    if match := re.fullmatch(r"cor\((.+) \| (.+?)\)", term):
+        effects = (label_of(name, given, parameters, ()) for name in top_level(match[1], ","))
+        return f"Correlation by {_of_name(match[2], given)}: {', '.join(effects)}"
     for name in classes:
         if term.startswith(f"{name}:"):
             rest = label_of(term.removeprefix(f"{name}:"), given, parameters, ())

@@ -10,12 +10,16 @@ from netchoice._arguments import Labels
 from netchoice._checks import checked_names, unknown_name
 from netchoice._types import Array, Columns, Scope
 from netchoice.data.rowwise import PROBE_ROWS, refuse_whole_column
-from netchoice.features.catalogue import Catalogue
+from netchoice.effects.random_slopes import RandomSlopes
+from netchoice.features.catalogue import Catalogue, grouping_feature
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.features.statistics import Degree, Walk
 from netchoice.formula.expression import Expression
+from netchoice.formula.linear import Formula
 from netchoice.formula.process import BoundProcess, Process
+from netchoice.formula.random_terms import RandomTerm
 from netchoice.network import TemporalNetwork
+from netchoice.simulate.normal import SlopesLaw
 from netchoice.simulate.rule import FittedUtility, Rule
 
 #: Made-up rows that show a formula its levels, and the largest count in them.
@@ -42,6 +46,9 @@ def make_rule(
     catalogue = Catalogue(network)
     specs = {f"{name}:": given_spec for name, given_spec in spec.items()} if mixture else {"": spec}
     processes = {prefix: Process.of(given_spec) for prefix, given_spec in specs.items()}
+    terms: list[RandomTerm] = []
+    if not mixture:
+        processes[""], terms = processes[""].split()
     effects = [process.node_effects is not None for process in processes.values()]
     if fitness is None and any(effects):
         raise ValueError("This model has node effects: give each node's with fitness=.")
@@ -51,9 +58,11 @@ def make_rule(
 
     names = [[prefix + name for name in process.utility.names] for prefix, process in bound.items()]
     share_names = [f"share[{name}]" for name in spec] if mixture else []
+    slopes = _slopes(terms, bound[""].utility) if terms else None
     given = _by_name(params, "params")
     given |= {f"share[{name}]": share for name, share in _by_name(shares, "shares").items()}
-    values = _values(given, [name for of_class in names for name in of_class] + share_names)
+    others = share_names if slopes is None else slopes.names
+    values = _values(given, [name for of_class in names for name in of_class] + others)
     weights = np.array([values[name] for name in share_names] or [1.0])
     if (weights < 0).any() or not np.isclose(weights.sum(), 1):
         raise ValueError(f"The shares must be 0 or more and add up to 1, not {weights.tolist()}.")
@@ -66,7 +75,20 @@ def make_rule(
         numbers = np.array([values[name] for name in of_class], np.float64)
         conditions = () if process.among is None else (process.among,)
         classes.append(FittedUtility(process.utility, numbers, conditions, has or not any(effects)))
-    return Rule(classes, weights, by, _fitness(network, fitness), catalogue.used)
+    law = None
+    if slopes is not None:
+        prior = slopes.prior.covariance(slopes.prior.checked(np.array([values[n] for n in others])))
+        law = SlopesLaw(grouping_feature(catalogue, slopes.group), slopes.columns, prior)
+    return Rule(classes, weights, by, _fitness(network, fitness), catalogue.used, law)
+
+
+def _slopes(terms: list[RandomTerm], utility: Formula) -> RandomSlopes:
+    if any(term.has_intercept for term in terms):
+        raise ValueError(
+            "A random intercept cancels in the choice of a node, so leave the 1 out. To let "
+            "targets differ, give fitness=."
+        )
+    return RandomSlopes.of(terms, utility)
 
 
 def _by_name(values: Any, option: str) -> dict[Any, Any]:

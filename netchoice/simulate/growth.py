@@ -53,7 +53,8 @@ def grow(
         How a target is chosen. A dict holds the classes of a mixture. A process that has no
         candidate for some choice turns to all of them.
     params : dict or Series
-        A value for each parameter, named as in a fit: ``"term"``, or ``"class:term"``.
+        A value for each parameter, named as in a fit: ``"term"``, ``"class:term"`` or, for a random
+        slope, ``"sd(term | source)"``.
     nodes : int or DataFrame
         A number of nodes, or their attributes and arrivals by id. Without arrivals all are there
         from the start, except with `m`: then the first `m` are, and the rest come at 1, 2, ...

@@ -130,15 +130,15 @@ def test_a_saved_fit_keeps_its_way_of_matching(table):
     assert_allclose(old.model.exog[:, 0], table["cost"].to_numpy() - w.sort_index().to_numpy())
 
 
-@pytest.mark.parametrize("term", ["(cost | person)", "(1 | person)", "(1 + cost | person)"])
-def test_a_random_effect_is_refused(survey, term):
-    with pytest.raises(ValueError, match=r"lme4.*I\("):
+@pytest.mark.parametrize("term", ["(cost | person)", "comfort:(cost | person)"])
+def test_a_bar_is_never_taken_for_a_logical_or(survey, term):
+    with pytest.raises(ValueError, match=r"logical or, write I\("):
         from_formula(f"comfort + {term}", survey)
 
 
 def test_a_logical_or_stays_within_a_call_and_in_conditions(network):
     exact = nc.ConditionalLogit.from_network
-    with pytest.raises(ValueError, match="lme4"):
+    with pytest.raises(ValueError, match="logical or"):
         exact("(reciprocal | fof)", network)
     assert_same_fit(exact("I(reciprocal | fof)", network), exact("I(reciprocal or fof)", network))
     assert_same_fit(*(exact("degree", network, among=f"reciprocal {o} fof") for o in ("|", "or")))

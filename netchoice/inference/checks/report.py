@@ -16,6 +16,7 @@ from netchoice._parallel import progress
 from netchoice._types import Seed
 from netchoice.families.base import Fit
 from netchoice.inference.checks import findings
+from netchoice.inference.checks.activity import slopes_by_activity
 from netchoice.inference.checks.arrivals import fitness_by_arrival, mid_life
 from netchoice.inference.checks.calibration import calibration
 from netchoice.inference.checks.drift import Bridges, drift
@@ -85,6 +86,8 @@ def check(fit: Fit, alpha: float, seed: Seed) -> Checks:
         "start in mid-life": lambda: excused(mid_life(fit, bridges)),
         "fitness and arrival": partial(fitness_by_arrival, fit),
     }
+    if fit.family.random_slopes(fit.data.spec):
+        jobs["slopes and activity"] = partial(slopes_by_activity, fit)
     found = {name: _attempted(jobs[name]) for name in progress(list(jobs), "Checking")}
     if not fit.estimate.converged:
         text = "The fit did not converge, so the other checks may mislead."
