@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import patsy
@@ -28,15 +29,21 @@ class RandomTerm(NamedTuple):
     def slopes(self) -> list[patsy.Term]:
         """Its terms, but for an intercept."""
         try:
-            terms = patsy.ModelDesc.from_formula(self.effects).rhs_termlist
+            return list(_terms_with_factors(self.effects))
         except patsy.PatsyError as error:
             raise ValueError(f"Cannot read the random term {self}: {error.message}.") from None
-        return [term for term in terms if term.factors]
 
     @property
     def has_intercept(self) -> bool:
         """Whether it has a 1 among its effects. Unlike in lme4, none is implied."""
         return "1" in top_level(self.effects, "+")
+
+
+@lru_cache
+def _terms_with_factors(effects: str) -> tuple[patsy.Term, ...]:
+    # A fit asks dozens of times, and patsy's parser would take a tenth of a small fit's time.
+    terms = patsy.ModelDesc.from_formula(effects).rhs_termlist
+    return tuple(term for term in terms if term.factors)
 
 
 def split_random(text: str) -> tuple[str, list[RandomTerm]]:

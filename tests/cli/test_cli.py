@@ -164,6 +164,25 @@ def test_node_effects(run):
     assert_allclose(effects["fitness"], fit.node_effects["fitness"])
 
 
+def test_random_slopes(run):
+    formula = "log_degree + fof + (log_degree | source)"
+    fit = nc.ConditionalLogit.from_network(formula, nc.read_network("edges.csv")).fit()
+    result = run("fit", "edges.csv", formula, "--format=json")
+    assert_same_fit(result, fit)
+    effects = pd.DataFrame(strict_json(result[1])["random_effects"]["source"])
+    assert_allclose(effects["log_degree"], fit.random_effects["source"]["log_degree"])
+
+
+def test_a_smooth_has_a_row_and_a_curve(run):
+    formula, name = "fof + s(log1p(degree))", "s(log1p(degree))"
+    fit = nc.ConditionalLogit.from_network(formula, nc.read_network("edges.csv")).fit()
+    (smooth,) = strict_json(run("fit", "edges.csv", formula, "--format=json")[1])["smooths"]
+    assert smooth["edf"] == pytest.approx(fit.edf[name])
+    assert_allclose(pd.DataFrame(smooth["curve"])["estimate"], fit.smooth(name)["estimate"])
+    table = pd.read_csv(io.StringIO(run("fit", "edges.csv", formula, "--format=csv")[1]))
+    assert list(table["term"]) == ["fof", name]
+
+
 @pytest.mark.parametrize(("flags", "seed"), [([], 0), (["--seed=7"], 7)])
 def test_negatives_fit_the_seeded_table(run, flags, seed):
     net = nc.read_network("edges.csv")

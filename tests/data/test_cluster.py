@@ -12,6 +12,7 @@ from contextlib import contextmanager
 import dask.dataframe as dd
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 from hypothesis import given
@@ -132,6 +133,32 @@ def test_pairs_and_rates(client, model, formula, options):
     assert isinstance(found.model.choices.parts, ClusterParts)
     assert_series_equal(found.params, expected.params, rtol=1e-9, atol=0)
     assert_series_equal(found.bse, expected.bse, rtol=1e-9, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("model", "formula", "options"),
+    [
+        (nc.ConditionalLogit, "x + s(log1p(degree), k=5) + (x | source)", {}),
+        (nc.ConditionalLogit, "x + reciprocal + (1 | source)", {"choice": "pair"}),
+        (nc.EventRate, "x + s(time, k=5) + (1 | target)", {}),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::netchoice.BoundaryWarning")
+def test_random_effects_and_smooths(client, model, formula, options):
+    nodes = pd.DataFrame({"x": np.random.default_rng(0).normal(size=25)})
+    truth = {"x": 1, "sd(x | source)": 1}
+    edges = nc.simulate.grow(
+        "x + (x | source)", truth, nodes=nodes, edges=400, repeats=True, seed=0
+    ).edges
+    edges["time"] = np.random.default_rng(0).exponential(size=400).cumsum()
+    network = nc.TemporalNetwork(edges, nodes=nodes, roster=True, repeats=True)
+    found, expected = (
+        model.from_network(formula, network, client=c, **options).fit() for c in (client, None)
+    )
+    assert isinstance(found.model.choices.parts, ClusterParts)
+    assert_series_equal(found.params, expected.params, rtol=1e-9, atol=0)
+    assert_series_equal(found.bse, expected.bse, rtol=1e-9, atol=0)
+    assert_series_equal(found.edf, expected.edf, rtol=1e-9, atol=0)
 
 
 def test_your_functions_and_features_reach_the_workers(client, network, register_feature):
