@@ -6,6 +6,9 @@ BIN := $(VENV)/bin
 # Most installed files are never imported, so compiling them all would only cost time.
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
 
+# Without bytecode, each process that a test starts would spend four seconds on its imports.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: help demo test test-quick lint docs bench
 
 help:

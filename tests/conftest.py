@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import HealthCheck, settings
+from matplotlib import pyplot
 
 import netchoice as nc
 from netchoice.features import catalogue
@@ -25,9 +26,16 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("netchoice")
+pyplot.switch_backend("agg")
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "data"
+
+
+@pytest.fixture(autouse=True)
+def no_windows():
+    yield
+    pyplot.close("all")
 
 
 @pytest.fixture

@@ -9,10 +9,10 @@ from __future__ import annotations
 import ast
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from patsy import EvalFactor, stateful_transform
 
 from netchoice._kernel import kernel
@@ -48,15 +48,15 @@ class PSpline:
         self.is_dated = False
         self.zone: str | None = None
 
-    def memorize_chunk(self, x: Any, k: int = USUAL_SIZE) -> None:
+    def memorize_chunk(self, x: ArrayLike, k: int = USUAL_SIZE) -> None:
         if not (isinstance(k, Integral) and SMALLEST_SIZE <= k <= LARGEST_SIZE):
             raise ValueError(f"k= must be a whole number from {SMALLEST_SIZE} to {LARGEST_SIZE}")
         if np.ndim(x) != 1:
             raise ValueError("a smooth takes one column")
-        x, self.size = pd.Series(x), int(k)
-        if x.dtype.kind == "M":
-            self.is_dated, self.zone = True, x.dt.tz and str(x.dt.tz)
-        values = self.numbers(x)
+        column, self.size = pd.Series(x), int(k)
+        if column.dtype.kind == "M":
+            self.is_dated, self.zone = True, column.dt.tz and str(column.dt.tz)
+        values = self.numbers(column)
         # A value that is not finite gets an error of its own later, which names the term.
         values = values[np.isfinite(values)]
         self.low, self.high = (
@@ -69,28 +69,28 @@ class PSpline:
     def memorize_finish(self) -> None:
         """There is nothing to finish."""
 
-    def transform(self, x: Any, k: int = USUAL_SIZE) -> Array:
+    def transform(self, x: ArrayLike, k: int = USUAL_SIZE) -> Array:
         """Return the basis at the values `x`, with a row for each."""
         margin = MARGIN * (self.high - self.low)
         spacing = (self.high - self.low + 2 * margin) / (self.size - 3) or 1.0
-        basis = np.zeros((self.size, len(x)))
+        basis = np.zeros((self.size, np.size(x)))
         _fill_basis((self.numbers(x) - self.low + margin) / spacing, basis)
         return basis.T
 
-    def numbers(self, x: Any) -> Array:
+    def numbers(self, x: ArrayLike) -> Array:
         """Return values as floats, and dates as days."""
-        x = pd.Series(x)
+        column = pd.Series(x)
         if self.is_dated:
-            if x.dtype.kind in "iuf":
+            if column.dtype.kind in "iuf":
                 raise ValueError("this is a smooth of dates, so give dates and not numbers")
-            x = pd.to_datetime(x)
+            column = pd.to_datetime(column)
             if self.zone is not None:
-                x = x.dt.tz_localize(self.zone) if x.dt.tz is None else x
-                x = x.dt.tz_convert(None)
-            x = (x - _EPOCH) / _DAY
-        if x.dtype.kind not in "biuf":
+                column = column.dt.tz_localize(self.zone) if column.dt.tz is None else column
+                column = column.dt.tz_convert(None)
+            column = (column - _EPOCH) / _DAY
+        if column.dtype.kind not in "biuf":
             raise ValueError("a smooth takes numbers or dates. For labels, use C()")
-        return x.to_numpy(np.float64, na_value=np.nan)
+        return column.to_numpy(np.float64, na_value=np.nan)
 
     def grid(self, n_points: int) -> pd.Index:
         """Return evenly spaced values that span the range, as dates if it was given dates."""

@@ -71,7 +71,7 @@ class GroupResults(NamedTuple):
     covariance: Array
 
 
-class _Point(NamedTuple):
+class _Trial(NamedTuple):
     """The `mean` slopes and the `root` L, with the sums of the strata at the mean coefficients."""
 
     mean: Array
@@ -169,7 +169,7 @@ class SlopesLikelihood(Integrated):
         root = np.zeros((len(self.columns),) * 2)
         root[self.places] = params[k:]
         with np.errstate(all="ignore"):
-            point = _Point(params[self.columns], root, self.panel.sums(params[:k].copy()))
+            point = _Trial(params[self.columns], root, self.panel.sums(params[:k].copy()))
 
         def of_chunk(index: int) -> tuple[GroupResults, Array, Array]:
             with np.errstate(all="ignore"):
@@ -190,7 +190,7 @@ class SlopesLikelihood(Integrated):
         self._last = params.copy(), total, groups
         return total, groups
 
-    def _integrated(self, chunk: Chunk, point: _Point) -> tuple[GroupResults, Array, Array]:
+    def _integrated(self, chunk: Chunk, point: _Trial) -> tuple[GroupResults, Array, Array]:
         """Integrate the groups of a chunk. The information lacks the second moments of x x'.
 
         Those follow from the third result, which is how often each of the chunk's strata counts.
@@ -248,7 +248,7 @@ class SlopesLikelihood(Integrated):
         covariance = deviations * posterior[:, None] @ deviations.transpose(0, 2, 1)
         return GroupResults(value, score, centre, covariance), information, rates
 
-    def _modes(self, chunk: Chunk, point: _Point) -> tuple[Array, Array]:
+    def _modes(self, chunk: Chunk, point: _Trial) -> tuple[Array, Array]:
         """Find each group's mode by Newton's method, and return it with the curvature there."""
         fits, groups, (mean, root, _) = self.fits, chunk.groups, point
         trial = fits.posterior(groups, mean, root)[0]
@@ -278,7 +278,7 @@ class SlopesLikelihood(Integrated):
         return mode, curvature
 
     def _local(
-        self, chunk: Chunk, point: _Point, slopes: Array, moments: Array
+        self, chunk: Chunk, point: _Trial, slopes: Array, moments: Array
     ) -> tuple[Array, Array, Array]:
         """Return each group's log-likelihood at its `slopes`, with the score and information."""
         total, z = moments[:, 0, 0], chunk.x[:, self.columns]

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
-import pandas as pd
 
 from netchoice._types import Array, narrowed
 from netchoice.sums.blocks import Block
@@ -52,8 +51,8 @@ class RowStrata(Strata):
         is_kept = kind >= 0
         if rows.left_out is not None:
             is_kept[rows.left_out] = False
-        stratum, keys = pd.factorize(
-            (rows.by_row(np.arange(rows.n_sets)) * n_kinds + kind)[is_kept]
+        keys, stratum = np.unique(
+            (rows.by_row(np.arange(rows.n_sets)) * n_kinds + kind)[is_kept], return_inverse=True
         )
         # The other rows go to one more stratum, which is then dropped.
         self._stratum = np.full(len(kind), len(keys))
@@ -84,7 +83,8 @@ def distinct_rows(matrix: Array) -> tuple[Array, Array]:
     """Number the distinct rows of a matrix, and return each row's number and those rows."""
     number = np.zeros(len(matrix), np.int64)
     for column in matrix.T:
-        number = pd.factorize(number * len(number) + pd.factorize(column)[0])[0]
+        pairs = number * len(number) + np.unique(column, return_inverse=True)[1]
+        number = np.unique(pairs, return_inverse=True)[1]
     distinct = np.empty((number.max(initial=-1) + 1, matrix.shape[1]))
     distinct[number] = matrix
     return number, distinct

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import ROOT
-from matplotlib import pyplot
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from simulators import grow, random_table
@@ -25,13 +24,6 @@ def net():
 
     edges, nodes = grow(0, utility, n_nodes=250)
     return nc.TemporalNetwork(edges, nodes=nodes)
-
-
-@pytest.fixture(autouse=True)
-def no_window():
-    pyplot.switch_backend("agg")
-    yield
-    pyplot.close("all")
 
 
 @pytest.mark.parametrize(("by", "bins"), [("degree", [0, 1, 2, 3, 8]), ("age", [0, 2.5, 10, 60])])
