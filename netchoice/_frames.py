@@ -23,7 +23,8 @@ def plain_column(values: ArrayLike, integers: bool = False) -> pd.Series:
     Whole numbers stay whole with `integers`, for use as labels.
     """
     column = pd.Series(values, copy=False)
-    if isinstance(column.dtype, pd.CategoricalDtype):
+    is_plain = isinstance(values, np.ndarray) and values.dtype == np.float64
+    if is_plain or isinstance(column.dtype, pd.CategoricalDtype):
         return column
     kind = pd.api.types.infer_dtype(column)
     if kind == "integer" and integers:
@@ -40,6 +41,8 @@ def big_integers(values: ArrayLike) -> pd.Series | None:
 
     Those keep every digit of a 64-bit id, and cannot overflow in a product. Missing ones are NaN.
     """
+    if isinstance(values, np.ndarray) and values.dtype.kind in "bf":
+        return None
     column = pd.Series(values, copy=False)
     if column.dtype.kind not in "iuO" or isinstance(column.dtype, pd.CategoricalDtype):
         return None

@@ -127,7 +127,7 @@ class State:
     """The network just before a moment."""
 
     def __init__(self, world, kept, moment, at_end=False):
-        self.world, self.time = world, moment[0]
+        self.world, self.time, self.between = world, moment[0], {}
         self.before = [e for e in kept if world.moment(e) < moment]
         self.live = [e for e in self.before if self.time < e.end or (at_end and self.time == e.end)]
         if world.kind == "undirected":
@@ -151,8 +151,10 @@ class State:
 
     def edges(self, i, j, memory):
         """The edges from i to j, where None is any node."""
-        between = (e for e in self.live if i in (None, e.source) and j in (None, e.target))
-        return [e for e in between if self.time - e.time < memory.window]
+        if (i, j) not in self.between:
+            fits = [e for e in self.live if i in (None, e.source) and j in (None, e.target)]
+            self.between[i, j] = fits
+        return [e for e in self.between[i, j] if self.time - e.time < memory.window]
 
     def fade(self, edge, memory):
         return 0.5 ** ((self.time - edge.time) / memory.half_life)

@@ -216,7 +216,8 @@ class FeatureEvaluator:
 
     def _graph(self) -> tuple[Graph, Walks]:
         taken: tuple[Layer, ...] = (OtherMembers(),) if self.network.kind.sees_own_list else ()
-        linked = Walk(taken if self.timeline.repeats else (OUT,), cap=1)
+        tied = replace(OUT, with_ended=bool(taken) and self.timeline.end is not None)
+        linked = Walk(taken if self.timeline.repeats else (tied,), cap=1)
         walks = [walk.from_chooser(self.network) for walk in (linked, *self.of_pair)]
         layers = list(dict.fromkeys(hop for walk in walks for hop in walk.hops))
         hops = np.full((len(walks), max(1, *(len(walk.hops) for walk in walks))), -1)

@@ -106,13 +106,15 @@ class Edges(Layer):
 
     `kind` says what the edges of one pair give: TIES one link, EACH their sum, LATEST the time
     since the last, and RANK the inverse of its rank by that time among a node's pairs. `with_list`
-    adds, for each choice of a member, the rest of its list.
+    adds, for each choice of a member, the rest of its list; and `with_ended` even those members
+    whose edges end at once.
     """
 
     direction: str
     kind: int = TIES
     memory: Memory = Memory()
     with_list: bool = False
+    with_ended: bool = False
 
     def of_chooser(self, network: TemporalNetwork) -> Edges:
         is_own = self.direction == "out" or not network.directed
@@ -140,7 +142,8 @@ class Edges(Layer):
             weight = np.ones(len(start))
             if memory.weight is not None:
                 weight = edges.columns[memory.weight].to_numpy(np.float64)
-            members = _list_links(network, until, weight, edges.member) if self.with_list else None
+            listed = line.step + 1 if self.with_ended else until
+            members = _list_links(network, listed, weight, edges.member) if self.with_list else None
             links = Links(
                 *links[:3], self.kind, until.astype(np.int32), weight, 1 / memory.half_life, time
             )

@@ -75,9 +75,11 @@ def test_the_table_is_that_of_plain_loops(choice, kind, **options):
     names = effects_for(choice)
     table = table_by_edge(world, choice, names)
     assert set(table["choice"]) == set(choices)
-    for row, rows in table.groupby("choice"):
+    columns = {name: table[name].to_numpy() for name in table}
+    for row, places in table.groupby("choice").indices.items():
         state, chosen, candidates = choices[row]
-        ends = list(zip(rows.get("source", [None] * len(rows)), rows["target"], strict=True))
+        rows = {name: column[places] for name, column in columns.items()}
+        ends = list(zip(rows.get("source", [None] * len(places)), rows["target"], strict=True))
         listed = [tuple(sorted(pair)) for pair in ends] if choice == "pair" else ends
         assert sorted(listed) == sorted(candidates)
         assert rows["chosen"].tolist() == [pair == chosen for pair in listed]

@@ -69,6 +69,7 @@ def test_counts_in_a_layer_are_those_of_its_edges_alone(choice, kind, seed, orde
             "light": copy.copy(state),
         }
         states["light"].live = [e for e in state.live if e.w < 2]
+        states["light"].between = {}
         pairs = list(zip(own.get("source", own["target"]), own["target"], strict=True))
         for name, (count, layer, memory) in names.items():
             assert_allclose(

@@ -5,7 +5,7 @@ import oracle
 import pandas as pd
 import pytest
 from effects_oracle import EFFECTS, Memory, State, World
-from hypothesis import assume, given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -19,6 +19,7 @@ COPYING = "log1p(degree) + log1p(fof_count + common_receiver_count) + log1p(four
 @given(
     st.integers(0, 10**6), st.sampled_from(["directed", "bipartite"]), st.booleans(), st.booleans()
 )
+@example(seed=71030, kind="bipartite", repeats=False, lives=True)  # An edge that ends at once.
 def test_a_member_sees_the_rest_of_its_list(seed, kind, repeats, lives):
     world = World(seed, kind, repeats, ordered=False, lives=lives)
     # Few times make long lists, and none names a node twice.
@@ -30,6 +31,7 @@ def test_a_member_sees_the_rest_of_its_list(seed, kind, repeats, lives):
         present = [j for j in world.targets if state.has(j) and state.born(j) < e.time]
         others = [k for k in kept if (k.source, k.time) == (e.source, e.time) and k is not e]
         state.live += [k for k in others if k.end > k.time]
+        state.between = {}
         taken = [k.target for k in others]
         if not repeats:
             taken += [k.target for k in state.edges(e.source, None, Memory())]
