@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from difflib import get_close_matches
 from typing import NamedTuple
 
 import numpy as np
@@ -46,11 +47,7 @@ class RandomSlopes(NamedTuple):
             found: list[int] = []
             for slope in term.slopes:
                 if (place := places.get(frozenset(f.code for f in slope.factors))) is None:
-                    raise ValueError(
-                        f"The slope of {slope.name()!r} in {term} varies around a mean, so it must "
-                        f"be an ordinary term too: write {slope.name()} + {term}. A smooth cannot "
-                        f"vary. For a logical or, write I{term}."
-                    )
+                    raise ValueError(_without_mean(slope.name(), term, utility))
                 found += place
             columns += found
             sizes += [len(found)] if term.is_correlated else [1] * len(found)
@@ -68,6 +65,20 @@ class RandomSlopes(NamedTuple):
     def names(self) -> list[str]:
         """Those of the standard deviations and correlations."""
         return self.prior.names(self.effects, self.group)
+
+
+def _without_mean(slope: str, term: RandomTerm, utility: Formula) -> str:
+    """Say what to do about a `slope` that is no term of the formula."""
+    if any(slope in (smooth.name, smooth.argument) for smooth in utility.smooth_terms):
+        return (
+            f"A term cannot have both a smooth and a random slope, and {slope!r} has. Keep the "
+            "smooth, or else make it an ordinary term with its slope."
+        )
+    near = get_close_matches(slope, utility.names, n=1, cutoff=0.8)
+    return (
+        f"The slope of {slope!r} in {term} varies around a mean, so it must be an ordinary term "
+        f"too: write {slope} + {term}. "
+    ) + (f"Or did you mean {near[0]!r}?" if near else f"For a logical or, write I{term}.")
 
 
 class GroupEffects(NamedTuple):

@@ -214,7 +214,12 @@ class NormalFamily(PlainFamily):
             "With so few groups, the standard deviations and the errors of the means tend to be "
             "too small. fit.parametric_bootstrap shows by how much."
         )
-        return notes + [few] * (min(counts.values()) < FEW_GROUPS)
+        edge = (
+            "The data show less variation than the random terms allow. Drop an effect whose sd is "
+            "0. For a correlation of 1 or -1, drop one of the two or make them independent."
+        )
+        is_at_edge = "boundary" in fit.estimate.status[len(fit.data.spec.utility.names) :]
+        return [edge] * is_at_edge + notes + [few] * (min(counts.values()) < FEW_GROUPS)
 
     def choosers(self, data: ModelData) -> tuple[str, Array] | None:
         """None: the model says how choosers differ, so its own errors are the default."""

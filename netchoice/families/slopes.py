@@ -117,7 +117,10 @@ class SlopesFamily(NormalFamily):
         number, labels = pd.factorize(data.labels(group, "the grouping"), sort=True)
         if (number < 0).any():
             choice = data.index[number.argmin()]
-            raise ValueError(f"The grouping {group!r} is missing for choice {choice}. Fill it in.")
+            raise ValueError(
+                f"The grouping {group!r} is missing for choice {choice}. Fill it in, or take such "
+                "choices out of the data."
+            )
         choices.require_same_in_list(number, f"The grouping {group!r}")
         return number, pd.Index(labels, name=group)
 

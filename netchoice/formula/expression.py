@@ -111,7 +111,7 @@ class Expression:
         return expression
 
     def unambiguous(self) -> Expression:
-        """Itself, unless it is like ``a & b == 1``, which Python and pandas read differently.
+        """Itself, unless it seems to mean something else, as ``a & b == 1`` and ``te(a, b)`` do.
 
         This is for code that a user has just written: a saved fit keeps the meaning that it had.
         """
@@ -121,6 +121,11 @@ class Expression:
                     f"In {self.code!r}, Python applies & and | before it compares. Write 'and' "
                     "and 'or' in their place, or put each comparison in parentheses."
                 )
+        if self.code.startswith("te(") and len(self.transforms) == 1:
+            raise ValueError(
+                f"Unlike in mgcv, {self.code} would only multiply its arguments. A smooth has one "
+                "argument, as in s(x) or s(x, by=z). For a surface, write bs(x, df=4):bs(z, df=4)."
+            )
         return self
 
     def learn(self, frames: Callable[[], Iterable[Columns]]) -> None:

@@ -151,7 +151,8 @@ class SmoothTerm:
         if len(call.args) != 1 or not {word.arg for word in call.keywords} <= {"k", "by"}:
             raise ValueError(
                 f"Cannot read the smooth {code!r}. A smooth has one argument, and may have k= for "
-                "its number of B-splines and by= for a term that it multiplies."
+                "its number of B-splines and by= for a term that it multiplies. It is always a "
+                "P-spline, so it takes no bs=. For mgcv's bs='re', write a term like (x | source)."
             )
         by = next((ast.unparse(word.value) for word in call.keywords if word.arg == "by"), None)
         call.keywords = [word for word in call.keywords if word.arg != "by"]

@@ -23,10 +23,12 @@ def problems(fit: Fit) -> list[str]:
             f"likelihood estimates. {fit.advice or 'Raise maxiter=, or try other start values.'}"
         )
     if limits := [f"{fit.names[a]} = {estimate.limit[a]:g}" for a in _with_status(fit, "boundary")]:
+        separates = "a term separates the chosen from the others, or "
         found.append(
-            f"The likelihood is highest in the limit {_listed(limits)}: a term separates the "
-            "chosen from the others, or a parameter is at the edge of its range. There is no "
-            "standard error there. The other estimates are those of the limit."
+            f"The likelihood is highest in the limit {_listed(limits)}: "
+            f"{separates if np.isinf(estimate.limit).any() else ''}a parameter is at the edge of "
+            "its range. There is no standard error there. The other estimates are those of the "
+            "limit."
         )
     if unknown := [fit.names[a] for a in _with_status(fit, "not identified")]:
         found.append(f"Not identified by these data, so without an estimate: {_listed(unknown)}.")
@@ -63,8 +65,9 @@ def notes(fit: Fit) -> list[str]:
     found += constraint_notes(fit)
     if fit.data.spec.utility.smooth_terms:
         found.append(
-            "A smooth with 1 effective degree of freedom (edf) is a straight line. Its test asks "
-            "whether its curve is 0 everywhere. See plot_smooths and fit.smooth."
+            "A smooth with 1 effective degree of freedom (edf) is a straight line, and so is a "
+            "changing coefficient with 2. Its test asks whether its curve is 0 everywhere. See "
+            "plot_smooths and fit.smooth."
         )
     found += fit.family.notes(fit)
     if info.is_survey:
@@ -136,8 +139,10 @@ def summary(
     left, right = ([(k, [v]) for k, v in side.items()] for side in _header(fit, yname))
     table = Summary()
     table.add_table_2cols(fit, _title(fit, title), left, right, yname, xname)
-    table.add_table_params(fit, yname, xname, alpha, fit.use_t)
-    if len(smooths := _smooths(fit)):
+    smooths = _smooths(fit)
+    if len(fit.params) or not len(smooths):
+        table.add_table_params(fit, yname, xname, alpha, fit.use_t)
+    if len(smooths):
         rows, stubs = smooths.to_numpy().tolist(), list(smooths.index)
         table.tables.append(SimpleTable(rows, list(smooths), stubs, txt_fmt=fmt_params))
     lines = [line for note in fit.notes for line in textwrap.wrap(note, 78, break_on_hyphens=False)]

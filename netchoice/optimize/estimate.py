@@ -147,7 +147,8 @@ def refuse_unidentified(space: Parameterization, constant: Array, collinear: Arr
         (
             collinear,
             "These terms are collinear within choices: {}. Remove one of them; powers of a large "
-            "number may only need center(), and cr() needs constraints='center'.",
+            "number may only need center(), cr() needs constraints='center', and s(x) has the "
+            "straight line of x in it.",
         ),
     ):
         terms = linear_part(space, directions)

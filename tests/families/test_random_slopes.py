@@ -372,3 +372,11 @@ def test_angles_and_correlations_describe_one_covariance(sizes, seed):
     assert_allclose(
         prior.correlations_of_angles(prior.angles_of_correlations(seen)), seen, atol=1e-6
     )
+
+
+def test_the_grouping_of_a_table_says_who_chose(chat):
+    table = nc.build_choices(chat, ["x"]).rename(columns={"source": "person"})
+    model = nc.ConditionalLogit.from_formula("x + (x | person)", table)
+    spread = {"sd(x | person)": 0.3}
+    named = model.fit(fixed=spread, cov_type="chooser", cov_kwds={"groups": "person"})
+    assert model.fit(fixed=spread, cov_type="chooser").bse["x"] == named.bse["x"]

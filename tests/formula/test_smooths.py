@@ -145,3 +145,22 @@ def test_a_users_own_function_comes_first(net):
 def test_bad_smooths(net, formula, message):
     with pytest.raises(ValueError, match=message):
         exact(formula, net).fit()
+
+
+@pytest.mark.parametrize(
+    ("formula", "words"),
+    [
+        ("te(degree, age)", "would only multiply"),
+        ("s(log1p(degree), bs='re')", "takes no bs="),
+        ("s(log1p(degree)) + (log1p(degree) | source)", "both a smooth and a random slope"),
+        ("reciprocal + (reciprocl | source)", "did you mean 'reciprocal'"),
+    ],
+)
+def test_habits_from_mgcv_get_an_answer(chat, formula, words):
+    with pytest.raises(ValueError, match=words):
+        nc.ConditionalLogit.from_network(formula, chat).fit()
+
+
+def test_a_summary_of_smooths_alone_has_no_empty_table(chat):
+    text = str(nc.ConditionalLogit.from_network("s(log1p(degree))", chat).fit().summary())
+    assert "s(log1p(degree))" in text and "No Model Parameters" not in text

@@ -31,8 +31,10 @@ class Bridges(NamedTuple):
         """Raises if the fit has too little to tell."""
         data, estimated = fit.data, fit.is_estimated & np.isin(fit.names, fit.shown_names)
         times = data.chosen_rows(["time"]).get("time")
-        if times is None or not estimated.any():
-            raise ValueError("There is no estimate, or no column 'time'.")
+        if times is None:
+            raise ValueError("There is no column 'time'.")
+        if not estimated.any():
+            raise ValueError("There is no estimate of an ordinary term.")
         scores = fit.family.running_scores(fit)
         scores, first, size = weighted_scores(fit, scores[data.counts > 0][:, estimated])
         names, times = np.array(fit.names)[estimated], pd.Index(times.iloc[first])

@@ -91,15 +91,18 @@ def _default(family: Family, data: ModelData, use_t: bool) -> Errors:
 
 
 def _by_named_chooser(family: Family, data: ModelData, groups: Labels, use_t: bool) -> ByChooser:
+    has_source = data.info.kind.has_chooser and "source" in data.offered
     if groups is None and (choosers := family.choosers(data)) is not None:
         name, codes = choosers
-    elif groups is None and not (data.info.kind.has_chooser and "source" in data.offered):
+    elif groups is None and not (has_source or family.groupings):
         raise ValueError(
             "cov_type='chooser' needs to know who chose, and these data do not say. If a column "
             "does, name it, as in cov_kwds={'groups': 'person'}."
         )
     else:
-        (name, codes), *others = cluster_codes(data, "source" if groups is None else groups).items()
+        if groups is None:
+            groups = "source" if has_source else family.groupings[0]
+        (name, codes), *others = cluster_codes(data, groups).items()
         if others:
             raise ValueError("cov_type='chooser' takes one column. For two, use 'cluster'.")
     return ByChooser(name=name, codes=codes, floor=_plain(data), use_t=use_t)
