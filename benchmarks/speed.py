@@ -37,6 +37,9 @@ MEMORIES = (
     ' + log1p(decay(reciprocal_count, "1h")) + log1p(since_sent) + log1p(since_received)'
     " + log1p(age)"
 )
+SIX_TERMS = (
+    'log1p(degree) + repeat + reciprocal + fof + log1p(decay(repeat_count, "1D")) + log1p(age)'
+)
 DISTANCE = "log_degree + log(sqrt((x - source_x) ** 2 + (y - source_y) ** 2))"
 CLOCKS = "log_degree + log1p(age) + log1p(since_sent) + log1p(since_received)"
 
@@ -205,10 +208,20 @@ def fit_exact(formula, network, **options):
     return summary_of(nc.ConditionalLogit.from_network(formula, network, **options).fit())
 
 
-def real_fit(name, formula):
+def fitted(load, model, formula):
     import netchoice as nc
 
-    return nc.ConditionalLogit.from_network(formula, real_network(name)).fit()
+    return getattr(nc, model).from_network(formula, load()).fit()
+
+
+def sparse_network():
+    """85,000 edges among 30,000 nodes, grown by degree and closure."""
+    import netchoice as nc
+
+    truth = {"log1p(degree)": 0.7, "fof": 1.5}
+    nodes = pd.DataFrame({"arrival": np.arange(30_000) - 10.0})
+    times = pd.DataFrame({"time": np.random.default_rng(0).uniform(0, 30_000, 85_000)})
+    return nc.simulate.grow(" + ".join(truth), truth, nodes=nodes, edges=times, seed=0)
 
 
 def simulate(fit):
@@ -384,9 +397,13 @@ def cases(folder):
         first = apart(partial(command, compiles=True), *arguments)
         return first, "a later run", apart(command, *arguments)
 
-    def simulation(name):
-        ours = apart(timed, partial(real_fit, name, aged), simulate)
-        return ours, "the fit", apart(timed, partial(real_network, name), partial(fit_exact, aged))
+    def after_fit(work, load, formula, model="ConditionalLogit"):
+        ours = apart(timed, partial(fitted, load, model, formula), work)
+        fit = events.fit_rate if model == "EventRate" else fit_exact
+        return ours, "the fit", apart(timed, load, partial(fit, formula))
+
+    def simulation(name, *model):
+        return after_fit(simulate, partial(real_network, name), *model)
 
     def timed_pairs():
         load = partial(real_network, "repeats")
@@ -529,8 +546,31 @@ def cases(folder):
             1.5,
             None,
         ),
-        "simulate vis": (partial(simulation, "vis"), 5, None),
-        "simulate hepph": (partial(simulation, "hepph"), 5, None),
+        "spline of age, collegemsg": (
+            partial(
+                beside_simpler,
+                "minutes",
+                fit_exact,
+                "fof + reciprocal + bs(log1p(age), df=9)",
+                "fof + reciprocal + log1p(age)",
+                "log1p(age)",
+            ),
+            5,
+            None,
+        ),
+        "simulate vis": (partial(simulation, "vis", aged), 5, None),
+        "simulate hepph": (partial(simulation, "hepph", aged), 5, None),
+        "simulate collegemsg": (partial(simulation, "repeats", SIX_TERMS), 2, None),
+        "simulate 85,000 edges": (
+            partial(after_fit, simulate, sparse_network, "log1p(degree) + fof + log1p(age)"),
+            3,
+            None,
+        ),
+        "simulate a rate of pairs": (
+            partial(simulation, "repeats", of_pairs, "EventRate"),
+            5,
+            None,
+        ),
         "netchoice fit": (command_line, 2, None),
         "netchoice fit, first run": (first_run, 3, None),
     }

@@ -1,9 +1,14 @@
 """The decorators for compiled code, and every use of what numba does not make public."""
 
+from __future__ import annotations
+
+import ctypes
 import gc
+import importlib
 import pickle
 import sys
 import zlib
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -11,9 +16,10 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba.core import caching, cgutils, registry, serialize, types
-from numba.extending import intrinsic, register_jitable
+from numba.core.typing import templates
+from numba.extending import intrinsic, lower_builtin, register_jitable
 
 from netchoice._types import Function
 
@@ -48,6 +54,18 @@ def inline_kernel(function: Function) -> Any:
     """A small kernel for inner loops, copied into its callers. It cannot make arrays."""
     # Otherwise numba counts references to the arguments, which costs more than the work.
     return kernel(function, _nrt=False, forceinline=True)
+
+
+def step_kernel(function: Function) -> Any:
+    """A large kernel that others call by its address. It cannot make arrays.
+
+    Any other kernel is optimised anew inside each of its callers, and inside theirs. This one is
+    compiled once, when it is first reached. It must be annotated to return None, bool or int.
+    """
+    compiled = kernel(function, _nrt=False)
+    if not NO_JIT:
+        compiled.as_callee = _ByAddress(function)
+    return compiled
 
 
 def view_kernel(function: Function) -> Any:
@@ -129,6 +147,69 @@ class _Callee(registry.CPUDispatcher):
         return super().get_call_template([types.unliteral(arg) for arg in args], keywords)
 
 
+class _ByAddress:
+    """A `step_kernel` as other kernels see it. Each call asks for its address the first time."""
+
+    def __init__(self, function: Function) -> None:
+        self.name = function.__module__, function.__name__
+        result = {None: types.none, bool: types.boolean, int: types.int64}[
+            function.__annotations__["return"]
+        ]
+
+        def generic(template: object, args: Sequence[types.Type], keywords: object) -> object:
+            # Every kind of integer is passed alike, so that one compiled version serves all calls.
+            plain = map(types.unliteral, args)
+            return result(*(types.int64 if isinstance(x, types.Integer) else x for x in plain))
+
+        template = type("Call", (templates.AbstractTemplate,), {"key": self, "generic": generic})
+        self._numba_type_ = types.Function(template)
+        lower_builtin(self, types.VarArg(types.Any))(self._build)
+
+    def _build(self, context: Any, builder: Any, signature: Any, args: object) -> object:
+        kind = context.call_conv.get_function_type(signature.return_type, signature.args)
+        slot = ir.GlobalVariable(builder.module, _WORD, builder.module.get_unique_name("address"))
+        slot.linkage, slot.initializer = "internal", _WORD(0)
+        with cgutils.if_unlikely(builder, cgutils.is_null(builder, builder.load(slot))):
+            request = pickle.dumps((*self.name, signature.return_type, signature.args))
+            text = context.insert_const_bytes(builder.module, request)
+            asks = ir.FunctionType(_WORD, [_WORD, _WORD])
+            find = cgutils.get_or_insert_function(builder.module, asks, _FINDER)
+            found = builder.call(find, [builder.ptrtoint(text, _WORD), _WORD(len(request))])
+            with cgutils.if_unlikely(builder, cgutils.is_null(builder, found)):
+                context.call_conv.return_user_exc(builder, _Unreached)
+            builder.store(found, slot)
+        callee = builder.inttoptr(builder.load(slot), kind.as_pointer())
+        status, result = context.call_conv.call_function(
+            builder, callee, signature.return_type, signature.args, args
+        )
+        with cgutils.if_unlikely(builder, status.is_error):
+            context.call_conv.return_status_propagate(builder, status)
+        return result
+
+
+class _Unreached(Exception):
+    """Raised by a kernel, this raises in its place what stopped another from being compiled."""
+
+    cause: BaseException
+
+    def __init__(self) -> None:
+        raise _Unreached.cause
+
+
+@ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
+def _find_address(request: int, length: int) -> int:
+    try:
+        module, name, result, args = pickle.loads(ctypes.string_at(request, length))
+        compiled = getattr(importlib.import_module(module), name)
+        compiled.compile(result(*args))
+        code = compiled.overloads[args]
+        return code.library.get_pointer_to_function(code.fndesc.llvm_func_name)
+    except BaseException as error:
+        # This may well be a Ctrl-C, which cannot pass through compiled code.
+        _Unreached.cause = error
+        return 0
+
+
 class _CheckedFiles:
     """numba's `files` of compiled code, each with its key and a checksum of both.
 
@@ -206,4 +287,30 @@ def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     return numba.void(array, index), build
 
 
+#: Wraps a Python function of two integers, so that a kernel can `call` it by its address.
+Callback = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
+
+
+def address_of(callback: ctypes._CFunctionType) -> int:
+    """Return that of a `Callback`, which must be kept for as long as the address is used."""
+    return ctypes.cast(callback, ctypes.c_void_p).value or 0
+
+
+def _call(typing_context: object, address: object, first: object, second: object) -> Any:
+    """In a kernel, call the `Callback` at an address with two integers."""
+
+    def build(context: object, builder: Any, signature: object, args: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [_WORD] * 2)
+        builder.call(builder.inttoptr(args[0], kind.as_pointer()), args[1:])
+
+    return numba.void(*[numba.int64] * 3), build
+
+
+def _call_in_python(address: int, first: int, second: int) -> None:
+    Callback(int(address))(int(first), int(second))
+
+
+_WORD, _FINDER = ir.IntType(64), "netchoice_find_address"
+binding.add_symbol(_FINDER, address_of(_find_address))
+call = _call_in_python if NO_JIT else intrinsic(_call)
 prefetch: Any = (lambda array, index: None) if NO_JIT else intrinsic(_prefetch)

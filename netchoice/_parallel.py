@@ -50,7 +50,10 @@ def replicate(
     Each replication has its own stream of random numbers, so the workers do not matter.
     """
     from joblib import Parallel, delayed, effective_n_jobs, wrap_non_picklable_objects
+    from joblib.parallel import get_active_backend
 
+    # Unless the user has said otherwise, here or to joblib, all cores work.
+    n_jobs = n_jobs or get_active_backend()[1] or n_threads()
     generators = np.random.default_rng(seed).spawn(n)
     # In runs, so that a worker in another process gets `shared` a few times, not n times.
     length = max(1, n // (10 * effective_n_jobs(n_jobs)))

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+from patsy import bs
 from patsy.builtins import C
 
 from netchoice._types import Array, State
@@ -20,9 +22,18 @@ def transform_class(function: Any) -> Any:
     return getattr(function, "__patsy_stateful_transform__", None)
 
 
+#: The class behind ``bs``.
+PatsysSpline: Any = transform_class(bs)
+
+
 def learnt_by(transform: Any) -> State:
     """The attributes in which a transform keeps its means or knots. They can be set too."""
     return vars(transform)
+
+
+def knots_of(spline: object) -> tuple[Array, int]:
+    """The sorted knots that ``bs`` has learnt, and its order, which is its degree plus 1."""
+    return np.sort(learnt_by(spline)["_all_knots"]), int(learnt_by(spline)["_degree"]) + 1
 
 
 def add_moments(standardize: Any, n: int, mean: Array, squares: Array) -> None:

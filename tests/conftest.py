@@ -1,5 +1,6 @@
 """Fixtures that several test modules share."""
 
+import gc
 import os
 from importlib import metadata
 from pathlib import Path
@@ -27,6 +28,8 @@ settings.register_profile(
 )
 settings.load_profile("netchoice")
 pyplot.switch_backend("agg")
+# The compiler and pandas leave millions of objects, which each full collection would go through.
+gc.set_threshold(100_000, 50, 100)
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "data"

@@ -1,5 +1,8 @@
 """What choosers see of a network: some features, and the arrays that compute them."""
 
+from __future__ import annotations
+
+import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -34,6 +37,8 @@ class FeatureEvaluator:
     of_candidate, of_chooser, of_pair : list
         The raw statistics behind the features, by what they depend on. Arrays of their values
         have a row for each, in this order.
+    walks_back : list of Walks
+        With `both_ways`, this holds the same walks from the candidate to the chooser.
     walk_for : dict
         The walk in `of_pair` that answers each walk of a feature.
     summed : set
@@ -42,7 +47,11 @@ class FeatureEvaluator:
     """
 
     def __init__(
-        self, catalogue: Catalogue, names: Iterable[str], continuous: bool = False
+        self,
+        catalogue: Catalogue,
+        names: Iterable[str],
+        continuous: bool = False,
+        both_ways: bool = False,
     ) -> None:
         self.catalogue, self.continuous = catalogue, continuous
         self.network = catalogue.network
@@ -61,17 +70,17 @@ class FeatureEvaluator:
         self.of_chooser: list[Statistic] = [s for s in of_node if s.chooser]
         self.history = self._histories(self.of_candidate)
         self.chooser_history = self._histories([s for s in of_node if s.chooser])
-        self._labels: dict[Statistic, Any] = {s: s.labels(self.network) for s in of_node}
+        self.labels: dict[Statistic, Any] = {s: s.labels(self.network) for s in of_node}
         self.of_step = of_step = [s for s in needed if isinstance(s, StepStatistic)]
         self.of_chooser += of_step
-        self._labels |= {s: s.labels(self.network) for s in of_step}
+        self.labels |= {s: s.labels(self.network) for s in of_step}
         self._by_step = [s.by_step(self.network) for s in of_step]
         # A count that is wanted in full also answers whether it is above 0.
         walks = [s for s in needed if isinstance(s, Walk)]
         full = {w: replace(w, cap=np.inf) for w in walks}
         self.walk_for = {w: full[w] if full[w] in walks else w for w in walks}
         self.of_pair = list(dict.fromkeys(self.walk_for.values()))
-        self.graph, self.walks = self._graph()
+        self.graph, (self.walks, *self.walks_back) = self._graph(both_ways)
         self.exclusion = Walks(self.walks.hops[:1], self.walks.cap[:1])
 
     @property
@@ -181,6 +190,18 @@ class FeatureEvaluator:
             frames.append(self.evaluate(chooser[:n], np.vstack([candidate, chooser[n:]]), pair))
         return frames
 
+    def of_stacked(self, raw: Array) -> list[Columns]:
+        """`at_ends`, given the three kinds of raw statistics one below the other."""
+        return self.at_ends(
+            *np.split(raw, np.cumsum([len(self.of_candidate), len(self.of_chooser)]))
+        )
+
+    def narrowed_to(self, names: Iterable[str]) -> FeatureEvaluator:
+        """The same statistics, with only some of the features."""
+        twin = copy.copy(self)
+        twin.features = {name: self.features[name] for name in names}
+        return twin
+
     def evaluate(self, candidate: Array, chooser: Array, pair: Array) -> Columns:
         """The features, from raw statistics with clocks as ticks since."""
         statistics = [*self.of_candidate, *self.of_chooser, *self.of_pair]
@@ -192,7 +213,7 @@ class FeatureEvaluator:
         """Raw statistics as features take them: with their labels, and in the unit of time."""
         values = {}
         for statistic, raw in zip(statistics, raws, strict=True):
-            labels = self._labels.get(statistic)
+            labels = self.labels.get(statistic)
             if self.continuous and statistic == Time():
                 raw = self.network.clock.times_at(raw).array
             elif labels is not None:
@@ -214,11 +235,13 @@ class FeatureEvaluator:
             np.concatenate([np.empty(0)] + [part.value for part in parts]),
         )
 
-    def _graph(self) -> tuple[Graph, Walks]:
+    def _graph(self, both_ways: bool) -> tuple[Graph, list[Walks]]:
         taken: tuple[Layer, ...] = (OtherMembers(),) if self.network.kind.sees_own_list else ()
         tied = replace(OUT, with_ended=bool(taken) and self.timeline.end is not None)
         linked = Walk(taken if self.timeline.repeats else (tied,), cap=1)
         walks = [walk.from_chooser(self.network) for walk in (linked, *self.of_pair)]
+        caps = np.array([walk.cap for walk in walks], np.float64)
+        walks += [walk.backwards() for walk in walks if both_ways]
         layers = list(dict.fromkeys(hop for walk in walks for hop in walk.hops))
         hops = np.full((len(walks), max(1, *(len(walk.hops) for walk in walks))), -1)
         for w, walk in enumerate(walks):
@@ -254,7 +277,7 @@ class FeatureEvaluator:
             self.timeline.time,
             made_at,
         )
-        return graph, Walks(hops, np.array([walk.cap for walk in walks], np.float64))
+        return graph, [Walks(way, caps) for way in np.split(hops, 1 + both_ways)]
 
 
 def _is_in_ticks(statistic: Statistic) -> bool:

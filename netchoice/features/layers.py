@@ -99,6 +99,21 @@ class Layer:
         """The layer as it starts from a chooser, who may know more of its links than others do."""
         return self
 
+    def backwards(self) -> Layer:
+        """The same links, from their ends to their starts."""
+        return Backwards(self)
+
+
+@dataclass(frozen=True)
+class Backwards(Layer):
+    """The links of a `layer`, from their ends to their starts."""
+
+    layer: Layer
+
+    def links(self, network: TemporalNetwork) -> Links:
+        links = self.layer.links(network)
+        return links._replace(start=links.end, end=links.start)
+
 
 @dataclass(frozen=True)
 class Edges(Layer):
@@ -115,6 +130,9 @@ class Edges(Layer):
     memory: Memory = Memory()
     with_list: bool = False
     with_ended: bool = False
+
+    def backwards(self) -> Edges:
+        return replace(self, direction="in" if self.direction == "out" else "out")
 
     def of_chooser(self, network: TemporalNetwork) -> Edges:
         is_own = self.direction == "out" or not network.directed

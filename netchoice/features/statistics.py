@@ -338,6 +338,10 @@ class Walk:
         first = [hop.of_chooser(network) for hop in self.hops[:1]]
         return replace(self, hops=(*first, *self.hops[1:]))
 
+    def backwards(self) -> Walk:
+        """The same paths, from the candidate to the chooser."""
+        return replace(self, hops=tuple(hop.backwards() for hop in reversed(self.hops)))
+
     @property
     def is_time(self) -> bool:
         """Whether it gives the ticks since the pair's last edge, rather than a count."""

@@ -20,8 +20,10 @@ from netchoice._scope import frozen, overridden
 from netchoice._types import Array, Columns, Scope, State
 from netchoice.features.calls import CALLS, gw, is_call, spelled_in
 from netchoice.features.definitions import itself
+from netchoice.formula.compiled.traced import Traced
 from netchoice.formula.outside import ROW_LABELS, beside, check_labels, mark_outside
 from netchoice.formula.smooths import s
+from netchoice.formula.splines import transform_for
 
 ALWAYS_IN_SCOPE: State = {
     "np": np,
@@ -30,6 +32,7 @@ ALWAYS_IN_SCOPE: State = {
     **{name: getattr(np, name) for name in ("log", "log1p", "exp", "sqrt")},
     **{name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__},
 }
+_AFFINE = transform_class(patsy.center), transform_class(patsy.standardize)
 
 
 class Expression:
@@ -152,10 +155,11 @@ class Expression:
             raise ValueError(f"The condition {self.code!r} must be true or false for each row.")
         return value != 0
 
-    def traced(self, columns: Mapping[str, Any]) -> Any:
-        """Its value on `Traced` columns, which raise at what they cannot record, or on arrays."""
-        names = {**ALWAYS_IN_SCOPE, **self.variables, "_np": np, "_state": self.transforms}
-        return eval(self.source, names | {"_truth": itself, "_data": self._guarded(columns)})
+    def traced(self, columns: Mapping[str, Traced], source: str) -> Any:
+        """Evaluate `source` or its like on columns that raise at what they cannot record."""
+        state = [_Affine(t.transform) if type(t) in _AFFINE else t for t in self.transforms]
+        names = {**ALWAYS_IN_SCOPE, **self.variables, "_np": np, "_state": state}
+        return eval(source, names | {"_truth": itself, "_data": self._guarded(columns)})
 
     def run(self, source: str, frame: Columns, in_order: bool = True) -> Any:
         """Evaluate a part of `source`, on rows that are `in_order` as the user has them or not."""
@@ -213,6 +217,28 @@ class Expression:
             raise ValueError(f"Cannot evaluate {self.code!r}: {reason}") from error
 
 
+def column_in(node: ast.AST) -> str | None:
+    """The name of the column that a node of an expression's source stands for, if it does."""
+    if isinstance(node, ast.Subscript) and ast.unparse(node.value) == "_data":
+        return ast.literal_eval(node.slice)
+    return None
+
+
+class _Affine:
+    """A `transform` such as ``center``, as the straight line that it is, for traced values."""
+
+    def __init__(self, transform: Callable[..., Array]) -> None:
+        self.of_arrays = transform
+
+    def transform(self, x: Traced, *args: object, **options: object) -> Traced:
+        # The second point is far out, so that a large mean costs the slope no digits.
+        at_zero = self.of_arrays(np.zeros(1), *args, **options)[0]
+        far = 1e6 * (1 + abs(at_zero))
+        return at_zero + x * (
+            (self.of_arrays(np.full(1, far), *args, **options)[0] - at_zero) / far
+        )
+
+
 class _Copies(Columns):
     """Columns, of which each use in an expression gets a copy of its own."""
 
@@ -267,7 +293,7 @@ class _Binder(ast.NodeTransformer):
         function = self._variable(node.func.id, "function")
         node.args = [self.visit(argument) for argument in node.args]
         node.keywords = [self.visit(argument) for argument in node.keywords]
-        if kind := transform_class(function):
+        if kind := transform_for(function):
             state = f"_state[{len(self.transforms)}]"
             self.transforms.append(kind())
             node.func = _parse(f"{state}.memorize_chunk")

@@ -17,8 +17,9 @@ import patsy.builtins
 from netchoice._patsy import transform_class
 from netchoice._types import Columns
 from netchoice.features.definitions import Shape
-from netchoice.formula.expression import Expression
+from netchoice.formula.expression import Expression, column_in
 from netchoice.formula.smooths import PSpline
+from netchoice.formula.splines import BSplines
 from netchoice.formula.steepness import Argument, of_function, of_power
 
 _NONLINEAR = (
@@ -40,7 +41,7 @@ _MONOTONE = (
 )
 _SMOOTH = (*_MONOTONE, np.power, np.square, ast.Div, ast.Pow)
 _STEPS = (np.floor, np.ceil, np.round, np.digitize, np.searchsorted, pd.cut)
-_SPLINES = (PSpline, *map(transform_class, (patsy.bs, patsy.cr)))
+_SPLINES = (PSpline, BSplines, transform_class(patsy.cr))
 _KINKS = (np.minimum, np.maximum, np.clip, np.abs, abs, *_SPLINES)
 
 #: Parts of a syntax tree whose insides cannot be run alone, and parts that are no column of values.
@@ -96,7 +97,7 @@ class _Reader:
         self.nonlinear: list[tuple[Callable[..., list[Argument]], list[ast.expr]]] = []
 
     def shape(self, node: Any) -> Shape:
-        if (column := _column_in(node)) is not None:
+        if (column := column_in(node)) is not None:
             return self.shapes[column]
         parts = [self.shape(child) for child in ast.iter_child_nodes(node)]
         worst = max(parts, default=Shape.CONSTANT)
@@ -181,8 +182,8 @@ def mixing(
     waiting: list[ast.AST] = [tree]
     while waiting:
         node = waiting.pop()
-        names = {name for part in ast.walk(node) if (name := _column_in(part)) is not None}
-        if _column_in(node) is not None or names.isdisjoint(moving):
+        names = {name for part in ast.walk(node) if (name := column_in(part)) is not None}
+        if column_in(node) is not None or names.isdisjoint(moving):
             continue
         reads_one_clock = names <= set(clock_of) and len({clock_of[name] for name in names}) == 1
         if reads_one_clock and has_values(node):
@@ -197,10 +198,3 @@ def mixing(
         if not isinstance(node, _WITH_OWN_NAMES):
             waiting += ast.iter_child_nodes(node)
     return Mixing(of_clock, [expression.source, *mixed] if bends else [])
-
-
-def _column_in(node: ast.AST) -> str | None:
-    """The name of the column that a node of an expression's source stands for, if it does."""
-    if isinstance(node, ast.Subscript) and ast.unparse(node.value) == "_data":
-        return ast.literal_eval(node.slice)
-    return None

@@ -15,8 +15,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from patsy import EvalFactor, stateful_transform
 
-from netchoice._kernel import kernel
 from netchoice._types import Array
+from netchoice.formula.compiled.piecewise import SplineValue
+from netchoice.formula.compiled.traced import Traced
+from netchoice.formula.splines import b_splines
 
 #: The B-splines of a smooth: by default, the fewest that make a cubic, and the most.
 USUAL_SIZE, SMALLEST_SIZE, LARGEST_SIZE = 10, 4, 100
@@ -69,13 +71,14 @@ class PSpline:
     def memorize_finish(self) -> None:
         """There is nothing to finish."""
 
-    def transform(self, x: ArrayLike, k: int = USUAL_SIZE) -> Array:
+    def transform(self, x: ArrayLike | Traced, k: int = USUAL_SIZE) -> Array | list[SplineValue]:
         """Return the basis at the values `x`, with a row for each."""
         margin = MARGIN * (self.high - self.low)
         spacing = (self.high - self.low + 2 * margin) / (self.size - 3) or 1.0
-        basis = np.zeros((self.size, np.size(x)))
-        _fill_basis((self.numbers(x) - self.low + margin) / spacing, basis)
-        return basis.T
+        splines = b_splines(tuple(range(-3, self.size + 1)), 3, True)
+        if isinstance(x, Traced):
+            return splines.traced((x - self.low + margin) / spacing)
+        return splines.at((self.numbers(x) - self.low + margin) / spacing).T
 
     def numbers(self, x: ArrayLike) -> Array:
         """Return values as floats, and dates as days."""
@@ -102,27 +105,6 @@ class PSpline:
 
 
 s = stateful_transform(PSpline)
-
-
-@kernel
-def _fill_basis(place: Array, basis: Array) -> None:
-    """Fill in the four B-splines that are not 0 at each `place`, which counts knots from 0.
-
-    At the place 2.5, for example, the B-splines 2 to 5 are 1/48, 23/48, 23/48 and 1/48.
-    """
-    n_pieces = len(basis) - 3
-    for row, x in enumerate(place):
-        if not np.isfinite(x):
-            basis[0, row] = np.nan
-            continue
-        inside = min(max(x, 0.0), n_pieces)
-        first = min(int(inside), n_pieces - 1)
-        t, beyond = inside - first, x - inside
-        r = 1 - t
-        basis[first, row] = r**3 / 6 - beyond * r**2 / 2
-        basis[first + 1, row] = 2 / 3 - t**2 + t**3 / 2 + beyond * (1.5 * t**2 - 2 * t)
-        basis[first + 2, row] = 2 / 3 - r**2 + r**3 / 2 - beyond * (1.5 * r**2 - 2 * r)
-        basis[first + 3, row] = t**3 / 6 + beyond * t**2 / 2
 
 
 @dataclass(frozen=True)

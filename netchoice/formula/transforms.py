@@ -16,6 +16,7 @@ import patsy
 from netchoice._patsy import add_moments, transform_class
 from netchoice._types import Array, Columns
 from netchoice.formula.expression import Expression
+from netchoice.formula.splines import BSplines
 
 #: The most rows for the splines that have no stand-in.
 MAX_KEPT_ROWS = 10_000_000
@@ -23,9 +24,7 @@ MAX_KEPT_ROWS = 10_000_000
 #: One sorted value in this many stays in memory, to show where a quantile lies.
 MARK_EVERY = 256
 
-_SPLINE, _STANDARDIZE, *_KEEP_ALL = map(
-    transform_class, (patsy.bs, patsy.standardize, patsy.cr, patsy.cc, patsy.te)
-)
+_STANDARDIZE, *_KEEP_ALL = map(transform_class, (patsy.standardize, patsy.cr, patsy.cc, patsy.te))
 
 
 def learn_in_pieces(
@@ -41,7 +40,7 @@ def learn_in_pieces(
     with ExitStack() as files:
 
         def stand_in(transform: Any) -> Any:
-            if type(transform) is _SPLINE:
+            if type(transform) is BSplines:
                 return _Spline(transform, files.enter_context(tempfile.TemporaryFile()))
             return _Standardize(transform) if type(transform) is _STANDARDIZE else transform
 

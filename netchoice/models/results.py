@@ -434,7 +434,7 @@ class ChoiceResults(GenericLikelihoodModelResults, metaclass=ABCMeta):
         seed : int or numpy.random.Generator, optional
             The result depends on it, and not on the workers.
         n_jobs : int, optional
-            As in joblib.
+            As in joblib, but by default all cores.
 
         Returns
         -------
@@ -719,7 +719,7 @@ class ChoiceResults(GenericLikelihoodModelResults, metaclass=ABCMeta):
         seed : int or numpy.random.Generator
             The result depends on it, and not on the workers.
         n_jobs : int, optional
-            As in joblib.
+            As in joblib, but by default all cores.
 
         Returns
         -------

@@ -131,7 +131,7 @@ def goodness_of_fit(
         At each point, the envelope leaves out at most this share of the simulated values.
     seed : int or numpy.random.Generator, optional
     n_jobs : int, optional
-        As in joblib. The result does not depend on it.
+        As in joblib, but by default all cores. The result does not depend on it.
 
     Returns
     -------

@@ -58,7 +58,7 @@ def compare_windows(
     seed : int or numpy.random.Generator, optional
         The result depends on it, and not on the workers.
     n_jobs : int, optional
-        As in joblib.
+        As in joblib, but by default all cores.
 
     Returns
     -------

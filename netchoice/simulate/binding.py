@@ -13,17 +13,17 @@ from netchoice.data.rowwise import PROBE_ROWS, refuse_whole_column
 from netchoice.effects.random_slopes import RandomSlopes
 from netchoice.features.catalogue import Catalogue, grouping_feature
 from netchoice.features.evaluator import FeatureEvaluator
-from netchoice.features.statistics import Degree, Walk
 from netchoice.formula.expression import Expression
 from netchoice.formula.linear import Formula
 from netchoice.formula.process import BoundProcess, Process
 from netchoice.formula.random_terms import RandomTerm
 from netchoice.network import TemporalNetwork
+from netchoice.simulate.inputs import LARGEST_COUNT, made_up_statistics
 from netchoice.simulate.normal import SlopesLaw
 from netchoice.simulate.rule import FittedUtility, Rule
 
-#: Made-up rows that show a formula its levels, and the largest count in them.
-SAMPLE_ROWS, LARGEST_COUNT = 20_000, 999
+#: Made-up rows that show a formula its levels.
+SAMPLE_ROWS = 20_000
 
 
 def make_rule(
@@ -171,23 +171,4 @@ def _check_nothing_to_learn(expression: Expression) -> None:
 
 def _made_up(evaluator: FeatureEvaluator, n_rows: int, largest: int = LARGEST_COUNT) -> Columns:
     """Features of rows that combine the values which the raw statistics can take."""
-    rng, line, network = np.random.default_rng(0), evaluator.timeline, evaluator.network
-
-    def column(statistic: Any) -> Array:
-        if isinstance(statistic, Degree | Walk) or getattr(statistic, "is_clock", False):
-            values = np.arange(min(largest, getattr(statistic, "cap", np.inf)) + 1.0)
-            if getattr(statistic, "is_clock", False):
-                values = values * (line.time[-1] - line.birth[0]) // max(largest, 1)
-        elif hasattr(statistic, "history"):
-            begin, _, values = statistic.history(network)
-            choosers = statistic.chooser and network.bipartite
-            first, stop = (line.n_targets, line.n_nodes) if choosers else (0, line.n_targets)
-            values = np.unique(values[begin[0, first] : begin[0, stop]])
-        else:
-            values = np.unique(statistic.by_step(network)[0].value)
-        return rng.permutation(np.resize(values, n_rows))
-
-    groups: list[list[Any]] = [evaluator.of_candidate, evaluator.of_chooser, evaluator.of_pair]
-    return evaluator.evaluate(
-        *(np.array([column(s) for s in g]).reshape(-1, n_rows) for g in groups)
-    )
+    return evaluator.of_stacked(made_up_statistics(evaluator, n_rows, largest))[0]

@@ -1,265 +1,270 @@
-"""The compiled loop that draws targets, until it needs a weight that only Python can give.
+"""The compiled loop that draws targets.
 
-Each class of a model gets the same probabilities in one of two ways. Where a stranger looks the
-same to every chooser, a sum tree holds the strangers' weights, and the few nodes that `count_paths`
-finds are weighed apart. Otherwise every candidate is.
-
-A weight is looked up by its cell. Where cells do not come back, as with age, it is asked for
-*afresh*: once a step for the strangers, and once a step and chooser for the others.
+The few nodes that `count_paths` finds near the chooser are weighed exactly. All the others are
+strangers, and a sum tree holds a bound on the weight of each. A stranger that is drawn by its bound
+is accepted with the ratio of its weight to that bound, and otherwise the draw is made again. That
+is *thinning*, and it is exact; see Devroye, "Non-uniform random variate generation", Section II.3.
+Where thinning keeps failing, every candidate is weighed.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from netchoice._arrays import grown
-from netchoice._hashing import slot_of, with_room
-from netchoice._kernel import inline_kernel, kernel
+from netchoice._kernel import inline_kernel, step_kernel
 from netchoice._types import Array
-from netchoice.features.graph import Graph, PathBuffer, Walks, count_paths, reset
-from netchoice.simulate.past import (
-    DRAW,
-    NOBODY,
-    REPEAT,
-    TOUCHED,
-    Events,
-    Past,
-    catch_up,
-    is_linked,
-    show_step,
+from netchoice.features.graph import Graph, PathBuffer, Walks, reset
+from netchoice.simulate.epochs import COST, END, IS_STALE, LENGTH, LEVEL, SINGLE_ROW, WASTE, adapt
+from netchoice.simulate.past import DRAW, NOBODY, REPEAT, TOUCHED, Events, Past, catch_up, is_linked
+from netchoice.simulate.taken import count_open_paths, find_taken, is_taken
+from netchoice.simulate.trees import (
+    LARGEST_UTILITY,
+    LEAST_TOTAL,
+    ROUNDING,
+    descend,
+    first_above,
+    highest,
+    set_weight,
+    set_weights,
+    to_weights,
+    weight_in,
+)
+from netchoice.simulate.weighing import (
+    AT_STEP,
+    AT_TARGET,
+    EXACT,
+    N_PROGRAMS,
+    OF_SOURCE,
+    OF_TARGET,
+    Weigher,
+    bound_nodes,
+    describe_rows,
+    put_row,
+    weigh,
+    widen_ranges,
 )
 
-#: The columns of `Classes.weighed`.
-STEP, CHOOSER, FEWEST_TAKEN, MOST_TAKEN, N_STRANGERS = range(5)
-
-#: After this many draws from the tree that hit no stranger, the strangers are listed.
+#: The columns of `Classes.status`: whether a class has bounds, whether those are its weights, and
+#: whether they hold for one step only; the step of the latest bounds; how much of the log of
+#: touched nodes they have taken in; and for how many draws it will not thin, now and after its
+#: next failure.
+THINS, IS_EXACT, IS_INSTANT, STEP, READ, REST, PAUSE = range(7)
+#: Thinning is given up after so many draws from the tree, or once they cost what all nodes would.
 TRIES = 20
-
-
-class Cells(NamedTuple):
-    """A hash table of `n` weights, whose key is a class and the raw statistics that it reads.
-
-    Each cell has two `weights`: the addend without the node's fitness, and that with it. The key
-    after the last is work space for a look-up.
-    """
-
-    slots: Array
-    keys: Array
-    weights: Array
-    n: int
-
-
-@kernel
-def with_cells(cells: Cells, new: Array, addends: Array) -> Cells:
-    """The table with a cell for each column of the keys `new`, and of their `addends`."""
-    (width, more), n = new.shape, cells.n
-    slots, keys = with_room(cells.slots, cells.keys, width, n, more)
-    weights = grown(cells.weights, 2 * (n + more))
-    for row in range(more):
-        for q in range(width):
-            keys[n * width + q] = new[q, row]
-        slot = slot_of(slots, keys, width, n)
-        if slots[slot] < 0:
-            slots[slot], weights[2 * n], weights[2 * n + 1] = n, addends[0, row], addends[1, row]
-            n += 1
-    return Cells(slots, keys, weights, n)
+#: The longest rest. Then failures cost nothing to speak of.
+LONGEST_REST = 1024
+#: In the place of a node: thinning has failed; or a candidate has no proper weight.
+UNDECIDED, IMPROPER = -4, -5
 
 
 class Classes(NamedTuple):
-    """The classes of a model. Raw statistics are in the order of an evaluator's three lists.
+    """The classes of a model, as a choice among `n_targets` nodes needs them.
 
     Attributes
     ----------
-    by_tree, afresh, fallback : ndarray
-        For each class; it turns to its fallback, if not -1, when it has nobody to choose.
-    weighed : ndarray
-        For each class, whom its fresh weights hold for, and how many were last asked for as
-        strangers.
-    uses, hops, cap : ndarray
-        The raw statistics that each reads, and its walks.
-    n_candidate, n_chooser : int
-        How many of the statistics describe the candidate, and the chooser or the time.
-    is_clock : ndarray
-    fitness : ndarray
-    tree, read : ndarray
-        Each class's sum tree, and how much of the log of touched nodes it has taken in.
-    memo : ndarray
-        For each class and node, the last weight that it had when it was no stranger, and then
-        its walks at the time. The weight is -1 once the node has changed.
-    asked, nodes, running : ndarray
-        Work space: columns of raw statistics for Python, their nodes, and running totals.
+    status, epochs, trees : ndarray
+        A row for each class.
+    fallback : ndarray
+        The class that each turns to when it has nobody to choose, or -1.
+    hops, cap : ndarray
+        The walks that each reads.
+    nodes, running, stale, logs : ndarray
+        Work space: the nodes near the chooser, with the running total of their weights; and the
+        nodes that need new bounds, with those.
     lists : bool
         Whether a chooser's edges of one step are a list, which names no node twice.
     taken : ndarray
-        Work space: how many nodes the chooser must not draw again at this step, and then those.
+        Work space, as in `taken`.
     redraws, shares : ndarray
         How often each event may still draw a node that is taken, and start again with a new class;
         and the running total of the classes' shares.
+    failure : ndarray
+        The class that met an improper weight, and the number of rows that it had weighed.
     """
 
-    by_tree: Array
-    afresh: Array
-    weighed: Array
+    n_targets: int
+    status: Array
+    epochs: Array
+    trees: Array
     fallback: Array
-    uses: Array
     hops: Array
     cap: Array
-    n_candidate: int
-    n_chooser: int
-    is_clock: Array
-    fitness: Array
-    tree: Array
-    read: Array
-    memo: Array
-    asked: Array
     nodes: Array
     running: Array
+    stale: Array
+    logs: Array
     lists: bool
     taken: Array
     redraws: Array
     shares: Array
+    failure: Array
 
 
 @inline_kernel
-def _find_taken(graph: Graph, events: Events, classes: Classes, i: int, e: int) -> int:
-    """List the nodes that `i` has linked to at the step of event `e`, if it must not again."""
-    layer, step, taken, n = classes.hops[0, 0, 0], events.step[e], classes.taken, 0
-    if layer >= 0:
-        link = graph.end[layer, i] - 1
-        while link >= graph.begin[layer, i] and graph.step[link] == step:
-            taken[n + 1], n, link = graph.other[link], n + 1, link - 1
-    elif classes.lists:
-        while e and events.step[e - 1] == step and events.source[e - 1] == i:
-            taken[n + 1], n, e = events.target[e - 1], n + (events.target[e - 1] >= 0), e - 1
-    return n
+def _renew_bounds(
+    past: Past, classes: Classes, weigher: Weigher, c: int, i: int, step: int, now: float
+) -> None:
+    """Make the tree of class `c` hold for chooser `i`."""
+    status, epoch, stale, logs = classes.status[c], classes.epochs[c], classes.stale, classes.logs
+    first, has_ended = (
+        c * N_PROGRAMS,
+        status[STEP] != step if status[IS_INSTANT] else now > epoch[END],
+    )
+    if has_ended or not status[IS_EXACT]:
+        adapt(weigher, first + AT_STEP, epoch, has_ended)
+    if not status[IS_EXACT]:
+        put_row(weigher, 0, i, 0, now, now)
+        weigh(weigher, first + AT_STEP, 1)
+        epoch[IS_STALE] += widen_ranges(weigher, first + AT_STEP, 1)
+    n_touched = past.done[TOUCHED] - status[READ]
+    is_whole = epoch[IS_STALE] > 0 or n_touched > classes.n_targets
+    while is_whole or n_touched:
+        n = 0
+        for entry in range(classes.n_targets if is_whole else n_touched):
+            j = stale[n] = entry if is_whole else past.touched[status[READ] + entry]
+            logs[n] = 0.0 if past.value[j, -1] > 0 else -np.inf
+            n += j < classes.n_targets
+        if is_whole:
+            epoch[END], epoch[IS_STALE], status[STEP] = now + epoch[LENGTH], 0.0, step
+        n_rows = bound_nodes(weigher, first + AT_TARGET, OF_TARGET, stale, n, now, epoch[END], logs)
+        largest = highest(logs, n)
+        if is_whole:
+            epoch[COST] += n_rows + n
+            epoch[LEVEL] = largest if largest > -np.inf else 0.0
+            status[THINS] = largest < np.inf
+        elif largest > epoch[LEVEL] + LARGEST_UTILITY:
+            is_whole = True
+            continue
+        to_weights(logs, n, epoch[LEVEL])
+        set_weights(classes.trees[c], stale, logs, n)
+        break
+    status[READ] = past.done[TOUCHED]
 
 
 @inline_kernel
-def _is_taken(taken: Array, n_taken: int, j: int) -> bool:
-    found = False
-    for place in range(n_taken):
-        found |= taken[place + 1] == j
-    return found
-
-
-@inline_kernel
-def _count_paths(
-    graph: Graph, walks: Walks, chooser: int, step: int, buffer: PathBuffer, taken: Array
+def _thin(
+    classes: Classes,
+    weigher: Weigher,
+    seen: Array,
+    c: int,
+    i: int,
+    n: int,
+    now: float,
+    rng: np.random.Generator,
 ) -> int:
-    """`count_paths`, which also excludes the nodes that are `taken`."""
-    n_found = count_paths(graph, walks, chooser, step, buffer)
-    for place in range(taken[0]):
-        j = buffer.found[n_found] = taken[place + 1]
-        n_found += 1 - buffer.seen[j]
-        buffer.seen[j], buffer.paths[j, 0] = 1, 1.0
-    return n_found
+    """Draw one of the `n` nodes that have been weighed, or a stranger."""
+    status, epoch, tree, first = (
+        classes.status[c],
+        classes.epochs[c],
+        classes.trees[c],
+        c * N_PROGRAMS,
+    )
+    near = classes.running[n - 1] if n else 0.0
+    if 0 < near + tree[1] < LEAST_TOTAL:
+        epoch[IS_STALE] = 1.0
+        return UNDECIDED
+    for _ in range(TRIES + (0 if status[IS_EXACT] else int(classes.n_targets / SINGLE_ROW))):
+        if tree[1] == 0 and near == 0:
+            return NOBODY
+        if tree[1] == 0 or rng.random() * (near + tree[1]) < near:
+            return classes.nodes[first_above(classes.running, n, rng.random() * near)]
+        j = descend(tree, rng.random() * tree[1])
+        if seen[j]:
+            continue
+        if status[IS_EXACT]:
+            return j
+        put_row(weigher, 0, i, j, now, now)
+        weigh(weigher, first + EXACT, 1)
+        weight = np.exp(weigher.out[0] - epoch[LEVEL])
+        if not weight <= ROUNDING * weight_in(tree, j):
+            classes.failure[0], classes.failure[1] = c, 1
+            return IMPROPER
+        if rng.random() * weight_in(tree, j) < weight:
+            return j
+        epoch[WASTE] += 2 * SINGLE_ROW
+        if epoch[END] < np.inf:
+            # A weight that falls with time has left its bound behind.
+            classes.stale[0], classes.logs[0] = j, 0.0
+            bound_nodes(
+                weigher,
+                first + AT_TARGET,
+                OF_TARGET,
+                classes.stale,
+                1,
+                now,
+                epoch[END],
+                classes.logs,
+            )
+            to_weights(classes.logs, 1, epoch[LEVEL])
+            set_weight(tree, j, min(classes.logs[0], weight_in(tree, j)))
+    return UNDECIDED
 
 
-@kernel
-def describe(
+@inline_kernel
+def _draw(
     past: Past,
     graph: Graph,
     classes: Classes,
+    weigher: Weigher,
     buffer: PathBuffer,
     c: int,
     i: int,
     step: int,
-    n: int,
+    rng: np.random.Generator,
 ) -> int:
-    """Put the raw statistics of `n` of `nodes` in `asked`; with -1, first list those to weigh."""
-    value, asked, nodes, paths = past.value, classes.asked, classes.nodes, buffer.paths
-    n_found = _count_paths(
-        graph, Walks(classes.hops[c], classes.cap), i, step, buffer, classes.taken
+    """Draw the target of chooser `i` from class `c`."""
+    status, now, paths, rows = (
+        classes.status[c],
+        graph.time[step],
+        buffer.paths,
+        weigher.node[OF_TARGET],
     )
-    show_step(past, i)
-    n_strangers, weighed = 0, classes.weighed[c]
-    if n < 0:
-        for j in range(len(classes.fitness) if classes.by_tree[c] and weighed[STEP] != step else 0):
-            nodes[n_strangers] = j
-            n_strangers += value[j, -1] > 0
-        n = n_strangers
-        for f in range(n_found if classes.by_tree[c] else len(classes.fitness)):
-            j = nodes[n] = buffer.found[f] if classes.by_tree[c] else f
-            n += value[j, -1] > 0 and paths[j, 0] == 0
-        weighed[N_STRANGERS], weighed[FEWEST_TAKEN] = n_strangers, classes.taken[0]
-        if weighed[STEP] != step and not n_strangers:
-            classes.tree[c, 1] = 0.0
-        weighed[STEP], weighed[CHOOSER], weighed[MOST_TAKEN] = step, i, len(classes.taken)
-    n_node = classes.n_candidate + classes.n_chooser
-    for q in range(len(asked)):
+    status[REST] -= status[REST] > 0
+    if status[THINS] and not status[REST]:
+        _renew_bounds(past, classes, weigher, c, i, step, now)
+    walks, thins = Walks(classes.hops[c], classes.cap), status[THINS] > 0 and status[REST] == 0
+    n_found, pick = count_open_paths(graph, walks, i, step, buffer, classes.taken), UNDECIDED
+    while pick == UNDECIDED:
+        n = 0
+        for f in range(n_found if thins else classes.n_targets):
+            j = rows[n] = buffer.found[f] if thins else np.uint32(f)
+            n += (past.value[j, -1] > 0) & (paths[j, 0] == 0)
+        describe_rows(weigher, 0, n, OF_SOURCE, i, paths, now, now)
+        weigh(weigher, c * N_PROGRAMS + EXACT, n)
+        largest, total = highest(weigher.out, n), 0.0
+        level = classes.epochs[c, LEVEL] if thins else largest
+        if largest == np.inf:
+            classes.failure[0], classes.failure[1], pick = c, n, IMPROPER
+            break
+        to_weights(weigher.out, n, level)
         for row in range(n):
-            if not classes.uses[c, q]:
-                raw = 0.0
-            elif q >= n_node:
-                raw = paths[nodes[row], q - n_node + 1] if row >= n_strangers else 0.0
-            else:
-                raw = value[nodes[row] if q < classes.n_candidate else i, q]
-            asked[q, row] = graph.time[step] - raw if classes.is_clock[q] else raw
+            total += weigher.out[row]
+            classes.nodes[row], classes.running[row] = rows[row], total
+        if not thins:
+            pick = (
+                classes.nodes[first_above(classes.running, n, rng.random() * total)]
+                if total > 0
+                else NOBODY
+            )
+            break
+        if largest < level + LARGEST_UTILITY:
+            pick = _thin(classes, weigher, buffer.seen, c, i, n, now, rng)
+        thins, has_failed = False, pick == UNDECIDED and not status[IS_EXACT]
+        status[REST] = status[PAUSE] * has_failed
+        status[PAUSE] = (
+            min(2 * status[PAUSE] + 1, LONGEST_REST) if has_failed else status[PAUSE] // 2
+        )
     reset(buffer, n_found)
-    return n
+    return pick
 
 
-@inline_kernel
-def fill_tree(tree: Array, nodes: Array, weights: Array) -> None:
-    """Make a sum tree in which only these `nodes` have weights."""
-    leaves = len(tree) // 2
-    for j in range(leaves):
-        tree[leaves + j] = 0.0
-    for place, j in enumerate(nodes):
-        tree[leaves + j] = weights[place]
-    for node in range(leaves - 1, 0, -1):
-        tree[node] = tree[2 * node] + tree[2 * node + 1]
-
-
-@inline_kernel
-def _set_weight(tree: Array, j: int, weight: float) -> None:
-    # Sums are made anew, so that a huge weight leaves no trace.
-    node = len(tree) // 2 + j
-    while node:
-        tree[node] = weight
-        weight += tree[node ^ 1]
-        node >>= 1
-
-
-@inline_kernel
-def _descend(tree: Array, u: float) -> int:
-    """The node at which the running total of the weights passes `u`."""
-    node, leaves = 1, len(tree) // 2
-    while node < leaves:
-        node *= 2
-        if u >= tree[node] and tree[node + 1] > 0:
-            u, node = u - tree[node], node + 1
-    return node - leaves
-
-
-@inline_kernel
-def _swap_weights(tree: Array, nodes: Array, weights: Array, n: int) -> None:
-    """Exchange the `weights` of the first `n` of some `nodes` for those in the tree."""
-    for place in range(n):
-        weight, weights[place] = weights[place], tree[len(tree) // 2 + nodes[place]]
-        if weight != weights[place]:
-            _set_weight(tree, nodes[place], weight)
-
-
-@inline_kernel
-def _first_above(running: Array, n: int, u: float) -> int:
-    low, high = 0, n - 1
-    while low < high:
-        middle = (low + high) >> 1
-        if running[middle] > u:
-            high = middle
-        else:
-            low = middle + 1
-    return low
-
-
-@kernel
-def run(
+@step_kernel
+def draw_targets(
     past: Past,
     graph: Graph,
     events: Events,
     classes: Classes,
-    cells: Cells,
+    weigher: Weigher,
     buffer: PathBuffer,
     chooser: Array,
     which: Array,
@@ -267,134 +272,49 @@ def run(
     first: int,
     stop: int,
     rng: np.random.Generator,
-) -> tuple[int, int]:
+) -> bool:
     """Draw each open `pick` from the class `which`, for the events `first` to `stop`.
 
-    Returns the event that it has come to, and the number of columns in `asked`: the nodes to
-    weigh afresh, or else the cells that `cells` lack.
+    This returns False as soon as a candidate has no proper weight.
     """
-    afresh, weighed, fallback = classes.afresh, classes.weighed, classes.fallback
-    uses, hops, cap, fitness = classes.uses, classes.hops, classes.cap, classes.fitness
-    n_candidate, n_chooser, tree = classes.n_candidate, classes.n_chooser, classes.tree
-    read, memo, asked, nodes = classes.read, classes.memo, classes.asked, classes.nodes
-    running, taken = classes.running, classes.taken
-    redraws, shares = classes.redraws, classes.shares
-    value, touched, done = past.value, past.touched, past.done
-    paths, found, seen = buffer.paths, buffer.found, buffer.seen
-    n_node, leaves, tie_layer = n_candidate + n_chooser, tree.shape[1] // 2, hops[0, 0, 0]
-    (slots, keys, weights, n_cells), width, n_walks = cells, 1 + len(asked), len(cap)
-    key = keys[n_cells * width : (n_cells + 1) * width]
+    taken, redraws, tie_layer = classes.taken, classes.redraws, classes.hops[0, 0, 0]
     for e in range(first, stop):
         i, step = chooser[e], events.step[e]
         catch_up(past, graph, events, e)
-        show_step(past, i)
-        n_taken = _find_taken(graph, events, classes, i, e)
+        n_taken = find_taken(graph, events, tie_layer, classes.lists, i, e, taken)
         if pick[e] >= 0 and not redraws[e]:
             linked = tie_layer >= 0 and is_linked(graph, tie_layer, i, pick[e], step)
-            if pick[e] == i or linked or _is_taken(taken, n_taken, pick[e]):
+            if pick[e] == i or linked or is_taken(taken, n_taken, pick[e]):
                 pick[e] = REPEAT
-        while pick[e] == DRAW or (redraws[e] and _is_taken(taken, n_taken, pick[e])):
+        while pick[e] == DRAW or (redraws[e] and is_taken(taken, n_taken, pick[e])):
             if pick[e] != DRAW:
-                pick[e], which[e] = DRAW, _first_above(shares, len(shares), rng.random())
+                which[e] = first_above(classes.shares, len(classes.shares), rng.random())
                 redraws[e] -= 1
             taken[0] = 0 if redraws[e] else n_taken
-            c, n_missing = which[e], 0
-            of_class, fresh = weighed[c], afresh[c]
-            holds = of_class[FEWEST_TAKEN] <= taken[0] <= of_class[MOST_TAKEN]
-            if fresh and not (holds and of_class[STEP] == step and of_class[CHOOSER] == i):
-                n_missing = describe(past, graph, classes, buffer, c, i, step, -1)
-                if n_missing:
-                    return e, n_missing
-            key[0], by_tree = c, classes.by_tree[c]
-            for q in range(n_candidate, len(asked)):
-                key[1 + q] = value[i, q] if q < n_node and uses[c, q] else 0.0
+            pick[e] = _draw(past, graph, classes, weigher, buffer, which[e], i, step, rng)
+            if pick[e] == IMPROPER:
+                return False
+            if pick[e] == NOBODY and classes.fallback[which[e]] >= 0:
+                pick[e], which[e] = DRAW, classes.fallback[which[e]]
+    return True
 
-            for entry in range(read[c], done[TOUCHED] if by_tree and not fresh else 0):
-                j, weight = touched[entry], 0.0
-                memo[c, j, 0] = -1.0
-                if value[j, -1] > 0:
-                    for q in range(n_candidate):
-                        key[1 + q] = value[j, q] if uses[c, q] else 0.0
-                    cell = slots[slot_of(slots, keys, width, n_cells)]
-                    if cell >= 0:
-                        weight = weights[2 * cell] + weights[2 * cell + 1] * fitness[j]
-                    elif n_missing < len(nodes):
-                        for q in range(len(asked)):
-                            asked[q, n_missing] = key[1 + q]
-                        n_missing += 1
-                if not n_missing:
-                    read[c] = entry + 1
-                    if j < len(fitness) and tree[c, leaves + j] != weight:
-                        _set_weight(tree[c], j, weight)
-            if n_missing:
-                return e, n_missing
 
-            n_found = _count_paths(graph, Walks(hops[c], cap), i, step, buffer, taken)
-            n, near = 0, 0.0
-            if fresh and by_tree:
-                # The others take their strangers' places in the tree, for one draw.
-                for j in found[:n_found]:
-                    nodes[n], running[n] = j, memo[c, j, 0] if paths[j, 0] == 0 else 0.0
-                    n += value[j, -1] > 0
-                _swap_weights(tree[c], nodes, running, n)
-                if tree[c, 1] > 0:
-                    pick[e] = _descend(tree[c], rng.random() * tree[c, 1])
-                elif fallback[c] < 0:
-                    pick[e] = NOBODY
-                else:
-                    which[e] = fallback[c]
-                _swap_weights(tree[c], nodes, running, n)
-                reset(buffer, n_found)
-                continue
-            for f in range(n_found if by_tree else len(fitness)):
-                j = found[f] if by_tree else np.uint32(f)
-                if paths[j, 0] > 0:
-                    continue
-                weight = memo[c, j, 0]
-                known = by_tree and weight >= 0
-                for w in range(1, n_walks):
-                    known &= memo[c, j, w] == paths[j, w]
-                if (fresh or not known) and value[j, -1] == 0:
-                    continue
-                if not (fresh or known):
-                    for q in range(n_candidate):
-                        key[1 + q] = value[j, q] if uses[c, q] else 0.0
-                    for w in range(1, n_walks):
-                        key[n_node + w] = memo[c, j, w] = paths[j, w]
-                    cell = slots[slot_of(slots, keys, width, n_cells)]
-                    if cell < 0:
-                        for q in range(len(asked)):
-                            asked[q, n_missing] = key[1 + q]
-                        memo[c, j, 0], n_missing = -1.0, n_missing + 1
-                        continue
-                    weight = memo[c, j, 0] = weights[2 * cell] + weights[2 * cell + 1] * fitness[j]
-                near += weight
-                nodes[n], running[n] = j, near
-                n += weight > 0
-            if n_missing:
-                reset(buffer, n_found)
-                return e, n_missing
-
-            # A draw from the tree that hits a node which is no stranger is made again.
-            far = tree[c, 1] if by_tree else 0.0
-            for _ in range(TRIES if far > 0 else 0):
-                if rng.random() * (near + far) < near:
-                    pick[e] = nodes[_first_above(running, n, rng.random() * near)]
-                    break
-                j = _descend(tree[c], rng.random() * far)
-                if not seen[j]:
-                    pick[e] = j
-                    break
-            if pick[e] == DRAW:
-                for j in range(len(fitness) if far > 0 else 0):
-                    if tree[c, leaves + j] > 0 and not seen[j]:
-                        near += tree[c, leaves + j]
-                        nodes[n], running[n], n = j, near, n + 1
-                if n:
-                    pick[e] = nodes[_first_above(running, n, rng.random() * near)]
-                elif fallback[c] < 0:
-                    pick[e] = NOBODY
-                else:
-                    which[e] = fallback[c]
-            reset(buffer, n_found)
-    return stop, 0
+@step_kernel
+def weigh_given(
+    graph: Graph,
+    classes: Classes,
+    weigher: Weigher,
+    buffer: PathBuffer,
+    c: int,
+    i: int,
+    step: int,
+    n: int,
+) -> None:
+    """Weigh the targets of the first `n` rows for chooser `i`, even if it has linked to them."""
+    classes.taken[0], now = 0, graph.time[step]
+    n_found = count_open_paths(
+        graph, Walks(classes.hops[c], classes.cap), i, step, buffer, classes.taken
+    )
+    describe_rows(weigher, 0, n, OF_SOURCE, i, buffer.paths, now, now)
+    weigh(weigher, c * N_PROGRAMS + EXACT, n)
+    reset(buffer, n_found)

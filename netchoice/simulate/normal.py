@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from netchoice._types import Array
+from netchoice._types import Array, Columns
 from netchoice.effects.random_slopes import GroupEffects, symmetric_root
 from netchoice.simulate.rule import Rule
 from netchoice.sums.risk_sets import SOURCE, TARGET, Ends
@@ -29,9 +29,8 @@ class SlopesLaw:
 
     def settled(self, rule: Rule, rng: np.random.Generator) -> Rule:
         """See `Law`."""
-        deviations = _DrawnSlopes(self, rng.spawn(1)[0])
-        classes = [replace(c, grouping=self.grouping, deviations=deviations) for c in rule.classes]
-        return replace(rule, classes=classes)
+        slopes = _DrawnSlopes(self, rng.spawn(1)[0])
+        return replace(rule, classes=[replace(c, slopes=slopes) for c in rule.classes])
 
 
 class _DrawnSlopes:
@@ -39,18 +38,18 @@ class _DrawnSlopes:
 
     def __init__(self, law: SlopesLaw, rng: np.random.Generator) -> None:
         self.columns, self.root, self.rng = law.columns, symmetric_root(law.prior), rng
+        self.grouping = law.grouping
         self.slopes: dict[Hashable, Array] = {}
         if (known := law.known) is not None:
             drawn = normal_draws(known.mean, symmetric_root(known.covariance), rng)
             self.slopes = dict(zip(known.labels, drawn, strict=True))
 
-    def __call__(self, x: Array, groups: Array) -> Array:
-        number, labels = pd.factorize(groups, use_na_sentinel=False)
+    def __call__(self, features: Columns, n_rows: int) -> Array:
+        number, labels = pd.factorize(features[self.grouping], use_na_sentinel=False)
         for label in labels:
             if label not in self.slopes:
                 self.slopes[label] = self.root @ self.rng.normal(size=len(self.root))
-        slopes = np.array([self.slopes[label] for label in labels])
-        return np.einsum("jr,rj->r", x[self.columns], slopes[number])
+        return np.array([self.slopes[label] for label in labels])[number].T
 
 
 class EndsLaw(NamedTuple):

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from netchoice._parallel import progress
 from netchoice.network import TemporalNetwork
 from netchoice.network.derived.rewire import rewired
-from netchoice.simulate.listing import Listing
-from netchoice.simulate.past import DRAW, NEVER, NOBODY, REPEAT, Events
-from netchoice.simulate.plan import SimulationPlan, with_notes
+from netchoice.simulate.pair_draws import draw_pairs
+from netchoice.simulate.pair_engine import PairEngine
+from netchoice.simulate.past import DRAW, NEVER, Events
+from netchoice.simulate.plan import SimulationPlan, strides, with_notes
 
 
 class PairPlan(SimulationPlan):
@@ -29,22 +29,11 @@ class PairPlan(SimulationPlan):
             np.full(len(rows), -1, np.int32),
         )
         events.target[drawn] = DRAW
-        listing = Listing(network.for_choice("pair"), rule, events, rows, np.arange(line.n_nodes))
-        listing.check_size(len(drawn))
-        taken: list[tuple[int, int]] = []
-        for e in progress(range(drawn.min(), len(rows)), "Simulating"):
-            if line.step[e] != listing.step:
-                listing.step, taken = line.step[e], []
-            if events.target[e] == DRAW:
-                sources = listing.sources()
-                sources = sources[line.groups[sources] == line.groups[line.source[e]]]
-                pair = listing.draw(e, listing.candidates(e, sources), rng, taken)
-                events.source[e], events.target[e] = pair or (line.source[e], NOBODY)
-            elif not line.repeats and listing.is_linked(e):
-                events.target[e] = REPEAT
-            if not line.repeats:
-                pair = events.source[e], events.target[e]
-                taken += [pair] + [pair[::-1]] * (not line.directed)
+        pairs, nodes = network.for_choice("pair"), np.arange(line.n_nodes)
+        engine = PairEngine(pairs, rule, events, rows, nodes, len(drawn))
+        which = rng.choice(len(rule.shares), len(rows), p=rule.shares / rule.shares.sum())
+        for first, stop in strides(drawn.min(), len(rows)):
+            engine.check(draw_pairs(engine.growing, which, first, stop, rng))
         kept = events.target >= 0
         # Nobody chose, whoever did in the network itself.
         network = network._twin(replace(line, pairs=not line.directed))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from netchoice._kernel import inline_kernel
+from netchoice._kernel import inline_kernel, step_kernel
 from netchoice._types import Array
 from netchoice.features.graph import PLAIN, Graph
 from netchoice.features.updates import (
@@ -75,9 +75,8 @@ class Past(NamedTuple):
         The links of the degrees that fade or have weights.
     expiries, changes, new_value : ndarray
         What is known beforehand: rows of (step, statistic, event) and of (step, node, column).
-    caps, known : ndarray
-        For the last statistics, which are those of the step: the cap of a count of all edges, or
-        else -1; and their values at each event.
+    known : ndarray
+        The statistics of the step, at each event.
     group, n_made, previous : ndarray
         The group of each node; the edges made in each group; and for each layer and group, the
         node with its last link and that link's place in its list.
@@ -104,7 +103,6 @@ class Past(NamedTuple):
     expiries: Array
     changes: Array
     new_value: Array
-    caps: Array
     known: Array
     window: Array
     group: Array
@@ -148,16 +146,7 @@ def _is_inside(past: Past, events: Events, e: int) -> bool:
     return past.group[past.number[events.source[e]]] == past.group[past.number[events.target[e]]]
 
 
-@inline_kernel
-def show_step(past: Past, chooser: int) -> None:
-    """Put the statistics of the step that has been caught up with in the row of a `chooser`."""
-    first = past.value.shape[1] - 1 - len(past.caps)
-    for q, cap in enumerate(past.caps):
-        total = min(past.n_made[past.group[chooser]], cap)
-        past.value[chooser, first + q] = past.known[q, past.done[LINKED]] if cap < 0 else total
-
-
-@inline_kernel
+@step_kernel
 def catch_up(past: Past, graph: Graph, events: Events, now: int) -> None:
     """Bring the graph up to event `now`, and the nodes' statistics up to its step.
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
@@ -79,9 +79,8 @@ class _Simulation:
         self.targets = self._engine(self.network, plan.target.rule, numbers)
         self.which = self._classes(plan.target.rule, events.source)
         if plan.source is None and plan.removal is None:
-            starts = range(0, len(events.step), STRIDE)
-            for first in progress(starts, "Simulating") if len(starts) > 1 else starts:
-                self._link(first, min(first + STRIDE, len(events.step)))
+            for first, stop in strides(0, len(events.step)):
+                self._link(first, stop)
         else:
             self._in_turn(numbers)
 
@@ -195,6 +194,13 @@ class _Simulation:
         made = with_notes(made, events.target[self.is_edge])
         made.notes += [f"{unmade:,} removals were not made, for lack of a tie."] * bool(unmade)
         return made
+
+
+def strides(first: int, stop: int) -> Iterator[tuple[int, int]]:
+    """Yield the first and the stop of each run of some events, and show the progress."""
+    starts = range(first, stop, STRIDE)
+    for start in progress(starts, "Simulating") if len(starts) > 1 else starts:
+        yield int(start), int(min(start + STRIDE, stop))
 
 
 def with_notes(made: TemporalNetwork, targets: Array) -> TemporalNetwork:

@@ -5,30 +5,30 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from netchoice._parallel import progress
 from netchoice._types import Array
 from netchoice.features.catalogue import Catalogue
-from netchoice.features.evaluator import FeatureEvaluator
+from netchoice.features.ends import is_undirected_pair
 from netchoice.formula.linear import Formula
-from netchoice.formula.process import BoundProcess
-from netchoice.formula.specification import Specification
 from netchoice.network import TemporalNetwork
 from netchoice.network.derived.events import unlisted
 from netchoice.network.derived.intervals import at_risk, breakpoints, with_intervals
 from netchoice.network.derived.rewire import retimed
 from netchoice.network.kinds import ChoiceKind
 from netchoice.network.ties import act_numbers
-from netchoice.simulate.listing import OpenListing
-from netchoice.simulate.past import NEVER, NOBODY, REPEAT, Events
-from netchoice.simulate.plan import SimulationPlan, with_notes
+from netchoice.simulate.act_draws import IMPROPER_PARTNER, Partners, draw_acts
+from netchoice.simulate.agenda import open_ended
+from netchoice.simulate.engine import Engine
+from netchoice.simulate.pair_draws import ACCEPTED, IMPROPER
+from netchoice.simulate.pair_engine import PairEngine, lives_as_source
+from netchoice.simulate.past import NEVER, NOBODY, Events
+from netchoice.simulate.plan import STRIDE, SimulationPlan, with_notes
+from netchoice.simulate.rate_draws import EXPLODED, MADE, Timetable, View, draw_events
 from netchoice.simulate.rule import FittedUtility, Rule
-from netchoice.sums.time.breakpoints import Breakpoints, memories_of, origins
-from netchoice.sums.time.builder import design_at
-from netchoice.sums.time.quadrature import Mesh, Pieces
+from netchoice.sums.time.breakpoints import Breakpoints
 
 #: A rate is taken to explode at so many times as many events as were seen, and so many more.
 EXPLOSION, SPARE_EVENTS = 10, 1000
@@ -54,143 +54,104 @@ class RatePlan(SimulationPlan):
 
 
 class _RateSimulation:
-    """The state of one simulation. The event that is to come is number `n`."""
+    """The state of one simulation."""
 
     def __init__(self, plan: RatePlan, rng: np.random.Generator) -> None:
         self.plan, self.rng, network, (rule, replaced) = plan, rng, plan.network, plan.target
-        line, self.n = network.timeline, 0
-        self.made_at = line.time[line.step]
-        self.lasts = (
-            np.full(network.n_edges, np.inf) if line.end is None else line.end - self.made_at
-        )
-        self.view = at_risk(network, plan.kind.name)
-        self.act = act_numbers(self.view)
-        is_replaced = np.isin(self.act, self.act[replaced])
-        self.kept = np.flatnonzero((self.made_at <= plan.period[1]) & ~is_replaced)
+        self.view, line = at_risk(network, plan.kind.name), network.timeline
+        act = act_numbers(self.view)
+        is_replaced = np.isin(act, act[replaced])
         room = network.n_edges + EXPLOSION * int(is_replaced.sum()) + SPARE_EVENTS
-        self.time, self.rows = np.zeros(room), np.zeros(room, np.intp)
+        self.time, self.edge_rows = np.zeros(room), np.arange(room) % network.n_edges
         columns = (0, NOBODY, np.arange(room), NEVER, -1)
         self.events = Events(*(np.full(room, fill, np.int32) for fill in columns))
-
         self.shift = line.n_targets if network.bipartite and plan.kind.picks_source else 0
-        views = [(self.view, rule, self.shift)]
-        if not plan.kind.picks_pairs and not network.outside:
-            views.append((unlisted(network), plan.partner or _ANYONE, 0))
-        memories = []
-        for view, view_rule, _ in views:
-            names = [name for fitted in view_rule.classes for name in fitted.columns]
-            memories += memories_of(FeatureEvaluator(Catalogue(view, view_rule.registered), names))
-        # When the network's own edges come and go is for the simulation to find out.
-        known = [
-            (m.layer, m.window) for m in memories if m.layer and not network.layers[m.layer].is_own
-        ]
-        self.breaks = breakpoints(network, known, *plan.period)
-        self.listings, self.steps = [], []
-        for view, view_rule, shift in views:
-            timed, steps = with_intervals(view, self.breaks)
-            self.listings.append(
-                OpenListing(
-                    timed,
-                    view_rule,
-                    self.events,
-                    self.time,
-                    np.roll(np.arange(line.n_nodes), shift),
-                )
-            )
-            self.steps.append(steps)
-        self.listings[0].check_size(len(replaced))
+        self.needs_partner = not plan.kind.picks_pairs and not network.outside
+        partner = [(unlisted(network), plan.partner or _ANYONE)] * self.needs_partner
+        breaks = _breaks(network, [(self.view, rule), *partner], plan.period)
+        made_at = line.time[line.step]
+        self.table = Timetable(
+            now=np.array(plan.period[:1], np.float64),
+            breaks=breaks,
+            # An undirected pair is proposed from both its ends.
+            log_unit=-np.log(line.ticks_per_unit * (1.0 + is_undirected_pair(self.view))),
+            shift=int(self.view.timeline.n_nodes - line.n_nodes),
+            made_at=made_at,
+            lasts=np.full(network.n_edges, np.inf) if line.end is None else line.end - made_at,
+            source=line.source,
+            target=line.target,
+            kept=np.flatnonzero((made_at <= plan.period[1]) & ~is_replaced),
+            acts=np.searchsorted(act, act[replaced, None] + [0, 1]),
+            rows=np.zeros(room, np.int64),
+            n=np.zeros(3, np.int64),
+        )
+        timed, steps = with_intervals(self.view, breaks)
+        given = (
+            self.events,
+            self.edge_rows,
+            np.roll(np.arange(line.n_nodes), self.shift),
+            len(replaced),
+        )
+        self.engine = engine = PairEngine(
+            timed, rule, *given, plan.period, plan.breakpoints.during(plan.period)
+        )
+        growing = engine.growing
+        self.agenda, past, graph = open_ended(
+            engine.evaluator, growing.past, growing.graph, steps, self.time
+        )
+        self.growing = growing._replace(past=past, graph=graph)
 
     def run(self) -> TemporalNetwork:
-        now, stop = self.plan.period
-        kept = list(self.kept[::-1])
-        replaced = self.plan.target.edges
-        line, patience = self.plan.network.timeline, (stop - now) / len(replaced)
-        reach = 4 * patience
+        draw = self._with_partners() if self.needs_partner else self._alone()
         with progress(None, "Simulating") as bar:
-            while True:
-                while kept and self.made_at[kept[-1]] <= now:
-                    row = kept.pop()
-                    self._add(self.made_at[row], row, line.source[row], line.target[row])
-                    if (
-                        not line.repeats
-                        and self.made_at[row] >= self.plan.period[0]
-                        and self.listings[-1].is_linked(self.n - 1)
-                    ):
-                        self.events.target[self.n - 1] = REPEAT
-                if now >= stop:
-                    return self._result()
-                moment = self._reach(now)
-                waits = [listing.deadlines[0][0] for listing in self.listings if listing.deadlines]
-                until = min(self.breaks[moment + 1], *waits, *self.made_at[kept[-1:]], np.inf)
-                time, now, pair = self._next(now, until, reach)
-                reach = (
-                    4 * patience if pair is not None else min(2 * reach, stop - self.plan.period[0])
-                )
-                if pair is not None:
-                    now = time
-                    act = self.act[self.rng.choice(replaced)]
-                    rows = range(*np.searchsorted(self.act, [act, act + 1]))
-                    for row, ends in zip(rows, self._edges(time, pair, len(rows)), strict=True):
-                        self._add(time, row, *ends)
-                    bar.update()
-
-    def _reach(self, now: float) -> int:
-        moment = min(int(np.searchsorted(self.breaks, now, side="right")), len(self.breaks) - 1) - 1
-        self.time[self.n] = np.nextafter(now, np.inf)
-        for listing, steps in zip(self.listings, self.steps, strict=True):
-            listing.reach(steps[moment], now, self.n)
-        return moment
-
-    def _next(self, now: float, until: float, reach: float) -> tuple[float, float, Any]:
-        """The time and the pair of the first event in a stretch from `now`, if any; and its end."""
-        listing, breakpoints = self.listings[0], self.plan.breakpoints
-        pairs, rows, of_step = listing.candidates(self.n, listing.sources())
-        (fitted,) = listing.rule.classes
-        moves, n = bool(origins(listing.evaluator, rows)), pairs.shape[1]
-        until = min(until, now + reach) if moves else until
-        spec = Specification([BoundProcess(fitted.utility)], *fitted.conditions)
-        design = partial(design_at, listing.evaluator, spec, rows, of_step)
-        pieces = Pieces(np.arange(n), np.full(n, now), np.full(n, until), np.ones(n))
-        pieces = breakpoints.cut(pieces, listing.evaluator, rows, of_step)
-        mesh = Mesh.of(pieces, design, fitted.utility, moves)
-        if fitted.utility.inputs:
-            mesh = mesh.cut(breakpoints.peaks(fitted.utility, rows, fitted.params))
-        scale = listing.rule.factors(pairs)
-        with np.errstate(over="ignore", invalid="ignore"):
-            mesh = mesh.refined(fitted.params)[0] if moves else mesh
-            time, cell = mesh.first_event(
-                fitted.params, scale / listing.evaluator.timeline.ticks_per_unit, self.rng
-            )
-        return max(time, self.time[self.n]), until, None if cell < 0 else pairs[:, cell]
-
-    def _edges(self, time: float, pair: Array, n_edges: int) -> list[tuple[int, int]]:
-        """Both ends of each edge of an event, which has several edges if it is a list."""
-        if len(self.listings) == 1:
-            outside = self.plan.network.timeline.n_targets
-            return [(pair[0] if self.plan.kind.picks_pairs else outside, pair[1])]
-        self.time[self.n], listing, node = time, self.listings[1], pair[1] + self.shift
-        if self.plan.kind.picks_source:
-            found = listing.candidates(self.n, np.array([node], np.int32))
-        else:
-            found = listing.candidates(self.n, listing.sources(), node)
-        made: list[tuple[int, int]] = []
-        for _ in range(n_edges):
-            made.append(listing.draw(self.n, found, self.rng, made) or (0, NOBODY))
-        return made
-
-    def _add(self, time: float, row: int, source: int, target: int) -> None:
-        if self.n + 2 == len(self.time):
+            while (outcome := draw()) == ACCEPTED:
+                self.engine.check(True)
+                bar.update(STRIDE)
+        self.engine.check(outcome != IMPROPER)
+        if outcome == EXPLODED:
             raise ValueError(
                 f"The simulated rate explodes: there are over {EXPLOSION} times as many events as "
                 "were seen. Events feed on events here, so take logs of the counts, or windows."
             )
-        e, self.n = self.n, self.n + 1
-        self.time[e] = time
-        self.rows[e] = row
-        self.events.source[e] = source
-        self.events.target[e] = target
-        for listing in self.listings if target >= 0 else ():
-            listing.add(e, row, time + self.lasts[row])
+        return self._result()
+
+    def _alone(self) -> Callable[[], int]:
+        """Return what draws the next events, where a rate's pair is its edge."""
+        growing, agenda = self.growing, self.agenda
+        # The rate's own view serves, and its agenda must not be followed twice.
+        idle, tie_layer = agenda._replace(steps=agenda.steps[:0]), growing.pairs.hops[0, 0, 0, 0]
+        view = View(idle, growing.past, growing.graph, int(tie_layer))
+        return partial(draw_events, growing, agenda, view, self.table, STRIDE, self.rng)
+
+    def _with_partners(self) -> Callable[[], int]:
+        """The same, where the other end of each edge has to be drawn too."""
+        network, rule, rng = unlisted(self.plan.network), self.plan.partner or _ANYONE, self.rng
+        (timed, steps), n = with_intervals(network, self.table.breaks), network.timeline.n_nodes
+        engine = Engine(
+            timed, rule, self.events, self.edge_rows, np.arange(n), rng, has_times=False
+        )
+        tie_layer = int(engine.classes.hops[0, 0, 0])
+        view = View(
+            *open_ended(engine.evaluator, engine.past, engine.graph, steps, self.time), tie_layer
+        )
+        n_with_class = n if isinstance(rule.by, str) else 0
+        partners = Partners(
+            self.plan.kind.picks_source,
+            int(self.shift),
+            engine.classes,
+            engine.compiled.weigher,
+            engine.buffer,
+            rng.choice(len(rule.shares), n_with_class, p=rule.shares / rule.shares.sum()),
+            np.zeros(len(self.time), np.int64),
+            *lives_as_source(timed),
+        )
+
+        def draw() -> int:
+            outcome = draw_acts(self.growing, self.agenda, view, self.table, partners, STRIDE, rng)
+            engine.check(outcome != IMPROPER_PARTNER)
+            return outcome
+
+        return draw
 
     def _result(self) -> TemporalNetwork:
         source, target, network = self.events.source, self.events.target, self.plan.network
@@ -198,12 +159,28 @@ class _RateSimulation:
             raise ValueError("No edge was made: the rate is too low for this period.")
         if self.plan.kind.picks_pairs and not network.directed:
             network = network._twin(replace(network.timeline, pairs=True))
-        rows, time = self.rows[made], self.time[made]
+        rows, time = self.table.rows[made], self.time[made]
         ends = np.array([source[made], target[made]])
         result = retimed(
-            network, rows, ends, time, time + self.lasts[rows], self.view.acts_by_lists
+            network, rows, ends, time, time + self.table.lasts[rows], self.view.acts_by_lists
         )
-        return with_notes(result, target[: self.n])
+        return with_notes(result, target[: self.table.n[MADE]])
+
+
+def _breaks(
+    network: TemporalNetwork, views: list[tuple[TemporalNetwork, Rule]], period: tuple[float, float]
+) -> Array:
+    """Return the times at which something changes that the rules read in their `views`."""
+    memories = []
+    for view, rule in views:
+        catalogue = Catalogue(view, rule.registered)
+        names = (name for fitted in rule.classes for name in fitted.columns)
+        memories += [memory for name in names for memory in catalogue.define(name).memories]
+    # When the network's own edges come and go is for the simulation to find out.
+    known = [
+        (m.layer, m.window) for m in memories if m.layer and not network.layers[m.layer].is_own
+    ]
+    return breakpoints(network, known, *period)
 
 
 _ANYONE = Rule([FittedUtility(Formula("1", [], {}), np.zeros(0))], np.ones(1))

@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -14,94 +10,48 @@ from numpy.typing import ArrayLike
 
 from netchoice._frames import take
 from netchoice._types import Array, Columns, Registered
-from netchoice.formula.compiled.interpreter import BY_ROW
-from netchoice.formula.compiled.traced import Traced, constant
 from netchoice.formula.expression import Expression
 from netchoice.formula.linear import Formula
 from netchoice.formula.specification import Specification
+
+
+class Slopes(Protocol):
+    """The coefficients at some `columns` vary with the feature `grouping`."""
+
+    grouping: str
+    columns: Array
+
+    def __call__(self, features: Columns, n_rows: int) -> Array:
+        """Return how far each coefficient is from its mean, in each row."""
 
 
 @dataclass(frozen=True)
 class FittedUtility:
     """A utility that has settled its columns, its `params`, and `conditions` on the candidates.
 
-    Where no candidate meets them all, a simulation drops the last. If there are random slopes,
-    `deviations` gives what they add to each row's utility, from its design and its `grouping`.
+    Where no candidate meets them all, a simulation drops the last.
     """
 
     utility: Formula
     params: Array
     conditions: tuple[Expression, ...] = ()
     has_fitness: bool = True
-    grouping: str | None = None
-    deviations: Callable[[Array, Array], Array] | None = None
+    slopes: Slopes | None = None
 
     @property
     def columns(self) -> list[str]:
         """The features that it reads."""
         of_conditions = [name for condition in self.conditions for name in condition.columns]
-        return self.utility.columns + of_conditions + ([self.grouping] if self.grouping else [])
+        return (
+            self.utility.columns + of_conditions + ([self.slopes.grouping] if self.slopes else [])
+        )
 
-    def __call__(self, features: Columns, n_rows: int) -> Array:
-        """The logs of the addends of each row's weight. Fitness multiplies the last."""
-        logs = self._in_pool(features, n_rows)
-        return logs if self.has_fitness else np.vstack([logs, np.full(n_rows, -np.inf)])
-
-    def _in_pool(self, features: Columns, n_rows: int) -> Array:
-        if not self.conditions:
-            return self._log_weights(features, n_rows)
+    def pool(self, features: Columns, n_rows: int) -> Array:
+        """Say which of some rows meet the conditions."""
         pool = np.ones(n_rows, bool)
         for condition in self.conditions:
             pool[pool] = condition.holds(take(features, pool), int(pool.sum()))
-        logs = np.full((self.utility.n_components, n_rows), -np.inf)
-        if n_pool := int(pool.sum()):
-            logs[:, pool] = self._log_weights(take(features, pool), n_pool)
-        return logs
-
-    @cached_property
-    def _is_plain(self) -> bool:
-        """Whether the design is one number for each factor, so that features can skip pandas."""
-        numbers = [code for code, factor in self.utility.factors.items() if factor.levels is None]
-        return all(name in numbers for name in self.utility.input_names)
-
-    @cached_property
-    def _arithmetic(self) -> set[str]:
-        """The factors that do the same with arrays as with pandas' columns, and far sooner."""
-        found, value = set(), Traced.input(BY_ROW, 0, [-1.5, 1.5])
-        for code, factor in self.utility.factors.items():
-            # A user's code can raise anything on traced values.
-            with suppress(Exception):
-                constant(factor.expression.traced(dict.fromkeys(factor.expression.columns, value)))
-                found.add(code)
-        return found
-
-    def _term(self, name: str, features: Columns, n_rows: int) -> Array:
-        if name in features:
-            return features[name]
-        factor = self.utility.factors[name]
-        columns = (features[column] for column in factor.expression.columns)
-        if name in self._arithmetic and all(column.dtype == np.float64 for column in columns):
-            with np.errstate(all="ignore"):
-                return factor.expression.traced(features)
-        return factor.numbers(features, n_rows)[0]
-
-    def _log_weights(self, features: Columns, n_rows: int) -> Array:
-        utility = self.utility
-        if self._is_plain:
-            x = np.empty((len(names := utility.input_names), n_rows))
-            for row, name in zip(x, names, strict=True):
-                row[:] = self._term(name, features, n_rows)
-        else:
-            x = utility.matrix(features, n_rows)
-        return self.of_design(x, features)
-
-    def of_design(self, x: Array, features: Columns) -> Array:
-        """Return the logs of the addends of each row's weight, given its design `x` too."""
-        with np.errstate(all="ignore"):
-            logs = self.utility.log_weights(x, self.params)
-            if self.deviations is None or self.grouping is None:
-                return logs
-            return logs + self.deviations(x, features[self.grouping])
+        return pool
 
 
 class Law(Protocol):
@@ -164,13 +114,6 @@ class Rule:
     def from_prior(self) -> Rule:
         """The rule that draws effects as if no choice had been seen, where it knows how."""
         return replace(self, law=self.prior or self.law)
-
-    def factors(self, pairs: Array) -> Array:
-        """Return the product of the fitnesses of each pair, whose two ends are the rows."""
-        ends = zip((self.source_fitness, self.fitness), pairs, strict=True)
-        return math.prod(
-            (f[node] for f, node in ends if f is not None), start=np.ones(len(pairs[0]))
-        )
 
     @classmethod
     def of(

@@ -115,7 +115,6 @@ def empty_past(
         expiries=expiries[np.argsort(expiries[:, 0], kind="stable")].astype(np.int64),
         changes=np.column_stack(known)[order].astype(np.int64),
         new_value=new_value[order],
-        caps=np.array([getattr(s, "cap", -1) for s in of_step], np.float64),
         known=np.array(evaluator.step_values(choosers, events.step * has_times)).reshape(
             -1, n_events
         ),

@@ -145,7 +145,12 @@ def make_part(
         pools = [meeting(among, eligible, batch, risk_sets), eligible, everyone]
         for rows, in_turn in _in_turn(pools, batch, risk_sets):
             x = _on_all_rows(matrix(which, rows), rows, utility, batch.features)
-            if not risk_sets.interpolates(x, KINK):
+            # A B-spline that is tiny in this batch is judged by the size of the others of its term.
+            terms_of = [
+                *(x[[a]] for a in range(len(utility.inputs))),
+                *(x[a] for a, _ in utility.term_columns()),
+            ]
+            if not all(risk_sets.interpolates(columns, KINK) for columns in terms_of):
                 raise NotSmooth
             centred = risk_sets.centred(x, batch.chosen, batch.set)
             if not rows.all():

@@ -20,7 +20,7 @@ def computed(function, *columns):
     state = np.array([columns[q] for q in program.by_row], float).reshape(-1, n)
     registers = np.zeros((program.n_registers, n))
     registers[1 : 1 + len(program.constants)] = program.constants[:, None]
-    ops.run(program.code, registers, state, 0, n)
+    ops.run(program.code, program.numbers, registers, state, 0, n)
     (place,) = program.outputs
     return registers[place] if place >= 0 else state[-1 - place]
 

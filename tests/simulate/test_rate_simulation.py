@@ -12,7 +12,7 @@ import netchoice as nc
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.network.derived.intervals import at_risk
-from netchoice.simulate import rates
+from netchoice.simulate import rates, weighing
 
 rate = nc.EventRate.from_network
 OF_LAYERS = [
@@ -42,18 +42,18 @@ def test_a_simulation_sees_what_a_fit_of_it_does(kind, choice, repeats, monkeypa
         *["window(on(fof_count, None, 'friend'), 3)"] * (choice == "pair" and kind != "undirected"),
     ]
     names += ["shift('AB-BY')", "shift('AB-XY')"] * (choice == "pair" and kind != "undirected")
-    seen, edges_of = {}, rates._RateSimulation._edges
+    seen = {}
 
-    def spy(self, time, pair, n_edges):
-        own, listing = self.listings[0].evaluator, self.listings[0]
-        pairs, rows, of_step = listing.candidates(self.n, listing.sources())
-        cell = np.flatnonzero((pair == pairs.T).all(axis=1))
-        seen[time] = own.evaluate(
-            *rows.raw(own, cell, np.array([time]), [x[cell] for x in of_step])
-        )
-        return edges_of(self, time, pair, n_edges)
+    def note_the_accepted_pair(engine, is_proper):
+        weigher, own = engine.compiled.weigher, engine.evaluator
+        weighing.weigh(weigher, weighing.DESCRIBED, 1)
+        raw = weigher.state[: len(engine.compiled.inputs.statistics), :1]
+        # An undirected pair may have been proposed from its other end.
+        is_swapped = bool(own.summed) and weigher.node[0, 0] > weigher.node[1, 0]
+        seen.setdefault(weigher.time[0, 0], own.of_stacked(raw.copy())[int(is_swapped)])
 
-    monkeypatch.setattr(rates._RateSimulation, "_edges", spy)
+    monkeypatch.setattr(rates, "STRIDE", 1)
+    monkeypatch.setattr(rates.PairEngine, "check", note_the_accepted_pair)
     formula = f"I({' + '.join(names)})"
     drawn = held(formula, net, {"Intercept": -0.5}, choice=choice, start=1).simulate(0)
     events, scale = at_risk(drawn, choice), net.clock.tick

@@ -82,8 +82,8 @@ def spying(monkeypatch):
         spy, start = Spy(names), engine.Engine.__init__
 
         def started(*args):
-            spy.seen.clear()
             start(*args)
+            spy.seen.clear()
 
         monkeypatch.setattr(engine.Engine, "__init__", started)
         return spy
@@ -275,17 +275,6 @@ def test_windows_ends_and_departures_reach_the_sum_tree():
     network = grow(" + ".join(truth), truth, seed=0, **options)
     assert not rebuilt(network, options).dropped
     assert_recovered(exact(" + ".join(truth), network).fit(), truth)
-
-
-def test_a_full_cache_starts_afresh_without_changing_the_network(monkeypatch):
-    def edges():
-        nodes = pd.DataFrame({"x": np.linspace(0, 1, 40)})
-        truth = {"x": 1, "log_degree": 0.5, "fof": 1}
-        return grow(" + ".join(truth), truth, nodes=nodes, edges=150, seed=0).edges
-
-    expected = edges()
-    monkeypatch.setattr(engine, "MAX_CELLS", 0)
-    assert_frame_equal(edges(), expected)
 
 
 def test_all_three_choices_are_recovered():

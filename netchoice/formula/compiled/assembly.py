@@ -52,15 +52,19 @@ def assemble(results: Iterable[Any], n_walks: int) -> Program:
     last_use |= dict.fromkeys(wanted, len(values))
     code: list[list[int]] = []
     free: list[int] = []
-    for number, (op, _, *operands) in enumerate(values):
+    tables = b""
+    for number, (op, table, *operands) in enumerate(values):
         if operands:
             # A loop is vectorised only if it does not write where it reads.
             place[number] = free.pop() if free else n_registers
             n_registers = max(n_registers, place[number] + 1)
             code.append([op, place[number], *(place[x] for x in (operands * 3)[:3])])
+            code[-1].append(len(tables) // 8)
+            tables += table or b""
             free += {place[x] for x in operands if last_use[x] == number and place[x] >= n_fixed}
     return Program(
-        np.array(code, np.int64).reshape(-1, 5),
+        np.array(code, np.int64).reshape(-1, 6),
+        np.frombuffer(tables).copy(),
         np.array([place[number] for number in wanted], np.int64),
         np.array(list(by_cell.values()), np.int64),
         np.array(list(by_row.values()), np.int64),

@@ -17,10 +17,12 @@ WIDTH = 256
 #: TIMES is a product in which 0 beats infinity.
 ADD, SUBTRACT, MULTIPLY, DIVIDE, TIMES, POWER, MAXIMUM, LESS, EQUAL, WHERE = range(10)
 ABS, SQRT, EXP, LOG, LOG1P, TANH, FLOOR = range(10, 17)
+#: These two read the program's `numbers`; `piecewise` says how.
+PIECE, POLYNOMIAL = range(17, 19)
 
 #: What a value is, if not the result of an instruction: a count of paths; a row of a table by
 #: cell, by set or by candidate; the ticks since the time of the set; or a number.
-BY_WALK, BY_CELL, BY_SET, BY_ROW, LATER, CONSTANT = range(17, 23)
+BY_WALK, BY_CELL, BY_SET, BY_ROW, LATER, CONSTANT = range(19, 25)
 
 
 class Program(NamedTuple):
@@ -29,7 +31,10 @@ class Program(NamedTuple):
     Attributes
     ----------
     code : ndarray
-        A row for each instruction: what it does, its register and three operands.
+        A row for each instruction: what it does, its register, three operands, and where its
+        `numbers` begin.
+    numbers : ndarray
+        The knots and the coefficients of splines.
     outputs : ndarray
         The operands that hold the results.
     by_cell, by_row : ndarray
@@ -41,6 +46,7 @@ class Program(NamedTuple):
     """
 
     code: Array
+    numbers: Array
     outputs: Array
     by_cell: Array
     by_row: Array
@@ -56,7 +62,23 @@ def operand(number: int, registers: Array, state: Array, first: int) -> Array:
 
 
 @loop_kernel
-def run(code: Array, registers: Array, state: Array, first: int, n: int) -> None:
+def polynomial(table: Array, row: int, size: int, x: float) -> float:
+    """Evaluate the `size` numbers from `row` on: an origin, then coefficients, highest first."""
+    distance = x - table[row]
+    if size == 5:
+        # Nearly every spline is cubic, and this spares it a loop.
+        one = np.uint64(1)
+        value = table[row + one] * distance + table[row + one + one]
+        value = value * distance + table[row + np.uint64(3)]
+        return value * distance + table[row + np.uint64(4)]
+    value = 0.0
+    for k in range(np.uint64(1), size):
+        value = value * distance + table[row + k]
+    return value
+
+
+@loop_kernel
+def run(code: Array, numbers: Array, registers: Array, state: Array, first: int, n: int) -> None:
     """Carry out the `code` for `n` candidates from `first` on."""
     for line in range(len(code)):
         op, out = code[line, 0], registers[code[line, 1]]
@@ -104,6 +126,18 @@ def run(code: Array, registers: Array, state: Array, first: int, n: int) -> None
         elif op == EXP:
             for i in range(n):
                 out[i] = exp(x[i])
+        elif op == PIECE:
+            at = code[line, 5]
+            for i in range(n):
+                out[i] = 0.0
+            for knot in numbers[at + 1 : at + 1 + int(numbers[at])]:
+                for i in range(n):
+                    out[i] += x[i] >= knot
+        elif op == POLYNOMIAL:
+            size, table = np.uint64(numbers[code[line, 5]]), numbers[code[line, 5] + 1 :]
+            for i in range(n):
+                row = np.uint64(y[i]) * size
+                out[i] = polynomial(table, row, size, x[i])
         elif op in (LOG, LOG1P):
             plus = 1.0 if op == LOG1P else 0.0
             less = 1.0 - plus

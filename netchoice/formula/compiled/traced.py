@@ -22,7 +22,7 @@ from netchoice.formula.steepness import LOW_POWER
 _SERIAL = itertools.count()
 
 #: These differ from numpy's in the last digit.
-_ROUNDED = (ops.EXP, ops.LOG, ops.LOG1P, ops.TANH, ops.POWER)
+_ROUNDED = (ops.EXP, ops.LOG, ops.LOG1P, ops.TANH, ops.POWER, ops.POLYNOMIAL)
 _STEPS = (ops.LESS, ops.EQUAL, ops.FLOOR)
 
 
@@ -41,6 +41,8 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
     """
 
     __hash__ = object.__hash__
+    #: If set, this gives its least and largest value, given a function that does so for others.
+    ends: Callable[[Callable[[Traced], Interval]], Interval] | None = None
 
     def __init__(self, op: int, *operands: Traced, key: Any = None) -> None:
         self.op, self.operands, self.key, self.serial = op, operands, key, next(_SERIAL)
@@ -109,6 +111,9 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
         raise TypeError("A traced value has no numbers.")
 
 
+Interval = tuple[Traced, Traced]
+
+
 def constant(value: Any) -> Traced:
     """A number as a traced value, unless it is one already."""
     if isinstance(value, Traced):
@@ -116,6 +121,11 @@ def constant(value: Any) -> Traced:
     if np.ndim(value) or np.asarray(value).dtype.kind not in "biuf":
         raise TypeError("Only a single number can stand beside a traced value.")
     return Traced.input(ops.CONSTANT, float(value), value)
+
+
+def spanning(*values: Traced) -> Interval:
+    """The least and the largest of some values."""
+    return reduce(_minimum, values), reduce(_maximum, values)
 
 
 def times(a: Any, b: Any) -> Traced:

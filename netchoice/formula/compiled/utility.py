@@ -101,7 +101,7 @@ class CompiledUtility:
 
 
 def traced_matrix(utility: Any, values: Mapping[str, list[Traced]]) -> list[Traced]:
-    """The rows of a utility's matrix, given the `values` that `Inputs.factor` gives by code."""
+    """The rows of a utility's matrix, given the `values` that `Tracer.factor` gives by code."""
 
     def columns_of(factor: Factor, coding: Array | None) -> list[Any]:
         if coding is None:
@@ -115,5 +115,8 @@ def traced_matrix(utility: Any, values: Mapping[str, list[Traced]]) -> list[Trac
         ]
 
     products = zip(utility.products(columns_of), utility.divisors, strict=True)
-    terms = [reduce(operator.mul, map(constant, columns)) / unit for columns, unit in products]
+    terms = [
+        reduce(operator.mul, map(constant, columns), constant(1)) / unit
+        for columns, unit in products
+    ]
     return [*(values[name][0].astype(np.float64) for name in utility.inputs), *terms]

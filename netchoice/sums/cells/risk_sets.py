@@ -124,9 +124,10 @@ class CellRiskSets(StoredRows):
         return CellsOutside(self, row, set_of, node)
 
     def interpolates(self, x: Array, tolerance: float) -> bool:
-        return self.n_knots == 1 or all(
-            self._tail(term).max() <= tolerance * abs(term).max() for term in x
-        )
+        if self.n_knots == 1:
+            return True
+        allowed = tolerance * abs(x).max(initial=0)
+        return all(self._tail(column).max() <= allowed for column in x)
 
     def may_hide(self, arguments: Sequence[Argument]) -> Array | bool:
         if self.n_knots == 1 or not (cells := may_hide(arguments, self.n_cells)).any():

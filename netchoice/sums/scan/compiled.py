@@ -9,8 +9,6 @@ import numpy as np
 
 from netchoice._frames import take
 from netchoice._types import Array, Columns, RawRows
-from netchoice.formula.compiled.inputs import Inputs
-from netchoice.formula.compiled.interpreter import BY_CELL, BY_SET
 from netchoice.formula.compiled.traced import constant
 from netchoice.formula.compiled.utility import CompiledUtility, traced_matrix
 from netchoice.formula.expression import Expression
@@ -20,6 +18,7 @@ from netchoice.formula.steepness import Argument
 from netchoice.sums.design import NotSmooth
 from netchoice.sums.knots import N_KNOTS, may_hide
 from netchoice.sums.scan.every import EveryCandidate
+from netchoice.sums.scan.inputs import Inputs
 from netchoice.sums.scan.kernels import ScanInputs
 from netchoice.sums.scan.layout import Groups, Scan
 from netchoice.sums.scan.risk_sets import ScanRiskSets
@@ -42,18 +41,16 @@ class CompiledProcess:
             evaluator.timeline.time[sets.step],
         )
         inputs = Inputs(evaluator, method.cells, *choosers, sample, method.interpolates)
-        pool = reduce(and_, map(inputs.condition, conditions), constant(True))
+        pool = reduce(and_, (inputs.condition(x).astype(bool) for x in conditions), constant(True))
         rows = traced_matrix(
             utility, {code: inputs.factor(factor) for code, factor in utility.factors.items()}
         )
         arguments = len(utility.inputs), utility.jets, pool, inputs.missing(utility.columns)
         self.compiled = CompiledUtility(rows, *arguments, len(evaluator.walks.hops))
         self.by_row = inputs.by_row
-        self.by_cell = np.reshape(
-            inputs.tables[BY_CELL], (-1, method.cells.shape[1] + inputs.n_sample)
-        )
+        self.by_cell = np.reshape(inputs.by_cell.rows, (-1, inputs.by_cell.length))
         self.by_cell = np.ascontiguousarray(self.by_cell.T)
-        self.by_set = np.array(inputs.tables[BY_SET])
+        self.by_set = np.array(inputs.by_set.rows)
 
     def risk_sets(self, scan: Scan) -> ScanRiskSets:
         """N for a scan, not yet centred."""

@@ -98,7 +98,7 @@ def _columns(
 ) -> None:
     """Fill in the columns and the utility. A row that is no candidate gets 0 and -inf."""
     state, registers, x = work.state, work.registers, work.x
-    run(program.code, registers, state, first, padded)
+    run(program.code, program.numbers, registers, state, first, padded)
     out, utility = state[0, first:], x[len(x) - 3]
     log_weight = operand(program.outputs[0], registers, state, first)
     for i in range(padded):

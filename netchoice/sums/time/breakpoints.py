@@ -80,6 +80,8 @@ class Breakpoints:
     ) -> None:
         self.evaluator, self.limits, self.breaks, self.points = evaluator, limits, breaks, {}
         self.examples = Examples(evaluator, examples)
+        self._given = expressions, examples
+        self._longer: dict[tuple[float, float], Breakpoints] = {}
         half_lives = [
             memory.half_life for memory in memories_of(evaluator) if memory.half_life < np.inf
         ]
@@ -92,6 +94,18 @@ class Breakpoints:
                     probes = partial(_numbers, expression, [expression.source, *of_clock])
                     found.append(self._along(clock, expression.columns, probes))
             self.points[clock] = np.unique(np.concatenate(found))
+
+    def during(self, period: tuple[float, float]) -> Breakpoints:
+        """Return those that hold in a `period`, which may reach beyond their own."""
+        if not self.limits or (self.breaks[0] <= period[0] and period[1] <= self.breaks[-1]):
+            return self
+        if period not in self._longer:
+            later, (expressions, examples) = max(period[1] - self.breaks[-1], 0), self._given
+            limits = {clock: (0.0, high + later) for clock, (_, high) in self.limits.items()}
+            limits |= {Time(): period} if Time() in limits else {}
+            found = Breakpoints(self.evaluator, expressions, limits, examples, np.array(period))
+            self._longer[period] = found
+        return self._longer[period]
 
     def cut(
         self, pieces: Pieces, evaluator: FeatureEvaluator, rows: PairRows, of_step: list[Array]

@@ -267,29 +267,6 @@ class Mesh:
             row[:] = running[len(row) :] - running[: len(row)]
         return out
 
-    def first_event(
-        self, params: Array, scale: Array, rng: np.random.Generator
-    ) -> tuple[float, int]:
-        """The time and cell of the first event at the rates times `scale` by cell; or infinity."""
-        rate, n = np.exp(self.rates(params).utility) * scale[self.cell], self.n_steady
-        pieces = _joined([self.steady.pieces, self.curved.pieces])
-        at_knots = rate[n:].reshape(-1, N_KNOTS)
-        mass = np.append(rate[self.row], at_knots @ WEIGHTS) * pieces.exposure
-        # Each piece has events of its own, and the first of all counts.
-        with np.errstate(divide="ignore", invalid="ignore"):
-            share = rng.standard_exponential(len(mass)) / mass
-        hit = np.flatnonzero(share < 1)
-        if not len(hit):
-            return np.inf, -1
-        place, bent = 2 * share[hit] - 1, hit[hit >= len(self.row)]
-        powers = (at_knots[bent - len(self.row)] @ TO_INTEGRAL).T
-        goal, guess = share[bent] * powers.sum(axis=0), np.zeros(len(bent))
-        for step in 0.5 ** np.arange(1, 50 if len(bent) else 0):
-            guess += step * np.sign(goal - np.polynomial.polynomial.polyval(guess, powers, False))
-        place[len(hit) - len(bent) :] = guess
-        time = pieces.start[hit] + (pieces.stop - pieces.start)[hit] * (place + 1) / 2
-        return float(time.min()), int(pieces.cell[hit[time.argmin()]])
-
     def _with(self, curved: list[MeshRows]) -> Mesh:
         x = np.hstack([part.x for part in curved])
         offset = np.concatenate([part.offset for part in curved])
