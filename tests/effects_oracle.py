@@ -151,10 +151,10 @@ class State:
 
     def edges(self, i, j, memory):
         """The edges from i to j, where None is any node."""
-        if (i, j) not in self.between:
-            fits = [e for e in self.live if i in (None, e.source) and j in (None, e.target)]
-            self.between[i, j] = fits
-        return [e for e in self.between[i, j] if self.time - e.time < memory.window]
+        if (key := (i, j, memory.window)) not in self.between:
+            fits = (e for e in self.live if i in (None, e.source) and j in (None, e.target))
+            self.between[key] = [e for e in fits if self.time - e.time < memory.window]
+        return self.between[key]
 
     def fade(self, edge, memory):
         return 0.5 ** ((self.time - edge.time) / memory.half_life)
@@ -165,6 +165,8 @@ class State:
 
     def path(self, links, memory):
         """The geometric mean of the links, each as strong as its pair's latest edge."""
+        if not self.edges(*links[0], memory):
+            return 0
         each = [
             max((self.fade(e, memory) for e in self.edges(*link, memory)), default=0)
             for link in links

@@ -12,7 +12,7 @@ from netchoice._kernel import inline_kernel, step_kernel
 from netchoice._types import Array
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.features.graph import PLAIN, Graph
-from netchoice.simulate.changes import Changes, note_edge
+from netchoice.simulate.changes import ChangedNodes, note_edge
 from netchoice.simulate.past import LAYER, LAYER_MEMORY, MEMORY, NEVER, Events, Past, catch_up
 
 #: What is held back: a change of a node, a link of another layer, and the end of such a link.
@@ -127,7 +127,7 @@ def reach(
     past: Past,
     graph: Graph,
     events: Events,
-    changes: Changes,
+    changes: ChangedNodes,
     moment: int,
     now: float,
     event: int,

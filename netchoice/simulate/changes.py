@@ -8,11 +8,11 @@ from netchoice._kernel import inline_kernel, step_kernel
 from netchoice._types import Array
 from netchoice.simulate.past import TOUCHED, Events, Past
 
-#: The columns of `Changes.read`.
+#: The columns of `ChangedNodes.read`.
 EVENTS, TOUCHES, KNOWN = range(3)
 
 
-class Changes(NamedTuple):
+class ChangedNodes(NamedTuple):
     """For each class, the first `n_changed` of its `nodes`, each of which `is_changed`.
 
     Attributes
@@ -40,9 +40,9 @@ class Changes(NamedTuple):
     last_edge: Array
 
 
-def no_changes(n_classes: int, n_nodes: int, known: Array, n_groups: int) -> Changes:
+def no_changes(n_classes: int, n_nodes: int, known: Array, n_groups: int) -> ChangedNodes:
     """Return the state before the first event."""
-    return Changes(
+    return ChangedNodes(
         np.zeros((n_classes, n_nodes), np.uint32),
         np.zeros((n_classes, n_nodes), bool),
         np.zeros(n_classes, np.int64),
@@ -55,7 +55,7 @@ def no_changes(n_classes: int, n_nodes: int, known: Array, n_groups: int) -> Cha
 
 
 @inline_kernel
-def _note_node(changes: Changes, j: int) -> None:
+def _note_node(changes: ChangedNodes, j: int) -> None:
     # The graph also numbers things that are no nodes, such as the items of a list.
     for c in range(len(changes.nodes) * (j < changes.nodes.shape[1])):
         if not changes.is_changed[c, j]:
@@ -64,7 +64,7 @@ def _note_node(changes: Changes, j: int) -> None:
 
 
 @inline_kernel
-def note_edge(changes: Changes, past: Past, events: Events, e: int) -> None:
+def note_edge(changes: ChangedNodes, past: Past, events: Events, e: int) -> None:
     """Note both ends of event `e`, if it made an edge."""
     if e >= 0 and events.target[e] >= 0:
         _note_node(changes, past.number[events.source[e]])
@@ -72,7 +72,7 @@ def note_edge(changes: Changes, past: Past, events: Events, e: int) -> None:
 
 
 @step_kernel
-def note_changes(changes: Changes, past: Past, events: Events, now: int, step: int) -> None:
+def note_changes(changes: ChangedNodes, past: Past, events: Events, now: int, step: int) -> None:
     """Note all that has changed by event `now`, and by this `step` of the network."""
     read, known, changes.step[0] = changes.read, changes.known, step
     while events.step[read[EVENTS]] < events.step[now]:

@@ -13,7 +13,7 @@ from netchoice.network import TemporalNetwork
 from netchoice.simulate import draws
 from netchoice.simulate.draws import Classes, draw_targets, weigh_given
 from netchoice.simulate.epochs import first_epochs
-from netchoice.simulate.inputs import Inputs
+from netchoice.simulate.inputs import SimulationInputs
 from netchoice.simulate.past import DRAW, NOBODY, Events
 from netchoice.simulate.programs import ClassPrograms
 from netchoice.simulate.rule import FittedUtility, Rule
@@ -54,7 +54,7 @@ class Engine:
         self.evaluator = evaluator
         self.past, self.graph = empty_past(evaluator, events, rows, number, has_times)
         self.buffer, line = new_buffer(self.graph, evaluator.walks), evaluator.timeline
-        inputs = Inputs(evaluator, len(events.step), np.empty(0), has_chooser=True)
+        inputs = SimulationInputs(evaluator, len(events.step), np.empty(0), has_chooser=True)
         self.compiled = CompiledRule(inputs, rule, utilities, self.past, ClassPrograms.for_targets)
         programs, n, n_rows = self.compiled.classes, line.n_targets, len(self.past.value) + 1
         status = np.zeros((len(programs), draws.PAUSE + 1), np.int64)

@@ -68,7 +68,7 @@ class Untraced(NamedTuple):
     is_swapped: bool
 
 
-class Inputs:
+class SimulationInputs:
     """All the inputs of a simulation with `n_events` on the network of an `evaluator`.
 
     The first describe a row to Python: they are the evaluator's raw statistics, in their order.
@@ -152,7 +152,7 @@ class Inputs:
 class ValueTable:
     """Functions of a statistic whose raw values are the whole numbers below some size."""
 
-    all_inputs: Inputs
+    all_inputs: SimulationInputs
     statistic: Statistic
     size: int
     is_swapped: bool
@@ -180,7 +180,7 @@ class ValueTable:
 class TimeTable:
     """Functions of continuous time."""
 
-    all_inputs: Inputs
+    all_inputs: SimulationInputs
     statistics = (Time(),)
 
     def inputs(self, function: OfStatistics) -> list[Traced]:
@@ -203,7 +203,7 @@ class TimeTable:
 class EndTracer(Tracer):
     """Traces one class of a model, with the two ends as they are or swapped."""
 
-    def __init__(self, inputs: Inputs, is_swapped: bool) -> None:
+    def __init__(self, inputs: SimulationInputs, is_swapped: bool) -> None:
         evaluator, raw = inputs.evaluator, inputs.raw_sample
         super().__init__(evaluator, inputs.sample, N_SAMPLE)
         self.inputs, self.is_swapped, self.on_sample = (

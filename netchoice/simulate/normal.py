@@ -29,11 +29,11 @@ class SlopesLaw:
 
     def settled(self, rule: Rule, rng: np.random.Generator) -> Rule:
         """See `Law`."""
-        slopes = _DrawnSlopes(self, rng.spawn(1)[0])
+        slopes = _SlopesByGroup(self, rng.spawn(1)[0])
         return replace(rule, classes=[replace(c, slopes=slopes) for c in rule.classes])
 
 
-class _DrawnSlopes:
+class _SlopesByGroup:
     """Each group's slopes. They are drawn when first needed, since groups can be new."""
 
     def __init__(self, law: SlopesLaw, rng: np.random.Generator) -> None:

@@ -19,7 +19,7 @@ import numpy as np
 from netchoice._kernel import inline_kernel, step_kernel
 from netchoice._types import Array
 from netchoice.features.graph import Graph, PathBuffer, Walks, reset
-from netchoice.simulate.changes import Changes, note_changes
+from netchoice.simulate.changes import ChangedNodes, note_changes
 from netchoice.simulate.epochs import COST, END, IS_STALE, LENGTH, LEVEL, SINGLE_ROW, WASTE, adapt
 from netchoice.simulate.past import DRAW, NOBODY, REPEAT, Events, Past, catch_up, is_linked
 from netchoice.simulate.taken import count_open_paths, find_taken
@@ -60,8 +60,8 @@ NEAR = 2
 #: After its three levels, an epoch has the log of m, the c of strangers, the work that rejected
 #: strangers have cost beyond their due, and the epochs since a proposal was last accepted.
 LOG_OF_STEP, OF_STRANGERS, DEBT, N_FRUITLESS = range(LEVEL + 3, LEVEL + 7)
-#: The columns of `Pairs.status`: whether every pair counts as related, and whether the bounds hold
-#: only until the next event.
+#: The columns of `PairBounds.status`: whether every pair counts as related, and whether the
+#: bounds hold only until the next event.
 RELATES_ALL, IS_INSTANT = range(2)
 #: If every pair counts as related, an event costs about so many passes over the nodes.
 PASSES = 6
@@ -72,7 +72,7 @@ MOST_FRUITLESS = 200
 ACCEPTED, REJECTED, IMPROPER = range(3)
 
 
-class Pairs(NamedTuple):
+class PairBounds(NamedTuple):
     """The classes of a model of pairs.
 
     Attributes
@@ -117,8 +117,8 @@ class Growing(NamedTuple):
     past: Past
     graph: Graph
     events: Events
-    changes: Changes
-    pairs: Pairs
+    changes: ChangedNodes
+    pairs: PairBounds
     weigher: Weigher
     buffer: PathBuffer
 
@@ -127,7 +127,7 @@ class Growing(NamedTuple):
 def _find_paths(
     graph: Graph,
     events: Events,
-    pairs: Pairs,
+    pairs: PairBounds,
     buffer: PathBuffer,
     c: int,
     end: int,
@@ -147,7 +147,7 @@ def _find_paths(
 def _add_related(
     graph: Graph,
     events: Events,
-    pairs: Pairs,
+    pairs: PairBounds,
     weigher: Weigher,
     buffer: PathBuffer,
     c: int,
@@ -180,7 +180,7 @@ def _add_related(
 
 
 @inline_kernel
-def _weigh_related(pairs: Pairs, weigher: Weigher, c: int, n: int) -> float:
+def _weigh_related(pairs: PairBounds, weigher: Weigher, c: int, n: int) -> float:
     """Leave the log of the c of `n` rows in `out`, and return the largest."""
     weigh(weigher, c * N_PROGRAMS + (EVERY if pairs.status[c, RELATES_ALL] else RELATED), n)
     pairs.result[0], pairs.result[1] = c, n
@@ -190,8 +190,8 @@ def _weigh_related(pairs: Pairs, weigher: Weigher, c: int, n: int) -> float:
 @step_kernel
 def _bound_ends(
     past: Past,
-    changes: Changes,
-    pairs: Pairs,
+    changes: ChangedNodes,
+    pairs: PairBounds,
     weigher: Weigher,
     c: int,
     nodes: Array,
@@ -226,7 +226,9 @@ def _bound_ends(
 
 
 @inline_kernel
-def _bound_strangers(pairs: Pairs, weigher: Weigher, c: int, now: float, is_whole: bool) -> bool:
+def _bound_strangers(
+    pairs: PairBounds, weigher: Weigher, c: int, now: float, is_whole: bool
+) -> bool:
     """Find their c, and say whether it is proper."""
     epoch, log = pairs.epochs[c], -np.inf
     if not pairs.status[c, RELATES_ALL] and pairs.trees[c, 0, 1] * pairs.trees[c, 1, 1] > 0:
@@ -348,7 +350,7 @@ def renew_bounds(growing: Growing, c: int, e: int, latest: float) -> bool:
 
 
 @inline_kernel
-def total_bound(pairs: Pairs, c: int) -> float:
+def total_bound(pairs: PairBounds, c: int) -> float:
     """Return the sum of all bounds, relative to `log_level`."""
     trees = pairs.trees[c]
     return (

@@ -18,8 +18,8 @@ from netchoice.simulate import pair_draws, time_tables
 from netchoice.simulate.changes import no_changes
 from netchoice.simulate.engine import walks_read
 from netchoice.simulate.epochs import LEVEL, first_epochs
-from netchoice.simulate.inputs import Inputs
-from netchoice.simulate.pair_draws import Growing, Pairs
+from netchoice.simulate.inputs import SimulationInputs
+from netchoice.simulate.pair_draws import Growing, PairBounds
 from netchoice.simulate.past import IS_UNTIL_NEXT, LAYER, Events, Past
 from netchoice.simulate.programs import ClassPrograms
 from netchoice.simulate.rule import Rule
@@ -65,7 +65,7 @@ class PairEngine:
         edges = np.empty(0)
         if period is not None and breakpoints is not None and Time() in evaluator.of_step:
             edges = time_tables.first_edges(period, breakpoints.points[Time()])
-        inputs = Inputs(evaluator, len(events.step), edges, has_chooser=False)
+        inputs = SimulationInputs(evaluator, len(events.step), edges, has_chooser=False)
         plan = partial(ClassPrograms.for_pairs, has_long_walks=evaluator.walks.hops.shape[1] > 2)
         self.compiled = CompiledRule(inputs, rule, utilities, past, plan, breakpoints)
         programs, n = self.compiled.classes, line.n_nodes
@@ -80,7 +80,7 @@ class PairEngine:
             [evaluator.walks, *evaluator.walks_back],
         )
         length = np.ptp(line.time if period is None else period)
-        pairs = Pairs(
+        pairs = PairBounds(
             # Two strangers that are drawn apart would seldom be of one group.
             status=np.array(
                 [(x.is_instant or len(first_member) > 2, x.is_instant) for x in programs], np.int64
@@ -130,7 +130,7 @@ def lives_as_source(network: TemporalNetwork) -> Array:
 def _known_changes(
     evaluator: FeatureEvaluator, past: Past, graph: Graph, events: Events, lives: Array
 ) -> Array:
-    """Return `Changes.known`: sources come and go, as do other layers' links and our own."""
+    """Return `ChangedNodes.known`: sources come and go, as do other layers' links and our own."""
     n_steps = len(evaluator.timeline.time)
     steps, nodes = [lives], [np.arange(len(lives)) % (len(lives) // 2)]
     for layer in np.setdiff1d(np.arange(len(graph.kind)), past.layers[:, LAYER]):

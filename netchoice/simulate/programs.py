@@ -28,7 +28,7 @@ from netchoice.formula.compiled.traced import Interval, Traced, constant
 from netchoice.formula.compiled.utility import traced_matrix
 from netchoice.formula.expression import Expression
 from netchoice.simulate import weighing
-from netchoice.simulate.inputs import EndTracer, Input, Inputs, Reads
+from netchoice.simulate.inputs import EndTracer, Input, Reads, SimulationInputs
 from netchoice.simulate.rule import FittedUtility
 from netchoice.simulate.weighing import POINT, RANGE, SPAN
 
@@ -67,7 +67,9 @@ class ClassPrograms:
         Whether the utility changes with time between events.
     """
 
-    def __init__(self, inputs: Inputs, fitted: FittedUtility, has_fitness: Sequence[bool]) -> None:
+    def __init__(
+        self, inputs: SimulationInputs, fitted: FittedUtility, has_fitness: Sequence[bool]
+    ) -> None:
         self.inputs, self.fitted, first = inputs, fitted, len(inputs.untraced)
         self.summands = self._summands(has_fitness)
         self.untraced = inputs.untraced[first:]
@@ -247,7 +249,7 @@ class Packed(NamedTuple):
     time_edges: Array
 
 
-def packed(inputs: Inputs, classes: list[ClassPrograms]) -> Packed:
+def packed(inputs: SimulationInputs, classes: list[ClassPrograms]) -> Packed:
     """Assemble the programs of all classes, into arrays that they share."""
     inputs.keep_polynomials()
     rows, n_inputs = inputs.rows, len(inputs.rows)

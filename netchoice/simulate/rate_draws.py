@@ -118,7 +118,7 @@ def _keep_edges(growing: Growing, agenda: Agenda, view: View, table: Timetable) 
 def next_event(
     growing: Growing, agenda: Agenda, view: View, table: Timetable, rng: np.random.Generator
 ) -> int:
-    """Go on to the time of the next event, whose pair is then the result of the `Pairs`."""
+    """Go on to the time of the next event, whose pair is then the result of the `PairBounds`."""
     epoch, edges, n, is_fresh = growing.pairs.epochs[0], growing.weigher.time_edges, table.n, False
     while _keep_edges(growing, agenda, view, table):
         now, e = table.now[0], n[MADE]

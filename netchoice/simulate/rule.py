@@ -15,7 +15,7 @@ from netchoice.formula.linear import Formula
 from netchoice.formula.specification import Specification
 
 
-class Slopes(Protocol):
+class DrawnSlopes(Protocol):
     """The coefficients at some `columns` vary with the feature `grouping`."""
 
     grouping: str
@@ -36,7 +36,7 @@ class FittedUtility:
     params: Array
     conditions: tuple[Expression, ...] = ()
     has_fitness: bool = True
-    slopes: Slopes | None = None
+    slopes: DrawnSlopes | None = None
 
     @property
     def columns(self) -> list[str]:

@@ -14,7 +14,7 @@ from netchoice._kernel import Callback, address_of
 from netchoice._types import Array, Columns
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.simulate import weighing
-from netchoice.simulate.inputs import Inputs, Untraced
+from netchoice.simulate.inputs import SimulationInputs, Untraced
 from netchoice.simulate.past import Past
 from netchoice.simulate.programs import ClassPrograms, Plan, packed
 from netchoice.simulate.rule import FittedUtility, Rule
@@ -53,7 +53,7 @@ class CompiledRule:
 
     def __init__(
         self,
-        inputs: Inputs,
+        inputs: SimulationInputs,
         rule: Rule,
         utilities: list[FittedUtility],
         past: Past,

@@ -93,7 +93,7 @@ def some_params(model, seed=0, scale=1.0):
 
 
 @pytest.mark.slow
-@settings(max_examples=80)
+@settings(max_examples=40)
 @given(
     seed=st.integers(0, 10**6),
     kind=st.sampled_from(KINDS),

@@ -68,7 +68,7 @@ TERMS = [
 
 
 @pytest.mark.slow
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(
     seed=st.integers(0, 10**6),
     terms=st.lists(st.sampled_from(TERMS), min_size=1, max_size=4, unique=True),

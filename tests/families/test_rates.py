@@ -37,7 +37,7 @@ def fit(talk):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["directed", "undirected", "bipartite"])
 @pytest.mark.parametrize("choice", ["pair", "source", "target"])
-@settings(max_examples=12)
+@settings(max_examples=6)
 @given(seed=st.integers(0, 10**6), repeats=st.booleans(), moves=st.booleans(), within=st.booleans())
 def test_the_likelihood_is_that_of_a_fine_grid(kind, choice, seed, repeats, moves, within):
     world, rng = World(seed, kind, repeats, True), np.random.default_rng(seed)

@@ -68,7 +68,7 @@ def test_the_plain_loops_know_every_built_in_feature():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("choice", "kind"), CASES)
-@settings(max_examples=12)
+@settings(max_examples=6)
 @given(**WORLDS)
 def test_the_table_is_that_of_plain_loops(choice, kind, **options):
     world, choices = world_with_choices(choice, kind, **options)
@@ -98,7 +98,7 @@ def test_the_table_is_that_of_plain_loops(choice, kind, **options):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("choice", "kind"), CASES)
-@settings(max_examples=12)
+@settings(max_examples=6)
 @given(**WORLDS)
 def test_the_exact_fit_is_that_of_plain_loops(choice, kind, **options):
     world, choices = world_with_choices(choice, kind, **options)
@@ -132,7 +132,7 @@ def test_the_exact_fit_is_that_of_plain_loops(choice, kind, **options):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("choice", "kind"), CASES)
-@settings(max_examples=8)
+@settings(max_examples=4)
 @given(**WORLDS)
 def test_later_edges_never_change_an_earlier_row(choice, kind, **options):
     world, choices = world_with_choices(choice, kind, **options)

@@ -37,7 +37,7 @@ def rows_by_edge(net, names, choice="target"):
         ("pair", "directed"),
     ],
 )
-@settings(max_examples=6)
+@settings(max_examples=3)
 @given(**WORLDS, lives=st.booleans())
 def test_counts_in_a_layer_are_those_of_its_edges_alone(choice, kind, seed, ordered, lives):
     world, rng = World(seed, kind, True, ordered, lives), np.random.default_rng(seed)

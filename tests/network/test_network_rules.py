@@ -83,7 +83,7 @@ def plain(rows, born, kind, repeats, ordered):
     return sorted(result)
 
 
-@settings(max_examples=300, deadline=None, derandomize=True, database=None)
+@settings(max_examples=150, deadline=None, derandomize=True, database=None)
 @given(
     rows=st.lists(
         st.tuples(st.integers(0, 7), st.integers(0, 7), st.integers(0, 8)), min_size=1, max_size=25

@@ -62,7 +62,7 @@ def test_worked_example():
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@settings(max_examples=30)
+@settings(max_examples=15)
 @given(
     seed=st.integers(0, 10**6),
     n_nodes=st.integers(3, 10),

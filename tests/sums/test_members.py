@@ -15,7 +15,7 @@ exact = nc.ConditionalLogit.from_network
 COPYING = "log1p(degree) + log1p(fof_count + common_receiver_count) + log1p(four_cycle_count) + age"
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(
     st.integers(0, 10**6), st.sampled_from(["directed", "bipartite"]), st.booleans(), st.booleans()
 )

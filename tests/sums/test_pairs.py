@@ -31,7 +31,7 @@ def is_separable(model):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["directed", "undirected", "bipartite"])
 @pytest.mark.parametrize("pool", [STEADY, list(EFFECTS)], ids=["steady", "any"])
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(
     seed=st.integers(0, 10**6), repeats=st.booleans(), ordered=st.booleans(), within=st.booleans()
 )

@@ -215,7 +215,7 @@ def _keep_bins_in_use(formula: Formula, sample: Frame, frames: FramesFor) -> Non
 
 
 def _norm(*gaps: Array) -> Array:
-    return np.sqrt(sum(np.square(np.asarray(gap, np.float64)) for gap in gaps))
+    return np.sqrt(sum(np.square(1.0 * gap) for gap in gaps))
 
 
 def _theta(bins: list[int], reference: int, degree: Array) -> Array:
