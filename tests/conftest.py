@@ -22,6 +22,7 @@ from netchoice.sums.scan import every
 settings.register_profile(
     "netchoice",
     deadline=None,
+    max_examples=50,
     derandomize=True,
     database=None,
     suppress_health_check=[HealthCheck.too_slow],

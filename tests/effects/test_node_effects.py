@@ -213,7 +213,7 @@ def test_frequency_weights_equal_repeating(node_effects):
 def test_many_regenerated_batches(monkeypatch, small_batches, method, node_effects):
     net = network(whole=False)
     expected = model_on("table", FORMULA, net, node_effects).fit(**CLUSTERED)
-    small_batches(6000, 12_000)
+    small_batches(6000, 3000)
     monkeypatch.setenv("NETCHOICE_CACHE_MB", "0")
     model = model_on(method, FORMULA, net, node_effects)
     assert len(model.choices.sets.spans) > 1
