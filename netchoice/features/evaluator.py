@@ -84,6 +84,11 @@ class FeatureEvaluator:
         self.exclusion = Walks(self.walks.hops[:1], self.walks.cap[:1])
 
     @property
+    def statistics(self) -> list[Statistic]:
+        """All the raw statistics, in the order in which `evaluate` takes them."""
+        return [*self.of_candidate, *self.of_chooser, *self.of_pair]
+
+    @property
     def clocks(self) -> list[int]:
         """The positions of the clocks in `of_candidate`."""
         return [q for q, statistic in enumerate(self.of_candidate) if statistic.is_clock]
@@ -204,8 +209,7 @@ class FeatureEvaluator:
 
     def evaluate(self, candidate: Array, chooser: Array, pair: Array) -> Columns:
         """The features, from raw statistics with clocks as ticks since."""
-        statistics = [*self.of_candidate, *self.of_chooser, *self.of_pair]
-        values = self.as_seen(statistics, [*candidate, *chooser, *pair])
+        values = self.as_seen(self.statistics, [*candidate, *chooser, *pair])
         values.update({walk: values[full] for walk, full in self.walk_for.items()})
         return {name: feature.evaluate(values) for name, feature in self.features.items()}
 

@@ -69,7 +69,7 @@ class PathBuffer(NamedTuple):
 
 
 @inline_kernel
-def entry_at(steps: Array, low: int, high: int, step: int) -> int:
+def entry_at(steps: Array, low: int, high: int, step: float) -> int:
     """The last of the entries `low` to `high` that has begun by `step`."""
     while high - low > 1:
         middle = (low + high) >> 1

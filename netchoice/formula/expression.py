@@ -14,7 +14,7 @@ import pandas as pd
 import patsy.builtins
 
 from netchoice._checks import unknown_name
-from netchoice._frames import as_plain_numbers, big_integers, plain_column
+from netchoice._frames import as_plain_numbers, big_integers, plain_column, take
 from netchoice._patsy import learnt_by, transform_class
 from netchoice._scope import frozen, overridden
 from netchoice._types import Array, Columns, Scope, State
@@ -215,6 +215,19 @@ class Expression:
             if isinstance(error, TypeError) and "^" in self.code:
                 reason += ". For a power, write **"
             raise ValueError(f"Cannot evaluate {self.code!r}: {reason}") from error
+
+
+def all_hold(conditions: Iterable[Expression], features: Columns, n_rows: int) -> Array:
+    """Say which rows meet all `conditions`. Each is asked only of the rows that are still left."""
+    pool = np.ones(n_rows, bool)
+    for condition in conditions:
+        pool[pool] = condition.holds(take(features, pool), int(pool.sum()))
+    return pool
+
+
+def columns_in(tree: ast.AST) -> set[str]:
+    """The names of all the columns that a piece of an expression's source reads."""
+    return {name for node in ast.walk(tree) if (name := column_in(node)) is not None}
 
 
 def column_in(node: ast.AST) -> str | None:

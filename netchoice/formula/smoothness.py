@@ -17,7 +17,7 @@ import patsy.builtins
 from netchoice._patsy import transform_class
 from netchoice._types import Columns
 from netchoice.features.definitions import Shape
-from netchoice.formula.expression import Expression, column_in
+from netchoice.formula.expression import Expression, column_in, columns_in
 from netchoice.formula.smooths import PSpline
 from netchoice.formula.splines import BSplines
 from netchoice.formula.steepness import Argument, of_function, of_power
@@ -182,7 +182,7 @@ def mixing(
     waiting: list[ast.AST] = [tree]
     while waiting:
         node = waiting.pop()
-        names = {name for part in ast.walk(node) if (name := column_in(part)) is not None}
+        names = columns_in(node)
         if column_in(node) is not None or names.isdisjoint(moving):
             continue
         reads_one_clock = names <= set(clock_of) and len({clock_of[name] for name in names}) == 1

@@ -24,7 +24,6 @@ from netchoice.simulate.trees import (
     descend,
     first_above,
     highest,
-    set_weight,
     set_weights,
     to_weights,
     weight_in,
@@ -40,6 +39,7 @@ from netchoice.simulate.weighing import (
     bound_nodes,
     describe_rows,
     put_row,
+    tighten_bound,
     weigh,
     widen_ranges,
 )
@@ -183,20 +183,9 @@ def _thin(
             return j
         epoch[WASTE] += 2 * SINGLE_ROW
         if epoch[END] < np.inf:
-            # A weight that falls with time has left its bound behind.
-            classes.stale[0], classes.logs[0] = j, 0.0
-            bound_nodes(
-                weigher,
-                first + AT_TARGET,
-                OF_TARGET,
-                classes.stale,
-                1,
-                now,
-                epoch[END],
-                classes.logs,
-            )
-            to_weights(classes.logs, 1, epoch[LEVEL])
-            set_weight(tree, j, min(classes.logs[0], weight_in(tree, j)))
+            p, until, level = first + AT_TARGET, epoch[END], epoch[LEVEL]
+            nodes, logs = classes.stale, classes.logs
+            tighten_bound(weigher, p, OF_TARGET, j, now, until, tree, level, nodes, logs)
     return UNDECIDED
 
 

@@ -88,11 +88,7 @@ class SimulationInputs:
     ) -> None:
         self.has_chooser = has_chooser
         self.evaluator, self.n_events, self.time_edges = evaluator, n_events, time_edges
-        self.statistics: list[Statistic] = [
-            *evaluator.of_candidate,
-            *evaluator.of_chooser,
-            *evaluator.of_pair,
-        ]
+        self.statistics = evaluator.statistics
         self.raw_sample = made_up_statistics(evaluator, N_SAMPLE)
         if len(time_edges) and Time() in self.statistics:
             self.raw_sample[self.statistics.index(Time())] = np.linspace(
@@ -291,5 +287,5 @@ def made_up_statistics(
             values = np.unique(statistic.by_step(network)[0].value)
         return rng.permutation(np.resize(values, n_rows))
 
-    statistics = [*evaluator.of_candidate, *evaluator.of_chooser, *evaluator.of_pair]
+    statistics = evaluator.statistics
     return np.array([column(statistic) for statistic in statistics], np.float64).reshape(-1, n_rows)

@@ -51,6 +51,7 @@ from netchoice.simulate.weighing import (
     describe_rows,
     forget_past_steps,
     put_row,
+    tighten_bound,
     weigh,
     widen_ranges,
 )
@@ -428,22 +429,10 @@ def propose(growing: Growing, c: int, e: int, i: int, rng: np.random.Generator) 
         epoch[DEBT] = max(epoch[DEBT] - PASSES * (len(pairs.entry) + SINGLE_ROW), 0.0)
         return ACCEPTED
     epoch[WASTE] += work
-    # A weight that falls with time has left its bound behind.
     for end in range(2 * (epoch[END] < np.inf and not pairs.status[c, RELATES_ALL])):
-        node = pairs.nodes[0] = j if end == OF_TARGET else i
-        pairs.logs[0] = 0.0
-        bound_nodes(
-            weigher,
-            first + AT_SOURCE + end,
-            end,
-            pairs.nodes,
-            1,
-            now,
-            max(epoch[END], now),
-            pairs.logs,
-        )
-        to_weights(pairs.logs, 1, epoch[LEVEL + end])
-        set_weight(trees[end], node, min(pairs.logs[0], weight_in(trees[end], node)))
+        p, node = first + AT_SOURCE + end, j if end == OF_TARGET else i
+        until, level = max(epoch[END], now), epoch[LEVEL + end]
+        tighten_bound(weigher, p, end, node, now, until, trees[end], level, pairs.nodes, pairs.logs)
     set_weight(trees[NEAR], i, pairs.sums[c, i] * weight_in(trees[OF_SOURCE], i))
     return REJECTED
 

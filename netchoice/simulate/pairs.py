@@ -31,7 +31,7 @@ class PairPlan(SimulationPlan):
         events.target[drawn] = DRAW
         pairs, nodes = network.for_choice("pair"), np.arange(line.n_nodes)
         engine = PairEngine(pairs, rule, events, rows, nodes, len(drawn))
-        which = rng.choice(len(rule.shares), len(rows), p=rule.shares / rule.shares.sum())
+        which = rule.draw_classes(len(rows), rng)
         for first, stop in strides(drawn.min(), len(rows)):
             engine.check(draw_pairs(engine.growing, which, first, stop, rng))
         kept = events.target >= 0

@@ -226,7 +226,7 @@ class _Membership:
             self.unit, n_units = chooser, max(n_nodes, chooser.max() + 1)
         else:
             self.unit, n_units = rule.by[rows], int(rule.by.max()) + 1
-        self.of_unit = rng.choice(len(rule.shares), n_units, p=rule.shares / rule.shares.sum())
+        self.of_unit = rule.draw_classes(n_units, rng)
         self.which = np.zeros(len(rows), np.int64)
 
     def of(self, first: int, stop: int) -> Array:

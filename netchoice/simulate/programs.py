@@ -13,7 +13,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
 from operator import and_, or_
 from typing import NamedTuple
 
@@ -30,7 +30,7 @@ from netchoice.formula.expression import Expression
 from netchoice.simulate import weighing
 from netchoice.simulate.inputs import EndTracer, Input, Reads, SimulationInputs
 from netchoice.simulate.rule import FittedUtility
-from netchoice.simulate.weighing import POINT, RANGE, SPAN
+from netchoice.simulate.weighing import POINT, RANGE, SPAN, Weigher
 
 _BOTH = Reads.SOURCE | Reads.TARGET | Reads.WALKS
 #: The upper end of input q is traced as the input `UPPER` + q, until the number of inputs is known.
@@ -119,9 +119,6 @@ class ClassPrograms:
         by_step = {weighing.AT_STEP: Reads.STEP}
         by_end = {weighing.AT_SOURCE: Reads.SOURCE, weighing.AT_TARGET: Reads.TARGET}
 
-        def reading(*ends: Reads) -> list[Summand]:
-            return [x for x in self.summands if x.reads & _BOTH in ends]
-
         joint = [
             x for x in self.summands if x.reads & _BOTH not in (Reads.NOTHING, *by_end.values())
         ]
@@ -130,7 +127,8 @@ class ClassPrograms:
         plans[weighing.RELATED] = self._bound(joint, _BOTH, by_step)
         plans[weighing.EVERY] = self._bound(varying, _BOTH, by_step)
         for p, known in (by_end | by_step).items():
-            given, plans[p] = plans[p].reads, self._bound(reading(known & _BOTH), known, by_step)
+            alone = [x for x in self.summands if x.reads & _BOTH == known & _BOTH]
+            given, plans[p] = plans[p].reads, self._bound(alone, known, by_step)
             plans[p].reads |= given
 
     def _summands(self, has_fitness: Sequence[bool]) -> list[Summand]:
@@ -236,21 +234,8 @@ def _n_paths(value: Traced, keys: set[int]) -> int:
     return paths[value.serial]
 
 
-class Packed(NamedTuple):
-    """The first fields of a `Weigher`."""
-
-    code: Array
-    numbers: Array
-    registers: Array
-    programs: Array
-    inputs: Array
-    reads: Array
-    ranges: Array
-    time_edges: Array
-
-
-def packed(inputs: SimulationInputs, classes: list[ClassPrograms]) -> Packed:
-    """Assemble the programs of all classes, into arrays that they share."""
+def packed(inputs: SimulationInputs, classes: list[ClassPrograms]) -> partial[Weigher]:
+    """Assemble the programs of all classes, for a `Weigher` that still lacks its network."""
     inputs.keep_polynomials()
     rows, n_inputs = inputs.rows, len(inputs.rows)
     code, programs, fixed = [np.empty((0, 6), np.int64)], [], [np.empty(0)]
@@ -293,15 +278,16 @@ def packed(inputs: SimulationInputs, classes: list[ClassPrograms]) -> Packed:
         )
         for q, row in enumerate(rows)
     ]
-    return Packed(
-        np.vstack(code),
-        np.concatenate(inputs.numbers),
-        np.repeat(np.concatenate(fixed)[:, None], ops.WIDTH, axis=1),
-        np.array(programs, np.int64),
-        np.array(columns, np.int64).reshape(-1, 8),
-        np.array(reads, np.int64).reshape(-1, 2),
-        np.array([(np.inf, -np.inf, row.number) for row in rows], np.float64).reshape(-1, 3),
-        np.asarray(inputs.time_edges, np.float64),
+    return partial(
+        Weigher,
+        code=np.vstack(code),
+        numbers=np.concatenate(inputs.numbers),
+        registers=np.repeat(np.concatenate(fixed)[:, None], ops.WIDTH, axis=1),
+        programs=np.array(programs, np.int64),
+        inputs=np.array(columns, np.int64).reshape(-1, 8),
+        reads=np.array(reads, np.int64).reshape(-1, 2),
+        ranges=np.array([(np.inf, -np.inf, row.number) for row in rows], np.float64).reshape(-1, 3),
+        time_edges=np.asarray(inputs.time_edges, np.float64),
     )
 
 

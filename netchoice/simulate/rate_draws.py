@@ -9,7 +9,7 @@ import numpy as np
 
 from netchoice._kernel import inline_kernel, step_kernel
 from netchoice._types import Array
-from netchoice.features.graph import Graph
+from netchoice.features.graph import Graph, entry_at
 from netchoice.simulate.agenda import Agenda, add_event, next_deadline, reach
 from netchoice.simulate.changes import note_changes
 from netchoice.simulate.epochs import END, IS_STALE
@@ -24,7 +24,6 @@ from netchoice.simulate.pair_draws import (
 )
 from netchoice.simulate.past import REPEAT, Events, Past, catch_up, is_linked
 from netchoice.simulate.trees import LEAST_TOTAL
-from netchoice.simulate.weighing import piece_at
 
 #: What a loop comes to, after those of a proposal: the end of the period, or of the room.
 FINISHED, EXPLODED = range(IMPROPER + 1, IMPROPER + 3)
@@ -136,7 +135,7 @@ def next_event(
         if n[KEPT] < len(table.kept):
             until = min(until, table.made_at[table.kept[n[KEPT]]])
         if len(edges):
-            until = min(until, edges[piece_at(edges, start) + 1])
+            until = min(until, edges[entry_at(edges, 0, len(edges) - 1, start) + 1])
         if len(view.agenda.steps):
             reach(
                 view.agenda,

@@ -141,7 +141,7 @@ class _RateSimulation:
             engine.classes,
             engine.compiled.weigher,
             engine.buffer,
-            rng.choice(len(rule.shares), n_with_class, p=rule.shares / rule.shares.sum()),
+            rule.draw_classes(n_with_class, rng),
             np.zeros(len(self.time), np.int64),
             *lives_as_source(timed),
         )

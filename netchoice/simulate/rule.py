@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from netchoice._frames import take
 from netchoice._types import Array, Columns, Registered
 from netchoice.formula.expression import Expression
 from netchoice.formula.linear import Formula
@@ -45,13 +44,6 @@ class FittedUtility:
         return (
             self.utility.columns + of_conditions + ([self.slopes.grouping] if self.slopes else [])
         )
-
-    def pool(self, features: Columns, n_rows: int) -> Array:
-        """Say which of some rows meet the conditions."""
-        pool = np.ones(n_rows, bool)
-        for condition in self.conditions:
-            pool[pool] = condition.holds(take(features, pool), int(pool.sum()))
-        return pool
 
 
 class Law(Protocol):
@@ -110,6 +102,10 @@ class Rule:
     def drawn(self, rng: np.random.Generator) -> Rule:
         """The rule of one simulation, with its effects settled."""
         return self if self.law is None else self.law.settled(replace(self, law=None), rng)
+
+    def draw_classes(self, n: int, rng: np.random.Generator) -> Array:
+        """Draw `n` classes by their shares."""
+        return rng.choice(len(self.shares), n, p=self.shares / self.shares.sum())
 
     def from_prior(self) -> Rule:
         """The rule that draws effects as if no choice had been seen, where it knows how."""

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
-from numpy.polynomial import chebyshev
 
 from netchoice._types import Array
+from netchoice.sums.knots import to_powers
 from netchoice.sums.time.quadrature import MAX_ROUNDS, N_KNOTS, TO_CHEBYSHEV, Pieces
 
 #: Gives a row for each of some terms, at some times in ticks.
@@ -21,9 +21,7 @@ TOLERANCE, MOST_NEW_PIECES = 1e-9, 1_000_000
 #: The numbers of a polynomial: its origin, and its coefficients.
 SIZE = 1 + N_KNOTS
 
-_TO_POWERS = np.array(
-    [np.pad(chebyshev.cheb2poly(np.eye(k + 1)[k]), (0, N_KNOTS - 1 - k)) for k in range(N_KNOTS)]
-)
+_TO_POWERS = to_powers(N_KNOTS)
 
 
 def first_edges(period: tuple[float, float], breakpoints: Array) -> Array:

@@ -13,12 +13,13 @@ from netchoice._frames import take
 from netchoice._kernel import Callback, address_of
 from netchoice._types import Array, Columns
 from netchoice.features.evaluator import FeatureEvaluator
+from netchoice.formula.expression import all_hold
 from netchoice.simulate import weighing
 from netchoice.simulate.inputs import SimulationInputs, Untraced
 from netchoice.simulate.past import Past
 from netchoice.simulate.programs import ClassPrograms, Plan, packed
 from netchoice.simulate.rule import FittedUtility, Rule
-from netchoice.simulate.weighing import N_PROGRAMS, RANGE, SPAN, Weigher, weigh
+from netchoice.simulate.weighing import N_PROGRAMS, RANGE, SPAN, weigh
 from netchoice.sums.pairs.cells import PairRows
 from netchoice.sums.pairs.relations import walk_motion
 from netchoice.sums.time.breakpoints import Breakpoints
@@ -75,8 +76,7 @@ class CompiledRule:
         self.interruption: BaseException | None = None
         self._callback = Callback(self._fill_in)
         n_rows = len(past.value) + weighing.BATCH + weighing.MOST_PIECES
-        self.weigher = Weigher(
-            *packed(inputs, self.classes),
+        self.weigher = packed(inputs, self.classes)(
             callback=address_of(self._callback),
             value=past.value,
             known=past.known,
@@ -111,7 +111,7 @@ class CompiledRule:
         evaluator = self.evaluator.narrowed_to(fitted.columns)
         features = evaluator.of_stacked(weigher.state[: len(self.inputs.statistics), bad])[0]
         # numpy may have more to say, as of a value outside the knots of a spline.
-        pool = fitted.pool(features, len(bad))
+        pool = all_hold(fitted.conditions, features, len(bad))
         fitted.utility.matrix(take(features, pool), int(pool.sum()))
         values = ", ".join(f"{name} = {column[0]}" for name, column in features.items())
         raise ValueError(
@@ -149,7 +149,7 @@ class CompiledRule:
             if not (plan.knows_both_ends and fitted.conditions):
                 raise
         # The fault may lie only with nodes that a condition leaves out.
-        pool = fitted.pool(features(fitted.columns), n)
+        pool = all_hold(fitted.conditions, features(fitted.columns), n)
         values = np.full((term.width, n), 0.0 if term.expression in fitted.conditions else np.nan)
         if pool.any():
             values[:, pool] = term.of_rows(take(frame, pool), int(pool.sum()))

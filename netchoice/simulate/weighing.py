@@ -10,8 +10,10 @@ import numpy as np
 
 from netchoice._kernel import call, inline_kernel, step_kernel
 from netchoice._types import Array
+from netchoice.features.graph import entry_at
 from netchoice.formula.compiled.interpreter import WIDTH, operand, polynomial, run
 from netchoice.simulate.past import LINKED
+from netchoice.simulate.trees import set_weight, to_weights, weight_in
 
 #: Where an input comes from: a statistic of the source or of the target; a walk; a statistic of the
 #: step; the edges of the source's group; the time in ticks, or a polynomial in it; the log of the
@@ -85,19 +87,6 @@ class Weigher(NamedTuple):
     walked: Array
     state: Array
     out: Array
-
-
-@inline_kernel
-def piece_at(edges: Array, time: float) -> int:
-    """Return the last piece of time that has begun."""
-    low, high = 0, len(edges) - 1
-    while high - low > 1:
-        middle = (low + high) >> 1
-        if edges[middle] <= time:
-            low = middle
-        else:
-            high = middle
-    return low
 
 
 @inline_kernel
@@ -180,7 +169,8 @@ def _gather(weigher: Weigher, q: int, how: int, n: int) -> None:
         for row in range(n):
             low[row] = start[row]
     elif where == OF_TIME:
-        first = table + (column + 2) * piece_at(weigher.time_edges, start[0])
+        edges = weigher.time_edges
+        first = table + (column + 2) * entry_at(edges, 0, len(edges) - 1, start[0])
         value = polynomial(numbers, np.uint64(first + 2), np.uint64(column), start[0])
         for row in range(n):
             low[row], high[row] = numbers[first] if how == SPAN else value, numbers[first + 1]
@@ -273,3 +263,26 @@ def bound_nodes(
                 logs[owner[row]] = max(logs[owner[row]], log) if log == log else np.inf
             n_weighed, n_rows, first = n_weighed + n_rows, 0, place + 1
     return n_weighed
+
+
+@inline_kernel
+def tighten_bound(
+    weigher: Weigher,
+    p: int,
+    end: int,
+    node: int,
+    now: float,
+    until: float,
+    tree: Array,
+    level: float,
+    nodes: Array,
+    logs: Array,
+) -> None:
+    """Bound a rejected `node` anew in its `tree`. `nodes` and `logs` are work space.
+
+    A weight that falls with time has left its bound behind.
+    """
+    nodes[0], logs[0] = node, 0.0
+    bound_nodes(weigher, p, end, nodes, 1, now, until, logs)
+    to_weights(logs, 1, level)
+    set_weight(tree, node, min(logs[0], weight_in(tree, node)))

@@ -27,12 +27,15 @@ RESOLVED = 1e-12
 #: error of a smooth weight is about a hundredth of those terms.
 ROUGH = 2e-8
 
-_POWERS = [chebyshev.cheb2poly(unit) for unit in np.eye(N_KNOTS)]
 
-_TO_POWERS = np.array([np.pad(row, (0, N_KNOTS - len(row))) for row in _POWERS])
+def to_powers(n: int) -> Array:
+    """Return the coefficients of powers in the first `n` Chebyshev polynomials, a row for each."""
+    rows = [chebyshev.cheb2poly(unit) for unit in np.eye(n)]
+    return np.array([np.pad(row, (0, n - len(row))) for row in rows])
+
 
 #: From values at the knots to the coefficients of powers; its transpose; and to the last two terms.
-FROM_KNOTS = np.ascontiguousarray(TO_CHEBYSHEV.T @ _TO_POWERS)
+FROM_KNOTS = np.ascontiguousarray(TO_CHEBYSHEV.T @ to_powers(N_KNOTS))
 
 TO_KNOTS = np.ascontiguousarray(FROM_KNOTS.T)
 

@@ -19,14 +19,14 @@ import pandas as pd
 from netchoice._frames import big_integers, plain_column
 from netchoice._patsy import unboxed
 from netchoice._types import Array, Columns
-from netchoice.features.definitions import Feature
+from netchoice.features.definitions import Feature, itself
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.features.graph import LATEST, RANK
 from netchoice.features.statistics import Statistic
 from netchoice.formula.compiled import interpreter as ops
 from netchoice.formula.compiled.assembly import assemble
 from netchoice.formula.compiled.traced import Traced, constant
-from netchoice.formula.expression import Expression, column_in
+from netchoice.formula.expression import Expression, column_in, columns_in
 from netchoice.formula.factors import Factor
 
 #: Takes features and their length, and gives a row of numbers for each of some inputs.
@@ -123,7 +123,7 @@ class Tracer:
                 parts: dict[str, Traced] = {}
                 tree = ast.parse(source, mode="eval").body
                 tree = self._with_parts(tree, expression, parts) if with_parts else tree
-                for name in set(filter(None, map(column_in, ast.walk(tree)))) - set(parts):
+                for name in columns_in(tree) - set(parts):
                     parts[name] = self._value(self.evaluator.features[name])
                 result = unboxed(expression.traced(parts, ast.unparse(tree)))
                 values = [finish(x) for x in (result if isinstance(result, list) else [result])]
@@ -187,7 +187,7 @@ class Tracer:
         self, node: ast.expr, expression: Expression, parts: dict[str, Traced]
     ) -> ast.expr:
         """Take the largest pieces that tables can hold, like ``time.dt.year``, out into `parts`."""
-        names = sorted(set(filter(None, map(column_in, ast.walk(node)))))
+        names = sorted(columns_in(node))
         if not names or column_in(node) is not None:
             return node
         if (table := self.table_of(names)) is not None:
@@ -211,7 +211,7 @@ class Tracer:
 
     def _value(self, need: Statistic | Feature) -> Traced:
         if need not in self.traced:
-            feature = need if isinstance(need, Feature) else Feature(lambda x: x, (need,))
+            feature = need if isinstance(need, Feature) else Feature(itself, (need,))
             if (table := self._table(set(feature.statistics))) is None:
                 assert feature is need
                 compute = feature.arithmetic or feature.compute

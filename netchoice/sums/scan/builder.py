@@ -13,6 +13,7 @@ from netchoice._arrays import thin
 from netchoice._frames import take
 from netchoice._types import Array, State
 from netchoice.formula.compiled.interpreter import WIDTH
+from netchoice.formula.expression import all_hold
 from netchoice.formula.specification import Specification
 from netchoice.sums.blocks import Block, ChoicePart, PartInfo
 from netchoice.sums.parts import Parts, cache_budget
@@ -197,7 +198,7 @@ class ScannedParts:
         candidate = evaluator.candidate_values(step, np.arange(len(step) + 1), target)
         chooser = evaluator.chooser_values(sets.chooser[choices], step)
         features = evaluator.evaluate(candidate, chooser, scan.pair)
-        meets = process.meet(features, len(choices))
+        meets = all_hold(process.conditions, features, len(choices))
         set_of, n = scan.set[meets], int(meets.sum())
         x = utility.matrix(take(features, meets), n) if n else np.empty((len(centre), 0))
         # Near the chosen, so that variances keep their digits.

@@ -11,7 +11,7 @@ from netchoice._frames import take
 from netchoice._types import Array, Columns, RawRows
 from netchoice.formula.compiled.traced import constant
 from netchoice.formula.compiled.utility import CompiledUtility, traced_matrix
-from netchoice.formula.expression import Expression
+from netchoice.formula.expression import Expression, all_hold
 from netchoice.formula.linear import Formula
 from netchoice.formula.smoothness import nonlinear_arguments
 from netchoice.formula.steepness import Argument
@@ -60,13 +60,6 @@ class CompiledProcess:
             scan, self.compiled, [ScanInputs(self.by_cell, by_set, x) for x in listed]
         )
 
-    def meet(self, features: Columns, n_rows: int) -> Array:
-        """Which of some rows meet the conditions."""
-        pool = np.ones(n_rows, bool)
-        for among in self.conditions:
-            pool[pool] = among.holds(take(features, pool), int(pool.sum()))
-        return pool
-
     def _listed(self, scan: Scan, groups: Groups) -> Array:
         """The inputs that only numpy can compute. They are 0 outside the pool."""
         out = np.zeros(
@@ -79,7 +72,7 @@ class CompiledProcess:
             return out
         try:
             features, place = self.method.listed(scan, groups)
-            pool = self.meet(features, len(place))
+            pool = all_hold(self.conditions, features, len(place))
             features, place, row = take(features, pool), place[pool], 0
             self.method.evaluator.refuse_missing(features, self.utility.columns)
             for of_rows, n in self.by_row if len(place) else ():

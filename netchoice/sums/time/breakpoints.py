@@ -238,7 +238,7 @@ class Breakpoints:
     ) -> Array:
         """A function of some features at these `ages` of a clock, in rows for each example."""
         evaluator = self.evaluator
-        row = [*evaluator.of_candidate, *evaluator.of_chooser, *evaluator.of_pair].index(clock)
+        row = evaluator.statistics.index(clock)
         alone = all(evaluator.features[name].statistics == [clock] for name in names)
         with np.errstate(all="ignore"):
             found = function(self.examples.at(row, ages, 1 if alone else None)).reshape(
