@@ -6,6 +6,14 @@ import pandas as pd
 OF_TARGET = "log1p(degree) + repeat + reciprocal + shift('AB-BA')"
 OF_PAIR = f"{OF_TARGET} + log1p(source_out_degree)"
 
+#: Degrees at both ends, repeats and reciprocity: within a day, and fading by half in a day.
+IN_WINDOWS = " + ".join(
+    f'log1p(window({count}, "1D"))'
+    for count in ("degree", "source_out_degree", "repeat_count", "reciprocal_count")
+)
+DECAYED = IN_WINDOWS.replace("window", "decay")
+WITH_CLOCKS = f"{DECAYED} + log1p(since_sent) + log1p(since_received)"
+
 #: Counts as they are, which both packages have: ours, and remflow's.
 SHARED = {
     "degree": "indegreeReceiver()",

@@ -450,6 +450,9 @@ def cases(folder):
         ours, plain = (apart(timed, load, partial(fit, text)) for text in (formula, simpler))
         return ours, label, plain
 
+    def beside_windows(formula):
+        return beside_simpler("repeats", events.fit_rate, formula, events.IN_WINDOWS, "windows")
+
     of_pairs, attachment = f"{events.OF_PAIR} + fof", "log_degree + has_degree"
     aged = "log_degree + has_degree + log1p(age)"
     return {
@@ -512,6 +515,8 @@ def cases(folder):
             None,
         ),
         "rate of pairs, collegemsg": (timed_pairs, 10, 2000),
+        "rate of pairs, decays": (partial(beside_windows, events.DECAYED), 15, 2000),
+        "rate of pairs, decays and clocks": (partial(beside_windows, events.WITH_CLOCKS), 15, 2000),
         "rate of pairs, 1M events": (many_events, 15, 4000),
         "rate of pairs, remflow": (beside_remflow, 1 / 20, None),
         "mixed electricity": (electricity, 0.25, None),

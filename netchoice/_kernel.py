@@ -5,12 +5,13 @@ from __future__ import annotations
 import ctypes
 import gc
 import importlib
+import operator
 import pickle
 import sys
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +20,16 @@ import numpy as np
 from llvmlite import binding, ir
 from numba.core import caching, cgutils, registry, serialize, types
 from numba.core.typing import templates
-from numba.extending import intrinsic, lower_builtin, register_jitable
+from numba.extending import (
+    intrinsic,
+    lower_builtin,
+    models,
+    register_jitable,
+    register_model,
+    type_callable,
+)
 
-from netchoice._types import Function
+from netchoice._types import Array, Function
 
 #: With NUMBA_DISABLE_JIT=1, kernels run as plain Python.
 NO_JIT = bool(numba.config.DISABLE_JIT)
@@ -285,6 +293,89 @@ def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
         builder.call(hint, [address, *map(cgutils.int32_t, (0, 3, 1))])
 
     return numba.void(array, index), build
+
+
+#: A *vector* is so many floats, which a kernel adds or multiplies in one instruction. The compiler
+#: does not find that for itself in so short a loop. In plain Python, a vector is an array.
+VECTOR = 8
+
+
+def load(row: Array) -> Array:
+    """In a kernel, return the vector in a contiguous `row`."""
+    return row.copy()
+
+
+def store(row: Array, vector: Array) -> None:
+    """In a kernel, put a `vector` in a contiguous `row`."""
+    row[:] = vector
+
+
+def repeated(number: float) -> Array:
+    """In a kernel, return the vector that has a `number` in every place."""
+    return np.full(VECTOR, number)
+
+
+def total(vector: Array) -> float:
+    """In a kernel, return the sum of a `vector`."""
+    return float(vector.sum())
+
+
+class _VectorType(types.Type):
+    """numba's type of a vector."""
+
+
+_VECTOR, _FLOATS = _VectorType("vector"), ir.VectorType(ir.DoubleType(), VECTOR)
+_ROW = types.Array(types.float64, 1, "C", readonly=True)
+register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
+
+
+def _teach(function: Function, result: types.Type, *kinds: types.Type, build: Function) -> None:
+    """Have numba compile a call of `function` as `build` does it, from a builder and the values."""
+
+    def typer(context: Any) -> Function:
+        def fits(*given: types.Type) -> types.Type | None:
+            pairs = list(zip(given, kinds, strict=True))
+            return result if all(context.can_convert(*pair) for pair in pairs) else None
+
+        return (lambda a: fits(a)) if len(kinds) == 1 else lambda a, b: fits(a, b)
+
+    def lower(context: Any, builder: ir.IRBuilder, signature: Any, args: list[ir.Value]) -> object:
+        values = [
+            builder.bitcast(
+                context.make_array(kind)(context, builder, x).data, _FLOATS.as_pointer()
+            )
+            if isinstance(kind, types.Array)
+            else x
+            for kind, x in zip(signature.args, args, strict=True)
+        ]
+        built = build(builder, *values)
+        return context.get_dummy_value() if result == types.none else built
+
+    type_callable(function)(typer)
+    lower_builtin(function, *(types.Array if x == _ROW else x for x in kinds))(lower)
+
+
+def _build_repeated(builder: ir.IRBuilder, number: ir.Value) -> ir.Value:
+    vector = _FLOATS(None)
+    for place in range(VECTOR):
+        vector = builder.insert_element(vector, number, cgutils.int32_t(place))
+    return vector
+
+
+def _build_total(builder: ir.IRBuilder, vector: ir.Value) -> ir.Value:
+    numbers = [builder.extract_element(vector, cgutils.int32_t(place)) for place in range(VECTOR)]
+    while half := len(numbers) // 2:
+        numbers = list(map(builder.fadd, numbers[:half], numbers[half:]))
+    return numbers[0]
+
+
+_teach(load, _VECTOR, _ROW, build=lambda builder, row: builder.load(row, align=8))
+_teach(store, types.none, _ROW, _VECTOR, build=lambda builder, row, x: builder.store(x, row, 8))
+_teach(repeated, _VECTOR, types.float64, build=_build_repeated)
+_teach(total, types.float64, _VECTOR, build=_build_total)
+# The flag lets a product and a sum become one instruction.
+_teach(operator.add, *[_VECTOR] * 3, build=partial(ir.IRBuilder.fadd, flags=["contract"]))
+_teach(operator.mul, *[_VECTOR] * 3, build=partial(ir.IRBuilder.fmul, flags=["contract"]))
 
 
 #: Wraps a Python function of two integers, so that a kernel can `call` it by its address.

@@ -52,6 +52,8 @@ def replicate(
     from joblib import Parallel, delayed, effective_n_jobs, wrap_non_picklable_objects
     from joblib.parallel import get_active_backend
 
+    if n_jobs == 0:
+        raise ValueError("n_jobs cannot be 0. Give a number of workers, or leave it out for all.")
     # Unless the user has said otherwise, here or to joblib, all cores work.
     n_jobs = n_jobs or get_active_backend()[1] or n_threads()
     generators = np.random.default_rng(seed).spawn(n)

@@ -26,8 +26,9 @@ from netchoice.likelihood.end_sums import ChoiceEndSums, EndSums
 from netchoice.sums.batched import BatchedParts
 from netchoice.sums.design import NotSmooth
 from netchoice.sums.methods import ByRows, Job
-from netchoice.sums.pairs.builder import SeparableParts, Split, occasions_of
+from netchoice.sums.pairs.choices import SeparableParts, occasions_of
 from netchoice.sums.pairs.sets import PairSets
+from netchoice.sums.pairs.split import Split
 from netchoice.sums.risk_sets import Ends
 from netchoice.sums.rows.layout import Rows
 

@@ -38,16 +38,15 @@ from netchoice.optimize.parameters import Parameterization
 from netchoice.sums.blocks import RatePart
 from netchoice.sums.design import NotSmooth, design_of, refuse_not_finite
 from netchoice.sums.pairs.sets import PairSets
+from netchoice.sums.pairs.split import WHY_ROWS
 from netchoice.sums.parts import Parts
 from netchoice.sums.risk_sets import NO_FACTORS, SOURCE, TARGET, Ends, NodeFactors
+from netchoice.sums.time.at_risk import AtRisk
 from netchoice.sums.time.breakpoints import memories_of
-from netchoice.sums.time.builder import AtRisk, ExposureParts
+from netchoice.sums.time.builder import exposure_parts
 
 if TYPE_CHECKING:
     from distributed import Client
-
-#: Seconds for a part of a million rows, over all the passes of a fit on two cores.
-PART_SECONDS = 3.0
 
 
 def select_events(
@@ -160,12 +159,11 @@ class RateData(NetworkEvents):
             self._divide_time(False, learn)
 
     def _divide_time(self, separable: bool, learn: bool) -> None:
-        self.builder = ExposureParts(self.risk, self.spec, self.options.ends_apart, separable)
-        seconds = PART_SECONDS * len(self.builder.spans) / len(self.risk.whole)
-        if learn and self.builder.split is None and seconds > LONG_FIT:
-            message = f"This fit will take roughly {seconds / 60:,.0f} minutes, since it has clocks"
+        self.builder = exposure_parts(self.risk, self.spec, self.options.ends_apart, separable)
+        if learn and (seconds := self.builder.seconds) > LONG_FIT:
             warn(
-                f"{message} or is no product over the two ends. Narrow start= and stop=.",
+                f"This fit will take roughly {seconds / 60:,.0f} minutes, since it needs a row for "
+                f"each kind of pair. {WHY_ROWS} For a quicker look, narrow start= and stop=.",
                 DenseRoadWarning,
             )
         self.parts = make_parts(self.builder.part, len(self.builder.spans), self.client)

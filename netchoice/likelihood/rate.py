@@ -120,6 +120,9 @@ class RateLikelihood(Objective):
 class RatePilot(Objective):
     """The likelihood of `only` some of the `parts`, which have these `events`."""
 
+    #: It gives only a start, so its search may end as early as that of an approximate likelihood.
+    score_error = 1e-6
+
     def __init__(self, events: RateEvents, parts: Parts[RatePart], only: list[int]) -> None:
         self.events, self.parts, self.only = events, parts, only
 

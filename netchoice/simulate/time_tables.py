@@ -8,7 +8,8 @@ import numpy as np
 
 from netchoice._types import Array
 from netchoice.sums.knots import to_powers
-from netchoice.sums.time.quadrature import MAX_ROUNDS, N_KNOTS, TO_CHEBYSHEV, Pieces
+from netchoice.sums.time.pieces import IN_TIME, N_KNOTS, Pieces
+from netchoice.sums.time.quadrature import MAX_ROUNDS, TO_CHEBYSHEV
 
 #: Gives a row for each of some terms, at some times in ticks.
 OfTime = Callable[[Array], Array]
@@ -45,7 +46,7 @@ def refined_edges(edges: Array, terms: OfTime) -> Array:
         is_rough &= pieces.stop - pieces.start > 64 * np.spacing(abs(edges).max())
         if not 0 < is_rough.sum() < MOST_NEW_PIECES:
             break
-        pieces = pieces.take(is_rough).halves()
+        pieces = IN_TIME.halves(pieces.take(is_rough))
         found.append(pieces.start)
     return np.unique(np.concatenate(found))
 

@@ -23,7 +23,7 @@ from netchoice.simulate.weighing import N_PROGRAMS, RANGE, SPAN, weigh
 from netchoice.sums.pairs.cells import PairRows
 from netchoice.sums.pairs.relations import walk_motion
 from netchoice.sums.time.breakpoints import Breakpoints
-from netchoice.sums.time.quadrature import N_KNOTS, Pieces
+from netchoice.sums.time.pieces import N_KNOTS, Pieces
 
 #: Between the times at which Python looks at a term, it is taken to stay within this share of its
 #: range. It neither turns nor jumps there, as far as the fit could tell.

@@ -137,6 +137,8 @@ def test_the_bootstrap_does_not_depend_on_the_workers(net, backend):
     alone = fit.bootstrap(6, seed=1, groups="source").draws
     with joblib.parallel_config(backend):
         assert_array_equal(fit.bootstrap(6, seed=1, groups="source", n_jobs=2).draws, alone)
+    with pytest.raises(ValueError, match="n_jobs cannot be 0"):
+        fit.bootstrap(6, n_jobs=0)
     assert alone.nunique().min() == 6
     assert not fit.bootstrap(6, seed=2, groups="source").draws.equals(alone)
 

@@ -174,8 +174,8 @@ def test_pairs_that_look_alike_share_a_row(networks, monkeypatch):
     assert model.choices.info.n_candidates / model.nobs > 18_000
     with pytest.raises(ValueError, match=r"2,000 rows at one time\. A table"):
         nc.build_choices(networks["pair"], ["fof"], choice="pair", negatives=5)
-    with pytest.raises(ValueError, match=r"2,000 rows at one time\. A formula without clocks"):
-        exact("since_sent", networks["pair"], choice="pair")
+    with pytest.raises(ValueError, match=r"2,000 rows at one time\. Rows are needed by"):
+        exact("since_sent:fof", networks["pair"], choice="pair")
     monkeypatch.setattr(relations, "MAX_PATHS", 10**3)
     with pytest.raises(ValueError, match="limit of 1,000 two-paths"):
         exact("fof", networks["pair"], choice="pair")

@@ -15,6 +15,7 @@ from netchoice.network.derived.events import source_lives
 from netchoice.sums.batch import Batch
 from netchoice.sums.pairs.cells import PairStates
 from netchoice.sums.pairs.relations import Relations, TooManyPairs, find_relations
+from netchoice.sums.pairs.split import WHY_ROWS
 from netchoice.sums.risk_sets import TARGET
 from netchoice.sums.rows import builder as row_builder
 from netchoice.sums.rows.builder import ChoiceSets
@@ -195,7 +196,7 @@ class PairSets(ChoiceSets):
         advice = (
             "A table, evaluate and dense=True list every pair, which a plain from_network does not."
             if self.lists_pairs
-            else "A formula without clocks or decay needs no rows, unless it is a mixture's."
+            else WHY_ROWS
         )
         return TooManyPairs(limit, f"{advice} With start= and stop=, fewer times are modelled.")
 

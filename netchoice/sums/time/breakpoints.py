@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+import copy
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
 from netchoice._arrays import ranges, thin
 from netchoice._sorting import rank
-from netchoice._types import Array, Columns
+from netchoice._types import Array, Columns, RawRows
 from netchoice.features.definitions import mirrored
 from netchoice.features.evaluator import FeatureEvaluator
 from netchoice.features.layers import Memory
@@ -19,10 +20,10 @@ from netchoice.formula.linear import Formula
 from netchoice.formula.smoothness import Mixing, mixing
 from netchoice.network.grid import Grid
 from netchoice.sums.examples import Examples, as_numbers
-from netchoice.sums.pairs.cells import PairRows
+from netchoice.sums.pairs.cells import PairRows, PairStates
 from netchoice.sums.pairs.relations import walk_motion
+from netchoice.sums.time.pieces import Pieces
 from netchoice.sums.time.probing import Points, turns_and_jumps
-from netchoice.sums.time.quadrature import Pieces
 
 #: Terms are looked at in so many even steps over the whole period, and over all ages. Ages also get
 #: as many steps of one ratio, from this share of the oldest on.
@@ -39,6 +40,9 @@ MIXED_POINTS, FEWEST_POINTS = 2**22, 4
 #: A term is finer than the step of a record if over this share of its variance lies within steps.
 #: That share is 1 for the hour of a day, and at most a quarter for a trend.
 WITHIN_STEPS = 1 / 3
+
+#: The events beside whose features the terms are probed.
+N_EXAMPLES = 2000
 
 #: What fades is cut after so many half-lives.
 HALF_LIVES = 2.0 ** np.arange(6)
@@ -107,16 +111,55 @@ class Breakpoints:
             self._longer[period] = found
         return self._longer[period]
 
+    @classmethod
+    def of_pairs(
+        cls, states: PairStates, breaks: Array, examples: RawRows, expressions: list[Expression]
+    ) -> Breakpoints:
+        """Return those of the pairs in some `states`, whose moments lie between the `breaks`."""
+        evaluator, relations, limits = states.evaluator, states.relations, {}
+        rows = PairRows._make([*(s.values for s in states.sides), relations.value, relations.as_of])
+        for clock, origin in origins(evaluator, rows).items():
+            spans = (
+                relations
+                if clock in evaluator.of_pair
+                else states.sides[clock not in evaluator.of_chooser]
+            )
+            born = 0.0 if clock == Time() else origin[spans.kind]
+            first, last = (
+                np.maximum(breaks[x] - born, 0) if clock != Time() else breaks[x]
+                for x in (spans.start, spans.stop)
+            )
+            limits[clock] = first.min(initial=np.inf), last.max(initial=-np.inf)
+        return cls(evaluator, expressions, limits, examples, breaks)
+
+    def without_time(self) -> Breakpoints:
+        """Return those of the terms that do not read the time itself."""
+        twin = copy.copy(self)
+        twin.points = {clock: ages for clock, ages in self.points.items() if clock != Time()}
+        twin.mixed = [found for found in self.mixed if not self._runs(Time(), found[0].columns)]
+        return twin
+
     def cut(
-        self, pieces: Pieces, evaluator: FeatureEvaluator, rows: PairRows, of_step: list[Array]
+        self,
+        pieces: Pieces,
+        evaluator: FeatureEvaluator,
+        rows: PairRows,
+        of_step: list[Array],
+        completed: Callable[[RawRows], Sequence[Array]] = list,
     ) -> Pieces:
-        """Cut `pieces` at every breakpoint. Their cells have these statistics of `evaluator`."""
+        """Cut `pieces` at every breakpoint. Their cells have these statistics of `evaluator`.
+
+        Any that are NaN get values when their raw rows are `completed`.
+        """
+
+        def ends(cell: Array, time: Array) -> list[Columns]:
+            raw = rows.raw(evaluator, cell, time, [x[cell] for x in of_step])
+            return evaluator.at_ends(*completed(raw))
+
         for expression, sources in self.mixed if len(pieces.cell) else ():
             probes = partial(_numbers, expression, sources)
             kind = _kinds(evaluator, expression.columns, rows, of_step)
-            pieces = pieces.cut_by_kind(
-                kind, *self._by_kind(probes, pieces, kind, evaluator, rows, of_step)
-            )
+            pieces = pieces.cut_by_kind(kind, *self._by_kind(probes, pieces, kind, ends))
         return pieces.cut(self._cuts(rows, self.points))
 
     def refuse_finer_than(self, grid: Grid, expressions: list[Expression]) -> None:
@@ -150,7 +193,9 @@ class Breakpoints:
     ) -> Iterator[tuple[Array, Array]]:
         """Some `points` on each clock, as the `Cuts` of some cells."""
         for clock, origin in origins(self.evaluator, rows).items():
-            if len(ages := points.get(clock, np.empty(0))):
+            # Both ends of an undirected pair have the terms that are written for the target.
+            clocks = clock, mirrored(clock) if self.evaluator.summed else clock
+            if len(ages := np.union1d(*(points.get(each, []) for each in clocks))):
                 yield origin, ages
 
     def _may_bend(self, expression: Expression) -> bool:
@@ -176,9 +221,7 @@ class Breakpoints:
         probes: Callable[[Columns], Array],
         pieces: Pieces,
         kind: Array,
-        evaluator: FeatureEvaluator,
-        rows: PairRows,
-        of_step: list[Array],
+        ends: Callable[[Array, Array], list[Columns]],
     ) -> Points:
         """The times at which some `probes` jump for each `kind` of cell, while it is at risk."""
         example, first, last = (np.full(kind.max() + 1, x) for x in (0, np.inf, -np.inf))
@@ -188,10 +231,8 @@ class Breakpoints:
         length = np.maximum(last - first, 0)
 
         def values(points: Points) -> Array:
-            cell = example[points.curve]
-            raw = rows.raw(evaluator, cell, points.at, [x[cell] for x in of_step])
             with np.errstate(all="ignore"):
-                found = np.vstack([probes(end) for end in evaluator.at_ends(*raw)])
+                found = np.vstack([probes(end) for end in ends(example[points.curve], points.at)])
             return np.where(np.isfinite(found), found, 0.0)
 
         def found_in(n: Array) -> Points:
@@ -306,4 +347,6 @@ def _kinds(
         *zip(evaluator.of_pair, rows.value[1:], strict=True),
         *zip(evaluator.of_pair, rows.as_of[1:], strict=True),
     ]
-    return rank(np.zeros(rows.value.shape[1]), *(row for s, row in values if s in read))
+    return rank(
+        np.zeros(rows.value.shape[1]), *(np.nan_to_num(row) for s, row in values if s in read)
+    )

@@ -7,23 +7,19 @@ it is halved until the polynomial through them is as good as the rate (Clenshaw 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from netchoice._arrays import ranges
 from netchoice._kernel import kernel
 from netchoice._types import Array
 from netchoice.formula.linear import Formula
 from netchoice.formula.terms import Component
+from netchoice.sums.time.pieces import IN_TIME, KNOTS, N_KNOTS, Cuts, Pieces, TimeAxis
 
-N_KNOTS = 9
-
-#: They include both ends, so that a spike or a jump near one shows.
-KNOTS = -np.cos(np.pi * np.arange(N_KNOTS) / (N_KNOTS - 1))
 TO_CHEBYSHEV = np.linalg.inv(chebyshev.chebvander(KNOTS, N_KNOTS - 1))
 
 #: From values at the knots to the powers of their integral from -1, as a share of the length.
@@ -35,87 +31,11 @@ TO_INTEGRAL = (
 )
 WEIGHTS = TO_INTEGRAL.sum(axis=1)
 
-#: A piece is halved if its last two Chebyshev terms exceed this share of its integral, or of that
-#: of an average piece. The error is then about a tenth of it at a kink, and far less elsewhere.
-TOLERANCE = 1e-6
-
-#: The ends are taken this share of a piece inside it, to be on the right side of a jump.
-INSIDE = 1e-10
-
-#: Halving stops after so many rounds, or at so many pieces more than 8 times as many.
+#: Halving stops after so many rounds, or at so many pieces more than its axis allows.
 MAX_ROUNDS, SPARE_PIECES = 60, 100_000
-
-#: The most cuts of one part at times that differ between cells. Each takes about 1 kB for a moment.
-MAX_CUTS = 2_000_000
 
 #: Gives the matrix of a utility at some cells and times, and the offset of each row.
 Design = Callable[[Array, Array], tuple[Array, Array]]
-
-#: The time from which each cell's clock runs, and the ages at which to cut it.
-Cuts = Iterable[tuple[Array, Array]]
-
-
-class Pieces(NamedTuple):
-    """From `start` to `stop`, a `cell` has `count` members at risk."""
-
-    cell: Array
-    start: Array
-    stop: Array
-    count: Array  # type: ignore[assignment]
-
-    @property
-    def exposure(self) -> Array:
-        return self.count * (self.stop - self.start)
-
-    def take(self, rows: Array) -> Pieces:
-        return Pieces(*(column[rows] for column in self))
-
-    def n_cuts(self, origin: Array, ages: Array) -> tuple[Array, Array]:
-        """For each piece, the first of the `ages` that lies within it, and how many do."""
-        first = np.searchsorted(ages, self.start - origin[self.cell], side="right")
-        return first, np.maximum(np.searchsorted(ages, self.stop - origin[self.cell]) - first, 0)
-
-    def cut(self, cuts: Cuts) -> Pieces:
-        """The same members, in shorter pieces."""
-        pieces = self
-        for origin, ages in cuts:
-            pieces = pieces._cut_at(*pieces.n_cuts(origin, ages), origin, ages)
-        return pieces
-
-    def cut_by_kind(self, kind: Array, of_kind: Array, times: Array) -> Pieces:
-        """The same members, cut at `times` that each hold for the cells of one `kind`."""
-        distinct = np.unique(times)
-        keys = of_kind * (len(distinct) + 1) + np.searchsorted(distinct, times)
-        order, base = np.argsort(keys), kind[self.cell].astype(np.int64) * (len(distinct) + 1)
-        first, last = (
-            np.searchsorted(keys[order], base + np.searchsorted(distinct, time, side=side))  # type: ignore[call-overload]
-            for time, side in ((self.start, "right"), (self.stop, "left"))
-        )
-        if (n := np.maximum(last - first, 0)).sum() > MAX_CUTS:
-            raise ValueError(
-                f"A term jumps over {MAX_CUTS:,} times in all, at other times for each node or "
-                "pair, which is the limit. Use a coarser term, or a shorter period."
-            )
-        return self._cut_at(np.asarray(first), n, np.zeros(len(kind)), times[order])
-
-    def _cut_at(self, first: Array, n: Array, origin: Array, ages: Array) -> Pieces:
-        """Cut each piece at `n` of the `ages`, from its `first` on."""
-        whole, place = ranges(first, n + 1)
-        cut, is_last = self.take(whole), place == (first + n)[whole]
-        point = np.clip(origin[cut.cell] + np.append(ages, 0)[place], cut.start, cut.stop)
-        stop = np.where(is_last, cut.stop, point)
-        start = np.where(np.roll(is_last, 1), cut.start, np.roll(stop, 1))
-        return cut._replace(start=start, stop=stop).take(start < stop)
-
-    def halves(self) -> Pieces:
-        middle = self.start + (self.stop - self.start) / 2
-        return _joined([self._replace(stop=middle), self._replace(start=middle)])
-
-    def knots(self) -> Array:
-        """The times of the knots, with a row for each piece."""
-        start, stop = self.start[:, None], self.stop[:, None]
-        time = start + (stop - start) * (KNOTS * (1 - INSIDE) + 1) / 2
-        return np.clip(time, np.nextafter(start, stop), np.nextafter(stop, start))
 
 
 class MeshRows(NamedTuple):
@@ -136,8 +56,9 @@ class Mesh:
     """Some `steady` and some `curved` rows of a `design`. In its arrays the steady come first."""
 
     def __init__(
-        self, steady: MeshRows, curved: MeshRows, design: Design, utility: Formula
+        self, steady: MeshRows, curved: MeshRows, design: Design, utility: Formula, axis: TimeAxis
     ) -> None:
+        self.axis = axis
         self.design, self.utility, self.n_steady = design, utility, steady.x.shape[1]
         self.x = np.hstack([steady.x, curved.x])
         self.offset, n = np.append(steady.offset, curved.offset), self.n_steady
@@ -150,21 +71,28 @@ class Mesh:
         self.cell[self.row] = steady.pieces.cell
 
     @classmethod
-    def of(cls, pieces: Pieces, design: Design, utility: Formula, moves: bool) -> Mesh:
+    def of(
+        cls, pieces: Pieces, design: Design, utility: Formula, moves: bool, axis: TimeAxis = IN_TIME
+    ) -> Mesh:
         """The first mesh. Unless the design `moves`, it depends on the cell alone."""
         if not moves:
             used = np.bincount(pieces.cell) > 0
             row, cell = (used.cumsum() - 1)[pieces.cell], np.flatnonzero(used)
             steady = MeshRows(pieces, 1, *design(cell, np.zeros(len(cell))), row)
-            return cls(steady, _at_knots(pieces.take(row[:0]), design), design, utility)
+            return cls(steady, _at_knots(pieces.take(row[:0]), design, axis), design, utility, axis)
         # A term with no value at the very start, like the log of an age, could hide any integral.
-        design(pieces.cell, pieces.start)
-        at_knots = _at_knots(pieces, design)
+        design(pieces.cell, axis.times(pieces.start, pieces.stop)[0])
+        at_knots = _at_knots(pieces, design, axis)
         values = np.vstack([at_knots.x, at_knots.offset]).reshape(len(at_knots.x) + 1, -1, N_KNOTS)
         still = (values == values[..., :1]).all(axis=(0, 2))
         first = np.flatnonzero(still) * N_KNOTS
         steady = MeshRows(pieces.take(still), 1, at_knots.x[:, first], at_knots.offset[first])
-        return cls(steady, at_knots.take(~still), design, utility)
+        return cls(steady, at_knots.take(~still), design, utility, axis)
+
+    @property
+    def pieces(self) -> Pieces:
+        """The steady pieces, and then the curved."""
+        return Pieces.joined([self.steady.pieces, self.curved.pieces])
 
     @property
     def nbytes(self) -> int:
@@ -182,25 +110,28 @@ class Mesh:
         if not hit.any():
             return self
         return self._with(
-            [self.curved.take(~hit), _at_knots(pieces.take(hit).cut(cuts), self.design)]
+            [self.curved.take(~hit), _at_knots(pieces.take(hit).cut(cuts), self.design, self.axis)]
         )
 
     def refined(self, params: Array) -> tuple[Mesh, Component, bool]:
         """A mesh that is fine enough at `params`, its `rates`, and whether one was found."""
-        mesh, rounds, most = self, 0, 8 * len(self.curved.pieces.cell) + SPARE_PIECES
+        mesh, rounds, most = self, 0, self.axis.growth * len(self.curved.pieces.cell) + SPARE_PIECES
         while True:
             rates, todo = mesh.rates(params), mesh.curved
             peak = rates.utility.max(initial=-1e300)
             if not (len(todo.offset) and np.isfinite(peak)):
                 return mesh, rates, True
             weight = np.exp(rates.utility - peak)
-            typical = weight @ mesh.exposure / (len(todo.pieces.cell) + len(mesh.row))
+            typical = (weight * mesh.exposure).sum() / (len(todo.pieces.cell) + len(mesh.row))
             rough, done = self._is_rough(todo, weight[mesh.n_steady :], typical), []
             if not rough.any() or rounds >= MAX_ROUNDS:
                 return mesh, rates, not rough.any()
             while rough.any() and rounds < MAX_ROUNDS:
                 done.append(todo.take(~rough))
-                todo, rounds = _at_knots(todo.pieces.take(rough).halves(), self.design), rounds + 1
+                todo, rounds = (
+                    _at_knots(self.axis.halves(todo.pieces.take(rough)), self.design, self.axis),
+                    rounds + 1,
+                )
                 if sum(len(rows.pieces.cell) for rows in (*done, todo)) > most:
                     rounds = MAX_ROUNDS
                 utility = self.utility.on_rows(todo.x, todo.x, todo.offset)(params)[-1].utility
@@ -237,7 +168,7 @@ class Mesh:
         The cell of a span is a `label`, which each cell of the mesh has. The pieces of one label
         must not overlap, and time that none of them covers adds nothing.
         """
-        pieces, n = _joined([self.steady.pieces, self.curved.pieces]), self.n_steady
+        pieces, n = self.pieces, self.n_steady
         if not len(pieces.cell):
             return np.zeros((len(values), len(spans.cell)))
         times = np.unique(np.concatenate([pieces.start, spans.start, spans.stop]))
@@ -270,8 +201,8 @@ class Mesh:
     def _with(self, curved: list[MeshRows]) -> Mesh:
         x = np.hstack([part.x for part in curved])
         offset = np.concatenate([part.offset for part in curved])
-        rows = MeshRows(_joined([part.pieces for part in curved]), N_KNOTS, x, offset)
-        return Mesh(self.steady, rows, self.design, self.utility)
+        rows = MeshRows(Pieces.joined([part.pieces for part in curved]), N_KNOTS, x, offset)
+        return Mesh(self.steady, rows, self.design, self.utility, self.axis)
 
     @cached_property
     def _mixture(self) -> tuple[Array, Array]:
@@ -284,24 +215,32 @@ class Mesh:
 
     def _is_rough(self, rows: MeshRows, weight: Array, typical: float) -> Array:
         (low, shares), pieces = self._mixture, rows.pieces
-        both = np.array([weight, weight * (shares @ (rows.x - low[:, None]))]).reshape(
-            2, -1, N_KNOTS
-        )
-        error = abs(both @ TO_CHEBYSHEV[-2:].T).sum(axis=(0, 2)) * pieces.exposure
-        divisible = pieces.stop - pieces.start > 64 * np.spacing(abs(pieces.stop))
-        return (
-            error > TOLERANCE * np.maximum(both[0] @ WEIGHTS * pieces.exposure, typical)
-        ) & divisible
+        error, size = np.empty((2, len(pieces.cell)))
+        _tails(weight, np.einsum("a,ai->i", shares, rows.x - low[:, None]), error, size)
+        error *= pieces.exposure
+        size = np.maximum(size * pieces.exposure, self.axis.of_average * typical)
+        return (error > self.axis.tolerance * size) & self.axis.is_divisible(pieces)
 
 
-def _joined(pieces: list[Pieces]) -> Pieces:
-    return Pieces(*map(np.concatenate, zip(*pieces, strict=True)))
-
-
-def _at_knots(pieces: Pieces, design: Design) -> MeshRows:
+def _at_knots(pieces: Pieces, design: Design, axis: TimeAxis) -> MeshRows:
     return MeshRows(
-        pieces, N_KNOTS, *design(np.repeat(pieces.cell, N_KNOTS), pieces.knots().ravel())
+        pieces, N_KNOTS, *design(np.repeat(pieces.cell, N_KNOTS), axis.knots(pieces).ravel())
     )
+
+
+@kernel
+def _tails(weight: Array, term: Array, tail: Array, mean: Array) -> None:
+    """Find each piece's `mean` weight, and the last two terms of it alone and times a `term`."""
+    for p in range(len(tail)):
+        tail[p] = mean[p] = 0.0
+        for degree in range(N_KNOTS - 2, N_KNOTS):
+            alone = with_term = 0.0
+            for q in range(N_KNOTS):
+                value = weight[p * N_KNOTS + q] * TO_CHEBYSHEV[degree, q]
+                alone, with_term = alone + value, with_term + value * term[p * N_KNOTS + q]
+            tail[p] += abs(alone) + abs(with_term)
+        for q in range(N_KNOTS):
+            mean[p] += weight[p * N_KNOTS + q] * WEIGHTS[q]
 
 
 @kernel

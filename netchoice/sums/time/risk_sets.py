@@ -10,7 +10,7 @@ import numpy as np
 
 from netchoice._types import Array
 from netchoice.formula.terms import Component
-from netchoice.sums.pairs.separable import PairSums, SeparablePairs
+from netchoice.sums.pairs.products import PairSums, PairWeights, ProductPairs
 from netchoice.sums.risk_sets import (
     Cancelled,
     Moments,
@@ -21,7 +21,8 @@ from netchoice.sums.risk_sets import (
     Weights,
 )
 from netchoice.sums.rows.kernels import gram
-from netchoice.sums.time.quadrature import Cuts, Mesh
+from netchoice.sums.time.pieces import Cuts
+from netchoice.sums.time.quadrature import Mesh
 
 #: An integral is ill-conditioned below this share of what was added and subtracted for it.
 CANCELLED_INTEGRAL = 1e-6
@@ -146,7 +147,7 @@ class CellIntegrals(Weights):
 class SeparableExposure(OnMesh):
     """Time at risk by moment. The terms of the mesh multiply the sums over the moment's `pairs`."""
 
-    pairs: SeparablePairs
+    pairs: ProductPairs
 
     @property
     def nbytes(self) -> int:
@@ -159,14 +160,19 @@ class SeparableExposure(OnMesh):
         factors: Sequence[NodeFactors],
         derivatives: bool,
     ) -> Weighed:
-        rates = self.rates(params, self.pairs.peak(params))
-        return Weighed(np.zeros(1), [SeparableIntegrals(self.pairs, params, rates)], rates.is_rough)
+        rates = self.rates(params, (weights := self.pairs.at(params)).peak)
+        return Weighed(np.zeros(1), [SeparableIntegrals(weights, rates)], rates.is_rough)
 
     def by_gap(self, params: Array, factors: NodeFactors, times: Array) -> Array:
-        sums = self.pairs.sums(params, 1, factors)
-        mesh, utility, rate, _ = self.rates(params, sums.peak)
-        total = rate * sums.total[mesh.cell]
-        gradient = utility.gradient * total + rate * sums.gradient[:, mesh.cell]
+        # The sums over pairs hold for whole pieces, so none may straddle a time.
+        weights, fine = self.pairs.at(params), self.rates(params).mesh
+        pieces = fine.pieces.cut([(np.zeros(self.pairs.n_sets), times)])
+        mesh = Mesh.of(pieces, fine.design, fine.utility, True)
+        weights, moment = weights.on(mesh)
+        sums, utility = weights.sums(1, factors), mesh.rates(params)
+        rate = np.exp(utility.utility + weights.peak) / self.unit
+        total = rate * sums.total[moment]
+        gradient = utility.gradient * total + rate * sums.gradient[:, moment]
         return mesh.by_gap(np.vstack([total, gradient]), times)
 
 
@@ -177,9 +183,9 @@ class SeparableIntegrals(Weights):
     mesh, by which its sums over pairs are multiplied.
     """
 
-    def __init__(self, pairs: SeparablePairs, params: Array, rates: MeshRates) -> None:
-        self.pairs, self.params, self.x = pairs, params, rates.utility.gradient
-        self.moment, self.mass = rates.mesh.cell, rates.rate * rates.mesh.exposure
+    def __init__(self, weights: PairWeights, rates: MeshRates) -> None:
+        self.weights, self.moment = weights.on(rates.mesh)
+        self.x, self.mass = rates.utility.gradient, rates.rate * rates.mesh.exposure
         self.length = self._by_moment(1.0)
         self._last: tuple[NodeFactors, int | None, int, PairSums] | None = None
 
@@ -196,7 +202,7 @@ class SeparableIntegrals(Weights):
         sums = self._sums(factors)
         cross = (sums.gradient[:, self.moment] * self.mass) @ self.x.T
         of_mesh = gram(self.x, self.mass * sums.total[self.moment])
-        of_pairs = self.pairs.second_moments(sums, self.length)
+        of_pairs = self.weights.pairs.second_moments(sums, self.length)
         return Moments(rate[0] * (of_mesh + of_pairs + cross + cross.T))
 
     def by_node(self, rates: Array, factors: NodeFactors, end: int, n_nodes: int) -> Array:
@@ -209,7 +215,7 @@ class SeparableIntegrals(Weights):
             if (x == x[:1]).all():
                 row += x[:1].sum() * sums.total
             else:
-                row += self.pairs.sums(self.params, 0, factors, end, self._by_moment(x)).total
+                row += self.weights.sums(0, factors, end, self._by_moment(x)).total
         return rate[0] * gradient[:, :n_nodes]
 
     def by_node_at(
@@ -217,19 +223,19 @@ class SeparableIntegrals(Weights):
     ) -> Array:
         if len(factors) == 1:
             return self.by_node(rate[None], factors[0], end, n_nodes)
-        totals, size = self.pairs.totals_by_node(self.params, factors, end, self.length)
+        totals, size = self.weights.totals_by_node(factors, end, self.length)
         if totals[0].sum() < CANCELLED_INTEGRAL * size.sum():
             raise Cancelled
         return rate * totals[:, :n_nodes]
 
     def _by_moment(self, values: Array | float) -> Array:
-        return np.bincount(self.moment, values * self.mass, self.pairs.n_sets)
+        return np.bincount(self.moment, values * self.mass, self.weights.n_moments)
 
     def _sums(self, factors: NodeFactors, end: int | None = None, order: int = 2) -> PairSums:
         """Sweep once for all that is asked: by moment, or by the node at an `end`."""
         last = self._last
         if last is None or end != last[1] or order > last[2] or not factors.are(last[0]):
-            sums = self.pairs.sums(self.params, order, factors, end, self.length)
+            sums = self.weights.sums(order, factors, end, self.length)
             count = self.length if end is None else np.ones(len(sums.total))
             if count @ sums.total < CANCELLED_INTEGRAL * (count @ sums.size):
                 raise Cancelled

@@ -1,0 +1,1 @@
+"""Sums over pairs whose weight is a product of factors that move with time."""
