@@ -20,6 +20,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
 from pathlib import Path
@@ -208,10 +209,10 @@ def fit_exact(formula, network, **options):
     return summary_of(nc.ConditionalLogit.from_network(formula, network, **options).fit())
 
 
-def fitted(load, model, formula):
+def fitted(load, model, formula, **options):
     import netchoice as nc
 
-    return getattr(nc, model).from_network(formula, load()).fit()
+    return getattr(nc, model).from_network(formula, load(), **options).fit()
 
 
 def sparse_network():
@@ -226,6 +227,13 @@ def sparse_network():
 
 def simulate(fit):
     return {"nobs": fit.simulate(seed=0).n_edges}
+
+
+def evaluate(fit):
+    with warnings.catch_warnings():
+        # The ranks of pairs are estimated, and it says so.
+        warnings.simplefilter("ignore")
+        return {"nobs": fit.evaluate()["nobs"]}
 
 
 def build_table(network):
@@ -397,10 +405,10 @@ def cases(folder):
         first = apart(partial(command, compiles=True), *arguments)
         return first, "a later run", apart(command, *arguments)
 
-    def after_fit(work, load, formula, model="ConditionalLogit"):
-        ours = apart(timed, partial(fitted, load, model, formula), work)
+    def after_fit(work, load, formula, model="ConditionalLogit", **options):
+        ours = apart(timed, partial(fitted, load, model, formula, **options), work)
         fit = events.fit_rate if model == "EventRate" else fit_exact
-        return ours, "the fit", apart(timed, load, partial(fit, formula))
+        return ours, "the fit", apart(timed, load, partial(fit, formula, **options))
 
     def simulation(name, *model):
         return after_fit(simulate, partial(real_network, name), *model)
@@ -455,6 +463,7 @@ def cases(folder):
 
     of_pairs, attachment = f"{events.OF_PAIR} + fof", "log_degree + has_degree"
     aged = "log_degree + has_degree + log1p(age)"
+    by_year = aged.replace("log_degree", "log_degree:C(time.dt.year)")
     return {
         "long table, xlogit": (partial(on_table, "xlogit"), 1 / 8, None),
         "long table, choicemodels": (partial(on_table, "choicemodels"), 1 / 4, None),
@@ -559,6 +568,23 @@ def cases(folder):
                 "fof + reciprocal + bs(log1p(age), df=9)",
                 "fof + reciprocal + log1p(age)",
                 "log1p(age)",
+            ),
+            5,
+            None,
+        ),
+        "a coefficient for each year, hepph": (
+            partial(beside_simpler, "hepph", fit_exact, by_year, aged),
+            3,
+            None,
+        ),
+        "evaluate hepph": (
+            partial(after_fit, evaluate, partial(real_network, "hepph"), aged),
+            3,
+            None,
+        ),
+        "evaluate pairs": (
+            partial(
+                after_fit, evaluate, partial(real_network, "repeats"), events.OF_PAIR, choice="pair"
             ),
             5,
             None,

@@ -146,6 +146,10 @@ class ChoiceData(ModelData):
         """The same choices, in parts that have a row for each candidate."""
         return self
 
+    def most_ranked(self, n_choices: int) -> int:
+        """Return how many of its `n_choices` `evaluate` ranks unasked, if it has to list them."""
+        return n_choices
+
     def stored_parts(self, spec: Specification, listed: bool) -> Parts[ChoicePart]:
         """The parts of `with_spec` that hold their rows: candidates if `listed`, or else cells."""
         return self.with_spec(spec).parts

@@ -304,10 +304,11 @@ def choices_to_score(
     source: Any,
     start: TimeLike,
     stop: TimeLike,
-    groupings: Sequence[str] = (),
+    groupings: Sequence[str],
+    listed: bool,
     **given: Labels,
 ) -> ChoiceData:
-    """The choices of `source`, or else of the `fitted` data, with every candidate listed."""
+    """The choices of `source`, or else of the `fitted` data. See `SumOptions` for `listed`."""
     same = source is None and start is None and stop is None
     if source is None and not same:
         on_network(fitted, NEEDS_NETWORK)
@@ -321,13 +322,13 @@ def choices_to_score(
     if given:
         raise TypeError(f"Unexpected keyword argument {next(iter(given))!r} for a network.")
     if same:
-        data = of_choices(fitted).listed()
+        data = of_choices(fitted)
     elif source is None and weights is None and fitted.frequency is not None:
         raise ValueError("The fit has freq_weights, so give evaluate those too.")
     else:
         catalogue, spec = features_like(fitted, source)
         selection = select_choices(catalogue, spec.among, start, stop)
-        data = _exact(catalogue, selection, spec, SumOptions.like(fitted.roles, True))
+        data = _exact(catalogue, selection, spec, SumOptions.like(fitted.roles, listed))
     if weights is None:
         return data
     data = data.with_weights(checked_frequency(data.labels(weights, "freq_weights")))

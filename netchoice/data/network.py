@@ -65,6 +65,8 @@ class NetworkData(NetworkEvents, ChoiceData):
         return some.weighted_like(self, keep)
 
     def listed(self) -> ChoiceData:
+        if self.options.listed:
+            return self
         options = replace(self.options, listed=True)
         return self._with(options=options, client=None).weighted_like(self)
 
@@ -83,7 +85,7 @@ class NetworkData(NetworkEvents, ChoiceData):
         return make_parts(partial(builder.stratified, columns), len(builder.spans), self.client)
 
     def _stored(self, spec: Specification, listed: bool) -> BatchedParts:
-        sets = self._sets("each candidate is wanted" if listed else "", spec.expressions)
+        sets = self._sets("each candidate is wanted" if listed else "", spec)
         n_rows = sets.most_rows.sum(where=sets.opens_set, dtype=float)
         if sets.has_rows and n_rows > MAX_LISTED:
             raise ValueError(
@@ -147,16 +149,18 @@ class NetworkData(NetworkEvents, ChoiceData):
             "sizes": digest(*edge, self.size, count=self.frequency),
         }
 
-    def _sets(self, why_rows: str = "", terms: list[Expression] | None = None) -> ChoiceSets:
-        """Make the batches, as rows if `why_rows` has a reason. The `terms` show any kinks."""
-        kind = SETS[self.network.kind]
-        return kind(
-            self.evaluator, self.selection.edges, terms or [], why_rows, self.options.by_node
-        )
+    def _sets(self, why_rows: str = "", spec: Specification | None = None) -> ChoiceSets:
+        """Make the batches, for a `spec` or for any. They are rows if `why_rows` has a reason."""
+        terms, only_in_terms = [], set()
+        if spec is not None:
+            inputs = {name for process in spec.processes for name in process.utility.inputs}
+            terms, only_in_terms = spec.expressions, set(spec.columns) - inputs
+        given = self.evaluator, self.selection.edges, terms, why_rows
+        return SETS[self.network.kind](*given, self.options.by_node, only_in_terms)
 
     def _divide(self, why_rows: str, learn: bool) -> None:
         """Take the cheapest method or, if there is a reason `why_rows`, that of every candidate."""
-        self.sets = self._sets(why_rows, self.spec.expressions)
+        self.sets = self._sets(why_rows, self.spec)
         if learn:
             learning.learn_levels(self.sets, self.spec)
         self.method = cheapest_method(self.sets, self.spec, bool(why_rows), self.options.listed)

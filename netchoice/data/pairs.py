@@ -32,6 +32,10 @@ from netchoice.sums.pairs.split import Split
 from netchoice.sums.risk_sets import Ends
 from netchoice.sums.rows.layout import Rows
 
+#: The rows that are listed to rank pairs, which take some seconds; and the fewest choices that give
+#: an estimate worth having.
+RANKED_ROWS, FEWEST_RANKED = 25_000_000, 200
+
 
 def for_pairs(catalogue: Catalogue, spec: Specification) -> Specification:
     """A user's specification, with a `Utility` summed over both ends of undirected pairs."""
@@ -67,6 +71,10 @@ class PairData(NetworkData):
         some.sets.draws = int(negatives) + 1, int(np.random.default_rng(seed).integers(2**63))
         some.parts = make_parts(some.parts.build, some.parts.n_parts, None)
         return some
+
+    def most_ranked(self, n_choices: int) -> int:
+        share = RANKED_ROWS / self.sets.n_rows(np.arange(n_choices))
+        return max(int(share * n_choices), FEWEST_RANKED)
 
     def given_effects(self) -> ChoicesGivenEffects:
         # One set of pairs has a row for each target and each kind of source.

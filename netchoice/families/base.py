@@ -14,11 +14,13 @@ from numpy.typing import ArrayLike
 from netchoice._types import Array, Scope, State, fields_of
 from netchoice.data.base import ModelData
 from netchoice.data.capabilities import Capability
+from netchoice.data.choices import ChoiceData
 from netchoice.data.rates import of_rate
 from netchoice.data.stored import data_state, removed, stored_data
 from netchoice.features.catalogue import Catalogue
 from netchoice.formula.specification import Specification
 from netchoice.likelihood.objective import Objective
+from netchoice.likelihood.standings import ListedStandings, Standings
 from netchoice.optimize.covariance import CovarianceEstimate
 from netchoice.optimize.estimate import Control, Estimate
 from netchoice.optimize.parameters import Constraints, Parameterization
@@ -98,6 +100,11 @@ class Family:
         return False
 
     @property
+    def lists_to_score(self) -> bool:
+        """Whether its `standings` need a row for every candidate."""
+        return True
+
+    @property
     def groupings(self) -> list[str]:
         """The columns that it reads beside those of the utility."""
         return []
@@ -165,6 +172,12 @@ class Family:
     def row_log_p(self, data: ModelData, params: Array) -> Callable[[ChoicePart], Array]:
         """What gives the log-probability of each row of a part of `data`, which are listed."""
         raise NotImplementedError
+
+    def standings(self, data: ChoiceData, params: Array) -> Standings:
+        """Return the probability and the rank of each chosen candidate of some `data`."""
+        data = data.listed()
+        lists = None if data.is_sampled else data.lists
+        return ListedStandings(data.parts, self.row_log_p(data, params), lists)
 
     def starts(self, data: ModelData, constraints: Constraints) -> list[Array]:
         """`first_start`, and others if the likelihood can have several maxima."""

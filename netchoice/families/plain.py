@@ -8,11 +8,13 @@ import pandas as pd
 
 from netchoice._types import Array
 from netchoice.data.base import ModelData
+from netchoice.data.choices import ChoiceData
 from netchoice.families.base import Family, Fit, Nesting, WeightedLogit
 from netchoice.features.catalogue import Catalogue
 from netchoice.formula.specification import Specification
 from netchoice.likelihood.logit import Point, row_log_p
 from netchoice.likelihood.objective import Objective
+from netchoice.likelihood.standings import LogitStandings, Standings
 from netchoice.optimize.parameters import Constraints, Parameterization
 from netchoice.simulate.rule import Rule
 from netchoice.sums.blocks import ChoicePart
@@ -23,6 +25,10 @@ class PlainFamily(Family):
     """The plain model, on which those with node effects or positions build."""
 
     kind = "logit"
+
+    @property
+    def lists_to_score(self) -> bool:
+        return self.listed
 
     def names(self, spec: Specification) -> list[str]:
         return spec.utility.names
@@ -40,9 +46,10 @@ class PlainFamily(Family):
         return data.likelihood()
 
     def row_log_p(self, data: ModelData, params: Array) -> Callable[[ChoicePart], Array]:
-        return partial(
-            row_log_p, point=Point(params[: len(data.spec.utility.names)], self.factors(data))
-        )
+        return partial(row_log_p, point=self._point(data, params))
+
+    def standings(self, data: ChoiceData, params: Array) -> Standings:
+        return LogitStandings(data.parts, data.size, self._point(data, params))
 
     def rule(self, fit: Fit, spec: Specification, catalogue: Catalogue) -> Rule:
         return Rule.of(spec, [fit.coefficients], registered=fit.data.registered)
@@ -55,3 +62,6 @@ class PlainFamily(Family):
 
     def null_nesting(self, spec: Specification) -> Nesting | None:
         return Nesting(kept=[0] * spec.utility.intercept) if spec.utility.nests_null else None
+
+    def _point(self, data: ModelData, params: Array) -> Point:
+        return Point(params[: len(data.spec.utility.names)], self.factors(data))

@@ -16,7 +16,7 @@ from netchoice.data.capabilities import Capability
 from netchoice.data.choices import of_choices
 from netchoice.effects.normal import NormalPrior, Rewritten
 from netchoice.effects.random_slopes import GroupEffects, RandomSlopes
-from netchoice.families.base import Fit
+from netchoice.families.base import Family, Fit
 from netchoice.families.normal import FIRST_SD, USUAL_LEVEL, NormalFamily
 from netchoice.features.catalogue import Catalogue, grouping_feature
 from netchoice.formula.expression import Expression
@@ -174,6 +174,9 @@ class SlopesFamily(NormalFamily):
             root=root,
             rule=normal_rule(len(slopes.columns), USUAL_LEVEL),
         )
+
+    # Its probabilities are averages over slopes, which no single logit gives.
+    standings, lists_to_score = Family.standings, Family.lists_to_score
 
     def rule(self, fit: Fit, spec: Specification, catalogue: Catalogue) -> Rule:
         slopes = self.slopes(spec)

@@ -9,22 +9,17 @@ from scipy import special
 
 from netchoice._arguments import Labels, TimeLike
 from netchoice._checks import check_count
-from netchoice._parallel import run_in_order
-from netchoice._types import Array, Seed, narrowed
+from netchoice._types import Array, Seed
 from netchoice._warn import warn
 from netchoice.data.base import EDGE, ModelData
 from netchoice.data.capabilities import Capability
-from netchoice.data.choices import ChoiceData
 from netchoice.data.factory import choices_to_score
 from netchoice.families.base import Fit
-from netchoice.likelihood.lists import ListsOfProbabilities, lists_in
-from netchoice.likelihood.logit import counts
-from netchoice.sums.blocks import ChoicePart
-from netchoice.sums.rows.kernels import count_rivals
-from netchoice.sums.rows.risk_sets import RowRiskSets
+from netchoice.sums.pairs.relations import TooManyPairs
 
-#: Log-probabilities this close are a tie.
-TIE = 1e-11
+#: A share of the choices that are ranked is drawn with chances that follow this power of their
+#: probability, since the likely choices make most of the hits. The others are drawn evenly.
+LIKELY_SHARE, LIKELY_POWER = 0.7, 0.5
 
 
 def evaluate(
@@ -33,13 +28,18 @@ def evaluate(
     start: TimeLike,
     stop: TimeLike,
     n_candidates: int | None,
+    n_ranked: int | None,
     top: int | Sequence[int],
     seed: Seed,
     **given: Labels,
 ) -> pd.Series:
     """See `ChoiceResults.evaluate`."""
-    ranks = [check_count(k, "top") for k in np.atleast_1d(top).tolist()]
-    choices = choices_to_score(fit.data, data, start, stop, fit.family.groupings, **given)
+    cutoffs, family = [check_count(k, "top") for k in np.atleast_1d(top).tolist()], fit.family
+    if n_ranked is not None and check_count(n_ranked, "n_ranked") < 2:
+        raise ValueError("n_ranked must be at least 2, for an estimate with a standard error.")
+    # Rows are built only when they are read, and a sample of the candidates reads none.
+    listed = family.lists_to_score or n_candidates is not None
+    choices = choices_to_score(fit.data, data, start, stop, family.groupings, listed, **given)
     if start is not None:
         warn_if_fitted(fit.data, choices)
     if n_candidates is not None:
@@ -47,47 +47,79 @@ def evaluate(
             raise ValueError("n_candidates counts the chosen node too, so it must be at least 2.")
         fit.require(Capability.SAMPLING, ValueError)
         choices = choices.sampled(n_candidates - 1, seed, {})
-    return _scores(fit, choices, ranks)
+    standings = family.standings(choices, fit.params)
+    log_p, size = standings.log_p, standings.size
+    count = np.ones(len(size)) if choices.frequency is None else choices.frequency
+    result = {
+        "nobs": np.count_nonzero(count) if choices.is_survey else count.sum(),
+        "llf": log_p[count > 0] @ count[count > 0],
+        "set_size": np.average(size, weights=count),
+    }
+    sample = StratifiedSample(log_p, n_ranked or choices.most_ranked(len(size)), seed)
+    try:
+        above, tied = standings.ranks(sample.is_drawn)
+    except TooManyPairs:
+        warn("There are too many kinds of pair at one time to rank them, so only llf is given.")
+        return pd.Series(result | dict.fromkeys(_credits(size, size, cutoffs), np.nan))
+    # A chosen candidate ties with itself, and with nothing outside its set.
+    above = np.minimum(above, size - 1)
+    credits = _credits(above, np.clip(tied, 1, size - above), cutoffs)
+    if not np.isnan(above).any():
+        return pd.Series(
+            result | {name: np.average(x, weights=count) for name, x in credits.items()}
+        )
+    estimates = {name: sample.total(x * count / count.sum()) for name, x in credits.items()}
+    result |= {name: mean for name, (mean, _) in estimates.items()}
+    result["n_ranked"] = n_drawn = np.count_nonzero(sample.is_drawn)
+    if n_ranked is None:
+        warn(
+            "There are too many pairs to rank them all quickly, so the accuracies and the mean "
+            f"reciprocal rank are estimated from {n_drawn:,} of the {len(size):,} choices. The "
+            "entries that end in _se are their standard errors, and llf is exact. Raise n_ranked= "
+            "for smaller errors."
+        )
+    return pd.Series(result | {f"{name}_se": error for name, (_, error) in estimates.items()})
 
 
-def _scores(fit: Fit, choices: ChoiceData, ranks: list[int]) -> pd.Series:
-    row_log_p = fit.family.row_log_p(choices, fit.params)
-
-    def standings(index: int) -> Array:
-        part = choices.parts.build(index)
-        return _standings(part, row_log_p(part), choices.frequency)
-
-    pieces = run_in_order(standings, choices.parts.n_parts, "Evaluating")
-    found = np.hstack(list(pieces))
-    _, log_p, above, tied, size, count = found[:, np.argsort(found[0])]
-    if choices.lists is not None and not choices.is_sampled:
-        log_p = ListsOfProbabilities(log_p, choices.lists).log_p
-
-    def mean(values: Array) -> float:
-        return float(np.average(values, weights=count))
-
-    llf = log_p[count > 0] @ count[count > 0]
-    nobs = np.count_nonzero(count) if choices.is_survey else count.sum()
-    result = {"nobs": nobs, "llf": llf, "set_size": mean(size)}
+def _credits(above: Array, tied: Array, cutoffs: list[int]) -> dict[str, Array]:
+    """Return what each choice adds to each score, given its rivals `above` and those `tied`."""
     # A chosen node that ties with others is equally likely to stand in each of their places.
-    for k in [1, *ranks]:
-        name = "accuracy" if k == 1 else f"top_{k}_accuracy"
-        result[name] = mean(np.clip(k - above, 0, tied) / tied)
+    found = {
+        "accuracy" if k == 1 else f"top_{k}_accuracy": np.clip(k - above, 0, tied) / tied
+        for k in [1, *cutoffs]
+    }
     harmonic = special.digamma(above + tied + 1) - special.digamma(above + 1)
-    return pd.Series({**result, "mean_reciprocal_rank": mean(harmonic / tied)})
+    return found | {"mean_reciprocal_rank": harmonic / tied}
 
 
-def _standings(part: ChoicePart, log_p: Array, frequency: Array | None) -> Array:
-    """Rows for the choice, its log-probability, rivals above it, ties, set size and count."""
-    risk_sets = narrowed(part.blocks[0].risk_sets, RowRiskSets)
-    choices, set_of, chosen, candidates = part.info[:4]
-    live = candidates > 0
-    above, tied = count_rivals(risk_sets.begin, set_of, chosen, log_p, live, TIE)
-    count = counts(part.info, frequency)
-    # A member's probability in its own sample does not give that of its list.
-    in_sample = part.blocks[0].sampling_offset is not None
-    chosen_log_p = lists_in(part.blocks[0], log_p).log_p if in_sample else log_p[chosen]
-    return np.array([choices, chosen_log_p, above, tied, risk_sets.count(live)[set_of], count])
+class StratifiedSample:
+    """About `n` choices: two from each run of choices with much the same `log_p`.
+
+    Attributes
+    ----------
+    is_drawn : ndarray
+        For each choice, whether it is in the sample.
+    """
+
+    def __init__(self, log_p: Array, n: int, seed: Seed) -> None:
+        self.is_drawn = np.full(len(log_p), n >= len(log_p))
+        if n >= len(log_p):
+            return
+        order = np.argsort(log_p, kind="stable")
+        weight = np.exp(LIKELY_POWER * np.clip(log_p[order], -700, 0))
+        share = LIKELY_SHARE * weight / weight.sum() + (1 - LIKELY_SHARE) / len(order)
+        stratum = np.minimum((share.cumsum() * (n // 2)).astype(np.int64), n // 2 - 1)
+        _, begin, self._size = np.unique(stratum, return_index=True, return_counts=True)
+        rng = np.random.default_rng(seed)
+        first, gap = rng.integers(self._size), 1 + rng.integers(np.maximum(self._size - 1, 1))
+        self._pairs = order[begin + np.array([first, (first + gap) % self._size])]
+        self.is_drawn[self._pairs] = True
+
+    def total(self, values: Array) -> tuple[float, float]:
+        """Estimate the sum of `values` from those that were drawn. Give its standard error too."""
+        (first, second), size = values[self._pairs], self._size
+        variance = size * np.maximum(size - 2, 0) @ (first - second) ** 2 / 4
+        return size @ (first + second) / 2, np.sqrt(variance)
 
 
 def warn_if_fitted(fitted: ModelData, scored: ModelData) -> None:

@@ -535,6 +535,7 @@ class ChoiceResults(GenericLikelihoodModelResults, metaclass=ABCMeta):
         start: TimeLike = None,
         stop: TimeLike = None,
         n_candidates: int | None = None,
+        n_ranked: int | None = None,
         top: int | Sequence[int] = (5, 10),
         seed: Seed = 0,
         **roles: Labels,
@@ -549,10 +550,14 @@ class ChoiceResults(GenericLikelihoodModelResults, metaclass=ABCMeta):
             The network's choices to score. Each sees only the edges before it.
         n_candidates : int, optional
             Score among this many, the chosen and a uniform sample; by default among all.
+        n_ranked : int, optional
+            Ranking pairs takes a list of them at the time of each choice. This is about how many
+            choices, drawn at random, are ranked in that way. By default all are ranked if that
+            takes only some seconds.
         top : int or list of int
             The k of each top-k accuracy.
         seed : int or numpy.random.Generator
-            For that sample.
+            For those samples.
         chosen, groups, offset, node, freq_weights : column name or array_like, optional
             For a table whose columns differ from those of the fit. A network takes
             `freq_weights` alone.
@@ -561,10 +566,12 @@ class ChoiceResults(GenericLikelihoodModelResults, metaclass=ABCMeta):
         -------
         Series
             ``nobs``, ``llf``, the mean ``set_size``, ``accuracy``, ``top_5_accuracy`` and so on,
-            and ``mean_reciprocal_rank``. Tied candidates share the credit.
+            and ``mean_reciprocal_rank``. Tied candidates share the credit. If only some choices
+            were ranked, ``n_ranked`` counts them, and ``accuracy_se`` and so on are the standard
+            errors of the estimates. ``llf`` is always exact.
         """
         return evaluation.evaluate(
-            self.solution, data, start, stop, n_candidates, top, seed, **roles
+            self.solution, data, start, stop, n_candidates, n_ranked, top, seed, **roles
         )
 
     def get_margeff(

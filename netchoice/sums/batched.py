@@ -96,7 +96,7 @@ def risk_sets_of(batch: Batch) -> StoredRows:
     """Return the risk sets of a batch, as rows or as cells."""
     layout = batch.layout
     if isinstance(layout, Rows):
-        return RowRiskSets(layout, source=batch.source)
+        return RowRiskSets(layout, source=batch.source, stands_for=batch.stands_for)
     return CellRiskSets(layout, batch.n_rows)
 
 

@@ -198,6 +198,8 @@ class ByCells(Method):
     def _n_spells(self) -> float:
         sets, evaluator = self.job.sets, self.job.evaluator
         n_nodes, n_groups = sets.n_alive.mean(), len(sets.chooser_groups)
+        # A group of choosers replays only the time from its first choice to its last.
+        n_replays = sum(group[-1] - group[0] + 1 for group in sets.chooser_groups) / len(sets.edges)
         n_moments = np.count_nonzero(np.diff(sets.step)) + 1
         n_changes = max(
             len(evaluator.history.step) - len(evaluator.of_candidate) * evaluator.timeline.n_nodes,
@@ -210,9 +212,9 @@ class ByCells(Method):
             restarts = not isinstance(evaluator.of_candidate[evaluator.clocks[0]], Birth)
             n_starts = evaluator.timeline.n_targets + restarts * len(sets.edges)
             lasts = n_moments * evaluator.timeline.n_targets / n_starts
-            n_spells += n_starts * min(len(sets.panels.low), 2 * np.log2(1 + lasts / n_groups))
+            n_spells += n_starts * min(len(sets.panels.low), 2 * np.log2(1 + lasts / n_replays))
         most = n_nodes * min(n_moments * n_groups, self.job.n_sets)
-        return float(min(n_groups * n_spells + len(sets.spans) * n_nodes, most))
+        return float(min(n_replays * n_spells + len(sets.spans) * n_nodes, most))
 
 
 class AtKnots(Method):

@@ -19,6 +19,7 @@ import numpy as np
 
 from netchoice._types import Array
 from netchoice.formula.terms import Component
+from netchoice.sums.ranks import Picks
 
 #: The two ends of a pair. A candidate that is a single node is the target.
 SOURCE, TARGET = range(2)
@@ -184,6 +185,20 @@ class ChoiceRiskSets(RiskSets, Protocol):
     @abstractmethod
     def offers(self, weight: Array, rows: Array, n_nodes: int) -> Array:
         """For each node, add up the `weight` of a set for each time that it is a target there."""
+
+    def ranks(
+        self,
+        params: Array,
+        components: Sequence[Component],
+        factors: Sequence[NodeFactors],
+        picks: Picks,
+    ) -> Array | None:
+        """Count the candidates above each of some `picks` and, in a second row, those that tie.
+
+        The other arguments are those of `weigh`. A pick without weight may also tie with what is no
+        candidate. None says that these sets cannot be ranked without listing them.
+        """
+        return None
 
     def outside(
         self, members: Array | None, row: Array, set_of: Array, node: Array

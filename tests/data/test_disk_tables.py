@@ -285,11 +285,14 @@ def test_a_saved_fit_knows_its_table(network, folder, tmp_path):
     found = fit("bs(age, df=4) + standardize(x)", folder)
     found.save(tmp_path / "fit")
     assert_series_equal(nc.load(tmp_path / "fit").predict(), found.predict())
+    scores = found.evaluate()
     build(network, folder, seed=1, overwrite=True)
     loaded = nc.load(tmp_path / "fit")
     assert_series_equal(loaded.params, found.params)
     with pytest.raises(ValueError, match="not the one that this fit was made on"):
         loaded.predict()
+    assert_series_equal(found.evaluate(), scores)
+    found.model.choices.parts._kept.clear()
     with pytest.raises(ValueError, match="has changed since"):
         found.evaluate()
 

@@ -138,6 +138,30 @@ def test_all_methods_one_fit(kind, formula, options, whole):
     assert_same_fit(models, cov_type="HC0")
 
 
+@pytest.mark.parametrize(
+    ("formula", "n_groups"),
+    [
+        ("log_degree:C(time // 100) + np.log1p(age)", 4),
+        ("log_degree:I(time > 150) + x:I(source_x > 0) + fof", 4),
+        ("log_degree:I(time > 150) + I(x * time)", None),
+    ],
+)
+def test_choices_share_their_sums_if_the_terms_see_them_alike(formula, n_groups):
+    models = every_method(formula, net := network(1, whole=False), fast=bool(n_groups))
+    assert_same_fit(models)
+    n_times = net.edges["time"].nunique()
+    assert len(models[0].choices.sets.chooser_groups) == pytest.approx(n_groups or n_times, rel=0.1)
+
+
+def test_a_utility_still_sees_the_whole_time():
+    utility = nc.Utility("degree ** a * time / 400", start={"a": 0.5}) + "x:I(time > 150)"
+    net = network(1, whole=False)
+    models = [
+        from_network(utility, net, dense=dense, among="degree > 0") for dense in (False, True)
+    ]
+    assert models[0].loglike([0.5, 1, -1]) == pytest.approx(models[1].loglike([0.5, 1, -1]))
+
+
 def test_an_exact_fit_matches_the_plain_loops_from_end_to_end():
     edges, options = random_network(2, n_nodes=15, n_edges=80, span=300, whole=False)
     features = ["log_degree", "fof", "reciprocal", "age", "same_team"]

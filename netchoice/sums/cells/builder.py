@@ -57,7 +57,8 @@ class CellSets(ChoiceSets):
         evaluator = FeatureEvaluator(self.evaluator.catalogue, dict.fromkeys(names))
         # What kept the ages of the whole from being interpolated may hold for these too.
         rough = bool(evaluator.clocks and terms)
-        return CellSets(evaluator, self.edges, terms, self.why_rows if rough else "")
+        why_rows = self.why_rows if rough else ""
+        return CellSets(evaluator, self.edges, terms, why_rows, False, self.only_in_terms)
 
     @property
     def n_knots(self) -> int:

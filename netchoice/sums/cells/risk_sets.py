@@ -1,11 +1,13 @@
 """Risk sets as cells: candidates that look alike are counted rather than visited."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import reduce
 
 import numpy as np
 
 from netchoice._types import Array
 from netchoice.formula.steepness import Argument
+from netchoice.formula.terms import Component
 from netchoice.sums.cells.correction_sums import (
     corrections_by_set,
     corrections_transposed,
@@ -14,11 +16,19 @@ from netchoice.sums.cells.correction_sums import (
     take_from_parents,
 )
 from netchoice.sums.cells.layout import CellLayout
+from netchoice.sums.cells.ranks import NO_WEIGHT, LogWeights, Rivals, count_among
 from netchoice.sums.cells.runs import split_runs
-from netchoice.sums.cells.spell_sums import sort_spells, spells_by_moment, spells_transposed
+from netchoice.sums.cells.spell_sums import (
+    PivotSpells,
+    as_plain_spells,
+    sort_spells,
+    spells_by_moment,
+    spells_transposed,
+)
 from netchoice.sums.knots import FROM_KNOTS, N_KNOTS, ROUGH, TO_KNOTS, TO_TAIL, may_hide
 from netchoice.sums.polynomials import stretch_in_place, times_matrix
-from netchoice.sums.risk_sets import CANCELLED, UNDERFLOW, Totals
+from netchoice.sums.ranks import Picks
+from netchoice.sums.risk_sets import CANCELLED, UNDERFLOW, NodeFactors, Totals
 from netchoice.sums.stored import StoredRows
 
 _NO_FACTORS = np.empty(0)
@@ -27,6 +37,10 @@ _NO_NODES = "The kernels check no bounds, and these sets were not recorded by no
 #: A sum is ill-conditioned below this share of the members' weights, if those were interpolated
 #: on their way in and are exact on their way out.
 MISMATCH = 1e-3
+
+#: Candidates are ranked by polynomials only if those miss their log-weights by less than this. What
+#: lies nearer to a chosen candidate than its polynomial's error is a tie.
+RANKED_ERROR = 1e-8
 
 
 class CellRiskSets(StoredRows):
@@ -123,6 +137,34 @@ class CellRiskSets(StoredRows):
     def outside(self, members: Array | None, row: Array, set_of: Array, node: Array) -> StoredRows:
         return CellsOutside(self, row, set_of, node)
 
+    def ranks(
+        self,
+        params: Array,
+        components: Sequence[Component],
+        factors: Sequence[NodeFactors],
+        picks: Picks,
+    ) -> Array | None:
+        by_node = factors[-1].target
+        if by_node is not None and len(components) > 1:
+            return None
+        utility = np.maximum(reduce(np.logaddexp, (c.utility for c in components)), NO_WEIGHT)
+        at_knots = self._at_knots(utility)
+        # Without the constant, the polynomial of a cell in which nothing moves is exact.
+        moving = (at_knots - at_knots[:, :1]).ravel()
+        error = self._tail(moving) if self.n_knots > 1 else np.zeros(self.n_cells)
+        if not error.max() < RANKED_ERROR or np.any(self.may_hide(components[-1].arguments)):
+            return None
+        powers = self._at_knots(moving)
+        powers = times_matrix(powers, FROM_KNOTS, (0,) * N_KNOTS) if self.n_knots > 1 else powers
+        powers[:, 0] += at_knots[:, 0]
+        weights = LogWeights(powers, (abs(powers) * np.arange(self.n_knots)).sum(axis=1), error)
+        log_factors = None if by_node is None else np.maximum(np.log(by_node), NO_WEIGHT)
+        counts = [
+            count_among(rivals, weights, picks._replace(set=moment[picks.set]), time)
+            for rivals, moment, time in self._rivals(log_factors)
+        ]
+        return np.sum(counts, axis=0)
+
     def interpolates(self, x: Array, tolerance: float) -> bool:
         if self.n_knots == 1:
             return True
@@ -133,6 +175,41 @@ class CellRiskSets(StoredRows):
         if self.n_knots == 1 or not (cells := may_hide(arguments, self.n_cells)).any():
             return False
         return self.count(np.repeat(cells, self.n_knots)) > 0
+
+    def _rivals(self, log_factors: Array | None) -> Iterator[tuple[Rivals, Array, Array]]:
+        """Yield the spells, corrections and runs; each with the sets' moments, and their times."""
+
+        def rivals(
+            first: Array, last: Array, cell: Array, count: Array, node: Array, place: Array
+        ) -> Rivals:
+            # What is moved into a cell is also taken out of its parent.
+            moved = np.flatnonzero(cell >= self.n_cells - len(self.parent))
+            each = np.append(np.arange(len(cell)), moved)
+            cell = np.append(cell, self.parent[cell[moved].astype(np.intp) - self.n_cells])
+            speed = self.stretch[cell] * (self.n_knots > 1)
+            return Rivals(
+                first[each].astype(np.int64),
+                last[each].astype(np.int64),
+                cell.astype(np.int64),
+                np.append(count, -count[moved]).astype(np.float64),
+                np.zeros(len(each)) if log_factors is None else log_factors[node[each]],
+                speed * place[each] if len(place) else speed,
+                speed,
+            )
+
+        def of_spells(spells: PivotSpells, n_moments: int, sign: Array) -> tuple[Rivals, Array]:
+            first, last, cell, count, place = as_plain_spells(spells, n_moments)
+            time = spells.time if len(spells.time) else np.zeros(n_moments)
+            return rivals(first, last, cell, count * sign[cell], spells.node, place), time
+
+        found, time = of_spells(self.spells, self.n_moments, np.ones(self.n_cells))
+        yield found, self.moment, time
+        begin, set_of, *others = self.corrections
+        cell, each_set = np.repeat(np.arange(self.n_cells), np.diff(begin)), np.arange(self.n_sets)
+        yield rivals(set_of, set_of, cell, *others), each_set, np.zeros(self.n_sets)
+        if self.runs is not None:
+            found, time = of_spells(self.runs, self.n_sets, self.sign[:, 0])
+            yield found, np.argsort(self.order), time
 
     def _at_knots(self, value: Array) -> Array:
         return value[: self.n_cells * self.n_knots].reshape(self.n_cells, self.n_knots)

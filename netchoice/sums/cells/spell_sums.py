@@ -68,6 +68,22 @@ def sort_spells(spells: Spells, time: Array, middle: Array, unit: float) -> Pivo
     return out
 
 
+def as_plain_spells(spells: PivotSpells, n_moments: int) -> tuple[Array, ...]:
+    """Return each spell's first and last moment, its cell, its count and its first place."""
+    standing, place = np.flatnonzero(spells.standing), spells.place
+    if len(place):
+        lengths = np.diff(np.append(spells.n_single, spells.pivots[:, 3])).astype(np.intp)
+        pivot = np.append(spells.first[: spells.n_single], np.repeat(spells.pivots[:, 0], lengths))
+        place = place - (spells.time[pivot] - spells.time[spells.first])
+    return (
+        np.append(spells.first, 0 * standing),
+        np.append(spells.last, 0 * standing + n_moments - 1),
+        np.append(spells.cell, standing),
+        np.append(np.ones(len(spells.cell)), spells.standing[standing]),
+        place,
+    )
+
+
 @kernel
 def _arrange(
     spells: Spells, begin: Array, order: Array, middle: Array, unit: float, out: PivotSpells

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
 
@@ -47,6 +48,7 @@ class PairSets(ChoiceSets):
         terms: list[Expression],
         why_rows: str = "",
         by_node: bool = False,
+        only_in_terms: Collection[str] = (),
     ) -> None:
         self.evaluator, self.edges, self.by_node = evaluator, edges, by_node
         line, self.lists_pairs = evaluator.timeline, bool(why_rows)

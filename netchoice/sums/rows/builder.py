@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -16,6 +16,7 @@ from netchoice.formula.expression import Expression
 from netchoice.network.ties import shared_lists
 from netchoice.sums.batch import Batch
 from netchoice.sums.cells.panels import Panels
+from netchoice.sums.choosers import what_terms_see
 from netchoice.sums.rows.candidates import count_found, whole_rows
 from netchoice.sums.rows.layout import Rows
 
@@ -37,6 +38,8 @@ class ChoiceSets:
         A reason to use rows even where cells would be cheaper.
     by_node : bool
         Record the node of each spell and correction.
+    only_in_terms : collection of str
+        The features that nothing will read but the `terms`.
 
     Attributes
     ----------
@@ -56,8 +59,10 @@ class ChoiceSets:
         terms: list[Expression],
         why_rows: str = "",
         by_node: bool = False,
+        only_in_terms: Collection[str] = (),
     ) -> None:
         self.evaluator, self.edges, self.by_node = evaluator, edges, by_node
+        self.terms, self.only_in_terms = terms, only_in_terms
         line = evaluator.timeline
         self.chooser, self.target = line.source[edges], line.target[edges]
         self.step = line.step[edges]
@@ -170,7 +175,8 @@ class ChoiceSets:
         """The choices, grouped so that a stranger looks the same to all choosers of a group."""
         if not self.evaluator.of_chooser:
             return [np.arange(len(self.edges))]
-        values = self.evaluator.chooser_values(self.chooser, self.step)
+        raw = self.evaluator.chooser_values(self.chooser, self.step)
+        values = what_terms_see(self.evaluator, raw, self.terms, self.only_in_terms)
         order = np.lexsort(values)
         return np.split(order, np.flatnonzero(np.diff(values[:, order]).any(axis=0)) + 1)
 

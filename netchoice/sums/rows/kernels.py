@@ -62,18 +62,3 @@ def subtract_by_set(begin: Array, x: Array, centre: Array) -> Array:
             for row in range(np.uint64(begin[s]), np.uint64(begin[s + 1])):
                 out[a, row] = x[a, row] - level
     return out
-
-
-@kernel
-def count_rivals(
-    begin: Array, set_of: Array, chosen: Array, value: Array, live: Array, tie: float
-) -> tuple[Array, Array]:
-    """The live rows of each set with ``value - value[chosen]`` above, and within, `tie`."""
-    above, level = np.zeros(len(chosen)), np.zeros(len(chosen))
-    for c, s in enumerate(set_of):
-        higher = at_least = 0
-        for row in range(begin[s], begin[s + 1]):
-            higher += live[row] & (value[row] > value[chosen[c]] + tie)
-            at_least += live[row] & (value[row] >= value[chosen[c]] - tie)
-        above[c], level[c] = higher, at_least - higher
-    return above, level

@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from functools import reduce
+
 import numpy as np
 
 from netchoice._types import Array
+from netchoice.formula.terms import Component
+from netchoice.sums.ranks import Picks, count_rivals
+from netchoice.sums.risk_sets import NodeFactors
 from netchoice.sums.rows.kernels import largest_by_set, subtract_by_set, sum_by_set
 from netchoice.sums.rows.layout import Rows
 from netchoice.sums.stored import StoredRows
@@ -14,12 +20,17 @@ class RowRiskSets(StoredRows):
     """Set s has the `size[s]` rows from ``begin[s]`` on, each with its `node`.
 
     The rows `left_out` have no weight. If the rows are pairs, `source` can give their other end.
+    A row that `stands_for` several candidates has the weight of them all.
     """
 
     def __init__(
-        self, rows: Rows, left_out: Array | None = None, source: Array | None = None
+        self,
+        rows: Rows,
+        left_out: Array | None = None,
+        source: Array | None = None,
+        stands_for: Array | None = None,
     ) -> None:
-        (self.begin, self.node), self._source = rows, source
+        (self.begin, self.node), self._source, self._stands_for = rows, source, stands_for
         self.size, self.n_rows, self.left_out = np.diff(self.begin), int(self.begin[-1]), left_out
 
     @property
@@ -75,6 +86,26 @@ class RowRiskSets(StoredRows):
 
     def offers(self, weight: Array, rows: Array, n_nodes: int) -> Array:
         return self.by_node(weight, self._kept(rows, False), n_nodes)
+
+    def ranks(
+        self,
+        params: Array,
+        components: Sequence[Component],
+        factors: Sequence[NodeFactors],
+        picks: Picks,
+    ) -> Array:
+        logs = [
+            addend.utility + by_node.log_of(self._source, self.node)
+            for addend, by_node in zip(components, factors, strict=True)
+        ]
+        return self.ranks_by(reduce(np.logaddexp, logs), picks)
+
+    def ranks_by(self, log_weight: Array, picks: Picks) -> Array:
+        """Return `ranks`, given the `log_weight` of each row. A pick's row stands for it alone."""
+        if self._stands_for is None:
+            return count_rivals(self.begin, picks, log_weight, np.ones(self.n_rows))
+        count = self._stands_for.astype(np.float64)
+        return count_rivals(self.begin, picks, log_weight - np.log(count), count)
 
     def rivals(self, chosen: Array, rows: Array, n_nodes: int) -> tuple[Array, Array]:
         winner = np.repeat(chosen, self.size)

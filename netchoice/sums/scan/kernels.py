@@ -17,14 +17,16 @@ from netchoice.features.running import Running, update
 from netchoice.formula.compiled.elementary import exp
 from netchoice.formula.compiled.interpreter import WIDTH, Program, operand, run
 from netchoice.formula.terms import NO_WEIGHT
+from netchoice.sums.ranks import TIE
 from netchoice.sums.scan.layout import Groups
 
 #: What a scan leaves. For each instant: SUMS, of the weights, of each column times them, and of
 #: the products of some columns; or MEASURES, which are the number of candidates, of those with a
 #: column that is not finite, and each column's largest value and largest negative. For each instant
 #: and row: UTILITIES or WEIGHTS. For each column and row, BY_ROW: its sum times rate and weight.
-#: WALKS leaves only the counts of the walks to the chosen, as MEASURES does too.
-SUMS, MEASURES, UTILITIES, WEIGHTS, BY_ROW, WALKS = range(6)
+#: WALKS leaves only the counts of the walks to the chosen, as MEASURES does too. RANKS counts, for
+#: each choice, the rows whose utility plus factor is above its rate, and the rows that tie with it.
+SUMS, MEASURES, UTILITIES, WEIGHTS, BY_ROW, WALKS, RANKS = range(7)
 
 #: Loops run over a multiple of this, or their remainder would not be vectorised.
 LANES = 8
@@ -171,11 +173,22 @@ def _add_measures(x: Array, n: int, sums: Array) -> None:
 
 
 @loop_kernel
+def _add_ranks(utility: Array, log_factor: Array, n: int, level: float, out: Array) -> None:
+    higher = at_least = 0
+    for i in range(n):
+        higher += utility[i] + log_factor[i] > level + TIE
+        at_least += utility[i] + log_factor[i] >= level - TIE
+    out[0] += higher
+    out[1] += at_least - higher
+
+
+@loop_kernel
 def _instant(
     program: Program,
     task: Task,
     work: Work,
     out: ScanResults,
+    first_pick: Array,
     instant: int,
     s: int,
     low: int,
@@ -192,6 +205,11 @@ def _instant(
         if kind == MEASURES:
             _add_measures(x, padded, sums)
             continue
+        factor = work.state[len(work.state) - 1, first:]
+        if kind == RANKS:
+            for c in range(first_pick[s], first_pick[s + 1]):
+                _add_ranks(utility, factor, padded, task.rate[c], out.by_row[c])
+            continue
         largest = _largest(utility, padded)
         if largest > peak:
             scale, peak = np.exp(peak - largest), largest
@@ -202,7 +220,7 @@ def _instant(
             for i in range(n):
                 kept[i] = utility[i]
             continue
-        factor, level = work.state[len(work.state) - 1, first:], max(peak, -1e300)
+        level = max(peak, -1e300)
         for i in range(padded):
             weight[i] = exp(utility[i] - level) * factor[i]
         if kind == SUMS:
@@ -303,7 +321,7 @@ def scan(
                 for i in range(min(WIDTH, width + LANES)):
                     registers[r, i] = value
             if task.kind != WALKS and (task.kind != BY_ROW or task.rate[instant] != 0.0):
-                _instant(program, task, work, out, instant, s, low, at, width)
+                _instant(program, task, work, out, replay.first_pick, instant, s, low, at, width)
             if len(replay.width):
                 _mark(groups, task, work, s, n_found, 0.0)
                 reset(work.buffer, n_found)

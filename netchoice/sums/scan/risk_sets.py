@@ -21,6 +21,7 @@ from netchoice.formula.steepness import Argument
 from netchoice.formula.terms import Component
 from netchoice.sums.knots import FROM_KNOTS, N_KNOTS, ROUGH, TO_KNOTS, TO_TAIL, may_hide
 from netchoice.sums.polynomials import times_matrix
+from netchoice.sums.ranks import Picks
 from netchoice.sums.risk_sets import (
     CANCELLED,
     UNDERFLOW,
@@ -146,6 +147,24 @@ class ScanRiskSets(ChoiceRiskSets):
             self.run(self.utility.uniform, kernels.BY_ROW, rates=rates, n_columns=1), n_nodes
         )[0]
 
+    def ranks(
+        self,
+        params: Array,
+        components: Sequence[Component],
+        factors: Sequence[NodeFactors],
+        picks: Picks,
+    ) -> Array | None:
+        if not self.scan.is_exact or len(components) > 1 or len(picks.set) < len(self.scan.set):
+            return None
+        of_expression, beta = np.split(params, [len(params) - len(self.centre)])
+        (addend,), by_node = self.utility.addends(of_expression), factors[0].target
+        log_factors = (
+            np.zeros(self.scan.graph.begin.shape[1]) if by_node is None else np.log(by_node)
+        )
+        levels = [(np.zeros(self.n_sets), picks.log_weight)]
+        (found,) = self.run(addend.light, kernels.RANKS, 0, beta.copy(), 0, log_factors, levels)
+        return found.by_row.T
+
     def run(
         self,
         program: Program,
@@ -177,6 +196,8 @@ class ScanRiskSets(ChoiceRiskSets):
             state[-1], sums, by_row = 1.0, np.zeros((n, n_sums)), _NO_TABLE
             if kind == kernels.MEASURES:
                 sums = np.hstack([np.zeros((n, 2)), np.full((n, 2 * n_outputs), -np.inf)])
+            elif kind == kernels.RANKS:
+                by_row = np.zeros((len(scan.choices), 2))
             elif kind not in (kernels.SUMS, kernels.WALKS):
                 by_row = np.zeros((n_columns or groups.n_instants, len(groups.cell)))
             peak, rate = np.full(n, -np.inf), _EMPTY
