@@ -73,7 +73,7 @@ def likeliest(fit, net):
 def forecast(fit, net):
     """Of a tenth as many edges, in a tenth as much time."""
     first, last = net.edges["time"].iloc[[0, -1]]
-    volume = None if isinstance(fit, nc.RateResults) else net.n_edges // 10
+    volume = None if isinstance(fit.model, nc.EventRate) else net.n_edges // 10
     return fit.forecast(stop=last + (last - first) / 10, volume=volume, nrep=NREP)
 
 

@@ -47,6 +47,9 @@ CLOCKS = "log_degree + log1p(age) + log1p(since_sent) + log1p(since_received)"
 #: Events and nodes: about the most that remflow fits in two minutes.
 REMFLOW_SIZE = 300, 20
 
+#: The commit of the first release, whose simpler fits later ones must keep up with.
+FIRST_VERSION = "7a95676"
+
 #: Estimates must agree to this many standard errors before times are compared.
 AGREEMENT = 0.01
 #: The same for R's random effects, which it integrates by Laplace's approximation.
@@ -288,6 +291,26 @@ def timed(load, work):
     return {**result, "seconds": statistics.median(seconds[1:]), "mb": peak_mb()}
 
 
+def checked_out(commit, folder):
+    """Put the package as of a commit in a `folder`."""
+    git = ["git", "-C", Path(__file__).parent.parent, "archive", commit, "netchoice"]
+    if (
+        shutil.which("git") is None
+        or (found := subprocess.run(git, capture_output=True)).returncode
+    ):
+        raise Skipped("this is no clone with its history")
+    subprocess.run(["tar", "-x", "-C", folder], input=found.stdout, check=True)
+    return folder
+
+
+def timed_from(source, load, work):
+    """`timed`, in a new process, with the package that lies in the folder `source`."""
+    sys.path.insert(0, str(source))
+    if not Path(importlib.import_module("netchoice").__file__).is_relative_to(source):
+        raise SystemExit("Another version of netchoice was imported first.")
+    return timed(load, work)
+
+
 def clogit(n_choices, n_columns):
     if shutil.which("Rscript") is None:
         raise Skipped("R is not installed")
@@ -386,10 +409,30 @@ def cases(folder):
     def million(work, **model):
         return beside_xlogit(simulated(10**6, **model), work)
 
+    @cache
+    def of_degree(n_edges):
+        return apart(timed, simulated(n_edges), partial(fit_exact, "log_degree"))
+
     def scaling():
-        work = partial(fit_exact, "log_degree")
-        large, small = (apart(timed, simulated(n), work) for n in (10**7, 10**6))
-        return large, "1M edges", small
+        return of_degree(10**7), "1M edges", of_degree(10**6)
+
+    def beside_first_version():
+        source, work = checked_out(FIRST_VERSION, folder), partial(fit_exact, "log_degree")
+        return of_degree(10**7), FIRST_VERSION, apart(timed_from, source, simulated(10**7), work)
+
+    def on_two_workers():
+        import distributed  # noqa: F401
+        import large
+
+        runs = [[apart(large.fit, 10**6, None, n) for n in (2, 1)] for _ in range(3)]
+        two, one = (
+            {
+                "seconds": statistics.median(x["seconds"] for x in same),
+                "mb": 1e3 * same[0]["worker GB"],
+            }
+            for same in zip(*runs, strict=True)
+        )
+        return two, "one worker", one
 
     def gamma(load, formula):
         with_effects = apart(timed, load, partial(fit_exact, formula, node_effects="gamma"))
@@ -516,6 +559,8 @@ def cases(folder):
         ),
         "1M edges, build_choices": (partial(million, build_table), 1, None),
         "10M edges, degree": (scaling, 14, 3000),
+        "10M edges, beside the first version": (beside_first_version, 1, 3000),
+        "1M edges on two workers": (on_two_workers, 0.6, None),
         "gamma effects, 2,000 nodes": (partial(gamma, fitness_network, "log1p(degree)"), 15, None),
         "gamma effects, hepph": (partial(gamma, partial(real_network, "hepph"), aged), 15, None),
         "gamma effects, ten terms": (

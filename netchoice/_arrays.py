@@ -89,3 +89,9 @@ def keeps_whole(way: Array, units: Array | None) -> bool:
     cluster_of = np.empty(units.max() + 1, way.dtype)
     cluster_of[units] = way
     return bool((cluster_of[units] == way).all())
+
+
+def count_up_to(values: Array, limits: Array) -> Array:
+    """Count the `values` that are at most each of the `limits`. All are integers from 0 on."""
+    last = int(limits.max(initial=0))
+    return np.bincount(values[values <= last], minlength=last + 1).cumsum(dtype=np.int32)[limits]

@@ -14,6 +14,7 @@ import numpy as np
 from netchoice._types import Seed
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 #: Each thread holds a batch, so their number bounds the memory in use.
 MAX_THREADS = 8
@@ -35,6 +36,15 @@ def run_in_order(job: Callable[[int], T], n_jobs: int, label: str) -> Iterator[T
     """Yield ``job(0), job(1), ...``, so that sums do not depend on the number of threads."""
     # A bar costs more than a small job does.
     yield from [job(0)] if n_jobs == 1 else progress(_results(job, n_jobs), label, n_jobs)
+
+
+def side_by_side(first: Callable[[], T], second: Callable[[], U], is_long: bool) -> tuple[T, U]:
+    """Return the results of two jobs, which get a thread each if the work `is_long`."""
+    if not is_long or n_threads() == 1:
+        return first(), second()
+    with ThreadPoolExecutor(1) as pool:
+        later = pool.submit(second)
+        return first(), later.result()
 
 
 def replicate(

@@ -169,7 +169,8 @@ class ChoiceData(ModelData):
 
     def null_log_p(self) -> Array:
         """The log-probability of each choice if only the offsets count."""
-        return -np.log(self.size)
+        log_size = np.log(self.size)
+        return np.negative(log_size, out=log_size)
 
     @cached_property
     def info(self) -> SampleInfo:
@@ -196,7 +197,9 @@ class ChoiceData(ModelData):
         return SampleInfo(
             nobs=int(total(size > 0)),
             n_candidates=int(total(size)),
-            llnull=float((self.counts * null_log_p).sum()),
+            llnull=float(
+                (null_log_p if self.frequency is None else self.counts * null_log_p).sum()
+            ),
             sampling=(record.get("sampling") or "as sampling_offset records") * self.is_sampled,
             among=both(record.get("among"), None if among is None else among.code),
             dropped=record["dropped"],

@@ -1,4 +1,4 @@
-"""Parts on the workers of a Dask cluster, each of which holds a run of them."""
+"""Parts on the workers of a Dask cluster, each of which holds a few runs of them."""
 
 from __future__ import annotations
 
@@ -11,11 +11,16 @@ from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, cast
 
-from netchoice._types import T
+import numpy as np
+
+from netchoice._types import T, narrowed
 from netchoice.sums.parts import P, Parts, Run, S, add_up, in_pairs, summed
 
 if TYPE_CHECKING:
     from distributed import Client, Future
+
+#: The later parts of a growing network take longer, so each thread gets runs from early and late.
+RUNS_FOR_A_THREAD = 4
 
 
 def make_parts(build: Callable[[int], P], n_parts: int, client: Client | None) -> Parts[P]:
@@ -56,7 +61,9 @@ class Resident:
             import cloudpickle
 
             self._copies = {}
-            self._sent = _submit(client, None, pickle.loads, cloudpickle.dumps(self.value))
+            # Dask passes an array on without the copies that it makes of bytes.
+            pickled = np.frombuffer(cloudpickle.dumps(self.value), np.uint8)
+            self._sent = _submit(client, None, pickle.loads, pickled)
         if list(self._copies) != workers:
             # Dask drops replicas between passes, so each worker gets a separate result. A copy
             # of parts has none built, which makes room for the worker's new run.
@@ -101,7 +108,7 @@ class ClusterParts(Parts[P]):
         function: Callable[..., object],
         args: tuple[object, ...],
     ) -> Iterator[T]:
-        """`task` for a run of parts on each thread of each worker; the results in order."""
+        """`task` for some runs of parts on each thread of each worker; the results in order."""
         client, futures = self.client, []
         # A cluster may still be starting, or replacing its only worker.
         while not (threads := client.nthreads()):
@@ -109,16 +116,24 @@ class ClusterParts(Parts[P]):
         seats = [worker for worker in sorted(threads) for _ in range(threads[worker])]
         if len(seats) > self.n_parts:
             seats = [seats[i * len(seats) // self.n_parts] for i in range(self.n_parts)]
-        ends = [i * self.n_parts // len(seats) for i in range(len(seats) + 1)]
+        n_runs = min(RUNS_FOR_A_THREAD * len(seats), self.n_parts)
+        runs = [
+            range(i * self.n_parts // n_runs, (i + 1) * self.n_parts // n_runs)
+            for i in range(n_runs)
+        ]
+        forth_and_back = itertools.cycle([*range(len(seats)), *reversed(range(len(seats)))])
+        seat_of = list(itertools.islice(forth_and_back, n_runs))
         workers = sorted(set(seats))
         with _SUBMITTING:
-            for worker, (first, stop) in zip(seats, itertools.pairwise(ends), strict=True):
+            for seat, worker in enumerate(seats):
+                dealt = _Opaque([run for run, at in zip(runs, seat_of, strict=True) if at == seat])
                 given = (
                     a.on(client, workers)[worker] if isinstance(a, Resident) else _Opaque(a)
                     for a in (self._resident, function, *args)
                 )
-                futures.append(_submit(client, worker, _work, task, first, stop, *given))
-        return itertools.chain.from_iterable(client.gather(futures))
+                futures.append(_submit(client, worker, _work, task, dealt, *given))
+        by_seat = [iter(results) for results in client.gather(futures)]
+        return itertools.chain.from_iterable(next(by_seat[seat]) for seat in seat_of)
 
 
 _SUBMITTING = threading.Lock()
@@ -142,8 +157,9 @@ def _submit(
         return client.submit(function, *args, pure=False, **place)
 
 
-def _work(task: Callable[..., list[T]], first: int, stop: int, *args: object) -> list[T]:
-    return task(range(first, stop), *(a.value if isinstance(a, _Opaque) else a for a in args))
+def _work(task: Callable[..., list[T]], *args: object) -> list[list[T]]:
+    runs, *given = (a.value if isinstance(a, _Opaque) else a for a in args)
+    return [task(run, *given) for run in narrowed(runs, list)]
 
 
 def _map_run(

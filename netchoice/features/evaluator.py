@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from netchoice._arrays import gather, group_order
+from netchoice._parallel import side_by_side
 from netchoice._types import Array, Columns
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.definitions import OUT, Shape
@@ -25,6 +26,9 @@ from netchoice.features.statistics import (
     Time,
     Walk,
 )
+
+#: From so many edges on, the links and the nodes' histories are worth making at the same time.
+WORTH_A_THREAD = 100_000
 
 
 class FeatureEvaluator:
@@ -68,8 +72,6 @@ class FeatureEvaluator:
             of_node += [replace(s, chooser=True) for s in of_node]
         self.of_candidate = [s for s in of_node if not s.chooser]
         self.of_chooser: list[Statistic] = [s for s in of_node if s.chooser]
-        self.history = self._histories(self.of_candidate)
-        self.chooser_history = self._histories([s for s in of_node if s.chooser])
         self.labels: dict[Statistic, Any] = {s: s.labels(self.network) for s in of_node}
         self.of_step = of_step = [s for s in needed if isinstance(s, StepStatistic)]
         self.of_chooser += of_step
@@ -80,7 +82,13 @@ class FeatureEvaluator:
         full = {w: replace(w, cap=np.inf) for w in walks}
         self.walk_for = {w: full[w] if full[w] in walks else w for w in walks}
         self.of_pair = list(dict.fromkeys(self.walk_for.values()))
-        self.graph, (self.walks, *self.walks_back) = self._graph(both_ways)
+        of_ends = self.of_candidate, [s for s in of_node if s.chooser]
+        (self.history, self.chooser_history), (self.graph, walks_by_way) = side_by_side(
+            lambda: [self._histories(statistics) for statistics in of_ends],
+            lambda: self._graph(both_ways),
+            len(self.timeline.step) > WORTH_A_THREAD,
+        )
+        self.walks, *self.walks_back = walks_by_way
         self.exclusion = Walks(self.walks.hops[:1], self.walks.cap[:1])
 
     @property

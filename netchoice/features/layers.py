@@ -36,6 +36,12 @@ class Links(NamedTuple):
         fields: Any = self
         return fields._make(values[rows] if np.ndim(values) else values for values in fields)
 
+    def both_ways(self) -> Links:
+        """Each of them, followed by the same link the other way round."""
+        ends = (np.column_stack(both).ravel() for both in (self[:2], self[1::-1]))
+        others = (np.repeat(x, 2) if isinstance(x, np.ndarray) else x for x in self[2:])
+        return Links._make([*ends, *others])
+
 
 def once_for_each_pair(links: Links) -> Links:
     """One link for each stretch of steps in which a pair has any."""
@@ -168,9 +174,7 @@ class Edges(Layer):
         if edges.member is not None:
             links = links.take(edges.member)
         if not edges.directed:
-            both = np.column_stack(links[:2])
-            links = links.take(np.repeat(np.arange(len(both)), 2))
-            links = links._replace(start=both.ravel(), end=both[:, ::-1].ravel())
+            links = links.both_ways()
         if plain and self.kind == TIES and (line.repeats or memory.layer is not None):
             return links.take(
                 ~pd.Index(links.start.astype(np.int64) << 32 | links.end).duplicated()

@@ -28,6 +28,9 @@ KEPT_ROWS = 1_000_000
 #: A pilot fit takes one part in so many, and at least two.
 PILOT_STRIDE = 8
 
+#: It gives only a start. Any `score_error` lets its search end as early as an approximate one does.
+PILOT_ERROR = 1e-6
+
 
 #: A search may end at a point that is this near to the one before, as a squared number of standard
 #: errors. Scores are kept only from there on, since they take memory.
@@ -73,11 +76,11 @@ MemberTerms = tuple[Array, Array, Array]
 
 
 class _Pass(NamedTuple):
-    """A pass at `params`. Its `pieces` are those of `by_member`, if they were kept."""
+    """A pass at `params`. Its `pieces` are some choices with their scores, if those were kept."""
 
     params: Array
     information: Array
-    pieces: list[MemberTerms]
+    pieces: list[tuple[Array, Array]]
 
     def distance(self, params: Array) -> float:
         """The square of the distance to other `params`, in standard errors."""
@@ -162,7 +165,10 @@ class Logit(Objective):
         last, self._last_pass, self._keeps_scores = self._last_pass, None, False
         if last is None or not last.pieces or not last.distance(params) < SAME_POINT:
             return super().scores(params)
-        return self.collected(iter([last.pieces]), len(params))[1]
+        scores = np.zeros((self.n_choices, len(params)))
+        for choices, piece in last.pieces:
+            scores[choices] = piece.T
+        return scores
 
     def value(self, params: Array) -> float:
         point = self._point(params)
@@ -213,6 +219,8 @@ def pilot_parts(n_parts: int) -> list[int]:
 
 class Pilot(Objective):
     """The quadratic of some evenly spread parts of a `whole` likelihood."""
+
+    score_error = PILOT_ERROR
 
     def __init__(self, whole: Logit) -> None:
         self.whole, self.only = whole, pilot_parts(whole.parts.n_parts)
@@ -330,13 +338,13 @@ def _quadratic_and_scores(
     frequency: Array | None,
     observed_information: bool,
     with_scores: bool,
-) -> Iterator[tuple[float, Array, Array, Array, list[MemberTerms]]]:
-    """`_quadratic`, and then a list that holds the result of `by_member` if that is wanted."""
+) -> Iterator[tuple[float, Array, Array, Array, list[tuple[Array, Array]]]]:
+    """`_quadratic`, and then a list that holds the choices and scores of `by_member`, if wanted."""
     for softmax in probabilities(part, point, derivatives=True):
         count = counts(softmax, frequency)
         sums = quadratic(softmax, function(softmax, count), observed_information)
         with np.errstate(all="ignore"):
-            yield *sums, [by_member(softmax, softmax.scores, count > 0)] if with_scores else []
+            yield *sums, [by_member(softmax, softmax.scores, count > 0)[::2]] if with_scores else []
 
 
 def _value(

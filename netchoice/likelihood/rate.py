@@ -15,7 +15,7 @@ import numpy as np
 
 from netchoice._types import Array
 from netchoice.formula.terms import Terms
-from netchoice.likelihood.logit import pilot_parts
+from netchoice.likelihood.logit import PILOT_ERROR, pilot_parts
 from netchoice.likelihood.objective import Objective, Quadratic
 from netchoice.sums.blocks import RatePart
 from netchoice.sums.parts import Parts, S, add_up, summed
@@ -120,8 +120,7 @@ class RateLikelihood(Objective):
 class RatePilot(Objective):
     """The likelihood of `only` some of the `parts`, which have these `events`."""
 
-    #: It gives only a start, so its search may end as early as that of an approximate likelihood.
-    score_error = 1e-6
+    score_error = PILOT_ERROR
 
     def __init__(self, events: RateEvents, parts: Parts[RatePart], only: list[int]) -> None:
         self.events, self.parts, self.only = events, parts, only

@@ -190,7 +190,7 @@ def test_fits_from_disk(client, network, tmp_path, kind):
     assert_series_equal(found.predict(), expected.predict(), rtol=1e-8)
 
 
-def test_each_worker_gets_the_data_once_and_builds_its_own_run_once(client, tmp_path):
+def test_each_worker_gets_the_data_once_and_builds_its_own_runs_once(client, tmp_path):
     def note(text):
         with (tmp_path / f"{os.getpid()}").open("a") as file:
             file.write(f"{text} ")
@@ -214,7 +214,7 @@ def test_each_worker_gets_the_data_once_and_builds_its_own_run_once(client, tmp_
         # Long enough, in all, for Dask's memory manager to drop what it takes for spare.
         time.sleep(0.8)
     notes = sorted(file.read_text() for file in tmp_path.iterdir())
-    assert notes == ["data 0 1 2 ", "data 3 4 5 6 "]
+    assert notes == ["data 0 3 4 ", "data 1 2 5 6 "]
 
 
 def test_replications_do_not_depend_on_the_workers(client, network):

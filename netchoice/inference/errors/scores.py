@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable, Mapping
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +16,9 @@ from netchoice._arrays import keeps_whole
 from netchoice._types import Array
 from netchoice.data.base import ModelData
 from netchoice.families.base import Fit
+
+#: Scores are added up so many at a time, since their matrix of clusters takes 24 bytes for each.
+ROWS_AT_ONCE = 1_000_000
 
 
 class ClusteredScores(NamedTuple):
@@ -84,8 +89,15 @@ def weighted_scores(fit: Fit, scores: Array) -> tuple[Array, Array, Array]:
 
 def cluster_sums(scores: Array | sparse.csr_array, codes: Array) -> Array | sparse.csr_array:
     """The sums of the rows of `scores`, which may be sparse, that have each of the `codes`."""
-    n = len(codes)
-    return sparse.csc_array((np.ones(n), codes, np.arange(n + 1)), (codes.max() + 1, n)) @ scores
+    n_clusters = int(codes.max()) + 1
+
+    def of_rows(rows: slice) -> Array | sparse.csr_array:
+        n = len(codes[rows])
+        members = sparse.csc_array((np.ones(n), codes[rows], np.arange(n + 1)), (n_clusters, n))
+        return members @ scores[rows]
+
+    firsts = range(0, len(codes), ROWS_AT_ONCE)
+    return reduce(operator.iadd, (of_rows(slice(a, a + ROWS_AT_ONCE)) for a in firsts))
 
 
 def choice_scores(fit: Fit) -> tuple[Array, Array]:

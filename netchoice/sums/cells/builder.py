@@ -114,17 +114,17 @@ class CellSets(ChoiceSets):
 
     def _estimate_corrections(self) -> Array:
         """From a sample: the corrections of each choice, and the nodes visited to find them."""
-        n, sample = len(self.edges), self._sample
-        visits = kept = self._found
-        self.corrections = np.zeros(n, np.float32)
+        sample, self.corrections = self._sample, self.n_related
         # The many friends of a hub fall into few cells, and are merged.
         if (
-            visits.mean() * n > MAX_THREADS * BATCH_WORK
+            self._found.mean() * len(self.edges) > MAX_THREADS * BATCH_WORK
             and self.panels is None
             and not self.by_node
         ):
+            # The replay reserves room by this estimate, which would be far too much.
+            self.corrections = np.zeros(len(self.edges), np.float32)
             kept = np.diff(self.replay(sample).corrections.begin)[self.sets_of(sample)[1]]
-        self.corrections = interpolated(sample, kept, self.opens_set)
+            self.corrections = interpolated(sample, kept, self.opens_set)
         return self.n_related
 
     def trial(self) -> Replayed:

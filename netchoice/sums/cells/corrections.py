@@ -138,7 +138,7 @@ def _add_corrections(
             reset(buffer, n_found)
             return s, n_new, n_found
         for f in range(n_found):
-            j = buffer.found[f]
+            j = np.uint32(buffer.found[f])
             prefetch(state, buffer.found[min(f + 2 * AHEAD, n_found)])
             seen_in, change = _stranger_cell(spells, state, j, m), -1
             if seen_in < 0:
@@ -162,7 +162,8 @@ def _add_corrections(
 
         for c in range(choices.begin[s], choices.begin[s + 1]):
             _expect(spells, state, buffer, choices.node, c)
-            j = choices.node[c]
+            # With one type for both loops, their helpers are compiled once.
+            j = np.uint32(choices.node[c])
             seen_in = _stranger_cell(spells, state, j, m)
             if paths.shape[1] > 1 and buffer.seen[j] and paths[j, 0] == 0.0:
                 seen_in = n_strangers + _altered_cell(seen_in, paths, j, slots, keys, n_new, usual)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -22,6 +22,8 @@ MAX_BREAKS = 150
 
 #: Whole-number ages up to `FEW_AGES` always get a panel each; up to `MANY_AGES`, if need be.
 FEW_AGES, MANY_AGES = 64, 100_000
+
+Age = TypeVar("Age", float, Array)
 
 
 class Panels(NamedTuple):
@@ -47,9 +49,9 @@ class AgeAxis:
         self.youngest = float(gaps.min(initial=np.inf))
         self.has_zero = bool((time[later[later > 0] - 1] == origin[later > 0]).any())
 
-    def after(self, age: float) -> float:
+    def after(self, age: Age) -> Age:
         """The next age that can occur."""
-        return max(age + self.whole, float(np.nextafter(age, np.inf)))
+        return np.maximum(age + self.whole, np.nextafter(age, np.inf))
 
     def panels(self, terms: Callable[[Array], Array], seen: Array) -> Panels | None:
         """Panels in which `terms`, a row per function of age, are smooth; None if there are none.
@@ -66,17 +68,19 @@ class AgeAxis:
             age = self.after(high[-1])
 
         probe = _Probe(terms, np.unique(seen), self.whole)
-        passed = probe.passes(np.array(low), np.array(high))
-        panels = [(a, b) for a, b, good in zip(low, high, passed, strict=True) if good]
-        rough = [(a, b) for a, b, good in zip(low, high, passed, strict=True) if not good]
-        while rough:
-            if len(panels) > len(low) + MAX_BREAKS or probe.n_steps > MAX_BREAKS:
+        start, end, most = np.array(low), np.array(high), len(low) + MAX_BREAKS
+        passed = probe.passes(start, end)
+        panels, start, end = (
+            list(zip(start[passed], end[passed], strict=True)),
+            start[~passed],
+            end[~passed],
+        )
+        while len(start):
+            if len(panels) > most or probe.n_steps > MAX_BREAKS:
                 return self.every_age()
-            start, end = rough.pop()
             reach = self._reach(probe, start, end)
-            panels.append((start, reach))
-            if reach < end:
-                rough.append((self.after(reach), end))
+            panels += zip(start, reach, strict=True)
+            start, end = self.after(reach[reach < end]), end[reach < end]
         return Panels(*np.array(sorted(panels)).T.copy())
 
     def breaks(self, terms: Callable[[Array], Array], seen: Array) -> Array | None:
@@ -84,23 +88,21 @@ class AgeAxis:
         panels = self.panels(terms, seen)
         if panels is None or len(panels.low) < 2:
             return None if panels is None else np.empty(0)
-        middle = np.array([self._round(age) for age in (panels.low + panels.high) / 2])
+        middle = self._round((panels.low + panels.high) / 2)
         smooth = _Probe(terms, np.unique(seen), self.whole).passes(middle[:-1], middle[1:])
         return panels.high[:-1][~smooth] if (~smooth).sum() <= MAX_BREAKS else None
 
-    def _reach(self, probe: _Probe, start: float, end: float) -> float:
-        """The last age up to which the terms are smooth, from `start`: bisect to the break."""
-        good, bad, trial = start, self.after(end), end
-        while good < trial < bad:
-            if probe.passes(np.array([start]), np.array([trial]))[0]:
-                good = trial
-            else:
-                bad = trial
+    def _reach(self, probe: _Probe, start: Array, end: Array) -> Array:
+        """The last age up to which the terms are smooth, from each `start`: bisect to the break."""
+        good, bad, trial = start.copy(), self.after(end), end
+        while len(left := np.flatnonzero((good < trial) & (trial < bad))):
+            passed = probe.passes(start[left], trial[left])
+            good[left[passed]], bad[left[~passed]] = trial[left[passed]], trial[left[~passed]]
             trial = self._round((good + bad) / 2)
         return good
 
-    def _round(self, age: float) -> float:
-        return float(np.floor(age)) if self.whole else age
+    def _round(self, age: Age) -> Age:
+        return np.floor(age) if self.whole else age
 
     def every_age(self) -> Panels | None:
         """A panel for each age, which is exact for any term; None if there are too many."""
@@ -120,7 +122,8 @@ class _Probe:
 
     def passes(self, low: Array, high: Array) -> Array:
         grid = np.linspace(low, high, 50, axis=1)
-        seen = self.seen[(self.seen >= low[0]) & (self.seen <= high[-1])]
+        seen = self.seen[self.seen <= high[-1]]
+        seen = seen[seen >= low[np.searchsorted(high, seen)]]
         ages = np.concatenate([(np.floor(grid) if self.whole else grid).ravel(), seen])
         panel = np.searchsorted(high, ages)
         knots = knot_ages(low, high, N_KNOTS).ravel()
@@ -135,7 +138,8 @@ class _Probe:
             place = 2 * (ages - low[panel]) / (high - low)[panel] - 1
             basis = chebyshev.chebvander(place, N_KNOTS - 1)
             good = np.ones(len(low), bool)
-            for term, allowed in zip(values, self.allowed, strict=True):
+            moves = (values != values[:, :1]).any(axis=1)
+            for term, allowed in zip(values[moves], self.allowed[moves], strict=True):
                 at_knots = term[: len(knots)].reshape(-1, N_KNOTS)
                 fitted = at_knots @ TO_CHEBYSHEV.T
                 error = np.einsum("ij,ij->i", basis, fitted[panel]) - term[len(knots) :]

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from netchoice._arrays import cut, thin
+from netchoice._arrays import count_up_to, cut, thin
 from netchoice._kernel import kernel
 from netchoice._types import Array
 from netchoice.features.evaluator import FeatureEvaluator
@@ -66,7 +66,7 @@ class ChoiceSets:
         line = evaluator.timeline
         self.chooser, self.target = line.source[edges], line.target[edges]
         self.step = line.step[edges]
-        self.n_present = np.searchsorted(line.entry, self.step, side="right").astype(np.int32)
+        self.n_present = count_up_to(line.entry, self.step)
         self.lists = shared_lists(evaluator.network, edges) if line.lists else None
         self.panels: Panels | None = None
         self.batch_rows = BATCH_ROWS
@@ -91,8 +91,10 @@ class ChoiceSets:
     @cached_property
     def n_alive(self) -> Array:
         """For each choice, the nodes that have arrived and not departed."""
-        gone = np.sort(self.evaluator.timeline.exit)
-        return self.n_present - np.searchsorted(gone, self.step, side="right")
+        exit = self.evaluator.timeline.exit
+        if exit.min() > self.step.max():
+            return self.n_present
+        return self.n_present - count_up_to(exit, self.step)
 
     @cached_property
     def opens_set(self) -> Array:

@@ -39,7 +39,10 @@ PART_SECONDS = 3.0
 def exposure_parts(risk: AtRisk, spec: Specification, apart: Ends, separable: bool) -> CellParts:
     """The parts of a rate: as a product if it is one and may be `separable`, or else by cell."""
     split = Split.of(risk.evaluator, spec) if separable else None
-    if split is None:
+    # Nodes that move each have a cell anyway, so a product gains them only its terms in time alone.
+    if split is None or (
+        any(split.moves) and not risk.evaluator.timeline.pairs and not len(split.columns[MOMENT])
+    ):
         return CellParts(risk, spec, apart)
     return (MovingParts if any(split.moves) else ProductParts)(risk, spec, apart, split)
 
