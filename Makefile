@@ -23,8 +23,8 @@ help:
 demo: $(VENV)/.core
 	$(BIN)/python examples/demo.py
 
-# The workers keep the cores busy, and the idle threads of BLAS would only spin.
-PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n $(WORKERS) --dist loadfile
+# The workers keep the cores busy, so further threads would only wait. Tests of threads ask for them.
+PYTEST := OPENBLAS_NUM_THREADS=1 NUMBA_NUM_THREADS=1 $(BIN)/python -m pytest -n $(WORKERS) --dist loadfile
 
 test: $(VENV)/.development
 	$(PYTEST)

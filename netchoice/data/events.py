@@ -13,6 +13,7 @@ import pandas as pd
 from netchoice._arguments import Labels
 from netchoice._checks import unknown_name
 from netchoice._types import Array, Columns, State, fields_of
+from netchoice._warn import warn
 from netchoice.data.base import ModelData
 from netchoice.data.roles import Roles, are_survey_weights, checked_frequency
 from netchoice.data.selection import Selection, on_candidates, select_choices
@@ -39,6 +40,13 @@ LONG_FIT = 60.0
 
 class DenseRoadWarning(UserWarning):
     """A fit has so many candidates to visit that it will take over a minute."""
+
+
+def warn_of_long_fit(seconds: float, why: str = "") -> None:
+    """Say that a fit of pairs or of a rate will take about so many `seconds`, and `why`."""
+    time = f"{seconds / 60:,.0f} minutes" if seconds >= 120 else "a minute"
+    advice = "For a quicker look, narrow start= and stop=."
+    warn(f"This fit will take roughly {time}.{why} {advice}", DenseRoadWarning)
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from netchoice._arguments import Labels, TimeLike
 from netchoice._checks import check_flags
-from netchoice._types import Scope, State
+from netchoice._types import Scope, State, T
 from netchoice.data.base import NEEDS_NETWORK, ModelData
 from netchoice.data.capabilities import Capability
 from netchoice.data.choices import ChoiceData, of_choices
@@ -33,6 +34,7 @@ from netchoice.data.tables.other_rows import refuse_other_rows
 from netchoice.data.tables.pieces import column_names_in, in_pandas, is_on_disk, open_table
 from netchoice.data.tables.record import record_of
 from netchoice.data.tables.table import TableData
+from netchoice.features.calls import parse_call, spelled_in
 from netchoice.features.catalogue import Catalogue
 from netchoice.features.ends import at_end
 from netchoice.features.evaluator import FeatureEvaluator
@@ -213,7 +215,7 @@ def table_like(
     )
     table = in_pandas(table, [*fitted.spec.columns, *named, *groupings])
     spec, roles, choice, on_disk = fitted.spec, fitted.roles, fitted.info.choice, is_on_disk(table)
-    table = open_table(table) if on_disk else spec.utility.as_table(table)
+    table = open_table(table) if on_disk else _respelled(spec.utility.as_table(table), spec)
     if (held := record_of(table).get("choice", choice)) != choice:
         raise ValueError(
             f"This table holds choices of the {held}, and the fit is of choice={choice!r}. Build "
@@ -255,6 +257,15 @@ def table_like(
     frame, names = with_roles(table, **wanted, source=roles.source)
     refuse_other_rows(fitted, frame)
     return TableData(frame, Roles(**names, picks_singly=roles.picks_singly), spec)
+
+
+def _respelled(table: T, spec: Specification) -> T:
+    """Give a frame's columns such as ``decay(degree, "3D")`` the spaces and quotes of `spec`."""
+    if not isinstance(table, pd.DataFrame):
+        return table
+    calls = {name: parse_call(name) for name in spec.columns if name not in table}
+    names = {spelled_in(call, table.columns): name for name, call in calls.items() if call}
+    return table.rename(columns={given: name for given, name in names.items() if given})
 
 
 def features_like(

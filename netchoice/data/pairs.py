@@ -13,7 +13,7 @@ from netchoice._warn import warn
 from netchoice.data import learning
 from netchoice.data.choices import ChoiceData
 from netchoice.data.cluster import make_parts
-from netchoice.data.events import LONG_FIT, SUMMED, DenseRoadWarning
+from netchoice.data.events import LONG_FIT, SUMMED, DenseRoadWarning, warn_of_long_fit
 from netchoice.data.network import NetworkData
 from netchoice.data.tables.sampling import Stratified
 from netchoice.effects.choices import ChoicesGivenEffects
@@ -102,6 +102,9 @@ class PairData(NetworkData):
         split = None if why_rows else Split.of(self.evaluator, self.spec)
         if split is not None and (occasions := occasions_of(sets)) is not None:
             builder = SeparableParts(sets, self.spec, split, occasions)
+            seconds = builder.separation.seconds_for_a_moment * len(sets.edges)
+            if learn and seconds > LONG_FIT:
+                warn_of_long_fit(seconds)
             self.parts = make_parts(builder.part, len(builder.spans), self.client)
             try:
                 self._summary[:] = [self._measure()]

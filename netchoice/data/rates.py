@@ -14,11 +14,16 @@ import pandas as pd
 from netchoice._arguments import Labels, TimeLike
 from netchoice._frames import digest
 from netchoice._types import Array, Columns, State, narrowed
-from netchoice._warn import warn
 from netchoice.data import learning
 from netchoice.data.base import EDGE, DesignSummary, ModelData, NodeClusters
 from netchoice.data.cluster import make_parts
-from netchoice.data.events import LONG_FIT, SUMMED, DenseRoadWarning, NetworkEvents, SumOptions
+from netchoice.data.events import (
+    LONG_FIT,
+    SUMMED,
+    NetworkEvents,
+    SumOptions,
+    warn_of_long_fit,
+)
 from netchoice.data.info import RateInfo, SampleInfo
 from netchoice.data.selection import Selection, select_choices
 from netchoice.effects.given import GivenEffects
@@ -38,7 +43,6 @@ from netchoice.optimize.parameters import Parameterization
 from netchoice.sums.blocks import RatePart
 from netchoice.sums.design import NotSmooth, design_of, refuse_not_finite
 from netchoice.sums.pairs.sets import PairSets
-from netchoice.sums.pairs.split import WHY_ROWS
 from netchoice.sums.parts import Parts
 from netchoice.sums.risk_sets import NO_FACTORS, SOURCE, TARGET, Ends, NodeFactors
 from netchoice.sums.time.at_risk import AtRisk
@@ -161,11 +165,7 @@ class RateData(NetworkEvents):
     def _divide_time(self, separable: bool, learn: bool) -> None:
         self.builder = exposure_parts(self.risk, self.spec, self.options.ends_apart, separable)
         if learn and (seconds := self.builder.seconds) > LONG_FIT:
-            warn(
-                f"This fit will take roughly {seconds / 60:,.0f} minutes, since it needs a row for "
-                f"each kind of pair. {WHY_ROWS} For a quicker look, narrow start= and stop=.",
-                DenseRoadWarning,
-            )
+            warn_of_long_fit(seconds, self.builder.why_long)
         self.parts = make_parts(self.builder.part, len(self.builder.spans), self.client)
         self._summary[:] = [self._measure()]
 

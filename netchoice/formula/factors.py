@@ -138,7 +138,8 @@ class Factor(patsy.EvalFactor):
         if unseen := [label for label in labels if label not in position]:
             raise ValueError(
                 f"{self.code!r} has the value {unseen[0]!r}, which is not among its levels "
-                f"{self.levels[:10]}{'...' if len(self.levels) > 10 else ''}."
+                f"{self.levels[:10]}{'...' if len(self.levels) > 10 else ''}. So the fit has no "
+                "coefficient for it. If it is a later period, end before that period with stop=."
             )
         return np.array([*(position[label] for label in labels), -1], np.intp)[codes]
 

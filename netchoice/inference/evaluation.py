@@ -1,6 +1,8 @@
 """How well a fit foretells choices: their likelihood, and the rank of what was chosen."""
 
+import os
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,11 @@ from netchoice.sums.pairs.relations import TooManyPairs
 #: probability, since the likely choices make most of the hits. The others are drawn evenly.
 LIKELY_SHARE, LIKELY_POWER = 0.7, 0.5
 
+#: Rare hits can be missing from a sample, which would then seem exact. So its variance counts this
+#: many more, as in Agresti and Coull (1998), "Approximate is better than 'exact' for interval
+#: estimation of binomial proportions".
+UNSEEN_HITS = 2
+
 
 def evaluate(
     fit: Fit,
@@ -35,8 +42,12 @@ def evaluate(
 ) -> pd.Series:
     """See `ChoiceResults.evaluate`."""
     cutoffs, family = [check_count(k, "top") for k in np.atleast_1d(top).tolist()], fit.family
-    if n_ranked is not None and check_count(n_ranked, "n_ranked") < 2:
-        raise ValueError("n_ranked must be at least 2, for an estimate with a standard error.")
+    if n_ranked is not None and not (isinstance(n_ranked, Integral) and n_ranked >= 2):
+        raise ValueError(f"n_ranked must be a whole number of at least 2, not {n_ranked!r}.")
+    if isinstance(data, str) and not os.path.exists(data):
+        raise FileNotFoundError(
+            f"There is no table at {data!r}. To score the choices from a time on, write start=."
+        )
     # Rows are built only when they are read, and a sample of the candidates reads none.
     listed = family.lists_to_score or n_candidates is not None
     choices = choices_to_score(fit.data, data, start, stop, family.groupings, listed, **given)
@@ -68,7 +79,9 @@ def evaluate(
         return pd.Series(
             result | {name: np.average(x, weights=count) for name, x in credits.items()}
         )
-    estimates = {name: sample.total(x * count / count.sum()) for name, x in credits.items()}
+    share = count / count.sum()
+    of_a_hit = np.sqrt(np.mean(share**2))
+    estimates = {name: sample.total(x * share, of_a_hit) for name, x in credits.items()}
     result |= {name: mean for name, (mean, _) in estimates.items()}
     result["n_ranked"] = n_drawn = np.count_nonzero(sample.is_drawn)
     if n_ranked is None:
@@ -115,10 +128,14 @@ class StratifiedSample:
         self._pairs = order[begin + np.array([first, (first + gap) % self._size])]
         self.is_drawn[self._pairs] = True
 
-    def total(self, values: Array) -> tuple[float, float]:
-        """Estimate the sum of `values` from those that were drawn. Give its standard error too."""
+    def total(self, values: Array, largest: float = 1.0) -> tuple[float, float]:
+        """Estimate the sum of `values` from those that were drawn, and its standard error.
+
+        A hit has about the `largest` value.
+        """
         (first, second), size = values[self._pairs], self._size
         variance = size * np.maximum(size - 2, 0) @ (first - second) ** 2 / 4
+        variance += UNSEEN_HITS * largest**2 * np.mean(size * np.maximum(size - 2, 0) / 4)
         return size @ (first + second) / 2, np.sqrt(variance)
 
 

@@ -111,7 +111,8 @@ class _RateSimulation:
         if outcome == EXPLODED:
             raise ValueError(
                 f"The simulated rate explodes: there are over {EXPLOSION} times as many events as "
-                "were seen. Events feed on events here, so take logs of the counts, or windows."
+                "were seen. Events feed on events here, so take logs of the counts, or windows. "
+                "Even logged counts can explode if their coefficients add up to over 1."
             )
         return self._result()
 

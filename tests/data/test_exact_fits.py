@@ -153,6 +153,16 @@ def test_choices_share_their_sums_if_the_terms_see_them_alike(formula, n_groups)
     assert len(models[0].choices.sets.chooser_groups) == pytest.approx(n_groups or n_times, rel=0.1)
 
 
+def test_the_ways_of_a_large_network_change_nothing(monkeypatch):
+    formula, net = "log_degree + fof + np.log1p(age)", network(1, "undirected")
+    expected = from_network(formula, net).fit()
+    monkeypatch.setattr("netchoice.features.evaluator.WORTH_A_THREAD", 0)
+    monkeypatch.setattr("netchoice.inference.errors.scores.ROWS_AT_ONCE", 37)
+    monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 2)
+    fit = from_network(formula, net).fit()
+    assert_allclose([fit.params, fit.bse], [expected.params, expected.bse], rtol=1e-12)
+
+
 def test_a_utility_still_sees_the_whole_time():
     utility = nc.Utility("degree ** a * time / 400", start={"a": 0.5}) + "x:I(time > 150)"
     net = network(1, whole=False)

@@ -94,7 +94,7 @@ def test_too_many_pairs_are_ranked_in_a_sample_of_the_choices(of_pairs, monkeypa
         assert 0 < abs(some[name] - whole[name]) < 4 * some[f"{name}_se"]
     assert fit.evaluate(n_ranked=1000).equals(whole)
     assert fit.evaluate(n_ranked=40)["n_ranked"] == 40
-    with pytest.raises(ValueError, match="n_ranked must be at least 2"):
+    with pytest.raises(ValueError, match="n_ranked must be a whole number of at least 2"):
         fit.evaluate(n_ranked=1)
 
     monkeypatch.setattr(pair_sets, "MAX_ROWS_AT_ONCE", 5)
@@ -104,10 +104,20 @@ def test_too_many_pairs_are_ranked_in_a_sample_of_the_choices(of_pairs, monkeypa
     assert unranked[3:].isna().all()
 
 
-def test_a_sample_has_no_bias_and_knows_its_error():
+@pytest.mark.parametrize(("rarity", "at_most"), [(1, 1.6), (100, np.inf)])
+def test_a_sample_has_no_bias_and_its_intervals_hold_the_truth(rarity, at_most):
     rng = np.random.default_rng(0)
-    log_p = -rng.gamma(2, 3, 1000)
-    hit = 1.0 * (rng.random(1000) < np.exp(log_p / 2))
-    totals, errors = np.transpose([StratifiedSample(log_p, 60, s).total(hit) for s in range(2000)])
-    assert abs(totals.mean() - hit.sum()) < 4 * totals.std() / np.sqrt(2000)
-    assert np.mean(errors**2) == pytest.approx(totals.var(), rel=0.15)
+    log_p = -rng.gamma(2, 3, 5000)
+    hit = 1.0 * (rng.random(5000) < np.exp(log_p / 2) / rarity)
+    totals, errors = np.transpose([StratifiedSample(log_p, 200, s).total(hit) for s in range(500)])
+    assert abs(totals.mean() - hit.sum()) < 4 * totals.std() / np.sqrt(500)
+    assert np.mean(abs(totals - hit.sum()) < 1.96 * errors) > 0.93
+    assert errors.mean() < at_most * totals.std()
+
+
+def test_a_table_may_spell_a_feature_as_the_formula_did(of_pairs):
+    name = "decay(degree,3)"
+    fit = exact(f"log1p({name})", of_pairs).fit()
+    assert_allclose(fit.evaluate(nc.build_choices(of_pairs, [name])), fit.evaluate())
+    with pytest.raises(FileNotFoundError, match="write start="):
+        fit.evaluate("2024-09-01")

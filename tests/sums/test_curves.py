@@ -92,3 +92,10 @@ def test_a_narrow_band_of_age_counts_at_both_ends_of_an_undirected_pair(dense):
     model = rate("I(1 * (400 < age) * (age < 401))", net, start=300, stop=1000, dense=dense)[0]
     # Each of three nodes spends one unit in the band, with its two pairs.
     assert model.score(np.zeros(2))[1] == pytest.approx(1 - 6)
+
+
+@pytest.mark.parametrize("make", [rate, choice])
+def test_a_long_fit_says_so(make, monkeypatch):
+    monkeypatch.setattr(builder.MovingSeparation, "seconds_for_a_moment", 1.0)
+    with pytest.warns(nc.DenseRoadWarning, match="roughly 4 minutes. For a quicker look"):
+        make("log1p(since_sent)", network())

@@ -55,6 +55,8 @@ def of_choices(time: Array, steps: Array) -> tuple[TimeAxis, Array]:
 class MovingSeparation(Separation):
     """Makes `MovingPairs`. Their meshes begin cut at some `breakpoints`."""
 
+    seconds_for_a_moment = 4e-4
+
     def __init__(
         self,
         evaluator: FeatureEvaluator,

@@ -39,6 +39,9 @@ WORTH_SHARING = 20_000
 class Separation:
     """Makes the pairs of a specification that has this `split`, for some steps at a time."""
 
+    #: About what each moment adds to a fit, on two cores.
+    seconds_for_a_moment = 2e-5
+
     def __init__(
         self, evaluator: FeatureEvaluator, relations: Relations, spec: Specification, split: Split
     ) -> None:

@@ -196,7 +196,8 @@ class PairSets(ChoiceSets):
 
     def _too_large(self, limit: str) -> ValueError:
         advice = (
-            "A table, evaluate and dense=True list every pair, which a plain from_network does not."
+            "A table, n_candidates= and dense=True list every pair. A plain from_network does not, "
+            "and nor does evaluate without n_candidates=."
             if self.lists_pairs
             else WHY_ROWS
         )

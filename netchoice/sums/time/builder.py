@@ -22,7 +22,7 @@ from netchoice.sums.pairs.relations import (
     TooManyPairs,
 )
 from netchoice.sums.pairs.shares import NodeShares
-from netchoice.sums.pairs.split import Split
+from netchoice.sums.pairs.split import WHY_ROWS, Split
 from netchoice.sums.risk_sets import Cancelled, Ends, RateRiskSets
 from netchoice.sums.time.at_risk import MAX_ROWS, AtRisk, Span
 from netchoice.sums.time.pieces import IN_TIME, Pieces, TimeAxis
@@ -49,6 +49,9 @@ def exposure_parts(risk: AtRisk, spec: Specification, apart: Ends, separable: bo
 
 class CellParts:
     """The parts of a rate, by cell. No two nodes at the ends `apart` share a cell."""
+
+    #: What a user is told of a long fit.
+    why_long = f" It needs a row for each kind of pair. {WHY_ROWS}"
 
     def __init__(self, risk: AtRisk, spec: Specification, apart: Ends) -> None:
         self.risk, self.spec, self.apart, self.evaluator = risk, spec, apart, risk.evaluator
@@ -114,7 +117,7 @@ class CellParts:
 class ProductParts(CellParts):
     """The parts of a rate that has this `split`. Only a sum that has cancelled is made by cell."""
 
-    time_axis = IN_TIME
+    time_axis, why_long = IN_TIME, ""
 
     def __init__(self, risk: AtRisk, spec: Specification, apart: Ends, split: Split) -> None:
         super().__init__(risk, spec, apart)
@@ -127,7 +130,7 @@ class ProductParts(CellParts):
 
     @property
     def seconds(self) -> float:
-        return 0.0
+        return self.separation.seconds_for_a_moment * len(self.risk.steps)
 
     def part(self, index: int) -> RatePart:
         span, risk, evaluator = self.spans[index], self.risk, self.evaluator
