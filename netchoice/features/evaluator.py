@@ -27,8 +27,9 @@ from netchoice.features.statistics import (
     Walk,
 )
 
-#: From so many edges on, the links and the nodes' histories are worth making at the same time.
-WORTH_A_THREAD = 100_000
+#: From so many edges on, the links and the nodes' histories are worth making at the same time. With
+#: fewer, that saves a tenth of a second, and the second thread keeps 100 MB that it has freed.
+WORTH_A_THREAD = 3_000_000
 
 
 class FeatureEvaluator:
