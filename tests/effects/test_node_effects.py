@@ -214,9 +214,10 @@ def test_many_regenerated_batches(monkeypatch, small_batches, method, node_effec
     net = network(whole=False)
     expected = model_on("table", FORMULA, net, node_effects).fit(**CLUSTERED)
     small_batches(6000, 3000)
+    monkeypatch.setattr("netchoice.sums.scan.every.ROWS_IN_BATCH", 0.5)
     monkeypatch.setenv("NETCHOICE_CACHE_MB", "0")
     model = model_on(method, FORMULA, net, node_effects)
-    assert len(model.choices.sets.spans) > 1
+    assert model.choices.parts.n_parts > 1
     fit = model.fit(**CLUSTERED)
     for figure in ("params", "bse", "llf", "aic"):
         assert_allclose(getattr(fit, figure), getattr(expected, figure), rtol=1e-6)

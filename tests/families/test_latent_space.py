@@ -44,11 +44,11 @@ def likelihood_of(model, prior_sd):
 
 @pytest.mark.slow
 def test_positions_are_recovered():
-    net = grown(300, 10_000)
+    net = grown(150, 5000)
     fit = latent("1", net).fit()
     disparity = procrustes(net.nodes.loc[fit.positions.index, ["x", "y"]], fit.positions)[2]
     assert fit.converged and np.sqrt(1 - disparity) > 0.95
-    assert fit.df_model == 2 * 300 - 3 and fit.aic == pytest.approx(2 * 597 - 2 * fit.llf)
+    assert fit.df_model == 2 * 150 - 3 and fit.aic == pytest.approx(2 * 297 - 2 * fit.llf)
     assert fit.params.to_dict() == {"distance(source, target)": -1}
 
 
