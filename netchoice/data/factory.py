@@ -333,7 +333,7 @@ def choices_to_score(
     if given:
         raise TypeError(f"Unexpected keyword argument {next(iter(given))!r} for a network.")
     if same:
-        data = of_choices(fitted)
+        data = of_choices(fitted).listed() if listed else of_choices(fitted)
     elif source is None and weights is None and fitted.frequency is not None:
         raise ValueError("The fit has freq_weights, so give evaluate those too.")
     else:

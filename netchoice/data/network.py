@@ -65,8 +65,6 @@ class NetworkData(NetworkEvents, ChoiceData):
         return some.weighted_like(self, keep)
 
     def listed(self) -> ChoiceData:
-        if self.options.listed:
-            return self
         options = replace(self.options, listed=True)
         return self._with(options=options, client=None).weighted_like(self)
 

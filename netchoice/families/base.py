@@ -174,8 +174,10 @@ class Family:
         raise NotImplementedError
 
     def standings(self, data: ChoiceData, params: Array) -> Standings:
-        """Return the probability and the rank of each chosen candidate of some `data`."""
-        data = data.listed()
+        """Return the probability and the rank of each chosen candidate of some `data`.
+
+        The data list their candidates if the family `lists_to_score`.
+        """
         lists = None if data.is_sampled else data.lists
         return ListedStandings(data.parts, self.row_log_p(data, params), lists)
 

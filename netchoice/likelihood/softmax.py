@@ -23,7 +23,14 @@ from netchoice._types import Array, narrowed
 from netchoice.formula.terms import Component
 from netchoice.likelihood.lists import Lists, lists_of
 from netchoice.sums.blocks import Block
-from netchoice.sums.risk_sets import NO_FACTORS, NodeFactors, Totals, Weighed, Weights
+from netchoice.sums.risk_sets import (
+    NodeFactors,
+    Totals,
+    Weighed,
+    Weights,
+    factors_by_addend,
+    log_weights,
+)
 from netchoice.sums.rows.kernels import gram
 from netchoice.sums.stored import StoredRows, StoredWeights
 
@@ -53,7 +60,7 @@ class Softmax:
     ) -> None:
         self.risk_sets, self.terms = block.rivals, block.terms
         self.params, self.components = params, components
-        self.factors = [factors if addend.per_node else NO_FACTORS for addend in components]
+        self.factors = factors_by_addend(components, factors)
         with np.errstate(all="ignore"):
             self.weighed: Weighed = (
                 earlier.weighed
@@ -77,10 +84,7 @@ class Softmax:
             self.source = None if block.source is None else block.source[sure]
             self.total = np.where(unsure | (total == 0), np.inf, total)
 
-            logs = [
-                addend.utility[self.chosen] + factors.log_of(self.source, self.target)
-                for addend, _, factors in self.addends
-            ]
+            logs = log_weights(components, self.factors, self.chosen, self.source, self.target)
             self._log_chosen = logs[0] if len(logs) == 1 else np.logaddexp(*logs)
             #: The share of each addend in each chosen weight; 0 if that weight is 0.
             self.shares: list[Array] = [np.ones(1)]

@@ -14,7 +14,7 @@ from netchoice.likelihood.logit import Point, by_member, counts, probabilities
 from netchoice.sums.blocks import Block, ChoicePart
 from netchoice.sums.parts import Parts
 from netchoice.sums.ranks import Picks
-from netchoice.sums.risk_sets import NO_FACTORS
+from netchoice.sums.risk_sets import factors_by_addend, log_weights
 from netchoice.sums.rows.risk_sets import RowRiskSets
 
 
@@ -96,11 +96,8 @@ def _ranks(part: ChoicePart, point: Point, wanted: Array) -> list[Array]:
 
 def _ranked(block: Block, point: Point, wanted: Array) -> Iterator[Array]:
     components = block.terms(point.params)
-    factors = [point.factors if addend.per_node else NO_FACTORS for addend in components]
-    logs = [
-        addend.utility[block.chosen] + by_node.log_of(block.source, block.target)
-        for addend, by_node in zip(components, factors, strict=True)
-    ]
+    factors = factors_by_addend(components, point.factors)
+    logs = log_weights(components, factors, block.chosen, block.source, block.target)
     picks = Picks(block.set, np.logaddexp.reduce(logs))
     ranks = block.risk_sets.ranks(point.params, components, factors, picks)
     if ranks is not None:

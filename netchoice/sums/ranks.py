@@ -12,7 +12,7 @@ TIE = 1e-11
 
 
 class Picks(NamedTuple):
-    """For each of some choices, in order of their `set`: the `log_weight` of what was chosen."""
+    """For each of some choices: its `set`, and the `log_weight` of what was chosen."""
 
     set: Array
     log_weight: Array

@@ -67,6 +67,25 @@ class NodeFactors(NamedTuple):
 NO_FACTORS = NodeFactors()
 
 
+def factors_by_addend(components: Sequence[Component], factors: NodeFactors) -> list[NodeFactors]:
+    """Return the `factors` that multiply each addend of a weight."""
+    return [factors if addend.per_node else NO_FACTORS for addend in components]
+
+
+def log_weights(
+    components: Sequence[Component],
+    factors: Sequence[NodeFactors],
+    rows: Array | slice,
+    source: Array | None,
+    target: Array,
+) -> list[Array]:
+    """Return the log of each addend of the weights of some `rows`, given their nodes."""
+    return [
+        addend.utility[rows] + by_node.log_of(source, target)
+        for addend, by_node in zip(components, factors, strict=True)
+    ]
+
+
 def require_target(end: int) -> None:
     """Raise unless sums are asked for by target, which is all that a single node can be."""
     if end != TARGET:

@@ -12,13 +12,14 @@ import numpy as np
 
 from netchoice._kernel import loop_kernel
 from netchoice._types import Array
+from netchoice.sums.polynomials import horner
 from netchoice.sums.ranks import TIE, Picks
 
 #: A look at so many choices costs about as much as the bisections of two more blocks.
 FEW_CHOICES = 16
 
 #: Stands for the log of a weight of 0, with which no polynomial could be evaluated.
-NO_WEIGHT = -1e300
+LOG_OF_ZERO = -1e300
 
 
 class LogWeights(NamedTuple):
@@ -67,7 +68,7 @@ def count_among(rivals: Rivals, weights: LogWeights, picks: Picks, time: Array) 
     n_levels, n = int((rivals.last - rivals.first + 1).max()).bit_length(), len(picks.set)
     begin = np.append(0, np.bincount(picks.set, minlength=len(time)).cumsum())
     by_block = SortedPicks(begin, time, np.empty((n_levels, n)), *np.empty((2, n_levels, n), "i4"))
-    level, moment = np.maximum(picks.log_weight, NO_WEIGHT), picks.set.astype(np.int64)
+    level, moment = np.maximum(picks.log_weight, LOG_OF_ZERO), picks.set.astype(np.int64)
     _sort(np.argsort(level), level, moment, begin.copy(), by_block)
     changes, out = np.zeros((n_levels, 2, n + 1)), np.zeros((2, n))
     _count(rivals, weights, by_block, changes)
@@ -100,14 +101,6 @@ def _first_from(level: Array, low: int, high: int, value: float) -> int:
 
 
 @loop_kernel
-def _value(coefficients: Array, place: float) -> float:
-    value = 0.0
-    for power in range(len(coefficients) - 1, -1, -1):
-        value = value * place + coefficients[power]
-    return value
-
-
-@loop_kernel
 def _add(changes: Array, start: int, stop: int, count: float) -> None:
     changes[start] += count
     changes[stop] -= count
@@ -116,7 +109,7 @@ def _add(changes: Array, start: int, stop: int, count: float) -> None:
 @loop_kernel
 def _count(rivals: Rivals, weights: LogWeights, picks: SortedPicks, changes: Array) -> None:
     """Note how the counts above and tied change from each choice of each block to the next."""
-    time = picks.time
+    time, powers, n_powers = picks.time, weights.coefficients, weights.coefficients.shape[1]
     for r in range(len(rivals.first)):
         cell, count, first, last = (
             rivals.cell[r],
@@ -124,7 +117,7 @@ def _count(rivals: Rivals, weights: LogWeights, picks: SortedPicks, changes: Arr
             rivals.first[r],
             rivals.last[r],
         )
-        polynomial, tie = weights.coefficients[cell], TIE + weights.error[cell]
+        tie = TIE + weights.error[cell]
         place, speed, log_factor = rivals.place[r], rivals.speed[r], rivals.log_factor[r]
         m, h = first, len(picks.level)
         while m <= last:
@@ -133,8 +126,8 @@ def _count(rivals: Rivals, weights: LogWeights, picks: SortedPicks, changes: Arr
                 h -= 1
             level, low, high = picks.level[h], picks.begin[m], picks.begin[m + (1 << h)]
             half = (time[m + (1 << h) - 1] - time[m]) / 2
-            value = _value(polynomial, place + speed * (time[m] - time[first] + half))
-            value, reach = max(value + log_factor, NO_WEIGHT), weights.slope[cell] * speed * half
+            value = horner(powers, cell, place + speed * (time[m] - time[first] + half), n_powers)
+            value, reach = max(value + log_factor, LOG_OF_ZERO), weights.slope[cell] * speed * half
             below = _first_from(level, low, high, value - reach - tie)
             beyond = below + FEW_CHOICES
             if reach > 0 and beyond < high and level[beyond] <= value + reach + tie:
@@ -149,7 +142,8 @@ def _count(rivals: Rivals, weights: LogWeights, picks: SortedPicks, changes: Arr
                 if level[at] > value + reach + tie:
                     break
                 later = time[picks.moment[h, at]] - time[first]
-                exact = max(_value(polynomial, place + speed * later) + log_factor, NO_WEIGHT)
+                exact = horner(powers, cell, place + speed * later, n_powers)
+                exact = max(exact + log_factor, LOG_OF_ZERO)
                 if exact >= level[at] - tie:
                     _add(changes[h, int(exact <= level[at] + tie)], at, at + 1, count)
             m += 1 << h

@@ -16,7 +16,7 @@ from netchoice.sums.cells.correction_sums import (
     take_from_parents,
 )
 from netchoice.sums.cells.layout import CellLayout
-from netchoice.sums.cells.ranks import NO_WEIGHT, LogWeights, Rivals, count_among
+from netchoice.sums.cells.ranks import LOG_OF_ZERO, LogWeights, Rivals, count_among
 from netchoice.sums.cells.runs import split_runs
 from netchoice.sums.cells.spell_sums import (
     PivotSpells,
@@ -147,7 +147,7 @@ class CellRiskSets(StoredRows):
         by_node = factors[-1].target
         if by_node is not None and len(components) > 1:
             return None
-        utility = np.maximum(reduce(np.logaddexp, (c.utility for c in components)), NO_WEIGHT)
+        utility = np.maximum(reduce(np.logaddexp, (c.utility for c in components)), LOG_OF_ZERO)
         at_knots = self._at_knots(utility)
         # Without the constant, the polynomial of a cell in which nothing moves is exact.
         moving = (at_knots - at_knots[:, :1]).ravel()
@@ -158,7 +158,7 @@ class CellRiskSets(StoredRows):
         powers = times_matrix(powers, FROM_KNOTS, (0,) * N_KNOTS) if self.n_knots > 1 else powers
         powers[:, 0] += at_knots[:, 0]
         weights = LogWeights(powers, (abs(powers) * np.arange(self.n_knots)).sum(axis=1), error)
-        log_factors = None if by_node is None else np.maximum(np.log(by_node), NO_WEIGHT)
+        log_factors = None if by_node is None else np.maximum(np.log(by_node), LOG_OF_ZERO)
         counts = [
             count_among(rivals, weights, picks._replace(set=moment[picks.set]), time)
             for rivals, moment, time in self._rivals(log_factors)

@@ -10,7 +10,7 @@ import numpy as np
 from netchoice._types import Array
 from netchoice.formula.terms import Component
 from netchoice.sums.ranks import Picks, count_rivals
-from netchoice.sums.risk_sets import NodeFactors
+from netchoice.sums.risk_sets import NodeFactors, log_weights
 from netchoice.sums.rows.kernels import largest_by_set, subtract_by_set, sum_by_set
 from netchoice.sums.rows.layout import Rows
 from netchoice.sums.stored import StoredRows
@@ -94,10 +94,7 @@ class RowRiskSets(StoredRows):
         factors: Sequence[NodeFactors],
         picks: Picks,
     ) -> Array:
-        logs = [
-            addend.utility + by_node.log_of(self._source, self.node)
-            for addend, by_node in zip(components, factors, strict=True)
-        ]
+        logs = log_weights(components, factors, slice(None), self._source, self.node)
         return self.ranks_by(reduce(np.logaddexp, logs), picks)
 
     def ranks_by(self, log_weight: Array, picks: Picks) -> Array:
